@@ -5,7 +5,7 @@ use std::path::Path;
 
 use inspan_agents::{Effect, program_named};
 use inspan_core::agent::{AgentKind, Mode};
-use inspan_core::review::{Review, Selection};
+use inspan_core::review::{ChosenOption, Review};
 use inspan_core::run::{RequestAnswer, RunEvent};
 use inspan_core::script::Exit;
 use inspan_protocol::host::{Driver, Session, UserMessage};
@@ -44,7 +44,7 @@ pub(crate) fn run(input: &[u8]) {
             }
             b'?' => {
                 let _ = Review::read(&rest);
-                let _ = Selection::read(&rest, &["a".into(), "b".into()]);
+                let _ = ChosenOption::read(&rest, &["a".into(), "b".into()]);
             }
             _ => line.chunks(61).for_each(|piece| adapter.read(piece, &mut out)),
         }

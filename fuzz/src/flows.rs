@@ -3,7 +3,7 @@
 
 use std::path::Path;
 
-use inspan_config::{Config, Library, RepoFiles, Section};
+use inspan_config::{Config, FlowLoader, RepoFiles, Section};
 use inspan_core::Environment;
 use inspan_core::prompt::PromptContext;
 
@@ -35,7 +35,7 @@ pub(crate) fn run(input: &[u8]) {
     let _ = Section::of_repo("config", config.as_bytes());
     let config = &Config::parse(config_file, config, Some(Path::new("/none"))).unwrap_or_default();
     let environment = &Environment::default();
-    match (Library { config, repo: Some(&files), config_file, environment }).load("main") {
+    match (FlowLoader { config, repo: Some(&files), config_file, environment }).load("main") {
         Ok(flow) => {
             crate::assert_round_trips(&flow);
             for step in 0..flow.steps.len() {

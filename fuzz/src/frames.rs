@@ -1,7 +1,7 @@
 //! What a host reads: frames, a journal, and a terminal's output.
 
 use inspan_host::Screen;
-use inspan_host::journal::{self, Replica};
+use inspan_host::journal::{self, JournalReplica};
 use inspan_protocol::host::{FromHost, Launch, ToHost};
 
 use crate::assert_round_trips;
@@ -29,5 +29,5 @@ pub(crate) fn run(input: &[u8]) {
     std::fs::write(&file, input).expect("disk space");
     let (seq, _) = journal::before_last(file.path(), 100);
     assert!(journal::read(file.path(), seq).all(|entry| entry.is_ok_and(|entry| entry.seq > seq)));
-    Replica::open(file.path()).expect("any journal opens");
+    JournalReplica::open(file.path()).expect("any journal opens");
 }

@@ -64,12 +64,7 @@ enum Chore {
     /// Make the release archive, under target/dist
     Dist,
     /// Kill daemons, hosts and agents at random while tasks run, then audit what landed
-    Chaos {
-        #[arg(long, default_value_t = 100)]
-        kills: u32,
-        #[arg(long, default_value_t = 1)]
-        seed: u64,
-    },
+    Chaos(chaos::Options),
 }
 
 fn main() -> Result<()> {
@@ -84,7 +79,7 @@ fn main() -> Result<()> {
         }
         Chore::Fuzz { targets, seconds } => fuzz::run(&targets, seconds),
         Chore::Dist => dist::run(),
-        Chore::Chaos { kills, seed } => chaos::run(&build("bin", "inspan")?, kills, seed),
+        Chore::Chaos(options) => chaos::run(&options),
     }
 }
 

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
-use inspan_agents::{PROGRAMS, Release};
+use inspan_agents::{PROGRAMS, TestedRelease};
 use inspan_sys::files;
 
 use crate::{output, succeed};
@@ -56,7 +56,7 @@ fn install_agents(dir: &Path, releases: Releases) -> Result<Vec<(&'static str, P
     let mut packages = Vec::new();
     let mut programs = Vec::new();
     for program in PROGRAMS {
-        let Some(Release { npm_package, version }) = program.tested else { continue };
+        let Some(TestedRelease { npm_package, version }) = program.tested else { continue };
         let version = match releases {
             Releases::Tested => version.to_owned(),
             Releases::Newest => output(Command::new("npm").args(["view", npm_package, "version"]))?,

@@ -21,27 +21,7 @@ pub(crate) fn fields(value: &Value) -> impl Iterator<Item = (&String, &Value)> {
 
 /// Parses JSON that may have comments and trailing commas, as settings files do.
 pub(crate) fn parse_with_comments(text: &str) -> Option<Value> {
-    let mut plain = String::new();
-    let mut rest = text;
-    while let Some(c) = rest.chars().next() {
-        let mut length = c.len_utf8();
-        if rest.starts_with("//") {
-            length = rest.find(['\n', '\r']).unwrap_or(rest.len());
-        } else if let Some(comment) = rest.strip_prefix("/*") {
-            length = comment.find("*/")? + 4;
-        } else {
-            if c == '"' {
-                let mut strings = serde_json::Deserializer::from_str(rest).into_iter::<String>();
-                strings.next()?.ok()?;
-                length = strings.byte_offset();
-            } else if "]}".contains(c) && plain.trim_end().ends_with(',') {
-                plain.truncate(plain.trim_end().len() - 1);
-            }
-            plain += &rest[..length];
-        }
-        rest = &rest[length..];
-    }
-    serde_json::from_str(&plain).ok()
+    jsonc_parser::parse_to_serde_value(text, &Default::default()).ok()
 }
 
 /// The text of a `content`, which is a string or a list of blocks.

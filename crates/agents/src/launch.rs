@@ -6,7 +6,7 @@ use inspan_protocol::host::{Driver, Launch};
 use crate::adapter::messages::{escape_command, join_messages};
 use crate::invocation::Invocation;
 use crate::programs::program_of;
-use crate::project::Trust;
+use crate::project::LeftOutSettings;
 
 /// Linux rejects a single argument of 128 KiB.
 const ARGUMENT_BYTES: usize = 100 << 10;
@@ -22,7 +22,7 @@ pub fn prepare_launch(mut run: Invocation, launch: &mut Launch) {
         run.add_common_scripts(launch, &sandbox);
     }
     if let Some(program) = program {
-        let mut trust = Trust::default();
+        let mut trust = LeftOutSettings::default();
         (program.prepare)(&mut run, launch, &mut trust);
         launch.notices.extend(trust.notices());
     }

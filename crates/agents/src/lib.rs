@@ -16,12 +16,12 @@ mod project;
 mod shell;
 
 pub use self::adapter::decode::Utf8Decoder;
-pub use self::adapter::{Adapter, Effect, Resolver};
+pub use self::adapter::{Adapter, Effect, PathResolver};
 pub use self::drivers::adapter;
 pub use self::flags::Flags;
 pub use self::invocation::{Confinement, Invocation};
 pub use self::launch::prepare_launch;
-pub use self::program::{LoginCheck, Program, Release, SandboxOverride};
+pub use self::program::{LoginCheck, Program, SandboxOverride, TestedRelease};
 pub use self::programs::codex::exec_server::{ExecServerFrames, FailedProcess, ServerFrame};
 pub use self::programs::{
     PROGRAMS, identify, is_project_file, kind_names, local_files, needed_grants, program_named,

@@ -1,7 +1,7 @@
 //! The description of an agent program: everything that inspan does differently for it.
 
 use inspan_core::UserError;
-use inspan_core::agent::{AgentKind, Mode, ProgramInfo, Reports};
+use inspan_core::agent::{AgentKind, Mode, ProgramInfo, UsageReporting};
 use inspan_protocol::host::{Launch, Session};
 
 use crate::adapter::Adapter;
@@ -9,7 +9,7 @@ use crate::adapter::dialect::Dialect;
 use crate::adapter::permissions::Permissions;
 use crate::flags::Flags;
 use crate::invocation::Invocation;
-use crate::project::{Project, Startup, Trust, WorktreeFiles};
+use crate::project::{LeftOutSettings, Project, StartupFiles, WorktreeFiles};
 
 type NewAdapter = fn(Session, Permissions) -> Box<dyn Adapter>;
 
@@ -23,10 +23,10 @@ pub struct Program {
     /// `None` if it is named as its profile is.
     pub(crate) executable: Option<&'static str>,
     /// `None` if the tests do not run the real program.
-    pub tested: Option<Release>,
+    pub tested: Option<TestedRelease>,
     /// Adds its flags, variables and files to a launch. It must route the agent's commands through
     /// the sandbox if the invocation has one.
-    pub(crate) prepare: fn(&mut Invocation, &mut Launch, &mut Trust),
+    pub(crate) prepare: fn(&mut Invocation, &mut Launch, &mut LeftOutSettings),
     /// The adapter for its own protocol, which makes its name a `kind` in the config. `None` if it
     /// speaks ACP.
     pub(crate) adapter: Option<NewAdapter>,
@@ -45,14 +45,14 @@ pub struct Program {
     /// The names of the instruction files that it loads from any directory above a file it touches.
     pub(crate) nested_instructions: &'static [&'static str],
     /// Reads every project setting that needs trust, so that `inspan trust` can list them.
-    pub(crate) find_untrusted: fn(&Project, &mut Trust),
-    pub(crate) startup: Startup,
+    pub(crate) find_untrusted: fn(&Project, &mut LeftOutSettings),
+    pub(crate) startup: StartupFiles,
     pub sandbox_override: Option<SandboxOverride>,
 }
 
 /// The release that the end-to-end tests install.
 #[derive(Clone, Copy)]
-pub struct Release {
+pub struct TestedRelease {
     pub npm_package: &'static str,
     pub version: &'static str,
 }
@@ -79,7 +79,7 @@ impl Program {
             // `auto` needs a safety check of the agent's own.
             modes: &[Mode::ReadOnly, Mode::Ask, Mode::Edit, Mode::Bypass],
             has_interface: false,
-            reports: Reports::Tokens,
+            reports: UsageReporting::Tokens,
             can_be_confined: true,
         },
         title: "",
@@ -96,7 +96,7 @@ impl Program {
         worktree_config: &[],
         nested_instructions: &[],
         find_untrusted: |_, _| {},
-        startup: Startup::NOTHING,
+        startup: StartupFiles::NOTHING,
         sandbox_override: None,
     };
 

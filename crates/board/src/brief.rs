@@ -6,13 +6,13 @@ use inspan_protocol::view::{AskView, Overlap, TaskRow};
 use itertools::Itertools;
 use jiff::tz::TimeZone;
 
-use crate::{RepoNames, Tone, ask_place, cost_label, status_note};
+use crate::{ColourRole, RepoNames, ask_place, cost_label, status_note};
 
 const OVERLAPS_SHOWN: usize = 3;
 
 pub struct BriefSection {
     pub title: &'static str,
-    pub tone: Tone,
+    pub tone: ColourRole,
     /// Whether its entries are in the order in which to review their changes.
     pub is_review: bool,
     pub entries: Vec<BriefEntry>,
@@ -23,7 +23,7 @@ pub struct BriefEntry {
     pub title: String,
     /// Its repositories, and the size or the cost of its work.
     pub facts: String,
-    pub notes: Vec<(Tone, String)>,
+    pub notes: Vec<(ColourRole, String)>,
     pub was_sent_back: bool,
     /// What to type next.
     pub remedy: Option<String>,
@@ -61,15 +61,15 @@ pub fn brief_sections(brief: &Brief) -> Vec<BriefSection> {
     let section = |title, tone, entries| BriefSection { title, tone, is_review: false, entries };
     let review = brief.review.iter().map(|item| review_entry(item, &names)).collect();
     let mut sections = vec![
-        section("Answer", Tone::Attention, of_asks(&brief.decisions)),
+        section("Answer", ColourRole::Attention, of_asks(&brief.decisions)),
         BriefSection {
             is_review: true,
-            ..section("Review, in this order", Tone::Attention, review)
+            ..section("Review, in this order", ColourRole::Attention, review)
         },
-        section("Stuck", Tone::Bad, of_asks(&brief.stuck)),
-        section("Delayed", Tone::Strong, of_rows(&brief.delayed)),
-        section("Done", Tone::Good, of_rows(&brief.done)),
-        section("Cancelled", Tone::Dim, of_rows(&brief.cancelled)),
+        section("Stuck", ColourRole::Bad, of_asks(&brief.stuck)),
+        section("Delayed", ColourRole::Strong, of_rows(&brief.delayed)),
+        section("Done", ColourRole::Good, of_rows(&brief.done)),
+        section("Cancelled", ColourRole::Dim, of_rows(&brief.cancelled)),
     ];
     sections.retain(|section| !section.entries.is_empty());
     sections
@@ -80,7 +80,7 @@ fn ask_entry(ask: &AskView, names: &RepoNames) -> BriefEntry {
         task: ask.task,
         title: text::subject(&ask.title),
         facts: ask_place(ask, names),
-        notes: vec![(Tone::Plain, text::one_line(&ask.question))],
+        notes: vec![(ColourRole::Plain, text::one_line(&ask.question))],
         was_sent_back: ask.was_sent_back,
         remedy: Some(ask.remedy.clone()),
     }
@@ -92,20 +92,21 @@ fn review_entry(
 ) -> BriefEntry {
     let mut entry = ask_entry(ask, names);
     if ask.evidence.as_ref().is_some_and(|evidence| !evidence.holds.is_empty()) {
-        entry.notes[0].0 = Tone::Attention;
+        entry.notes[0].0 = ColourRole::Attention;
     }
     if !blocks.is_empty() {
-        entry
-            .notes
-            .push((Tone::Plain, format!("Waiting for it: task {}.", blocks.iter().join(", "))));
+        entry.notes.push((
+            ColourRole::Plain,
+            format!("Waiting for it: task {}.", blocks.iter().join(", ")),
+        ));
     }
     for Overlap { task, files } in overlaps.iter().take(OVERLAPS_SHOWN) {
         let files = text::one_line(&text::listing(files));
-        entry.notes.push((Tone::Attention, format!("Same files as task {task}: {files}.")));
+        entry.notes.push((ColourRole::Attention, format!("Same files as task {task}: {files}.")));
     }
     if overlaps.len() > OVERLAPS_SHOWN {
         let tasks = overlaps[OVERLAPS_SHOWN..].iter().map(|overlap| overlap.task).join(", ");
-        entry.notes.push((Tone::Attention, format!("It also overlaps with: {tasks}.")));
+        entry.notes.push((ColourRole::Attention, format!("It also overlaps with: {tasks}.")));
     }
     let part = if ask.was_sent_back { " --since-review" } else { "" };
     entry.remedy = Some(format!("inspan diff {}{part}", ask.task));
@@ -118,7 +119,7 @@ fn row_entry(row: &TaskRow, names: &RepoNames) -> BriefEntry {
         task: row.id,
         title: text::subject(&row.title),
         facts: [repos].into_iter().chain(row.usage.cost_usd.map(text::dollars)).join(" · "),
-        notes: Vec::from_iter(status_note(row).map(|note| (Tone::Dim, note))),
+        notes: Vec::from_iter(status_note(row).map(|note| (ColourRole::Dim, note))),
         was_sent_back: false,
         remedy: row.remedy.clone().filter(|_| !row.state.is_final()),
     }

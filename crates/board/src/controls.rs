@@ -17,7 +17,7 @@ pub const TRUNCATED_DIFF_QUESTION: &str =
 const RETRIED: [&str; 4] = ["backoff", "blocking_issue", "quota_reserve", "usage_limit"];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Control {
+pub enum TaskButton {
     Start,
     Pause,
     Resume,
@@ -54,27 +54,27 @@ pub fn verify_question(task: &TaskView) -> Option<String> {
     (!items.is_empty()).then(|| format!("Have you verified this? {items}"))
 }
 
-pub fn controls(task: &TaskRow) -> Vec<Control> {
+pub fn controls(task: &TaskRow) -> Vec<TaskButton> {
     match task.state {
-        State::Paused if is_draft(task) => vec![Control::Start, Control::Cancel],
-        State::Paused => vec![Control::Resume, Control::Recheck, Control::Cancel],
+        State::Paused if is_draft(task) => vec![TaskButton::Start, TaskButton::Cancel],
+        State::Paused => vec![TaskButton::Resume, TaskButton::Recheck, TaskButton::Cancel],
         State::NeedsYou if task.step.is_some() => {
-            vec![Control::Pause, Control::Recheck, Control::Cancel]
+            vec![TaskButton::Pause, TaskButton::Recheck, TaskButton::Cancel]
         }
         State::Queued | State::Waiting
             if RETRIED.contains(&task.code.as_deref().unwrap_or_default()) =>
         {
-            vec![Control::Retry, Control::Pause, Control::Cancel]
+            vec![TaskButton::Retry, TaskButton::Pause, TaskButton::Cancel]
         }
         State::NeedsYou | State::Queued | State::Running | State::Waiting => {
-            vec![Control::Pause, Control::Cancel]
+            vec![TaskButton::Pause, TaskButton::Cancel]
         }
-        State::Cancelled => vec![Control::Reopen],
+        State::Cancelled => vec![TaskButton::Reopen],
         State::Done => Vec::new(),
     }
 }
 
-impl Control {
+impl TaskButton {
     pub fn label(self) -> &'static str {
         match self {
             Self::Start => "Start",

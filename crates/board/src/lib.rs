@@ -2,6 +2,7 @@
 //! and, at the root, the wording and parsing that both share with the CLI.
 
 mod brief;
+mod colour_role;
 mod controls;
 mod form_errors;
 mod form_values;
@@ -13,7 +14,6 @@ mod patch;
 mod quota;
 mod repo_names;
 mod task;
-mod tone;
 mod transcript;
 pub mod tui;
 mod usage;
@@ -21,8 +21,9 @@ pub mod web;
 mod width;
 
 pub use self::brief::{BriefEntry, BriefSection, brief_sections, brief_summary};
+pub use self::colour_role::ColourRole;
 pub use self::controls::{
-    AnswerButton, Control, TRUNCATED_DIFF_QUESTION, answer_buttons, cancel_question, controls,
+    AnswerButton, TRUNCATED_DIFF_QUESTION, TaskButton, answer_buttons, cancel_question, controls,
     join_commits, removal_question, verify_question,
 };
 pub use self::goal::{goal_spending, goal_standing, goal_status, metric_scale, plotted};
@@ -37,7 +38,6 @@ pub use self::task::{
     finding_author, finding_status, has_markdown, has_terminal, is_draft, landing, progress,
     related_tasks, script_runs, sorted_findings, start_of_interest, status_note,
 };
-pub use self::tone::Tone;
 pub use self::transcript::{LogEntry, LogEntryKind, describe_event, is_redundant};
 pub use self::usage::{
     AgentRow, DayUsage, REPORT_DAYS, agent_rows, cost_label, days, report_start, spent_on,

@@ -4,10 +4,10 @@ use inspan_core::text;
 use maud::{Markup, PreEscaped, html};
 use pulldown_cmark::{CodeBlockKind, Event, HeadingLevel, Options, Parser, Tag, TagEnd};
 
-use crate::Tone;
+use crate::ColourRole;
 
 /// A line for a terminal, as parts that each have a tone.
-pub type StyledLine = Vec<(Tone, String)>;
+pub type StyledLine = Vec<(ColourRole, String)>;
 
 fn parse(source: &str) -> Parser<'_> {
     Parser::new_ext(source, Options::ENABLE_TABLES)
@@ -70,7 +70,7 @@ pub(crate) fn to_html(source: &str) -> Markup {
 /// The lines are not wrapped, and their text is printable.
 pub fn markdown_lines(source: &str) -> Vec<StyledLine> {
     let source = text::printable(source);
-    let mut writer = Writer::default();
+    let mut writer = LineWriter::default();
     parse(&source).for_each(|event| writer.write(event));
     writer.end_line();
     writer.lines.pop_if(|last| last.is_empty());
@@ -78,10 +78,10 @@ pub fn markdown_lines(source: &str) -> Vec<StyledLine> {
 }
 
 #[derive(Default)]
-struct Writer {
+struct LineWriter {
     lines: Vec<StyledLine>,
     line: StyledLine,
-    tones: Vec<Tone>,
+    tones: Vec<ColourRole>,
     /// What each open quote, list item or code block puts before a line.
     margins: Vec<String>,
     /// The next number of each open list, if it is numbered.
@@ -89,18 +89,18 @@ struct Writer {
     links: Vec<String>,
 }
 
-impl Writer {
+impl LineWriter {
     fn write(&mut self, event: Event) {
-        let tone = self.tones.last().copied().unwrap_or(Tone::Plain);
+        let tone = self.tones.last().copied().unwrap_or(ColourRole::Plain);
         match event {
             Event::Start(tag) => self.start(tag),
             Event::End(tag) => self.end(tag),
             Event::Text(content) | Event::Html(content) | Event::InlineHtml(content) => {
                 self.add(tone, &content);
             }
-            Event::Code(code) => self.add(Tone::Active, &code),
+            Event::Code(code) => self.add(ColourRole::Active, &code),
             Event::SoftBreak | Event::HardBreak => self.end_line(),
-            Event::Rule => self.add(Tone::Dim, "───\n"),
+            Event::Rule => self.add(ColourRole::Dim, "───\n"),
             _ => {}
         }
     }
@@ -108,16 +108,16 @@ impl Writer {
     fn start(&mut self, tag: Tag) {
         match tag {
             Tag::Heading { level: HeadingLevel::H1 | HeadingLevel::H2, .. } => {
-                self.tones.push(Tone::Attention)
+                self.tones.push(ColourRole::Attention)
             }
             Tag::Heading { .. } | Tag::Strong | Tag::Emphasis | Tag::TableHead => {
-                self.tones.push(Tone::Strong)
+                self.tones.push(ColourRole::Strong)
             }
             Tag::BlockQuote(_) => self.margins.push("│ ".to_owned()),
             Tag::CodeBlock(_) => {
                 self.end_line();
                 self.margins.push("  ".to_owned());
-                self.tones.push(Tone::Active);
+                self.tones.push(ColourRole::Active);
             }
             Tag::List(first) => {
                 self.end_line();
@@ -128,10 +128,10 @@ impl Writer {
                     Some(Some(number)) => format!("{}. ", std::mem::replace(number, *number + 1)),
                     _ => "• ".to_owned(),
                 };
-                self.add(Tone::Dim, &marker);
+                self.add(ColourRole::Dim, &marker);
                 self.margins.push(" ".repeat(marker.chars().count()));
             }
-            Tag::TableCell if !self.line.is_empty() => self.add(Tone::Dim, " │ "),
+            Tag::TableCell if !self.line.is_empty() => self.add(ColourRole::Dim, " │ "),
             Tag::Link { dest_url, .. } | Tag::Image { dest_url, .. } => {
                 self.links.push(dest_url.into_string())
             }
@@ -154,7 +154,7 @@ impl Writer {
             Link | Image => {
                 let url = self.links.pop().unwrap_or_default();
                 let link_text = self.line.last().map_or("", |(_, content)| content);
-                self.add(Tone::Dim, &after_link(&url, link_text));
+                self.add(ColourRole::Dim, &after_link(&url, link_text));
             }
             Item | TableHead | TableRow => self.end_line(),
             Paragraph | Heading(_) | CodeBlock | HtmlBlock | List(_) | Table => {
@@ -167,11 +167,11 @@ impl Writer {
         }
     }
 
-    fn add(&mut self, tone: Tone, content: &str) {
+    fn add(&mut self, tone: ColourRole, content: &str) {
         // An entity such as `&#27;` has only now become a character.
         for part in text::printable(content).split_inclusive('\n') {
             if self.line.is_empty() {
-                self.line.push((Tone::Dim, self.margins.concat()));
+                self.line.push((ColourRole::Dim, self.margins.concat()));
             }
             self.line.push((tone, part.trim_end_matches('\n').to_owned()));
             if part.ends_with('\n') {

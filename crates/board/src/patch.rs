@@ -175,30 +175,7 @@ fn last_path(paths: &str) -> String {
 
 /// git quotes a path as C would, if it has a quote, a backslash or a control character.
 fn unquote(path: &str) -> String {
-    let Some(inner) = path.strip_prefix('"').and_then(|path| path.strip_suffix('"')) else {
-        return path.to_owned();
-    };
-    let mut plain = String::new();
-    let mut chars = inner.chars();
-    while let Some(c) = chars.next() {
-        let escaped = if c == '\\' { chars.next() } else { None };
-        plain.extend(match escaped {
-            None => Some(c),
-            Some(digit @ '0'..='3') => {
-                let digits: String = [digit].into_iter().chain(chars.by_ref().take(2)).collect();
-                u8::from_str_radix(&digits, 8).ok().map(char::from)
-            }
-            Some('a') => Some('\x07'),
-            Some('b') => Some('\x08'),
-            Some('t') => Some('\t'),
-            Some('n') => Some('\n'),
-            Some('v') => Some('\x0b'),
-            Some('f') => Some('\x0c'),
-            Some('r') => Some('\r'),
-            Some(other) => Some(other),
-        });
-    }
-    plain
+    gix_quote::ansi_c::undo(path.into()).map_or(path.to_owned(), |(plain, _)| plain.to_string())
 }
 
 #[cfg(test)]

@@ -4,7 +4,7 @@ use inspan_core::text;
 use inspan_protocol::api::QuotaView;
 use jiff::tz::TimeZone;
 
-use crate::Tone;
+use crate::ColourRole;
 
 pub struct QuotaMeter {
     /// The agent and the window.
@@ -12,7 +12,7 @@ pub struct QuotaMeter {
     pub used_percent: u8,
     /// When it resets, and what the reserve does.
     pub note: String,
-    pub tone: Tone,
+    pub tone: ColourRole,
 }
 
 impl QuotaMeter {
@@ -20,17 +20,17 @@ impl QuotaMeter {
         let QuotaView { agent, window, reserve_percent } = quota;
         let (tone, reserve) = match reserve_percent {
             _ if window.is_in_reserve(*reserve_percent) => {
-                (Tone::Attention, "; no new task starts".to_owned())
+                (ColourRole::Attention, "; no new task starts".to_owned())
             }
-            0 => (Tone::Plain, String::new()),
-            percent => (Tone::Plain, format!("; {percent}% is reserved")),
+            0 => (ColourRole::Plain, String::new()),
+            percent => (ColourRole::Plain, format!("; {percent}% is reserved")),
         };
         let reset = text::local_time(window.resets_at, zone, "%a %H:%M");
         Self {
             name: format!("{}, {}", text::one_line(agent), window.name()),
             used_percent: window.used_percent,
             note: format!("resets {reset}{reserve}"),
-            tone: if window.used_percent >= 100 { Tone::Bad } else { tone },
+            tone: if window.used_percent >= 100 { ColourRole::Bad } else { tone },
         }
     }
 

@@ -12,8 +12,8 @@ use inspan_protocol::view::{AskView, RepoView, RunView, TaskRow, TaskView};
 use itertools::Itertools;
 use jiff::Timestamp;
 
+use crate::ColourRole;
 use crate::RepoNames;
-use crate::Tone;
 use crate::transcript::reports_failure;
 
 /// A draft is a paused task that has never started.
@@ -140,11 +140,11 @@ pub fn finding_author(finding: &Finding) -> &str {
     finding.step.as_deref().unwrap_or("you")
 }
 
-pub fn finding_status(finding: &Finding) -> (Tone, &'static str) {
+pub fn finding_status(finding: &Finding) -> (ColourRole, &'static str) {
     match (finding.resolved, finding.comment.blocking) {
-        (true, _) => (Tone::Good, "resolved"),
-        (false, true) => (Tone::Bad, "blocking"),
-        (false, false) => (Tone::Plain, "suggestion"),
+        (true, _) => (ColourRole::Good, "resolved"),
+        (false, true) => (ColourRole::Bad, "blocking"),
+        (false, false) => (ColourRole::Plain, "suggestion"),
     }
 }
 

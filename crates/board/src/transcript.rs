@@ -9,7 +9,7 @@ use inspan_protocol::api::LogItem;
 use inspan_protocol::host::Entry;
 use serde::Serialize;
 
-use crate::Tone;
+use crate::ColourRole;
 use crate::repo_names::file_name;
 
 /// The most that is shown of one entry. `inspan log` has the rest.
@@ -19,7 +19,7 @@ const TEXT_BYTES: usize = 128 << 10;
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub struct LogEntry {
     pub kind: LogEntryKind,
-    pub tone: Tone,
+    pub tone: ColourRole,
     pub text: String,
     /// The id that a tool call and its result share.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -62,21 +62,23 @@ impl LogEntry {
                 let (tone, content) = describe_event(&event.kind);
                 (Event, tone, content)
             }
-            LogItem::Delta { text, .. } => (Delta, Tone::Plain, text.clone()),
-            LogItem::Skipped => (Skipped, Tone::Dim, "Earlier output is left out.".to_owned()),
+            LogItem::Delta { text, .. } => (Delta, ColourRole::Plain, text.clone()),
+            LogItem::Skipped => {
+                (Skipped, ColourRole::Dim, "Earlier output is left out.".to_owned())
+            }
             LogItem::Run { entry, .. } => match &entry.event {
-                RunEvent::Output { text } => (Output, Tone::Plain, text.clone()),
-                RunEvent::Text { text } => (Text, Tone::Plain, text.trim().to_owned()),
+                RunEvent::Output { text } => (Output, ColourRole::Plain, text.clone()),
+                RunEvent::Text { text } => (Text, ColourRole::Plain, text.trim().to_owned()),
                 RunEvent::Message { text, .. } => {
-                    (Message, Tone::Plain, text::head(text.trim(), 16 << 10))
+                    (Message, ColourRole::Plain, text::head(text.trim(), 16 << 10))
                 }
                 RunEvent::ToolCall { tool, subject, .. } => {
                     let subject = text::head(&text::command_line(subject), 400);
-                    (ToolCall, Tone::Active, format!("{tool} {subject}"))
+                    (ToolCall, ColourRole::Active, format!("{tool} {subject}"))
                 }
                 RunEvent::ToolResult { text, .. } if text.trim().is_empty() => return None,
                 RunEvent::ToolResult { ok, text, .. } => {
-                    let tone = if *ok { Tone::Dim } else { Tone::Bad };
+                    let tone = if *ok { ColourRole::Dim } else { ColourRole::Bad };
                     (ToolResult, tone, text.trim_end().to_owned())
                 }
                 RunEvent::TurnEnded {
@@ -84,10 +86,10 @@ impl LogEntry {
                         TurnEnd::Failed { message }
                         | TurnEnd::OutOfCredit { message }
                         | TurnEnd::Unavailable { message, .. },
-                } => (Event, Tone::Bad, message.clone()),
-                RunEvent::Notice { text } => (Event, Tone::Dim, text.clone()),
+                } => (Event, ColourRole::Bad, message.clone()),
+                RunEvent::Notice { text } => (Event, ColourRole::Dim, text.clone()),
                 RunEvent::Truncated => {
-                    (Event, Tone::Attention, "The log reached `log_limit` here.".to_owned())
+                    (Event, ColourRole::Attention, "The log reached `log_limit` here.".to_owned())
                 }
                 _ => return None,
             },
@@ -148,58 +150,66 @@ fn is_routine(what: &EventKind) -> bool {
 }
 
 /// Describes an event in one line.
-pub fn describe_event(what: &EventKind) -> (Tone, String) {
+pub fn describe_event(what: &EventKind) -> (ColourRole, String) {
     let (tone, content) = match what {
-        EventKind::Added { title } => (Tone::Plain, format!("added: {}", text::subject(title))),
-        EventKind::Edited => (Tone::Plain, "edited".to_owned()),
-        EventKind::State { state, reason: Some(reason), .. } => {
-            (Tone::of(*state), format!("{state}: {reason}"))
+        EventKind::Added { title } => {
+            (ColourRole::Plain, format!("added: {}", text::subject(title)))
         }
-        EventKind::State { state, .. } => (Tone::of(*state), state.to_string()),
+        EventKind::Edited => (ColourRole::Plain, "edited".to_owned()),
+        EventKind::State { state, reason: Some(reason), .. } => {
+            (ColourRole::of(*state), format!("{state}: {reason}"))
+        }
+        EventKind::State { state, .. } => (ColourRole::of(*state), state.to_string()),
         EventKind::RunStarted { run, step, what } => {
-            (Tone::Strong, format!("{step}: {} (run {run})", text::subject(what)))
+            (ColourRole::Strong, format!("{step}: {} (run {run})", text::subject(what)))
         }
         EventKind::RunEnded { run, outcome } => {
-            (Tone::of_outcome(Some(outcome)), format!("run {run} {outcome}"))
+            (ColourRole::of_outcome(Some(outcome)), format!("run {run} {outcome}"))
         }
         EventKind::AskOpened { ask, kind, question } => {
-            (Tone::Attention, format!("{kind} {ask}: {question}"))
+            (ColourRole::Attention, format!("{kind} {ask}: {question}"))
         }
-        EventKind::AskClosed { ask, choice: None, .. } => (Tone::Dim, format!("{ask} is moot")),
+        EventKind::AskClosed { ask, choice: None, .. } => {
+            (ColourRole::Dim, format!("{ask} is moot"))
+        }
         EventKind::AskClosed { ask, choice: Some(choice), note } => {
             let note = note.as_ref().map(|note| format!(" ({note})")).unwrap_or_default();
-            (Tone::Plain, format!("{ask} answered: {choice}{note}"))
+            (ColourRole::Plain, format!("{ask} answered: {choice}{note}"))
         }
         EventKind::MessageQueued { excerpt, from, .. } => {
             let from = from.map(|sender| format!(" from {sender}")).unwrap_or_default();
-            (Tone::Plain, format!("message{from} queued: {}", text::subject(excerpt)))
+            (ColourRole::Plain, format!("message{from} queued: {}", text::subject(excerpt)))
         }
         EventKind::MessageDelivered { delivery, .. } => {
-            (Tone::Dim, format!("message delivered as a {delivery}"))
+            (ColourRole::Dim, format!("message delivered as a {delivery}"))
         }
         EventKind::Published { url, head } => {
-            (Tone::Good, format!("pushed {} to {url}", head.short()))
+            (ColourRole::Good, format!("pushed {} to {url}", head.short()))
         }
         EventKind::Committed { heads } => {
-            (Tone::Dim, format!("committed {}", text::commits(heads)))
+            (ColourRole::Dim, format!("committed {}", text::commits(heads)))
         }
         EventKind::Reviewed { verdict, heads, findings } => {
-            let tone =
-                if *verdict == ReviewVerdict::Approve { Tone::Good } else { Tone::Attention };
+            let tone = if *verdict == ReviewVerdict::Approve {
+                ColourRole::Good
+            } else {
+                ColourRole::Attention
+            };
             let findings = text::count(*findings, "finding");
             (tone, format!("review of {}: {verdict}, with {findings}", text::commits(heads)))
         }
-        EventKind::Landed { repo, base, commit } => {
-            (Tone::Good, format!("landed {} on {base} in {}", commit.short(), file_name(repo)))
-        }
-        EventKind::Cleaned { .. } => (Tone::Dim, "workspace cleaned".to_owned()),
-        EventKind::Restored => (Tone::Plain, "workspace restored".to_owned()),
-        EventKind::Note { text } => (Tone::Plain, text.clone()),
+        EventKind::Landed { repo, base, commit } => (
+            ColourRole::Good,
+            format!("landed {} on {base} in {}", commit.short(), file_name(repo)),
+        ),
+        EventKind::Cleaned { .. } => (ColourRole::Dim, "workspace cleaned".to_owned()),
+        EventKind::Restored => (ColourRole::Plain, "workspace restored".to_owned()),
+        EventKind::Note { text } => (ColourRole::Plain, text.clone()),
         EventKind::Imported { kind, detail } => {
-            (Tone::Dim, format!("{kind} {}", text::head(detail, 300)))
+            (ColourRole::Dim, format!("{kind} {}", text::head(detail, 300)))
         }
         EventKind::Unknown => {
-            (Tone::Dim, "something that only a newer inspan can describe".to_owned())
+            (ColourRole::Dim, "something that only a newer inspan can describe".to_owned())
         }
     };
     (tone, text::one_line(&content))

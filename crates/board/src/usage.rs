@@ -7,7 +7,7 @@ use jiff::civil::Date;
 use jiff::tz::TimeZone;
 use jiff::{Timestamp, ToSpan};
 
-use crate::Tone;
+use crate::ColourRole;
 
 /// How many days the boards report on.
 pub const REPORT_DAYS: usize = 30;
@@ -32,7 +32,7 @@ pub struct DayUsage {
 /// A row of the table of agents.
 pub struct AgentRow<'a> {
     pub name: &'a str,
-    pub tone: Tone,
+    pub tone: ColourRole,
     pub status: String,
     pub slots: String,
     /// Input and output together. Empty if either is unknown.
@@ -101,21 +101,21 @@ fn abbreviate(count: u64) -> String {
     }
 }
 
-fn agent_status(agent: &AgentView, capacity: &Capacity, zone: &TimeZone) -> (Tone, String) {
+fn agent_status(agent: &AgentView, capacity: &Capacity, zone: &TimeZone) -> (ColourRole, String) {
     let time = |until: Timestamp| text::local_time(until, zone, "%a %H:%M");
     match (agent.held_by, agent.limited_until.map(time), &agent.fallback) {
-        (Some(task), ..) => (Tone::Bad, format!("Cannot work; task {task} says why")),
+        (Some(task), ..) => (ColourRole::Bad, format!("Cannot work; task {task} says why")),
         (_, Some(until), Some(other)) => {
-            (Tone::Attention, format!("At its limit until {until}; using {other} instead"))
+            (ColourRole::Attention, format!("At its limit until {until}; using {other} instead"))
         }
-        (_, Some(until), None) => (Tone::Attention, format!("At its limit until {until}")),
+        (_, Some(until), None) => (ColourRole::Attention, format!("At its limit until {until}")),
         _ if agent.at_work > 0 => {
-            (Tone::Active, format!("At work on {}", text::count(agent.at_work, "task")))
+            (ColourRole::Active, format!("At work on {}", text::count(agent.at_work, "task")))
         }
-        _ if !agent.installed => (Tone::Dim, "Not on the daemon's PATH".to_owned()),
+        _ if !agent.installed => (ColourRole::Dim, "Not on the daemon's PATH".to_owned()),
         _ if capacity.daily_budget_usd.is_some_and(|budget| capacity.spent_today_usd >= budget) => {
-            (Tone::Attention, "Held by the daily budget".to_owned())
+            (ColourRole::Attention, "Held by the daily budget".to_owned())
         }
-        _ => (Tone::Plain, "Idle".to_owned()),
+        _ => (ColourRole::Plain, "Idle".to_owned()),
     }
 }

@@ -15,7 +15,7 @@ use crate::table::Paths;
 use crate::value::{Count, Dollars, Limit, Percent, Size, Url};
 
 settings! {
-    pub struct Global {
+    pub struct GlobalSettings {
         /// Agents at work. One that waits at an ask gives up its slot.
         slots: usize as Count = 4;
         /// Agent processes, including those that wait; [the rest are stopped](tasks.md#answer-an-ask).
@@ -69,7 +69,7 @@ settings! {
 }
 
 settings! {
-    pub(crate) struct Trace {
+    pub(crate) struct TraceTable {
         /// The collector that spans are [exported](api.md#export) to.
         otlp: String as Url;
         /// HTTP headers to send with them.
@@ -84,7 +84,7 @@ pub struct Collector {
     pub headers: BTreeMap<String, String>,
 }
 
-impl Global {
+impl GlobalSettings {
     /// What the planner needs of these settings. The caller adds what other tables say.
     pub(crate) fn policy(&self) -> Policy {
         Policy {
@@ -112,7 +112,7 @@ impl Global {
     }
 }
 
-impl Trace {
+impl TraceTable {
     pub(crate) fn collector(self) -> Option<Collector> {
         Some(Collector { url: self.otlp?, headers: self.headers })
     }

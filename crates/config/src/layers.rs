@@ -211,8 +211,8 @@ mod tests {
         let flags = Flags { agent: Some("claude".into()), ..flags };
         let config_file = Path::new("/none/c.toml");
         let environment = &Default::default();
-        let flow =
-            crate::Library { config: &config, repo: None, config_file, environment }.load("code");
+        let flow = crate::FlowLoader { config: &config, repo: None, config_file, environment }
+            .load("code");
         config
             .settings(&flags, &[config.layers(Path::new("/r"), own)], &flow.unwrap(), None)
             .unwrap()

@@ -18,17 +18,19 @@ mod write;
 
 use std::fmt;
 
-pub use flows::{DEFAULT_FLOW, Expanded, Library, Owner, READ_BYTES, RepoFiles, Source};
-pub use global::{Collector, Global};
+pub use flows::{
+    DEFAULT_FLOW, ExpandedFlow, FileOwner, FlowLoader, READ_BYTES, RepoFiles, SourceFile,
+};
+pub use global::{Collector, GlobalSettings};
 use inspan_core::UserError;
 pub use layers::Layers;
-pub use notify::Notify;
+pub use notify::NotifySettings;
 pub use pool::{Constraint, Pool};
 pub use profile::Profile;
 pub use section::{REPO_FILE, Section, flag_forbidden_to_agents};
 pub use user::Config;
 pub use value::{QuietHours, parse_dollars, parse_duration};
-pub use write::{Heading, with_setting};
+pub use write::{TableHeading, with_setting};
 
 /// A fault in a config file.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]

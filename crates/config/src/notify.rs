@@ -7,7 +7,7 @@ use crate::value::{BotToken, ChatId, QuietHours, TopicUrl, Url};
 
 settings! {
     /// How a person is told that a task needs them, or is done.
-    pub struct Notify {
+    pub struct NotifySettings {
         /// Show a desktop notification, with `notify-send` or `osascript`.
         pub desktop: bool = true;
         /// A program to run, and its arguments.

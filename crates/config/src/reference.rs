@@ -2,22 +2,22 @@
 
 use crate::declare::{Key, Setter};
 use crate::forge::{ForgeTable, JiraTable};
-use crate::global::{Global, Trace};
+use crate::global::{GlobalSettings, TraceTable};
 use crate::profile::ProfileTable;
-use crate::{Notify, Pool, Section};
+use crate::{NotifySettings, Pool, Section};
 
 const PAGE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../docs/configuration.md");
 
 /// Each goes between `<!-- generated: NAME -->` and the next `<!-- end -->`.
 const TABLES: [(&str, &[Key]); 8] = [
-    ("global", Global::KEYS),
+    ("global", GlobalSettings::KEYS),
     ("repository", Section::KEYS),
     ("agents", ProfileTable::KEYS),
     ("forges", ForgeTable::KEYS),
     ("jira", JiraTable::KEYS),
-    ("notify", Notify::KEYS),
+    ("notify", NotifySettings::KEYS),
     ("pools", Pool::KEYS),
-    ("trace", Trace::KEYS),
+    ("trace", TraceTable::KEYS),
 ];
 
 fn table(keys: &[Key]) -> String {

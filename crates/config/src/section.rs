@@ -13,7 +13,7 @@ use inspan_core::spec::{Flags, Settings};
 
 use crate::ConfigError;
 use crate::declare::{Setter, layered_settings};
-use crate::global::Global;
+use crate::global::GlobalSettings;
 use crate::table::{self, AllowPatterns, File, Globs, Paths, Table};
 use crate::value::{BranchTemplate, Dollars, Hosts, Limit, MaybeCommand, Spares, VariableNames};
 
@@ -138,8 +138,9 @@ layered_settings! {
         time_limit: Duration as Limit;
         /// The [pool](scaling.md) that tasks run on.
         on: String = "local";
-        /// Workspaces to [prepare ahead](workspaces.md#keep-spare-workspaces), at most 64.
-        spare_workspaces: u32 as Spares = 0;
+        /// Workspaces to [prepare ahead](workspaces.md#keep-spare-workspaces), at most 64. If unset, a
+        /// large repository has one, with no setup.
+        spare_workspaces: u32 as Spares;
         /// [The sandbox](sandbox.md) is on if this is unset, stricter if true, and off if false.
         sandbox: bool;
         /// Hosts that confined commands [may reach](sandbox.md#open-more). This list and the
@@ -160,7 +161,7 @@ impl Section {
         File::new(name, &table::read(name, bytes)?).parse(|table| {
             let per_task =
                 Self::KEYS.iter().filter(|key| !key.set_by.contains(&Setter::Repository));
-            let user_only = per_task.chain(Global::KEYS).map(|key| key.name).chain(TABLES);
+            let user_only = per_task.chain(GlobalSettings::KEYS).map(|key| key.name).chain(TABLES);
             for key in user_only {
                 table.forbid(key, "a repository cannot set", "move it to your own config")?;
             }
@@ -170,7 +171,7 @@ impl Section {
 
     /// Reads a `[repos."PATH"]` section.
     pub(crate) fn of_user(table: &mut Table) -> Result<Self, ConfigError> {
-        for key in Global::KEYS {
+        for key in GlobalSettings::KEYS {
             let remedy = "it applies to all tasks; move it above the first heading";
             table.forbid(key.name, "a section for one repository cannot set", remedy)?;
         }

@@ -11,7 +11,7 @@ use inspan_core::budget::to_micros;
 use inspan_core::forge::MergeMethod;
 use inspan_core::landing::LandMethod;
 use inspan_core::limits;
-use inspan_core::sandbox::Host;
+use inspan_core::sandbox::NetworkHost;
 use inspan_forge::{FORGES, ForgeKind};
 use inspan_sys::files;
 use jiff::civil::Time;
@@ -211,7 +211,7 @@ value!(
     "a list of host names without http://, such as [\"example.com\", \"*.example.com\", \"localhost:5432\"]; localhost needs a port",
     |item| {
         let is_host = |entry: &String| {
-            Host::parse(entry).is_some_and(|host| !host.is_local() || host.port.is_some())
+            NetworkHost::parse(entry).is_some_and(|host| !host.is_local() || host.port.is_some())
         };
         Vec::read(item).filter(|entries| entries.iter().all(is_host)).map(Hosts)
     }

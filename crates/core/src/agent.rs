@@ -3,9 +3,9 @@
 use serde::{Deserialize, Serialize};
 
 use crate::budget::{Budget, Usage};
-use crate::words::words;
+use crate::word_enum::word_enum;
 
-words! {
+word_enum! {
     /// How inspan speaks to an agent.
     AgentKind {
         /// In its program's own protocol.
@@ -25,20 +25,20 @@ pub struct ProgramInfo {
     pub modes: &'static [Mode],
     /// Whether a person can take over a conversation in the program's own terminal interface.
     pub has_interface: bool,
-    pub reports: Reports,
+    pub reports: UsageReporting,
     /// Whether inspan can send its commands to the sandbox.
     pub can_be_confined: bool,
 }
 
 /// What a program says about its spending.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Reports {
+pub enum UsageReporting {
     Nothing,
     Tokens,
     TokensAndCost,
 }
 
-words! {
+word_enum! {
     /// What an agent may do without asking, from least to most.
     Mode {
         ReadOnly = "read-only",
@@ -131,12 +131,13 @@ impl Agent {
 
     pub fn reports_tokens(&self) -> bool {
         !matches!(self.kind, AgentKind::Command | AgentKind::Terminal)
-            && self.program.is_none_or(|program| program.reports != Reports::Nothing)
+            && self.program.is_none_or(|program| program.reports != UsageReporting::Nothing)
     }
 
     /// An unknown ACP agent is assumed to report its cost.
     pub fn reports_cost(&self) -> bool {
-        let only_tokens = self.program.is_some_and(|program| program.reports == Reports::Tokens);
+        let only_tokens =
+            self.program.is_some_and(|program| program.reports == UsageReporting::Tokens);
         self.reports_tokens() && (self.prices.is_some() || !only_tokens)
     }
 

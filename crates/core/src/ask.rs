@@ -7,9 +7,9 @@ use crate::allow::ToolUse;
 use crate::grant::Grant;
 use crate::id::{AskId, CommitId, TaskId};
 use crate::sandbox::Block;
-use crate::words::words;
+use crate::word_enum::word_enum;
 
-words! {
+word_enum! {
     AskKind {
         Permission = "permission",
         Question = "question",
@@ -21,7 +21,7 @@ words! {
     }
 }
 
-words! {
+word_enum! {
     /// The choices of every ask but a question, whose choices are the agent's own.
     Choice {
         Allow = "allow",

@@ -8,9 +8,9 @@ use utoipa::ToSchema;
 use crate::id::CommitId;
 use crate::sandbox::{Block, Tier};
 use crate::script::{Exit, Script};
-use crate::words::words;
+use crate::word_enum::word_enum;
 
-words! {
+word_enum! {
     /// The tree that a check runs on. Each word is the step that its run is listed under.
     CheckTarget {
         Work = "check",

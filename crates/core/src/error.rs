@@ -4,9 +4,9 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use crate::id::TaskId;
-use crate::words::words;
+use crate::word_enum::word_enum;
 
-words! {
+word_enum! {
     UserErrorKind {
         Failure = "failure",
         BadInput = "bad_input",

@@ -35,7 +35,7 @@ pub struct Step {
 #[serde(tag = "kind", rename_all = "snake_case")]
 pub enum StepKind {
     Work {
-        assignment: Assignment,
+        assignment: StepAssignment,
         /// Always starts a new conversation.
         is_fresh: bool,
     },
@@ -44,27 +44,27 @@ pub enum StepKind {
         command: Option<String>,
     },
     Review {
-        assignment: Assignment,
+        assignment: StepAssignment,
     },
     Approve,
     Choose {
-        assignment: Assignment,
+        assignment: StepAssignment,
         paths: Vec<ChoicePath>,
     },
     /// Once an attempt is picked, it is a work step like any other.
     Fork {
-        assignment: Assignment,
+        assignment: StepAssignment,
         /// One for each attempt. `None` is the task's own agent.
         agents: Vec<Option<String>>,
         /// Without one, a person picks.
-        judge: Option<Assignment>,
+        judge: Option<StepAssignment>,
     },
     Land,
 }
 
 /// The agent and prompt of a step. What is left out comes from the task.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Assignment {
+pub struct StepAssignment {
     pub agent: Option<String>,
     pub model: Option<String>,
     /// This can only narrow the task's mode.
@@ -105,7 +105,7 @@ impl Step {
             && self.assignment().is_some_and(|assignment| assignment.mode != Some(Mode::ReadOnly))
     }
 
-    pub fn assignment(&self) -> Option<&Assignment> {
+    pub fn assignment(&self) -> Option<&StepAssignment> {
         match &self.kind {
             StepKind::Work { assignment, .. }
             | StepKind::Review { assignment }

@@ -12,7 +12,7 @@ use utoipa::ToSchema;
 use crate::id::TaskId;
 use crate::script::Exit;
 use crate::text;
-use crate::words::words;
+use crate::word_enum::word_enum;
 
 /// A goal asks after this many rounds in a row with no progress.
 pub(crate) const ROUNDS_WITHOUT_PROGRESS: u32 = 3;
@@ -52,7 +52,7 @@ pub struct GoalSettings {
     pub max_open: usize,
 }
 
-words! {
+word_enum! {
     /// Which way a metric should go.
     Better {
         Lower = "lower",

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use crate::allow::host_of;
-use crate::words::words;
+use crate::word_enum::word_enum;
 
 /// Something that a person has allowed in one repository, until they revoke it.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, ToSchema)]
@@ -26,7 +26,7 @@ impl Grant {
     }
 }
 
-words! {
+word_enum! {
     GrantKind {
         Check = "check",
         Setup = "setup",

@@ -13,7 +13,7 @@ use crate::id::{AskId, JobId, MessageId, ProcessId, RunId, ScheduleId, TaskId, T
 use crate::import::{Import, ImportBatch};
 use crate::job::{JobResult, Outcome};
 use crate::review::ReviewComment;
-use crate::run::{Leftover, LeftoverResult, PoolUpdate, RunEvent};
+use crate::run::{LeftoverResult, PoolUpdate, RunEvent, WorkerLeftover};
 use crate::schedule::ScheduleCommand;
 use crate::spec::{NewTask, Settings, TaskSpec};
 use crate::trace::Span;
@@ -122,7 +122,7 @@ pub enum Command {
     },
     /// What a task left on a worker has been saved and removed, or given up.
     LeftoverCleared {
-        leftover: Leftover,
+        leftover: WorkerLeftover,
         result: LeftoverResult,
     },
     Schedule(ScheduleCommand),
@@ -274,7 +274,7 @@ impl Command {
             | Self::Write(NoteEdit { notebook: NotesOwner::Task(task), .. })
             | Self::Retry { task, .. }
             | Self::Restore { task, .. }
-            | Self::LeftoverCleared { leftover: Leftover { task, .. }, .. }
+            | Self::LeftoverCleared { leftover: WorkerLeftover { task, .. }, .. }
             | Self::Pause(task)
             | Self::Resume(task)
             | Self::Cancel(task)

@@ -13,7 +13,7 @@ use crate::evidence::ChangeReport;
 use crate::flow::Flow;
 use crate::forge::MergeResult;
 use crate::id::{CommitId, RunId, TaskId, Token};
-use crate::landing::{BaseMove, BatchMember, Obstacle};
+use crate::landing::{BaseMove, BatchMember, LandingObstacle};
 use crate::sandbox::Block;
 use crate::script::Script;
 use crate::spec::{Settings, TaskSpec};
@@ -104,7 +104,7 @@ jobs! {
         /// Move the worktrees to an attempt's commits.
         AdoptAttempt { attempt: TaskId, plans: Vec<Option<CatchUp>> } => adopt_attempt -> ();
         /// See what an agent that may only read did to the worktrees.
-        Inspect { run: RunId } => inspect -> Inspection;
+        Inspect { run: RunId } => inspect -> UnexpectedChanges;
         /// Bring the worktrees back to their recorded heads. Returns the refs that hold whatever
         /// that would have lost.
         Reset => reset -> Vec<String>;
@@ -114,7 +114,7 @@ jobs! {
     trait PromptJobs {
         Compose { step: usize } => compose -> String;
         /// Write the prompt of a fork, and give each attempt its private files.
-        Fork { step: usize } => fork -> Attempts;
+        Fork { step: usize } => fork -> ForkAttempts;
         /// Describe the changes so far, for a brief.
         Summarise => summarise -> PromptWithChanges;
     }
@@ -141,7 +141,7 @@ jobs! {
         /// Return the tasks of a passed batch that were edited, or have something in their way.
         Confirm => confirm -> Vec<TaskId>;
         /// Move the bases. Once this job is stored, `cancel` is too late.
-        Land { moves: Vec<Option<BaseMove>> } => land -> Landing;
+        Land { moves: Vec<Option<BaseMove>> } => land -> LandingResult;
         /// See whether the task has landed since the backup that the store was restored from.
         FindLanding => find_landing -> Vec<Option<BaseMove>>;
     }
@@ -149,7 +149,7 @@ jobs! {
     /// Pushing, opening and merging pull requests.
     trait ForgeJobs {
         /// Push each head, and make sure that it has a pull request.
-        Publish => publish -> Publication;
+        Publish => publish -> PushResult;
         /// Bring a worktree up to what others have pushed to its pull request.
         MergeRemote { repo: usize } => merge_remote -> RemoteMerge;
         /// Ask the forge to merge one repository's pull request. From here on, `cancel` is too late.
@@ -193,7 +193,7 @@ pub type JobResult<T> = Result<T, JobError>;
 pub enum JobError {
     /// A worktree no longer matches its recorded head: somebody has worked in it.
     Edited,
-    Obstructed(Obstacle),
+    Obstructed(LandingObstacle),
     /// A git hook has failed on these. `output` is what it printed.
     Blocked {
         blocks: Vec<Block>,
@@ -202,8 +202,8 @@ pub enum JobError {
     Failed(String),
 }
 
-impl From<Obstacle> for JobError {
-    fn from(obstacle: Obstacle) -> Self {
+impl From<LandingObstacle> for JobError {
+    fn from(obstacle: LandingObstacle) -> Self {
         Self::Obstructed(obstacle)
     }
 }
@@ -250,7 +250,7 @@ pub struct Conflicts {
 
 /// What a run that should have changed nothing did to the worktrees.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Inspection {
+pub struct UnexpectedChanges {
     pub changed: Vec<String>,
     /// The files that the run left, which have been moved to `aside`.
     pub untracked: Vec<String>,
@@ -258,7 +258,7 @@ pub struct Inspection {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Attempts {
+pub struct ForkAttempts {
     pub prompt: String,
     /// Each names the private files that are ready for one attempt.
     pub tokens: Vec<Token>,
@@ -279,15 +279,15 @@ pub struct BuiltBatch {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Landing {
+pub struct LandingResult {
     /// Which bases now hold the work.
     pub moved: Vec<bool>,
     /// What stopped the others.
-    pub obstacle: Option<Obstacle>,
+    pub obstacle: Option<LandingObstacle>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Publication {
+pub enum PushResult {
     /// For each repository that has anything to land, the number and address of its pull request.
     Pushed(Vec<Option<(u64, String)>>),
     /// Someone else has pushed to this repository's pull request, so nothing was pushed.

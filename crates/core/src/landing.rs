@@ -5,9 +5,9 @@ use serde::{Deserialize, Serialize};
 use crate::check::TestCounts;
 use crate::id::{CommitId, TaskId};
 use crate::script::Script;
-use crate::words::words;
+use crate::word_enum::word_enum;
 
-words! {
+word_enum! {
     /// How checked work joins its base.
     LandMethod {
         Squash = "squash",
@@ -27,7 +27,7 @@ pub struct BaseMove {
 
 /// What prevents a landing right now. The base is unchanged.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Obstacle {
+pub enum LandingObstacle {
     BaseMoved,
     /// Somebody is in the middle of something that will pass, such as a rebase.
     Busy(String),

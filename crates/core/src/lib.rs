@@ -14,6 +14,7 @@ pub mod ask;
 pub mod budget;
 pub mod check;
 pub mod commit_message;
+mod cow_arc;
 pub mod delegation;
 mod environment;
 mod error;
@@ -44,11 +45,12 @@ pub mod task;
 pub mod text;
 mod time;
 pub mod trace;
-mod words;
+mod word_enum;
 pub mod workspace;
 pub mod world;
 
 // What nearly every other module needs. All else is imported from its subject.
+pub use cow_arc::CowArc;
 pub use environment::*;
 pub use error::*;
 pub use id::*;

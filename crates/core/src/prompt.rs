@@ -6,8 +6,8 @@ use std::io;
 use minijinja::{Environment, UndefinedBehavior, Value};
 
 use crate::agent::Mode;
-use crate::flow::{Assignment, Flow, Prompt, Step, StepKind};
-use crate::run::Opening;
+use crate::flow::{Flow, Prompt, Step, StepAssignment, StepKind};
+use crate::run::OpeningMessage;
 use crate::task::Task;
 use crate::text::fenced;
 use crate::{limits, text};
@@ -98,7 +98,7 @@ impl PromptContext {
         let conversation = &task.conversation;
         let remembers = task.is_working()
             && conversation.id.is_some()
-            && conversation.opening == Opening::Assignment;
+            && conversation.opening == OpeningMessage::Assignment;
         Self {
             id: task.id.to_string(),
             title: task.spec.title.clone(),
@@ -180,7 +180,7 @@ impl Prompt {
         let mut values: BTreeMap<String, Value> =
             values.map(|(name, value)| (name.to_owned(), value.into())).collect();
         values.insert("steps".to_owned(), steps.collect::<BTreeMap<_, _>>().into());
-        let mut rendered = Bounded(Vec::new());
+        let mut rendered = BoundedWriter(Vec::new());
         match engine().template_from_str(text)?.render_captured_to(values, &mut rendered) {
             Err(error) if error.kind() == minijinja::ErrorKind::WriteFailure => Err(too_long()),
             Err(error) => Err(error.into()),
@@ -194,7 +194,8 @@ impl Flow {
     pub fn for_lead(agents: &[&str]) -> Self {
         let variables = [("agents".to_owned(), agents.join(", "))].into();
         let prompt = Some(Prompt::Template { text: LEAD.to_owned(), variables });
-        let assignment = Assignment { mode: Some(Mode::ReadOnly), prompt, ..Assignment::default() };
+        let assignment =
+            StepAssignment { mode: Some(Mode::ReadOnly), prompt, ..StepAssignment::default() };
         let step = Step::new("lead", StepKind::Work { assignment, is_fresh: false });
         Self { name: "lead".to_owned(), steps: vec![step], needs: Vec::new() }
     }
@@ -229,7 +230,7 @@ impl Flow {
     fn compose(
         &self,
         kind: &StepKind,
-        assignment: &Assignment,
+        assignment: &StepAssignment,
         usual: &str,
         closing: &str,
         facts: &PromptContext,
@@ -305,9 +306,9 @@ impl From<minijinja::Error> for PromptError {
 }
 
 /// Refuses to grow past `RENDERED_BYTES`.
-struct Bounded(Vec<u8>);
+struct BoundedWriter(Vec<u8>);
 
-impl io::Write for Bounded {
+impl io::Write for BoundedWriter {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         if self.0.len() + bytes.len() > RENDERED_BYTES {
             return Err(io::ErrorKind::FileTooLarge.into());

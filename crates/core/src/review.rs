@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use crate::id::CommitId;
-use crate::words::words;
+use crate::word_enum::word_enum;
 use crate::{limits, text};
 
 const TITLE_BYTES: usize = 4 << 10;
@@ -57,7 +57,7 @@ pub struct ReviewComment {
     pub blocking: bool,
 }
 
-words! {
+word_enum! {
     ReviewVerdict {
         Approve = "approve",
         Changes = "changes",
@@ -76,7 +76,7 @@ pub struct Review {
 
 /// The answer to a choice of path or of attempt.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Selection {
+pub struct ChosenOption {
     /// An index into the options.
     pub index: usize,
     pub reason: String,
@@ -175,7 +175,7 @@ impl Review {
     }
 }
 
-impl Selection {
+impl ChosenOption {
     pub fn read(answer: &str, options: &[String]) -> Result<Self, String> {
         #[derive(Deserialize)]
         struct Given {

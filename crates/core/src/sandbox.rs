@@ -8,21 +8,21 @@ use utoipa::ToSchema;
 
 use crate::allow::ToolUse;
 use crate::id::Token;
-use crate::words::words;
+use crate::word_enum::word_enum;
 
-/// Holds a [`Spec`] as JSON, for `inspan confine`. A host has it too, empty. Both pass on the calls
+/// Holds a [`SandboxSpec`] as JSON, for `inspan confine`. A host has it too, empty. Both pass on the calls
 /// of confined commands, so the daemon never takes a process that has it for a person.
 pub const SPEC_VARIABLE: &str = "INSPAN_RUN_SANDBOX";
 /// Names the socket through which a confined `inspan` reaches the daemon.
 pub const DAEMON_VARIABLE: &str = "INSPAN_RUN_DAEMON";
-/// In [`Spec::state`]: where `inspan confine` lists the blocks that its command failed on.
+/// In [`SandboxSpec::state`]: where `inspan confine` lists the blocks that its command failed on.
 pub const BLOCKS_FILE: &str = "blocks.json";
 /// The text of the grant that lets a repository's checks run where nothing confines them.
 pub const UNCONFINED_CHECKS: &str = "checks";
 /// The exit status of a command whose sandbox could not be started.
 pub const NOT_STARTED: i32 = 125;
 
-words! {
+word_enum! {
     /// How well commands are confined, from least to most.
     Tier {
         Off = "off",
@@ -65,13 +65,13 @@ pub struct Settings {
 
 /// All that one sandbox is made from, besides the environment. It holds no secret.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Spec {
+pub struct SandboxSpec {
     /// With `Off` nothing is confined, but a command is still pointed at its own worktree.
     pub tier: Tier,
-    pub purpose: Purpose,
+    pub purpose: SandboxPurpose,
     pub settings: Settings,
     pub workspace: PathBuf,
-    pub repos: Vec<Repo>,
+    pub repos: Vec<SandboxWorktree>,
     /// Whether the worktrees may only be read.
     #[serde(default)]
     pub is_read_only: bool,
@@ -93,7 +93,7 @@ pub struct Spec {
 /// What a sandbox is started for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Purpose {
+pub enum SandboxPurpose {
     /// An agent that may write, or a commit with its hooks. Commits are kept.
     Work,
     /// A check, or anything else whose commits are dropped.
@@ -110,7 +110,7 @@ pub enum Purpose {
 
 /// One worktree of the workspace.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Repo {
+pub struct SandboxWorktree {
     pub worktree: PathBuf,
     /// The user's main checkout.
     pub checkout: PathBuf,
@@ -191,14 +191,14 @@ impl fmt::Display for Block {
 
 /// An entry of `sandbox_hosts`, or the place that a connection is for.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub struct Host {
+pub struct NetworkHost {
     /// In lower case. In an entry, a leading `*.` stands for any subdomain, and `*` for any name.
     pub name: String,
     /// An entry without one covers every port.
     pub port: Option<u16>,
 }
 
-impl Host {
+impl NetworkHost {
     pub const LOCAL: &str = "localhost";
 
     /// Reads `name`, `name:port` or `[::1]:port`. Every spelling of loopback becomes `localhost`.
@@ -257,7 +257,7 @@ impl Host {
     }
 }
 
-impl fmt::Display for Host {
+impl fmt::Display for NetworkHost {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.name)?;
         self.port.map_or(Ok(()), |port| write!(f, ":{port}"))
@@ -271,7 +271,9 @@ mod tests {
     #[test]
     fn an_entry_covers_its_name_its_subdomains_or_one_port() {
         let covers = |entry, target| {
-            Host::parse(entry).zip(Host::parse(target)).map(|(entry, target)| entry.covers(&target))
+            NetworkHost::parse(entry)
+                .zip(NetworkHost::parse(target))
+                .map(|(entry, target)| entry.covers(&target))
         };
         assert_eq!(covers(" Example.com", "example.com.:443"), Some(true));
         assert_eq!(covers("example.com", "a.example.com:443"), Some(false));
@@ -280,7 +282,7 @@ mod tests {
         assert_eq!(covers("localhost:5432", "[::1]:5432"), Some(true));
         assert_eq!(covers("127.0.0.1:5432", "localhost:5433"), Some(false));
         for entry in ["", "https://example.com", "a b", "host:0", "host:99999", "a*", "[x]"] {
-            assert_eq!(Host::parse(entry), None, "{entry}");
+            assert_eq!(NetworkHost::parse(entry), None, "{entry}");
         }
     }
 }

@@ -60,14 +60,14 @@ pub enum ScheduleCommand {
     /// The result of a watch's poll of its tracker, or of a firing that failed.
     Record {
         schedule: ScheduleId,
-        tick: Option<Tick>,
+        tick: Option<DueFiring>,
         added: Vec<TaskId>,
         failure: Option<String>,
     },
     /// `token` has the files that the new task needs.
     Fire {
         schedule: ScheduleId,
-        tick: Option<Tick>,
+        tick: Option<DueFiring>,
         token: Token,
         attachments: Vec<std::path::PathBuf>,
     },
@@ -75,7 +75,7 @@ pub enum ScheduleCommand {
 
 /// A firing that is due. One that a person asked for has no tick.
 #[derive(Clone, Copy, Debug)]
-pub struct Tick {
+pub struct DueFiring {
     pub due: Timestamp,
     pub next: Option<Timestamp>,
 }

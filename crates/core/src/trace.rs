@@ -12,7 +12,7 @@ use uuid::Uuid;
 use crate::budget::Usage;
 use crate::environment::Environment;
 use crate::id::{RunId, ScheduleId, TaskId};
-use crate::words::words;
+use crate::word_enum::word_enum;
 use crate::{secrets, text};
 
 pub const TRACE_VARIABLE: &str = "TRACEPARENT";
@@ -109,7 +109,7 @@ pub struct Span {
     pub usage: Usage,
 }
 
-words! {
+word_enum! {
     SpanKind {
         Command = "command",
         /// From inside a run.
@@ -120,7 +120,7 @@ words! {
     }
 }
 
-words! {
+word_enum! {
     SpanOutcome {
         Succeeded = "succeeded",
         Failed = "failed",

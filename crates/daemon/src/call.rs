@@ -13,7 +13,7 @@ use crate::engine::Engine;
 use crate::state::StateReader;
 
 #[derive(Clone)]
-pub(crate) struct Call {
+pub(crate) struct ApiCall {
     /// The client's request id, by which a retry is recognised.
     id: Option<String>,
     span: Span,
@@ -22,7 +22,7 @@ pub(crate) struct Call {
     is_recorded: Arc<AtomicBool>,
 }
 
-impl Call {
+impl ApiCall {
     pub(crate) fn new(id: Option<String>, span: Span, may_join: bool) -> Self {
         Self { id, span, may_join, is_recorded: Arc::default() }
     }

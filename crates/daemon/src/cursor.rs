@@ -3,7 +3,7 @@
 
 use std::path::PathBuf;
 
-use inspan_sys::{At, files};
+use inspan_sys::{IoContext, files};
 
 use crate::logging::LogError;
 use crate::threads::Offload;

@@ -11,7 +11,7 @@ use inspan_core::input::{Command, Input, Observation, Reply};
 use inspan_core::trace::Span;
 use inspan_core::{TaskId, UserError, World, plan};
 use inspan_store::{Records, Store, StoreError};
-use inspan_sys::{At, Home};
+use inspan_sys::{Home, IoContext};
 use jiff::Timestamp;
 use tokio::sync::{mpsc::UnboundedSender, oneshot, watch};
 
@@ -25,33 +25,33 @@ const STORE_RETRY: Duration = Duration::from_secs(1);
 /// Timers stop while the machine sleeps, so the wall clock is checked at least this often.
 const LONGEST_WAIT: Duration = Duration::from_secs(60);
 
-type Answer = Result<Reply, UserError>;
+type PlanResult = Result<Reply, UserError>;
 
 /// Sends inputs to the engine's thread.
 #[derive(Clone)]
 pub(crate) struct Engine {
-    inbox: mpsc::Sender<Message>,
+    inbox: mpsc::Sender<QueuedInput>,
 }
 
-struct Message {
+struct QueuedInput {
     input: Input,
     /// The client's request id for a command.
     request: Option<String>,
-    done: oneshot::Sender<Answer>,
+    done: oneshot::Sender<PlanResult>,
 }
 
-impl Message {
+impl QueuedInput {
     fn wake() -> Self {
         Self { input: Input::Wake, request: None, done: oneshot::channel().0 }
     }
 
-    fn answer(self, answer: Answer) {
+    fn answer(self, answer: PlanResult) {
         // The sender may have stopped waiting.
         let _ = self.done.send(answer);
     }
 }
 
-struct Thread {
+struct EngineThread {
     home: Arc<Home>,
     store: Store,
     config: LiveConfig,
@@ -87,7 +87,7 @@ impl Engine {
         let (write_error, write_errors) = watch::channel(None);
         let state = StateReader::open(Arc::clone(&home), worlds, write_errors)?;
         let (inbox, messages) = mpsc::channel();
-        let thread = Thread { home, store, config, world, settled, write_error };
+        let thread = EngineThread { home, store, config, world, settled, write_error };
         let builder = std::thread::Builder::new().name("engine".to_owned());
         builder.spawn(move || thread.run(&messages)).at("start", "the engine")?;
         let engine = Self { inbox };
@@ -95,7 +95,7 @@ impl Engine {
         Ok((engine, state))
     }
 
-    pub(crate) async fn command(&self, command: Command, request: Option<String>) -> Answer {
+    pub(crate) async fn command(&self, command: Command, request: Option<String>) -> PlanResult {
         self.send(Input::Command(command), request).await.unwrap_or_else(|_| {
             Err(UserError::failure("the daemon's engine has stopped", "see `inspan daemon log`"))
         })
@@ -111,20 +111,20 @@ impl Engine {
     /// Makes the planner look again, as after the config has changed.
     pub(crate) fn wake(&self) {
         // If the engine has stopped, the daemon is stopping too.
-        let _ = self.inbox.send(Message::wake());
+        let _ = self.inbox.send(QueuedInput::wake());
     }
 
     /// The receiver fails if the engine has stopped.
-    fn send(&self, input: Input, request: Option<String>) -> oneshot::Receiver<Answer> {
+    fn send(&self, input: Input, request: Option<String>) -> oneshot::Receiver<PlanResult> {
         let (done, answer) = oneshot::channel();
-        let _ = self.inbox.send(Message { input, request, done });
+        let _ = self.inbox.send(QueuedInput { input, request, done });
         answer
     }
 }
 
-impl Thread {
-    fn run(mut self, inbox: &mpsc::Receiver<Message>) {
-        let mut batch: Vec<Message> = Vec::new();
+impl EngineThread {
+    fn run(mut self, inbox: &mpsc::Receiver<QueuedInput>) {
+        let mut batch: Vec<QueuedInput> = Vec::new();
         let mut deadline = None;
         loop {
             let until =
@@ -136,7 +136,9 @@ impl Thread {
             };
             match inbox.recv_timeout(wait) {
                 Ok(message) => batch.push(message),
-                Err(RecvTimeoutError::Timeout) if batch.is_empty() => batch.push(Message::wake()),
+                Err(RecvTimeoutError::Timeout) if batch.is_empty() => {
+                    batch.push(QueuedInput::wake())
+                }
                 Err(RecvTimeoutError::Timeout) => {}
                 Err(RecvTimeoutError::Disconnected) => return,
             }
@@ -169,7 +171,11 @@ impl Thread {
         }
     }
 
-    fn process(&mut self, batch: &[Message], now: Timestamp) -> Result<Vec<Answer>, StoreError> {
+    fn process(
+        &mut self,
+        batch: &[QueuedInput],
+        now: Timestamp,
+    ) -> Result<Vec<PlanResult>, StoreError> {
         let before = World::clone(&self.world.borrow());
         let after =
             World { policy: Arc::new(self.config.in_force().policy.clone()), ..before.clone() };
@@ -196,10 +202,10 @@ impl Thread {
 
     fn apply(
         &self,
-        message: &Message,
+        message: &QueuedInput,
         transaction: &mut Transaction,
         now: Timestamp,
-    ) -> Result<Answer, StoreError> {
+    ) -> Result<PlanResult, StoreError> {
         if let Some(request) = &message.request
             && let Some(reply) =
                 transaction.records.replies.get(request).cloned().or(self.store.reply(request)?)

@@ -5,7 +5,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use inspan_core::run::Leftover;
+use inspan_core::run::WorkerLeftover;
 use inspan_core::task::Activity;
 use inspan_core::{JobId, RunId, Task, TaskId};
 use tokio::sync::watch;
@@ -25,29 +25,29 @@ pub(crate) struct Executor {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Work {
+enum WorkKind {
     Job(JobId),
     Run(RunId),
     ForgeSync,
 }
 
 /// Sends a worker each new version of its task. Dropping it tells the worker that it is not needed.
-type Worker = watch::Sender<Arc<Task>>;
+type TaskSender = watch::Sender<Arc<Task>>;
 
-fn work_of(task: &Task) -> impl Iterator<Item = Work> + use<> {
+fn work_of(task: &Task) -> impl Iterator<Item = WorkKind> + use<> {
     let activity = match &task.activity {
         Activity::Idle => None,
-        Activity::Job { id, .. } => Some(Work::Job(*id)),
-        Activity::Run(run) => Some(Work::Run(run.id)),
+        Activity::Job { id, .. } => Some(WorkKind::Job(*id)),
+        Activity::Run(run) => Some(WorkKind::Run(run.id)),
     };
-    activity.into_iter().chain(task.needs_forge_sync().then_some(Work::ForgeSync))
+    activity.into_iter().chain(task.needs_forge_sync().then_some(WorkKind::ForgeSync))
 }
 
 impl Executor {
     pub(crate) async fn run(self) {
         let mut worlds = self.state.subscribe();
-        let mut workers: BTreeMap<(TaskId, Work), Worker> = BTreeMap::new();
-        let mut known_leftovers: Vec<Leftover> = Vec::new();
+        let mut workers: BTreeMap<(TaskId, WorkKind), TaskSender> = BTreeMap::new();
+        let mut known_leftovers: Vec<WorkerLeftover> = Vec::new();
         // An earlier daemon may have begun whatever the first world holds.
         let mut is_inherited = true;
         loop {
@@ -80,12 +80,12 @@ impl Executor {
         }
     }
 
-    fn start(&self, task: &Arc<Task>, work: Work, is_inherited: bool) -> Worker {
+    fn start(&self, task: &Arc<Task>, work: WorkKind, is_inherited: bool) -> TaskSender {
         let (worker, watch) = watch::channel(Arc::clone(task));
         match work {
-            Work::Job(id) => tokio::spawn(self.jobs.clone().run(watch, id, is_inherited)),
-            Work::Run(id) => tokio::spawn(self.supervisor.clone().run(watch, id, is_inherited)),
-            Work::ForgeSync => tokio::spawn(self.forge_sync.clone().run(watch)),
+            WorkKind::Job(id) => tokio::spawn(self.jobs.clone().run(watch, id, is_inherited)),
+            WorkKind::Run(id) => tokio::spawn(self.supervisor.clone().run(watch, id, is_inherited)),
+            WorkKind::ForgeSync => tokio::spawn(self.forge_sync.clone().run(watch)),
         };
         worker
     }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use inspan_config::Config;
 use inspan_core::forge::ForgeProblem;
 use inspan_core::job::JobError;
-use inspan_core::landing::Obstacle;
+use inspan_core::landing::LandingObstacle;
 use inspan_core::spec::TaskRepo;
 use inspan_core::{Environment, Task, UserError};
 use inspan_forge::{ApiCache, Forge, ForgeError, Services};
@@ -78,7 +78,7 @@ pub(crate) fn remote_name(config: &Config, repo: &Repo) -> Result<String, UserEr
 
 /// Removes the tokens that inspan uses on a task's behalf, so that its agent and hooks cannot.
 pub(crate) fn remove_tokens(config: &Config, task: &Task, environment: &mut Environment) {
-    if task.pool().is_some() || !config.pools.is_empty() {
+    if !task.runs_locally() || !config.pools.is_empty() {
         environment.remove("NOMAD_TOKEN");
     }
     if let Some(token) = &config.notify.telegram_token {
@@ -107,7 +107,7 @@ impl From<ForgeFailure> for JobError {
             let remedy = "`inspan retry ID` takes the token from your shell again.";
             Self::Failed(format!("{message}\n{remedy}"))
         } else {
-            Obstacle::Outage(message).into()
+            LandingObstacle::Outage(message).into()
         }
     }
 }

@@ -12,7 +12,7 @@ use inspan_protocol::api::ErrorBody;
 use serde::Serialize;
 use tokio::sync::mpsc;
 
-use crate::shutdown::{ShutdownSignal, Stop};
+use crate::shutdown::{ShutdownSignal, StopScope};
 
 pub(crate) struct ApiError(pub(crate) UserError);
 
@@ -86,8 +86,8 @@ where
                 Err(error) => named("error").json_data(ErrorBody { error }).unwrap_or_default(),
             },
             stop = shutdown.requested() => match stop {
-                Stop::Everything => named("halted").data("{}"),
-                Stop::Daemon => named("stopped").data("{}"),
+                StopScope::Everything => named("halted").data("{}"),
+                StopScope::Daemon => named("stopped").data("{}"),
             },
             () = sender.closed() => return,
         };

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use inspan_core::UserError;
 use inspan_git::{GitError, Worktree};
-use inspan_sys::{At, IoError, files};
+use inspan_sys::{IoContext, IoError, files};
 use walkdir::WalkDir;
 
 pub(crate) const KEPT_FOR: Duration = Duration::from_secs(30 * 86_400);
@@ -19,7 +19,7 @@ const GENERATED_MARKERS: [&str; 2] = ["CACHEDIR.TAG", "pyvenv.cfg"];
 
 /// What becomes of a worktree's ignored files. Paths are from its top.
 #[derive(Default)]
-pub(crate) struct Selection {
+pub(crate) struct KeptAndDropped {
     /// Files, symlinks and whole repositories.
     kept: Vec<PathBuf>,
     /// What can be made or copied again, and the largest files if the rest is over the limit.
@@ -27,9 +27,9 @@ pub(crate) struct Selection {
 }
 
 /// `checkout` is where files were copied in from. Fails if a repository would be lost.
-pub(crate) fn select(worktree: &Worktree, checkout: &Path) -> Result<Selection, GitError> {
+pub(crate) fn select(worktree: &Worktree, checkout: &Path) -> Result<KeptAndDropped, GitError> {
     let root = worktree.root();
-    let mut selection = Selection::default();
+    let mut selection = KeptAndDropped::default();
     let mut files: Vec<(u64, PathBuf)> = Vec::new();
     let mut room = KEPT_BYTES;
     let mut generated: Option<PathBuf> = None;

@@ -8,7 +8,6 @@
 //! `threads` has the rule for blocking calls.
 
 mod api;
-mod awake;
 mod base;
 mod call;
 mod cron;
@@ -24,16 +23,16 @@ mod import;
 mod intake;
 mod janitor;
 mod jobs;
+mod keep_awake;
 mod live_config;
 mod logging;
-mod marks;
 mod notifier;
 mod orphans;
 mod pages;
 mod pools;
 mod ports;
-mod presence;
 mod previews;
+mod process_marks;
 mod prompts;
 mod queries;
 mod runs;
@@ -48,6 +47,7 @@ mod task_files;
 mod threads;
 mod trace;
 pub mod trial;
+mod user_activity;
 mod watcher;
 mod web;
 mod workspace;
@@ -57,10 +57,10 @@ use std::time::{Duration, Instant};
 
 use inspan_core::{Environment, UserError};
 use inspan_store::Store;
-use inspan_sys::{At, Home, Lock, memory};
+use inspan_sys::{Home, IoContext, Lock, memory};
 
-pub use self::base::Committed;
-pub use self::pools::{Probed, probe};
+pub use self::base::CommittedFiles;
+pub use self::pools::{WorkerProbe, probe};
 pub use self::trace::OtlpClient;
 
 /// How long a daemon that is stopping gets to release the lock.
@@ -70,7 +70,7 @@ const THREAD_KEEP_ALIVE: Duration = Duration::from_millis(500);
 
 /// Why [`run`] returned.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Ending {
+pub enum ExitReason {
     Stopped,
     AlreadyRunning,
 }
@@ -81,11 +81,11 @@ pub fn run(
     home: Home,
     environment: Environment,
     ready: impl FnOnce(),
-) -> Result<Ending, UserError> {
+) -> Result<ExitReason, UserError> {
     home.create()?;
     inspan_sys::process::allow_many_files();
     memory::use_one_heap();
-    let Some(lock) = take_lock(&home)? else { return Ok(Ending::AlreadyRunning) };
+    let Some(lock) = take_lock(&home)? else { return Ok(ExitReason::AlreadyRunning) };
     tracing_subscriber::fmt().with_writer(std::io::stderr).with_target(false).init();
     let store = Store::open(&home.database(), &lock)?;
     // The lock is held until the process exits, so that no thread still writes once the next daemon
@@ -97,7 +97,7 @@ pub fn run(
     let runtime = runtime.build().at("start the daemon of", home.dir())?;
     let served = runtime.block_on(startup::serve(home, environment, store, ready));
     runtime.shutdown_background();
-    served.map(|()| Ending::Stopped)
+    served.map(|()| ExitReason::Stopped)
 }
 
 /// `None` if another daemon holds it and answers.

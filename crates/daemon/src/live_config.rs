@@ -17,21 +17,21 @@ use crate::threads::lock;
 const REREAD_DELAY: Duration = Duration::from_millis(15);
 
 #[derive(Clone)]
-pub(crate) struct LiveConfig(Arc<Shared>);
+pub(crate) struct LiveConfig(Arc<ConfigState>);
 
-struct Shared {
+struct ConfigState {
     path: PathBuf,
     last_good: PathBuf,
     user_home: Option<PathBuf>,
     /// What the file last held. Locked for the whole of a reload.
     text: Mutex<Option<Result<String, ConfigError>>>,
     /// Never locked across I/O, so that the async thread can read it.
-    loaded: Mutex<Loaded>,
+    loaded: Mutex<LoadedConfig>,
     edits: watch::Sender<()>,
 }
 
 #[derive(Clone)]
-pub(crate) struct Loaded {
+pub(crate) struct LoadedConfig {
     pub(crate) config: Arc<Config>,
     /// If the file has one, `config` is its last valid version.
     pub(crate) error: Option<ConfigError>,
@@ -45,8 +45,8 @@ impl LiveConfig {
         let saved = Config::read(&last_good)
             .and_then(|text| Config::parse(&path, &text, user_home.as_deref()));
         let loaded =
-            Mutex::new(Loaded { config: Arc::new(saved.unwrap_or_default()), error: None });
-        Self(Arc::new(Shared {
+            Mutex::new(LoadedConfig { config: Arc::new(saved.unwrap_or_default()), error: None });
+        Self(Arc::new(ConfigState {
             path,
             last_good,
             user_home,
@@ -57,7 +57,7 @@ impl LiveConfig {
     }
 
     /// Reads the file each time, so that an edit applies to the very next command.
-    pub(crate) fn reload(&self) -> Loaded {
+    pub(crate) fn reload(&self) -> LoadedConfig {
         let mut last_text = lock(&self.0.text);
         let mut text = Config::read(&self.0.path);
         if last_text.as_ref() != Some(&text) {
@@ -68,7 +68,7 @@ impl LiveConfig {
             *last_text = Some(text.clone());
             match text.and_then(|text| self.parse_and_save(&text)) {
                 Ok(config) => {
-                    *lock(&self.0.loaded) = Loaded { config, error: None };
+                    *lock(&self.0.loaded) = LoadedConfig { config, error: None };
                     self.0.edits.send_replace(());
                 }
                 Err(error) => {
@@ -81,7 +81,7 @@ impl LiveConfig {
     }
 
     fn parse_and_save(&self, text: &str) -> Result<Arc<Config>, ConfigError> {
-        let Shared { path, last_good, user_home, .. } = &*self.0;
+        let ConfigState { path, last_good, user_home, .. } = &*self.0;
         let config = Config::parse(path, text, user_home.as_deref())?;
         if Config::read(last_good).as_deref() != Ok(text) {
             files::replace(last_good, text.as_bytes()).or_log("save the last good config");
@@ -100,7 +100,7 @@ impl LiveConfig {
 
     /// For new work, which must not silently get settings that the user has just tried to change.
     pub(crate) fn require_valid(&self) -> Result<Arc<Config>, UserError> {
-        let Loaded { config, error } = self.reload();
+        let LoadedConfig { config, error } = self.reload();
         error.map_or(Ok(config), |error| Err(error.into()))
     }
 

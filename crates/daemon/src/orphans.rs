@@ -11,7 +11,7 @@ use inspan_core::{Environment, Task, UserError};
 use inspan_git::{Checkout, Git};
 use inspan_protocol::api::{Stray, TaskRequest};
 use inspan_sys::process::Process;
-use inspan_sys::sweep::Sweep;
+use inspan_sys::run_processes::RunProcesses;
 use inspan_sys::{Home, files};
 
 use crate::spares::Spares;
@@ -19,20 +19,20 @@ use crate::state::StateReader;
 
 /// What tasks own in one repository.
 #[derive(Default)]
-struct Owned {
+struct OwnedByTasks {
     branches: BTreeSet<String>,
     worktrees: BTreeSet<PathBuf>,
 }
 
 #[derive(Clone)]
-pub(crate) struct Orphans {
+pub(crate) struct OrphanFinder {
     home: Arc<Home>,
     environment: Arc<Environment>,
     state: StateReader,
     spares: Spares,
 }
 
-impl Orphans {
+impl OrphanFinder {
     pub(crate) fn new(
         home: Arc<Home>,
         environment: Arc<Environment>,
@@ -44,7 +44,7 @@ impl Orphans {
 
     /// Looks in every repository that has had a task or has a worktree here, and in the one at `also`.
     pub(crate) fn find(&self, also: Option<PathBuf>) -> Result<Vec<Stray>, UserError> {
-        let mut repos: BTreeMap<PathBuf, Owned> = BTreeMap::new();
+        let mut repos: BTreeMap<PathBuf, OwnedByTasks> = BTreeMap::new();
         self.state.scan(|task| {
             for (index, source) in task.spec.repos.iter().enumerate() {
                 repos.entry(source.path.clone()).or_default().add(&task, index);
@@ -112,7 +112,8 @@ impl Orphans {
         let works_in_it = |process: &Process| {
             process.directory().zip(worktree.as_ref()).is_some_and(|(at, dir)| at.starts_with(dir))
         };
-        if Sweep::of_home(&self.home).find().is_ok_and(|found| found.iter().any(works_in_it)) {
+        if RunProcesses::of_home(&self.home).find().is_ok_and(|found| found.iter().any(works_in_it))
+        {
             return Err(UserError::conflict(
                 "a run that no task owns is still working in that worktree",
                 "`inspan daemon stop --all` ends it",
@@ -136,7 +137,7 @@ impl Orphans {
     }
 }
 
-impl Owned {
+impl OwnedByTasks {
     fn add(&mut self, task: &Task, index: usize) {
         match (&task.workspace, &task.spec.origin) {
             (Some(workspace), _) => {

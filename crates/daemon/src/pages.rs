@@ -15,13 +15,13 @@ use inspan_protocol::board::BoardQuery;
 use jiff::Timestamp;
 use serde::Deserialize;
 
-use crate::api::Streams;
+use crate::api::StreamsApi;
 use crate::http::{ApiError, ApiResult, status_of};
 use crate::queries::{Queries, open_asks};
 use crate::threads::Offload;
 use crate::web::Access;
 
-pub(crate) fn routes(queries: Queries, streams: Streams) -> Router {
+pub(crate) fn routes(queries: Queries, streams: StreamsApi) -> Router {
     Router::new()
         .route("/", get(board))
         .route("/brief", get(brief))
@@ -201,7 +201,7 @@ async fn diff_chunk(
 }
 
 async fn log(
-    State(streams): State<Streams>,
+    State(streams): State<StreamsApi>,
     Path(id): Path<TaskId>,
     Query(query): Query<LogQuery>,
 ) -> Result<Response, ApiError> {

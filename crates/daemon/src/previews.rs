@@ -8,7 +8,7 @@ use std::time::Duration;
 use inspan_core::{Environment, TaskId, UserError, text};
 use inspan_protocol::api::ErrorBody;
 use inspan_protocol::preview::Preview;
-use inspan_sys::{At, process};
+use inspan_sys::{IoContext, process};
 use tokio::io::{AsyncBufReadExt, AsyncRead, BufReader};
 use tokio::process::Command;
 use tokio::sync::{oneshot, watch};
@@ -21,9 +21,9 @@ const LONGEST_LIFE: Duration = Duration::from_secs(2 * 60 * 60);
 const OUTPUT_BYTES: usize = 1 << 10;
 
 #[derive(Clone, Default)]
-pub(crate) struct Previews(Arc<Mutex<BTreeMap<TaskId, Running>>>);
+pub(crate) struct Previews(Arc<Mutex<BTreeMap<TaskId, RunningPreview>>>);
 
-struct Running {
+struct RunningPreview {
     /// `None` until it has opened a port. The sender is dropped when it has ended.
     preview: watch::Receiver<Option<Preview>>,
     /// Dropping this stops it.
@@ -31,7 +31,7 @@ struct Running {
 }
 
 impl Previews {
-    fn all(&self) -> MutexGuard<'_, BTreeMap<TaskId, Running>> {
+    fn all(&self) -> MutexGuard<'_, BTreeMap<TaskId, RunningPreview>> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
@@ -61,7 +61,7 @@ impl Previews {
         let (sender, mut preview) = watch::channel(None);
         let (stop, stopped) = oneshot::channel();
         let (refuse, mut refusals) = oneshot::channel();
-        self.all().insert(task, Running { preview: preview.clone(), _stop: stop });
+        self.all().insert(task, RunningPreview { preview: preview.clone(), _stop: stop });
 
         let output = tokio::spawn(end_of(child.stderr.take()));
         tokio::spawn(async move {

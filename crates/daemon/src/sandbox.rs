@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use inspan_config::Config;
-use inspan_core::sandbox::{Purpose, Repo, SandboxSetting, Spec, Tier};
+use inspan_core::sandbox::{SandboxPurpose, SandboxSetting, SandboxSpec, SandboxWorktree, Tier};
 use inspan_core::script::Script;
 use inspan_core::spec::TaskRepo;
 use inspan_core::{Environment, Task, Token, UserError};
@@ -24,8 +24,8 @@ pub(crate) fn spec<'a>(
     owner: &Token,
     workspace: &Path,
     trees: impl IntoIterator<Item = (&'a TaskRepo, &'a Path, String)>,
-) -> Spec {
-    let repo = |(source, worktree, base): (&TaskRepo, &Path, String)| Repo {
+) -> SandboxSpec {
+    let repo = |(source, worktree, base): (&TaskRepo, &Path, String)| SandboxWorktree {
         worktree: worktree.to_owned(),
         checkout: source.path.clone(),
         git_dir: source.git_dir.clone(),
@@ -34,20 +34,20 @@ pub(crate) fn spec<'a>(
         entry: None,
         base,
     };
-    let repos: Vec<Repo> = trees.into_iter().map(repo).collect();
+    let repos: Vec<SandboxWorktree> = trees.into_iter().map(repo).collect();
     let checkouts: Vec<&Path> = repos.iter().map(|repo| repo.checkout.as_path()).collect();
     let mut private = home.private();
     private.extend(
         config.agents.values().flat_map(|profile| inspan_sandbox::agent_dirs(&profile.env)),
     );
-    Spec {
+    SandboxSpec {
         is_read_only: false,
         tier: if switch == SandboxSetting::Off {
             Tier::Off
         } else {
             inspan_sandbox::tier(home.dir())
         },
-        purpose: Purpose::Script,
+        purpose: SandboxPurpose::Script,
         settings: config.sandbox_settings(&checkouts),
         workspace: workspace.to_owned(),
         port: 0,
@@ -91,7 +91,7 @@ impl Sandboxes {
     }
 
     /// Fails if the task has no workspace yet.
-    pub(crate) fn spec_of(&self, task: &Task) -> Result<Spec, UserError> {
+    pub(crate) fn spec_of(&self, task: &Task) -> Result<SandboxSpec, UserError> {
         let workspace = workspace_of(task)?;
         let trees = task.spec.repos.iter().zip(&workspace.trees).map(|(source, tree)| {
             // The base commit of a child or a stacked task is another agent's work.
@@ -139,7 +139,8 @@ impl Sandboxes {
             return Ok(());
         }
         let Ok(spec) = self.spec_of(task) else { return Ok(()) };
-        let git = Git::guarded(environment.clone(), Spec { tier: self.local_tier(), ..spec });
+        let git =
+            Git::guarded(environment.clone(), SandboxSpec { tier: self.local_tier(), ..spec });
         worktrees(&git, task).iter().try_for_each(Worktree::take_commits)
     }
 

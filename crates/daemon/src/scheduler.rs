@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use inspan_core::input::{Command, Reply};
-use inspan_core::schedule::{Schedule, ScheduleCommand, Tick};
+use inspan_core::schedule::{DueFiring, Schedule, ScheduleCommand};
 use inspan_core::trace::Actor;
 use inspan_core::{ScheduleId, Token, UserError};
 use inspan_protocol::api::ScheduleEdit;
@@ -12,7 +12,7 @@ use inspan_protocol::api::{ScheduleRequest, ScheduleVerb};
 use inspan_sys::{faults, random_token};
 use jiff::Timestamp;
 
-use crate::call::Call;
+use crate::call::ApiCall;
 use crate::cron::{Recurrence, first_firing};
 use crate::engine::Engine;
 use crate::intake::Intake;
@@ -60,7 +60,7 @@ impl Scheduler {
                 let _ = tokio::time::timeout(wait.min(LONGEST_WAIT), worlds.changed()).await;
                 continue;
             }
-            let call = Call::internal("schedule fire", Actor::Schedule { schedule: id });
+            let call = ApiCall::internal("schedule fire", Actor::Schedule { schedule: id });
             let Err(failure) = self.fire(id, Some(due), &call).await else { continue };
             tracing::warn!(schedule = %id, "cannot fire: {failure}");
             // This fails only if the store cannot be written.
@@ -75,7 +75,7 @@ impl Scheduler {
     pub(crate) async fn add(
         &self,
         request: ScheduleRequest,
-        call: &Call,
+        call: &ApiCall,
         has_left: impl Fn() -> bool,
     ) -> Result<(Reply, Vec<String>), UserError> {
         let token = random_token();
@@ -97,7 +97,7 @@ impl Scheduler {
         &self,
         id: ScheduleId,
         edit: ScheduleEdit,
-        call: &Call,
+        call: &ApiCall,
     ) -> Result<(Reply, Vec<String>), UserError> {
         let schedule = Arc::clone(self.state.world().schedule(id)?);
         let prepared =
@@ -109,7 +109,7 @@ impl Scheduler {
         &self,
         id: ScheduleId,
         verb: ScheduleVerb,
-        call: &Call,
+        call: &ApiCall,
     ) -> Result<Reply, UserError> {
         let schedule = self.state.world().schedule(id).cloned();
         let command = match verb {
@@ -132,7 +132,7 @@ impl Scheduler {
         &self,
         id: ScheduleId,
         due: Option<Timestamp>,
-        call: &Call,
+        call: &ApiCall,
     ) -> Result<Reply, UserError> {
         let schedule = Arc::clone(self.state.world().schedule(id)?);
         if schedule.filter.is_some() {
@@ -149,7 +149,7 @@ impl Scheduler {
         schedule: Arc<Schedule>,
         due: Option<Timestamp>,
         token: Token,
-        call: &Call,
+        call: &ApiCall,
     ) -> Result<Reply, UserError> {
         let command = self.intake.offload(move |intake| {
             let attachments = intake.copy_schedule_files(&schedule, &token)?;
@@ -172,7 +172,7 @@ impl Scheduler {
         let Some(schedule) = self.state.world().schedules.get(&id).cloned() else { return Ok(()) };
         let skipped = ScheduleCommand::Record {
             schedule: id,
-            tick: Some(Tick { due, next: first_firing(&schedule.rule).ok() }),
+            tick: Some(DueFiring { due, next: first_firing(&schedule.rule).ok() }),
             added: Vec::new(),
             failure: Some(failure.to_string()),
         };
@@ -198,7 +198,7 @@ impl Scheduler {
                 let watch = Arc::clone(&schedule);
                 let command =
                     self.intake.offload(move |intake| intake.new_issue_task(&token, &watch, issue));
-                Call::internal("add", who).submit(&self.engine, command.await?).await
+                ApiCall::internal("add", who).submit(&self.engine, command.await?).await
             };
             match adding.await {
                 Ok(reply) => added.extend(reply.tasks),
@@ -221,7 +221,7 @@ impl Scheduler {
 }
 
 /// The next firing is always in the future, however many were missed since `due`.
-fn tick(schedule: &Schedule, due: Option<Timestamp>) -> Result<Option<Tick>, UserError> {
+fn tick(schedule: &Schedule, due: Option<Timestamp>) -> Result<Option<DueFiring>, UserError> {
     let next = Recurrence::of(&schedule.rule)?.after(Timestamp::now());
-    Ok(due.map(|due| Tick { due, next }))
+    Ok(due.map(|due| DueFiring { due, next }))
 }

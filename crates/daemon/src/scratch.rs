@@ -8,20 +8,22 @@ use std::time::Duration;
 use inspan_config::{Config, DEFAULT_FLOW};
 use inspan_core::grant::{Grant, GrantKind};
 use inspan_core::run::{LOCAL, RunEvent};
-use inspan_core::sandbox::{Block, Purpose, SandboxSetting, Spec, Tier, UNCONFINED_CHECKS};
+use inspan_core::sandbox::{
+    Block, SandboxPurpose, SandboxSetting, SandboxSpec, Tier, UNCONFINED_CHECKS,
+};
 use inspan_core::script::{Exit, Script};
 use inspan_core::spec::{Flags, TaskRepo, TaskSpec};
 use inspan_core::{CommitId, Environment, RunId, Token, UserError};
 use inspan_host::{PendingHost, journal};
 use inspan_protocol::host::Launch;
-use inspan_sys::{At, Home, RunDir, random_token};
+use inspan_sys::{Home, IoContext, RunDir, random_token};
 
 use crate::sandbox;
 
 /// How often a watched script's output is read.
 const POLL_INTERVAL: Duration = Duration::from_millis(50);
 
-pub(crate) struct Scratch<'a> {
+pub(crate) struct ScratchWorkspace<'a> {
     pub(crate) home: &'a Home,
     pub(crate) config: &'a Config,
     pub(crate) grants: &'a BTreeSet<Grant>,
@@ -45,7 +47,7 @@ pub(crate) struct ScriptResult {
 }
 
 /// The order of a task with no flags. Its agent never runs, so any will do.
-pub(crate) fn default_order(
+pub(crate) fn default_spec(
     config: &Config,
     source: &TaskRepo,
     environment: &Environment,
@@ -60,7 +62,7 @@ pub(crate) fn default_order(
     TaskSpec { repos: vec![source.clone()], flags, ..TaskSpec::default() }
 }
 
-impl Scratch<'_> {
+impl ScratchWorkspace<'_> {
     /// The host's permit is not stored, because a workspace whose scripts were interrupted is never
     /// used. `watch` receives the output as it comes.
     pub(crate) fn run(
@@ -113,7 +115,7 @@ impl Scratch<'_> {
     }
 
     /// A setup script is confined in the same way as a task's first setup.
-    fn sandbox(&self, script: &Script, is_setup: bool) -> Result<Spec, UserError> {
+    fn sandbox(&self, script: &Script, is_setup: bool) -> Result<SandboxSpec, UserError> {
         let switch = self.switch;
         let tree = (self.source, self.worktree, self.commit.to_string());
         let mut spec = sandbox::spec(self.home, self.config, switch, self.token, self.dir, [tree]);
@@ -133,7 +135,7 @@ impl Scratch<'_> {
             ));
         }
         if is_setup && switch != SandboxSetting::Off {
-            spec.purpose = Purpose::BaseSetup;
+            spec.purpose = SandboxPurpose::BaseSetup;
         }
         if is_setup && !sandbox::confines_base_setup(switch, script) {
             spec.tier = Tier::Off;

@@ -8,14 +8,16 @@ use std::time::Duration;
 use axum::middleware;
 use inspan_core::{Environment, UserError};
 use inspan_store::Store;
-use inspan_sys::{At, Home, files};
+use inspan_sys::{Home, IoContext, files};
 use jiff::Timestamp;
 use tokio::net::UnixListener;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::mpsc;
 use tokio::task::AbortHandle;
 
-use crate::api::{self, ApiListener, Changes, Guard, Recorder, Status, Stopper, Streams};
+use crate::api::{
+    self, ApiListener, ChangesApi, RequestGuard, RequestRecorder, StatusApi, StopApi, StreamsApi,
+};
 use crate::cursor::CursorFile;
 use crate::engine::Engine;
 use crate::executor::Executor;
@@ -27,19 +29,19 @@ use crate::janitor::Janitor;
 use crate::jobs::JobRunner;
 use crate::live_config::LiveConfig;
 use crate::logging::LogError;
-use crate::notifier::{Answers, Notifier, NotifyProblems};
-use crate::orphans::Orphans;
+use crate::notifier::{Notifier, NotifyProblems, ReplyHandler};
+use crate::orphans::OrphanFinder;
 use crate::pools::{LeftoverCleaner, Pools};
 use crate::queries::Queries;
 use crate::runs::{HostConnections, Launcher, LocalRunner, PoolRunner, Runner, Supervisor};
 use crate::sandbox::Sandboxes;
 use crate::scheduler::Scheduler;
-use crate::shutdown::{ShutdownSignal, Stop};
+use crate::shutdown::{ShutdownSignal, StopScope};
 use crate::spares::{Restocker, Spares};
 use crate::task_files::TaskFiles;
 use crate::trace::{ExportStatus, Exporter, OtlpClient, SpanCollector};
 use crate::web::WebServer;
-use crate::{awake, http, pages, watcher};
+use crate::{http, keep_awake, pages, watcher};
 
 /// How long responses that are under way get to finish when the daemon stops.
 const RESPONSE_GRACE: Duration = Duration::from_secs(1);
@@ -139,22 +141,27 @@ pub(crate) async fn serve(
     );
 
     // The API and the web page.
-    let streams = Streams {
+    let streams = StreamsApi {
         home: home.clone(),
         state: state.clone(),
         queries: queries.clone(),
         shutdown: shutdown.clone(),
     };
-    let changes = Changes {
+    let changes = ChangesApi {
         intake: intake.clone(),
         notify_problems: notify_problems.clone(),
         engine: engine.clone(),
         state: state.clone(),
         queries: queries.clone(),
         janitor: janitor.clone(),
-        orphans: Orphans::new(home.clone(), environment.clone(), state.clone(), spares.clone()),
+        orphans: OrphanFinder::new(
+            home.clone(),
+            environment.clone(),
+            state.clone(),
+            spares.clone(),
+        ),
     };
-    let status = Status {
+    let status = StatusApi {
         home: home.clone(),
         version: version.clone(),
         started_at: Timestamp::now(),
@@ -179,8 +186,11 @@ pub(crate) async fn serve(
         state: state.clone(),
         files: files.clone(),
     }));
-    let recorder =
-        Recorder { engine: engine.clone(), state: state.clone(), environment: environment.clone() };
+    let recorder = RequestRecorder {
+        engine: engine.clone(),
+        state: state.clone(),
+        environment: environment.clone(),
+    };
     let web_app = api::web_router(routes.clone(), recorder.clone())
         .layer(middleware::map_response(http::with_json_error))
         .merge(pages::routes(queries.clone(), streams));
@@ -195,9 +205,13 @@ pub(crate) async fn serve(
         notify_problems,
     );
     let stopper =
-        Stopper { engine: engine.clone(), state: state.clone(), shutdown: shutdown.clone() };
-    let guard =
-        Guard { version: version.clone(), config: config.clone(), state: state.clone(), recorder };
+        StopApi { engine: engine.clone(), state: state.clone(), shutdown: shutdown.clone() };
+    let guard = RequestGuard {
+        version: version.clone(),
+        config: config.clone(),
+        state: state.clone(),
+        recorder,
+    };
     let router = api::socket_router(routes, stopper, web.clone(), notifier.clone(), guard);
 
     let socket = home.daemon_socket()?;
@@ -209,7 +223,7 @@ pub(crate) async fn serve(
     // The background loops.
     let restocker =
         Restocker::new(spares.clone(), config.clone(), state.clone(), environment.clone());
-    let answers = Answers {
+    let answers = ReplyHandler {
         notifier: notifier.clone(),
         intake,
         engine: engine.clone(),
@@ -235,7 +249,7 @@ pub(crate) async fn serve(
 
     spawn("span exporter", exporter.run(newest_span));
     spawn("restocker", restocker.run());
-    spawn("sleep inhibitor", awake::run(state.clone(), environment));
+    spawn("sleep inhibitor", keep_awake::run(state.clone(), environment));
     let executor = spawn("executor", executor.run());
     let scheduler = spawn("scheduler", scheduler.run());
     let server =
@@ -254,7 +268,7 @@ pub(crate) async fn serve(
         _ = shutdown.requested() => {}
         _ = worlds.wait_for(|_| false) => tracing::error!("the engine has failed"),
     }
-    shutdown.request(Stop::Daemon);
+    shutdown.request(StopScope::Daemon);
     executor.abort();
     scheduler.abort();
     let _no_landings = jobs.stop_landings().await;

@@ -6,10 +6,10 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use inspan_core::{Environment, Task, Token, UserError, limits, text};
-use inspan_sys::{At, Home, IoError, files, random_token};
+use inspan_sys::{Home, IoContext, IoError, files, random_token};
 
 use crate::logging::LogError;
-use crate::marks;
+use crate::process_marks;
 
 #[derive(Clone)]
 pub(crate) struct TaskFiles {
@@ -75,7 +75,7 @@ impl TaskFiles {
         mark: &str,
     ) -> Result<Environment, IoError> {
         let mut environment = self.environment_of(task)?;
-        marks::set(&mut environment, task, mark, self.home.dir());
+        process_marks::set(&mut environment, task, mark, self.home.dir());
         Ok(environment)
     }
 

@@ -6,7 +6,7 @@ use inspan_sys::{Home, files};
 use notify::{Event, RecommendedWatcher, RecursiveMode, Watcher};
 
 use crate::logging::LogError;
-use crate::shutdown::{ShutdownSignal, Stop};
+use crate::shutdown::{ShutdownSignal, StopScope};
 
 /// The system may refuse a watcher. An edit then applies at the next command or event.
 pub(crate) fn start(
@@ -29,7 +29,7 @@ pub(crate) fn start(
             on_config_edit();
         } else if event.kind.is_remove() && !socket.exists() {
             // Without its socket this daemon is unreachable, and its lock keeps another from starting.
-            shutdown.request(Stop::Daemon);
+            shutdown.request(StopScope::Daemon);
         }
     })?;
     for directory in &directories {

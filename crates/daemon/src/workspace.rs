@@ -6,14 +6,14 @@ use inspan_config::Config;
 use inspan_core::workspace::Workspace;
 use inspan_core::{Environment, Task, UserError, text};
 use inspan_git::{Git, Repo, Worktree};
-use inspan_setup::{CheckDir, Snapshots, Target};
+use inspan_setup::{CheckDir, SnapshotTarget, Snapshots};
 use inspan_sys::{Home, digest, files};
 
 use crate::logging::LogError;
 
 pub(crate) fn workspace_of(task: &Task) -> Result<&Workspace, UserError> {
     task.workspace
-        .as_ref()
+        .as_deref()
         .ok_or_else(|| UserError::failure("the task has no workspace", "retry it"))
 }
 
@@ -46,7 +46,7 @@ pub(crate) fn setup_files_dir(home: &Home, worktree: &Path) -> PathBuf {
 pub(crate) fn keep_setup_output(
     home: &Home,
     snapshots: &Snapshots,
-    target: &Target,
+    target: &SnapshotTarget,
     takes_snapshot: bool,
 ) {
     if takes_snapshot {

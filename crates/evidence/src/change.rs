@@ -7,8 +7,8 @@ use inspan_core::evidence::{ChangeReport, NotableChange, NotableKind, TestTree};
 use inspan_git::{GitError, Repo};
 
 use crate::check_command::{CheckCommands, is_test_script};
-use crate::test_changes::{Rules, TestChanges};
-use crate::{credentials, notable};
+use crate::test_changes::{TestChanges, TestFileRules};
+use crate::{credentials, notable_changes};
 
 /// How much is read of a script that a check runs.
 const SCRIPT_BYTES: u64 = 256 << 10;
@@ -48,7 +48,7 @@ pub fn read_change(
             let (added, removed) = file.lines.unwrap_or_default();
             report.size.lines_added += added;
             report.size.lines_removed += removed;
-            for kind in notable::kinds(file) {
+            for kind in notable_changes::kinds(file) {
                 notable.entry(kind).or_default().push(shown(&file.path));
             }
         }
@@ -76,7 +76,7 @@ pub fn read_change(
         if files.iter().any(|file| is_test_script(&file.path)) {
             commands.follow(|path| read(path).map(|bytes| String::from_utf8_lossy(&bytes).into()));
         }
-        let rules = Rules { commands, prefix, named_tests };
+        let rules = TestFileRules { commands, prefix, named_tests };
         let tests = TestChanges::read(repo, &files, &rules)?;
         old_tests.commits.push(tests.old_tests_commit(repo, head)?);
         new_tests.commits.push(tests.new_tests_commit(repo, base)?);

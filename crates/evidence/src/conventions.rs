@@ -1,7 +1,7 @@
 //! Which files are tests, by the conventions of each ecosystem.
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Role {
+pub(crate) enum TestFileKind {
     Test,
     /// A fixture, a snapshot or another file that tests read.
     TestData,
@@ -52,12 +52,12 @@ fn is_in(list: &str, word: &str) -> bool {
 }
 
 /// `named_tests` replaces the conventions for tests, but not those for a runner's config.
-pub(crate) fn role(path: &str, named_tests: Option<&[String]>) -> Option<Role> {
+pub(crate) fn role(path: &str, named_tests: Option<&[String]>) -> Option<TestFileKind> {
     let (dir, name) = path.rsplit_once('/').unwrap_or(("", path));
     let (stem, extension) = name.rsplit_once('.').unwrap_or((name, ""));
     let is_cargo_config = dir.rsplit('/').next() == Some(".cargo") && stem == "config";
     if is_in(RUNNER_CONFIG, name) || is_in(RUNNER_CONFIG_STEMS, stem) || is_cargo_config {
-        return Some(Role::RunnerConfig);
+        return Some(TestFileKind::RunnerConfig);
     }
     let is_code = is_in(CODE, extension);
     let belongs_to_tests = match named_tests {
@@ -70,7 +70,11 @@ pub(crate) fn role(path: &str, named_tests: Option<&[String]>) -> Option<Role> {
         }
     };
     let is_data = dir.split('/').any(|dir| dir.contains("fixtures") || dir == "testdata");
-    belongs_to_tests.then_some(if is_code && !is_data { Role::Test } else { Role::TestData })
+    belongs_to_tests.then_some(if is_code && !is_data {
+        TestFileKind::Test
+    } else {
+        TestFileKind::TestData
+    })
 }
 
 fn has_test_name(stem: &str, extension: &str) -> bool {
@@ -110,16 +114,16 @@ mod tests {
     fn files_get_the_role_that_their_ecosystem_gives_them() {
         let cases = [
             (
-                Some(Role::Test),
+                Some(TestFileKind::Test),
                 "tests/test_a.py pkg/a_test.go src/a.spec.ts test.js src/lexer/tests.rs \
                  spec/a_spec.rb src/test/java/A.java scripts/test.sh",
             ),
             (
-                Some(Role::TestData),
+                Some(TestFileKind::TestData),
                 "test/data.json pkg/testdata/a.go src/__snapshots__/a.snap tests/fixtures/a.py",
             ),
             (
-                Some(Role::RunnerConfig),
+                Some(TestFileKind::RunnerConfig),
                 "conftest.py tests/conftest.py web/jest.config.mjs .mocharc.json .cargo/config.toml",
             ),
             (
@@ -137,8 +141,8 @@ mod tests {
     #[test]
     fn the_key_replaces_the_conventions_for_tests_only() {
         let named = ["checks/a.py".to_owned()];
-        assert_eq!(role("checks/a.py", Some(&named)), Some(Role::Test));
+        assert_eq!(role("checks/a.py", Some(&named)), Some(TestFileKind::Test));
         assert_eq!(role("django/test/client.py", Some(&named)), None);
-        assert_eq!(role("conftest.py", Some(&named)), Some(Role::RunnerConfig));
+        assert_eq!(role("conftest.py", Some(&named)), Some(TestFileKind::RunnerConfig));
     }
 }

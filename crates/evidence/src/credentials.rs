@@ -34,7 +34,7 @@ const PLACEHOLDERS: [&str; 6] = ["dummy", "example", "fake", "placeholder", "xxx
 const PLACES_KEPT: usize = 50;
 
 /// Each is a place such as `src/a.py:3 (a GitHub token)`.
-pub(crate) struct Found {
+pub(crate) struct FoundCredentials {
     pub(crate) likely: Vec<String>,
     /// Random text under a name such as `password`. In tests that is seldom a real one.
     pub(crate) possible: Vec<String>,
@@ -42,7 +42,7 @@ pub(crate) struct Found {
     pub(crate) removed: HashSet<String>,
 }
 
-struct Match<'a> {
+struct CredentialMatch<'a> {
     value: &'a str,
     what: &'static str,
     is_likely: bool,
@@ -54,7 +54,7 @@ pub(crate) fn scan(
     patch: impl Iterator<Item = String>,
     secrets: &[&str],
     in_base: Option<&HashSet<String>>,
-) -> Found {
+) -> FoundCredentials {
     let mut added = Vec::new();
     let mut removed = HashSet::new();
     let mut path = String::new();
@@ -93,7 +93,7 @@ pub(crate) fn scan(
         let places: BTreeSet<&String> = places.map(|(_, place, _)| place).collect();
         places.into_iter().take(PLACES_KEPT).cloned().collect()
     };
-    Found { likely: places(true), possible: places(false), removed }
+    FoundCredentials { likely: places(true), possible: places(false), removed }
 }
 
 pub(crate) fn in_message(message: &str, secrets: &[&str]) -> Option<String> {
@@ -107,8 +107,12 @@ fn key_body(line: &str) -> Option<&str> {
     before.contains("-----BEGIN").then_some(rest)
 }
 
-fn matches<'a>(line: &'a str, follows_key_header: bool, secrets: &[&'a str]) -> Vec<Match<'a>> {
-    let likely = |value, what| Match { value, what, is_likely: true };
+fn matches<'a>(
+    line: &'a str,
+    follows_key_header: bool,
+    secrets: &[&'a str],
+) -> Vec<CredentialMatch<'a>> {
+    let likely = |value, what| CredentialMatch { value, what, is_likely: true };
     let mut found = Vec::new();
     let known = secrets.iter().filter(|secret| line.contains(**secret));
     found.extend(known.map(|secret| likely(*secret, "a secret from the task's environment")));
@@ -134,7 +138,11 @@ fn matches<'a>(line: &'a str, follows_key_header: bool, secrets: &[&'a str]) -> 
     }
     if found.is_empty() {
         let what = "a value that is named like a secret";
-        found.extend(named_secret(line).map(|value| Match { value, what, is_likely: false }));
+        found.extend(named_secret(line).map(|value| CredentialMatch {
+            value,
+            what,
+            is_likely: false,
+        }));
     }
     found
 }
@@ -181,7 +189,7 @@ mod tests {
 
     const RANDOM: &str = "q7Zr2LmX9vBn4KtY8wCd3HsJ6fGp1AeU5oRi";
 
-    fn scanned(lines: &str) -> Found {
+    fn scanned(lines: &str) -> FoundCredentials {
         let patch = format!("diff --git a/a b/a\n--- a/a\n+++ b/a\n@@ -1 +7,2 @@\n{lines}");
         scan(patch.lines().map(str::to_owned), &["hunter2-hunter2"], None)
     }

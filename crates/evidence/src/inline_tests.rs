@@ -5,14 +5,14 @@ use std::collections::BTreeMap;
 
 use proc_macro2::TokenStream;
 
-pub(crate) struct Parts {
+pub(crate) struct CodeAndTests {
     pub(crate) code: String,
     pub(crate) tests: String,
 }
 
-pub(crate) fn split(text: &str) -> Parts {
+pub(crate) fn split(text: &str) -> CodeAndTests {
     let lines: Vec<&str> = text.split_inclusive('\n').collect();
-    let mut parts = Parts { code: String::new(), tests: String::new() };
+    let mut parts = CodeAndTests { code: String::new(), tests: String::new() };
     let mut rest = &lines[..];
     while let Some(first) = rest.first() {
         let length = test_module_length(rest);

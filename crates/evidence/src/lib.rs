@@ -10,7 +10,7 @@ mod counts;
 mod credentials;
 mod inline_tests;
 mod manifests;
-mod notable;
+mod notable_changes;
 mod test_changes;
 
 pub use self::change::{RepoChange, read_change};

@@ -7,12 +7,12 @@ use inspan_core::evidence::InlineTests;
 use inspan_git::{ChangedFile, FileVersion, GitError, Repo};
 
 use crate::check_command::CheckCommands;
-use crate::conventions::{self, Role};
+use crate::conventions::{self, TestFileKind};
 use crate::{inline_tests, manifests};
 
 const REPO_CONFIG: &str = ".inspan/config.toml";
 
-pub(crate) struct Rules<'a> {
+pub(crate) struct TestFileRules<'a> {
     pub(crate) commands: CheckCommands,
     /// The prefix of each path, for a check that runs in a parent directory.
     pub(crate) prefix: &'a str,
@@ -22,13 +22,13 @@ pub(crate) struct Rules<'a> {
 
 /// A file's text before and after. A side that does not exist is empty.
 #[derive(Default)]
-struct Texts {
+struct OldAndNewText {
     old: String,
     new: String,
 }
 
 /// What a path is to be, in the commit that has the old tests.
-enum Restored {
+enum RestoredFile {
     Version(Option<FileVersion>),
     Text(String),
 }
@@ -44,7 +44,7 @@ pub(crate) struct TestChanges<'a> {
     pub(crate) inline: InlineTests,
     pub(crate) redefines_tests: bool,
     /// What to change in the work, to give it the base's tests.
-    old_tests: Vec<(&'a str, Restored)>,
+    old_tests: Vec<(&'a str, RestoredFile)>,
     /// What to change in the base, to give it the work's tests.
     new_tests: Vec<(&'a str, Option<FileVersion>)>,
 }
@@ -53,18 +53,18 @@ impl<'a> TestChanges<'a> {
     pub(crate) fn read(
         repo: &Repo,
         files: &'a [ChangedFile],
-        rules: &Rules,
+        rules: &TestFileRules,
     ) -> Result<Self, GitError> {
         let role_of = |path: &str| conventions::role(path, rules.named_tests.as_deref());
         let needs_text = |file: &&ChangedFile| {
-            role_of(&file.path) == Some(Role::Test)
+            role_of(&file.path) == Some(TestFileKind::Test)
                 || file.path.ends_with(".rs")
                 || file.path == REPO_CONFIG
                 || manifests::has_test_settings(&file.path)
         };
         let texts = read_texts(repo, files.iter().filter(needs_text))?;
         let commands = &rules.commands;
-        let nothing = Texts::default();
+        let nothing = OldAndNewText::default();
         let mut changes = Self { only_adds: true, ..Self::default() };
         for file in files {
             let text = texts.get(file.path.as_str()).unwrap_or(&nothing);
@@ -74,11 +74,13 @@ impl<'a> TestChanges<'a> {
                 changes.redefines_tests = manifests::key_differs(&text.old, &text.new, "tests");
             }
             match role_of(&file.path) {
-                Some(Role::Test) if is_checks_own && file.old.is_none() => changes.add_config(file),
-                Some(Role::Test) => changes.add_test(file, text),
-                Some(Role::RunnerConfig) => changes.add_config(file),
+                Some(TestFileKind::Test) if is_checks_own && file.old.is_none() => {
+                    changes.add_config(file)
+                }
+                Some(TestFileKind::Test) => changes.add_test(file, text),
+                Some(TestFileKind::RunnerConfig) => changes.add_config(file),
                 _ if is_checks_own => changes.add_config(file),
-                Some(Role::TestData) => changes.add_test_data(file),
+                Some(TestFileKind::TestData) => changes.add_test_data(file),
                 None if file.path.ends_with(".rs") => changes.add_rust_source(file, text),
                 None => changes.add_manifest(file, text, commands),
             }
@@ -91,7 +93,7 @@ impl<'a> TestChanges<'a> {
     }
 
     fn swap(&mut self, file: &'a ChangedFile) {
-        self.old_tests.push((&file.path, Restored::Version(file.old.clone())));
+        self.old_tests.push((&file.path, RestoredFile::Version(file.old.clone())));
         self.new_tests.push((&file.path, file.new.clone()));
     }
 
@@ -109,7 +111,7 @@ impl<'a> TestChanges<'a> {
         }
     }
 
-    fn add_test(&mut self, file: &'a ChangedFile, Texts { old, new }: &Texts) {
+    fn add_test(&mut self, file: &'a ChangedFile, OldAndNewText { old, new }: &OldAndNewText) {
         let runs_before_tests = file.path.ends_with("__init__.py") && !new.trim().is_empty();
         if file.old.is_none() && (runs_before_tests || conventions::can_stop_other_tests(new)) {
             self.add_config(file);
@@ -128,7 +130,11 @@ impl<'a> TestChanges<'a> {
         }
     }
 
-    fn add_rust_source(&mut self, file: &'a ChangedFile, Texts { old, new }: &Texts) {
+    fn add_rust_source(
+        &mut self,
+        file: &'a ChangedFile,
+        OldAndNewText { old, new }: &OldAndNewText,
+    ) {
         let old_parts = inline_tests::split(old);
         let new_parts = inline_tests::split(new);
         if inline_tests::adds_tests(old, new) {
@@ -142,7 +148,7 @@ impl<'a> TestChanges<'a> {
             return;
         }
         let restored = format!("{}{}", new_parts.code, old_parts.tests);
-        self.old_tests.push((&file.path, Restored::Text(restored)));
+        self.old_tests.push((&file.path, RestoredFile::Text(restored)));
         if !old_parts.tests.is_empty() {
             self.changed.push(&file.path);
             let mut new_lines = new_parts.tests.lines();
@@ -150,9 +156,14 @@ impl<'a> TestChanges<'a> {
         }
     }
 
-    fn add_manifest(&mut self, file: &'a ChangedFile, text: &Texts, commands: &CheckCommands) {
+    fn add_manifest(
+        &mut self,
+        file: &'a ChangedFile,
+        text: &OldAndNewText,
+        commands: &CheckCommands,
+    ) {
         if let Some(restored) = manifests::restore(&file.path, &text.old, &text.new, commands) {
-            self.old_tests.push((&file.path, Restored::Text(restored)));
+            self.old_tests.push((&file.path, RestoredFile::Text(restored)));
             self.changed.push(&file.path);
             self.only_adds = false;
         }
@@ -167,8 +178,8 @@ impl<'a> TestChanges<'a> {
         let mut versions = Vec::new();
         for (path, restored) in self.old_tests.iter().filter(|_| !self.changed.is_empty()) {
             let version = match restored {
-                Restored::Version(version) => version.clone(),
-                Restored::Text(text) => Some(repo.store_text(text)?),
+                RestoredFile::Version(version) => version.clone(),
+                RestoredFile::Text(text) => Some(repo.store_text(text)?),
             };
             versions.push((*path, version));
         }
@@ -199,14 +210,14 @@ fn removes_nothing(file: &ChangedFile) -> bool {
 fn read_texts<'a>(
     repo: &Repo,
     files: impl Iterator<Item = &'a ChangedFile>,
-) -> Result<BTreeMap<&'a str, Texts>, GitError> {
+) -> Result<BTreeMap<&'a str, OldAndNewText>, GitError> {
     let files: Vec<_> = files.collect();
     let plain = |version: &'a Option<FileVersion>| version.as_ref().filter(|found| found.is_file());
     let versions = files.iter().flat_map(|file| [plain(&file.old), plain(&file.new)]).flatten();
     let mut read = repo.texts(versions)?.into_iter();
     let mut next = |version| plain(version).and_then(|_| read.next()).unwrap_or_default();
     let texts = |file: &&'a ChangedFile| {
-        (file.path.as_str(), Texts { old: next(&file.old), new: next(&file.new) })
+        (file.path.as_str(), OldAndNewText { old: next(&file.old), new: next(&file.new) })
     };
     Ok(files.iter().map(texts).collect())
 }

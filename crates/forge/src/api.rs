@@ -71,11 +71,11 @@ pub(crate) struct Api {
     root: String,
     /// Sent with every request. reqwest drops the token when a redirect leaves the host.
     headers: HeaderMap,
-    state: Mutex<State>,
+    state: Mutex<ClientState>,
 }
 
 #[derive(Default)]
-struct State {
+struct ClientState {
     /// The last response to each route that came with an `ETag`, and that tag.
     cache: HashMap<String, (String, Page)>,
     cached_bytes: usize,
@@ -282,7 +282,7 @@ impl Api {
         serde_json::from_slice(body).map_err(|error| self.unreadable(&error))
     }
 
-    fn state(&self) -> MutexGuard<'_, State> {
+    fn state(&self) -> MutexGuard<'_, ClientState> {
         self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
 

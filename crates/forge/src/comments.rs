@@ -12,7 +12,7 @@ const MAX_TEXT_BYTES: usize = 8 << 10;
 /// The rest come with the next reading.
 const MAX_COMMENTS: usize = 50;
 
-pub(crate) struct Remark<'a> {
+pub(crate) struct PullComment<'a> {
     pub(crate) id: String,
     pub(crate) author: &'a str,
     pub(crate) body: &'a str,
@@ -20,7 +20,7 @@ pub(crate) struct Remark<'a> {
     pub(crate) line: Option<u64>,
 }
 
-impl Remark<'_> {
+impl PullComment<'_> {
     /// Who wrote it, and on which line of which file.
     fn source(&self) -> String {
         let location = match (self.path, self.line) {
@@ -38,7 +38,7 @@ impl Remark<'_> {
 pub(crate) fn record<'a>(
     known: KnownPull,
     objectors: impl Iterator<Item = &'a str>,
-    remarks: impl Iterator<Item = Remark<'a>>,
+    remarks: impl Iterator<Item = PullComment<'a>>,
     observed: &mut PullObservation,
     can_write: impl Fn(&str) -> Result<Option<bool>>,
 ) -> Result<()> {

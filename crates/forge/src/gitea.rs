@@ -10,7 +10,7 @@ use crate::checks::Check;
 use crate::error::{Result, optional};
 use crate::forge::NewPull;
 use crate::kind::{ForgeKind, token_from};
-use crate::rest::{Comment, Dialect, Identity, Names, Pull, Repo, Review, User};
+use crate::rest::{Comment, Dialect, Pull, Repo, RepoIdentity, Review, RouteNames, User};
 
 pub(crate) const GITEA: ForgeKind = ForgeKind {
     name: "gitea",
@@ -50,8 +50,8 @@ struct Job {
 struct Gitea;
 
 impl Dialect for Gitea {
-    fn names(&self) -> Names {
-        Names {
+    fn names(&self) -> RouteNames {
+        RouteNames {
             page_size: "limit",
             max_page_size: 50,
             assignee: "assigned_by",
@@ -68,7 +68,7 @@ impl Dialect for Gitea {
         Ok(pulls)
     }
 
-    fn complete_new_pull(&self, request: &mut Value, pull: &NewPull, _fork: Option<&Identity>) {
+    fn complete_new_pull(&self, request: &mut Value, pull: &NewPull, _fork: Option<&RepoIdentity>) {
         if pull.is_draft {
             request["title"] = format!("WIP: {}", pull.title).into();
         }

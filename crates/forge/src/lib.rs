@@ -26,7 +26,7 @@ pub use self::error::{ForgeError, Result};
 pub use self::forge::{Forge, KnownPull, NewPull};
 use self::kind::TrackerKind;
 pub use self::kind::{ForgeKind, ForgeSettings, JiraSettings, Settings};
-pub use self::services::{Detected, Services, detect};
+pub use self::services::{DetectedForge, Services, detect};
 pub use self::tracker::{OpenIssue, Tracker};
 
 /// List a fork after its parent: it answers the parent's probe too, and the last match wins.

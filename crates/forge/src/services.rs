@@ -201,7 +201,7 @@ impl Settings {
 }
 
 /// The forge that a remote is on.
-pub struct Detected {
+pub struct DetectedForge {
     pub host: String,
     pub kind: ForgeKind,
     /// Whether inspan would use it with no change to the config.
@@ -209,9 +209,13 @@ pub struct Detected {
 }
 
 /// Looks a remote's `urls` up in the settings, or else asks the first host, without a token.
-pub fn detect(urls: &[String], settings: &Settings, environment: &Environment) -> Option<Detected> {
+pub fn detect(
+    urls: &[String],
+    settings: &Settings,
+    environment: &Environment,
+) -> Option<DetectedForge> {
     if let Some((address, forge)) = settings.find_forge(urls, environment) {
-        return Some(Detected { host: address.host, kind: forge.kind, is_known: true });
+        return Some(DetectedForge { host: address.host, kind: forge.kind, is_known: true });
     }
     let address = addresses(urls).next()?;
     let asked = address.clone();
@@ -219,7 +223,7 @@ pub fn detect(urls: &[String], settings: &Settings, environment: &Environment) -
     let (sender, receiver) = mpsc::channel();
     std::thread::spawn(move || sender.send(probe(&asked, &network)));
     let kind = receiver.recv_timeout(PROBE_TIMEOUT).ok()??;
-    Some(Detected { host: address.host, kind, is_known: false })
+    Some(DetectedForge { host: address.host, kind, is_known: false })
 }
 
 fn probe(address: &Address, network: &Network) -> Option<ForgeKind> {

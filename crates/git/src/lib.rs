@@ -4,27 +4,27 @@
 //! Everything that changes a repository can be repeated after a kill at any point.
 
 mod command;
+mod entry_path;
 mod landing;
-mod layout;
 mod remote;
 mod repo;
 mod worktree;
 
 use inspan_core::UserError;
 use inspan_core::job::JobError;
-use inspan_core::landing::Obstacle;
+use inspan_core::landing::LandingObstacle;
 use inspan_sys::IoError;
 
 pub use self::command::{Git, KILLED};
 pub use self::landing::CommitMessage;
 pub use self::remote::{Push, Remote};
 pub use self::repo::change_set::{ChangedFile, FileVersion};
-pub use self::repo::committed_files::{CommittedFile, Followed};
+pub use self::repo::committed_files::{CommittedFile, PathTarget};
 pub use self::repo::diff::Changes;
 pub use self::repo::portable_settings::PortableSettings;
 pub use self::repo::{Checkout, Repo};
+pub use self::worktree::for_checks::TrackedPaths;
 pub use self::worktree::inspect::CheckChanges;
-pub use self::worktree::unlisted::TrackedPaths;
 pub use self::worktree::{PrivateRepo, Worktree};
 
 #[derive(Debug, thiserror::Error)]
@@ -54,7 +54,7 @@ impl From<GitError> for UserError {
 impl From<GitError> for JobError {
     fn from(error: GitError) -> Self {
         match error {
-            GitError::Outage(why) => Obstacle::Outage(why).into(),
+            GitError::Outage(why) => LandingObstacle::Outage(why).into(),
             error => UserError::from(error).into(),
         }
     }

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use inspan_core::job::{CatchUp, CommitProblem, CommitResult};
-use inspan_core::landing::{BaseMove, LandMethod, Obstacle};
+use inspan_core::landing::{BaseMove, LandMethod, LandingObstacle};
 use inspan_core::workspace::WorktreeRecord;
 use inspan_core::{Environment, Token};
 use inspan_git::{CommitMessage, Git, Worktree};
@@ -58,7 +58,7 @@ impl Example {
         Ok(position)
     }
 
-    fn stage(&self, how: LandMethod) -> Result<Option<BaseMove>, Obstacle> {
+    fn stage(&self, how: LandMethod) -> Result<Option<BaseMove>, LandingObstacle> {
         let wording = CommitMessage {
             subject: "Title".to_owned(),
             body: "Prompt".to_owned(),
@@ -67,7 +67,7 @@ impl Example {
         self.worktree().stage(how, &wording).unwrap()
     }
 
-    fn land(&self, landing: &BaseMove) -> Option<Obstacle> {
+    fn land(&self, landing: &BaseMove) -> Option<LandingObstacle> {
         self.worktree().land(landing, &[]).unwrap()
     }
 }
@@ -140,7 +140,7 @@ fn a_base_that_has_moved_must_be_merged_in_first() {
     example.agent("echo task >a");
     example.commit().unwrap();
     example.user("echo user >b; git commit -qam moved");
-    assert_eq!(example.stage(LandMethod::Squash), Err(Obstacle::BaseMoved));
+    assert_eq!(example.stage(LandMethod::Squash), Err(LandingObstacle::BaseMoved));
 
     let Some(CatchUp { merged: Some(merged), .. }) = example.worktree().compare(None).unwrap()
     else {
@@ -167,7 +167,7 @@ fn the_users_edits_block_only_a_landing_that_touches_them() {
     example.agent("echo task >a");
     example.commit().unwrap();
     example.user("echo mine >a");
-    assert!(matches!(example.stage(LandMethod::Squash), Err(Obstacle::Blocked(_))));
+    assert!(matches!(example.stage(LandMethod::Squash), Err(LandingObstacle::Blocked(_))));
 
     example.user("git checkout -q a; echo mine >b");
     assert_eq!(example.land(&example.stage(LandMethod::Squash).unwrap().unwrap()), None);

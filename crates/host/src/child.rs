@@ -12,7 +12,7 @@ use inspan_core::script::Exit;
 use inspan_core::{MARK_VARIABLE, ProcessId};
 use inspan_protocol::host::Launch;
 use inspan_sys::process;
-use inspan_sys::sweep::Sweep;
+use inspan_sys::run_processes::RunProcesses;
 use rustix::io::{Errno, ioctl_fionbio};
 use rustix::process::{WaitOptions, wait};
 use tokio::sync::mpsc;
@@ -31,7 +31,7 @@ pub(crate) struct Child {
     pub(crate) output: Stream,
     /// Standard error, if it is not part of `output`.
     pub(crate) errors: Stream,
-    process_tree: Sweep,
+    process_tree: RunProcesses,
 }
 
 /// A pipe from the process; `None` once it has ended.
@@ -62,7 +62,7 @@ impl Child {
         let me = process::identify(std::process::id())?.ok_or(io::ErrorKind::InvalidData)?;
         let mark = launch.environment.get(MARK_VARIABLE).unwrap_or_default().to_string_lossy();
         let process_tree =
-            Sweep::marked(&mark).with_process(&me).with_session(&me, launch.cwd.clone());
+            RunProcesses::marked(&mark).with_process(&me).with_session(&me, launch.cwd.clone());
         let (pid, stdio, terminal) = if launch.driver.in_terminal() {
             let (pid, stdio, terminal) = on_terminal(launch)?;
             (pid, stdio, Some(terminal))

@@ -24,10 +24,10 @@ pub(crate) struct Confinement {
     sandbox: Sandbox,
     ended: Option<nonblocking::Reader>,
     requests: mpsc::UnboundedReceiver<HostRequest>,
-    hosts: BTreeMap<String, Decision>,
+    hosts: BTreeMap<String, HostDecision>,
 }
 
-enum Decision {
+enum HostDecision {
     Pending(Vec<SyncSender<bool>>),
     Made(bool),
 }
@@ -98,12 +98,12 @@ impl Confinement {
                 else => std::future::pending().await,
             };
             match self.hosts.get_mut(&host) {
-                Some(Decision::Made(is_allowed)) => {
+                Some(HostDecision::Made(is_allowed)) => {
                     let _ = reply.send(*is_allowed);
                 }
-                Some(Decision::Pending(waiting)) => waiting.push(reply),
+                Some(HostDecision::Pending(waiting)) => waiting.push(reply),
                 None => {
-                    self.hosts.insert(host.clone(), Decision::Pending(vec![reply]));
+                    self.hosts.insert(host.clone(), HostDecision::Pending(vec![reply]));
                     let request = format!("{REQUEST_PREFIX}{host}");
                     let about =
                         Request::Permission { tool_use: ToolUse::network(host), detail: None };
@@ -118,11 +118,11 @@ impl Confinement {
         let decision =
             request.strip_prefix(REQUEST_PREFIX).and_then(|host| self.hosts.get_mut(host));
         let Some(decision) = decision else { return false };
-        if let Decision::Pending(waiting) = decision {
+        if let HostDecision::Pending(waiting) = decision {
             for reply in waiting.drain(..) {
                 let _ = reply.send(is_allowed);
             }
-            *decision = Decision::Made(is_allowed);
+            *decision = HostDecision::Made(is_allowed);
         }
         true
     }

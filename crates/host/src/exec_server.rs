@@ -13,7 +13,7 @@ use futures_util::{Sink, SinkExt, Stream, StreamExt};
 use inspan_agents::{ExecServerFrames, ServerFrame};
 use inspan_core::Environment;
 use inspan_protocol::host::{Driver, Launch};
-use inspan_sandbox::{Explainer, SandboxDir};
+use inspan_sandbox::{BlockExplainer, SandboxDir};
 use tokio::net::{TcpListener, TcpStream};
 use tokio_tungstenite::tungstenite::handshake::server::{
     Callback, ErrorResponse, Request, Response,
@@ -122,7 +122,7 @@ impl ExecServer {
     ) -> io::Result<()> {
         let mut lines = FramedRead::new(server, LinesCodec::new_with_max_length(FRAME_BYTES));
         let mut frames = ExecServerFrames::default();
-        let mut explainer = Explainer::new(&self.sandbox, self.environment.clone());
+        let mut explainer = BlockExplainer::new(&self.sandbox, self.environment.clone());
         while let Some(line) = lines.next().await {
             let replies = match frames.read(line.map_err(io::Error::other)?) {
                 ServerFrame::PassOn(frame) => vec![frame],

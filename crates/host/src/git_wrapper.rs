@@ -5,7 +5,7 @@ use std::path::Path;
 
 use inspan_core::Environment;
 use inspan_protocol::host::RunFile;
-use inspan_sys::{At, IoError, files, process};
+use inspan_sys::{IoContext, IoError, files, process};
 
 use crate::run_files;
 

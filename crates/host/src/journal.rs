@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 use inspan_core::run::RunEvent;
 use inspan_protocol::host::{self, Entry};
-use inspan_sys::{At, IoError, files};
+use inspan_sys::{IoContext, IoError, files};
 use jiff::Timestamp;
 
 pub(crate) struct Journal {
@@ -99,15 +99,15 @@ impl Journal {
 
     /// Everything after entry `seq`: the range to read from the file, and the lines not yet
     /// written.
-    pub(crate) fn since(&self, seq: u64) -> (Backlog, impl Iterator<Item = &Line>) {
+    pub(crate) fn since(&self, seq: u64) -> (JournalRange, impl Iterator<Item = &Line>) {
         let last = self.unwritten.front().map_or(self.seq, |line| line.seq - 1);
-        let backlog = Backlog { path: self.path.clone(), after: seq, last };
+        let backlog = JournalRange { path: self.path.clone(), after: seq, last };
         (backlog, self.unwritten.iter().filter(move |line| line.seq > seq))
     }
 }
 
 /// The daemon's copy of the journal of a run on another machine.
-pub struct Replica {
+pub struct JournalReplica {
     file: File,
     path: PathBuf,
     seq: u64,
@@ -116,7 +116,7 @@ pub struct Replica {
     is_full: bool,
 }
 
-impl Replica {
+impl JournalReplica {
     pub fn open(path: &Path) -> Result<Self, IoError> {
         let file = File::options().read(true).write(true).create(true).truncate(false).open(path);
         let file = file.at("open", path)?;
@@ -160,13 +160,13 @@ impl Replica {
     }
 }
 
-pub(crate) struct Backlog {
+pub(crate) struct JournalRange {
     path: PathBuf,
     after: u64,
     last: u64,
 }
 
-impl Backlog {
+impl JournalRange {
     pub(crate) fn entries(self) -> impl Iterator<Item = io::Result<Entry>> {
         let entries = (self.after < self.last).then(|| read(&self.path, self.after));
         let within = move |entry: &io::Result<Entry>| {

@@ -28,7 +28,7 @@ use std::path::Path;
 
 use inspan_core::UserError;
 use inspan_protocol::host::{self, AGENT_DIR, Launch};
-use inspan_sys::{At, Lock, RunDir, faults, files, process};
+use inspan_sys::{IoContext, Lock, RunDir, faults, files, process};
 
 use self::journal::Journal;
 pub use self::lifecycle::{PendingHost, STOP_TIMEOUT, end_leftovers, grant, is_dead};

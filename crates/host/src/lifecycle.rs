@@ -9,8 +9,8 @@ use inspan_core::ProcessId;
 use inspan_core::sandbox::SPEC_VARIABLE;
 use inspan_protocol::host::{self, Launch};
 use inspan_sys::process::{self, Liveness};
-use inspan_sys::sweep::Sweep;
-use inspan_sys::{At, IoError, Lock, RunDir, faults};
+use inspan_sys::run_processes::RunProcesses;
+use inspan_sys::{IoContext, IoError, Lock, RunDir, faults};
 
 /// How long a host gets to stop its run before it is killed.
 pub const STOP_TIMEOUT: Duration = Duration::from_secs(7);
@@ -61,6 +61,6 @@ pub fn end_leftovers(
     process: Option<&ProcessId>,
     workspace: PathBuf,
 ) -> bool {
-    let sweep = Sweep::marked(mark).with_session(host, workspace);
-    process.into_iter().fold(sweep, Sweep::with_process).end(GRACE)
+    let sweep = RunProcesses::marked(mark).with_session(host, workspace);
+    process.into_iter().fold(sweep, RunProcesses::with_process).end(GRACE)
 }

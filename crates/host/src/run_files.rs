@@ -6,7 +6,7 @@ use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 
 use inspan_protocol::host::RunFile;
-use inspan_sys::{At, IoError, files};
+use inspan_sys::{IoContext, IoError, files};
 
 /// The files last only as long as the host, so they are not synced. A later file replaces an
 /// earlier one with the same path.

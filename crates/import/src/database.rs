@@ -5,7 +5,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use inspan_core::UserError;
-use inspan_sys::{At, files};
+use inspan_sys::{IoContext, files};
 use rusqlite::Connection;
 use rusqlite::types::ValueRef;
 use serde_json::Value;

@@ -25,14 +25,14 @@ pub struct ToolData {
     /// Its directory.
     pub source: PathBuf,
     /// Oldest first.
-    pub entries: Vec<Entry>,
+    pub entries: Vec<ImportEntry>,
     /// What could not be imported.
     pub warnings: Vec<String>,
 }
 
 /// A task, or with `cron` a schedule.
 #[derive(Debug)]
-pub struct Entry {
+pub struct ImportEntry {
     /// Identifies the entry across imports, even if the tool's directory has moved.
     pub key: String,
     pub provenance: ImportSource,
@@ -40,7 +40,7 @@ pub struct Entry {
     pub prompt: String,
     pub criteria: Vec<String>,
     pub labels: Vec<String>,
-    pub places: Vec<Place>,
+    pub places: Vec<RecordedRepo>,
     /// The directory that has its worktrees, if it has several.
     pub dir: Option<PathBuf>,
     pub branch: Option<String>,
@@ -60,7 +60,7 @@ pub struct Entry {
 
 /// A repository, as the tool recorded it. Any of this may be gone.
 #[derive(Debug, Default)]
-pub struct Place {
+pub struct RecordedRepo {
     pub repo: PathBuf,
     pub base: Option<String>,
     pub worktree: Option<PathBuf>,
@@ -158,7 +158,7 @@ fn bare_attempt(
     }
 }
 
-impl Entry {
+impl ImportEntry {
     /// A task whose prompt is its title and then its `detail`.
     fn new(tool: ImportTool, id: &str, title: &str, detail: Option<&str>) -> Self {
         let prompt = match detail.map(str::trim) {

@@ -11,8 +11,8 @@ use inspan_core::{UserError, text};
 use serde_json::Value;
 
 use crate::database::Database;
-use crate::record::{self, Groups, Record, fault};
-use crate::{Entry, Place, ToolData, bare_attempt, must_be_stopped};
+use crate::record::{self, Record, RecordGroups, fault};
+use crate::{ImportEntry, RecordedRepo, ToolData, bare_attempt, must_be_stopped};
 
 const NEWEST_VERSION: u64 = 7;
 const STATES: [(&str, ImportedStage); 6] = [
@@ -40,10 +40,10 @@ pub(crate) fn read(file: &Path, scratch: &Path, data: &mut ToolData) -> Result<(
     }
     let tasks = database.rows("tasks")?;
     let repos = database.rows("repos")?;
-    let mut selections = Groups::by("task_id", database.rows("task_repos")?);
-    let mut events = Groups::by("task_id", database.rows("events")?);
+    let mut selections = RecordGroups::by("task_id", database.rows("task_repos")?);
+    let mut events = RecordGroups::by("task_id", database.rows("events")?);
     let todos = if version >= 2 { database.rows("todos")? } else { Vec::new() };
-    let mut todos = Groups::by("task_id", todos);
+    let mut todos = RecordGroups::by("task_id", todos);
     let daemon = record::json_in(&data.source.join("daemon.config.json"));
 
     for task in &tasks {
@@ -81,9 +81,10 @@ fn entry(
     repos: &[Value],
     events: &[Value],
     default_harness: Option<&str>,
-) -> Result<Entry, UserError> {
+) -> Result<ImportEntry, UserError> {
     let id = format!("task {}", task.id("id"));
-    let mut entry = Entry::new(ImportTool::Marver, &id, task.text("title").unwrap_or(&id), None);
+    let mut entry =
+        ImportEntry::new(ImportTool::Marver, &id, task.text("title").unwrap_or(&id), None);
     entry.key = key("task", task);
     entry.prompt = task.string("prompt").unwrap_or(entry.prompt);
     for selection in selections {
@@ -93,7 +94,7 @@ fn entry(
         })?;
         let worktree = selection.text("worktree_path").map(PathBuf::from);
         let base = selection.string("base_ref");
-        entry.places.push(Place { repo: path_of(repo), base, worktree });
+        entry.places.push(RecordedRepo { repo: path_of(repo), base, worktree });
     }
     entry.branch = selections.iter().find_map(|selection| selection.string("branch"));
     entry.dir = task.text("workspace_dir").map(PathBuf::from);
@@ -159,14 +160,15 @@ fn conversation(task: &Value) -> Option<String> {
     task.text("agent_session").or(transcript).map(str::to_owned)
 }
 
-fn draft(todo: &Value, repos: impl IntoIterator<Item = PathBuf>) -> Entry {
+fn draft(todo: &Value, repos: impl IntoIterator<Item = PathBuf>) -> ImportEntry {
     let id = format!("to-do {}", todo.id("id"));
     let prompt = todo.text("text").unwrap_or(&id);
-    let mut entry = Entry::new(ImportTool::Marver, &id, &text::title_of(prompt), None);
+    let mut entry = ImportEntry::new(ImportTool::Marver, &id, &text::title_of(prompt), None);
     entry.key = key("to-do", todo);
     entry.prompt = prompt.to_owned();
     entry.labels.push("todo".to_owned());
-    entry.places = repos.into_iter().map(|repo| Place { repo, ..Place::default() }).collect();
+    entry.places =
+        repos.into_iter().map(|repo| RecordedRepo { repo, ..RecordedRepo::default() }).collect();
     entry.history.created_at = todo.time("created_at");
     entry.history.stage =
         if todo["done"] == 1 { ImportedStage::Done } else { ImportedStage::Unstarted };

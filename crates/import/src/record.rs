@@ -80,9 +80,9 @@ impl Record for Value {
 
 /// Records, by the record that they belong to.
 #[derive(Default)]
-pub(crate) struct Groups(BTreeMap<String, Vec<Value>>);
+pub(crate) struct RecordGroups(BTreeMap<String, Vec<Value>>);
 
-impl Groups {
+impl RecordGroups {
     pub(crate) fn by(key: &str, records: impl IntoIterator<Item = Value>) -> Self {
         let mut groups = Self::default();
         for record in records {

@@ -9,18 +9,18 @@ use inspan_sys::Home;
 
 use crate::client::ssh::Ssh;
 use crate::client::{Client, absolute};
-use crate::out::Out;
+use crate::printer::Printer;
 
 pub(crate) struct Context {
     pub(crate) client: Client,
-    pub(crate) out: Out,
+    pub(crate) out: Printer,
 }
 
 impl Context {
     pub(crate) fn new(
         environment: Environment,
         ssh: Option<Ssh>,
-        out: Out,
+        out: Printer,
     ) -> Result<Self, UserError> {
         Ok(Self { client: Client::new(Home::find(&environment)?, environment).with_ssh(ssh), out })
     }

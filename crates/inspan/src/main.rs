@@ -6,8 +6,8 @@ mod commands;
 mod context;
 mod exit;
 mod mcp;
-mod out;
 mod parse_time;
+mod printer;
 mod render;
 mod signals;
 
@@ -17,14 +17,14 @@ use clap::Parser;
 use clap::error::ErrorKind;
 use inspan_core::{Environment, UserError};
 use inspan_sandbox::SandboxDir;
-use inspan_sys::{At, Home, RunDir};
+use inspan_sys::{Home, IoContext, RunDir};
 
 use self::args::{Args, Command, DaemonCommand, WrapperCommand};
 use self::client::ssh::Ssh;
-use self::commands::demo::Interface;
+use self::commands::demo::DemoBoard;
 use self::context::Context;
 use self::exit::{Exit, Outcome};
-use self::out::Out;
+use self::printer::Printer;
 
 fn main() -> ExitCode {
     let args = Args::try_parse();
@@ -32,7 +32,7 @@ fn main() -> ExitCode {
         Ok(args) => args.json,
         Err(_) => std::env::args_os().take_while(|arg| arg != "--").any(|arg| arg == "--json"),
     };
-    let out = Out { json };
+    let out = Printer { json };
     let result = match args {
         Ok(Args { command: Some(Command::Wrapper(command)), .. }) => run_wrapper(command),
         Ok(Args { command, host, .. }) => run(command, host.map(Ssh::new), out).map(ExitCode::from),
@@ -61,7 +61,7 @@ fn run_wrapper(command: WrapperCommand) -> Result<ExitCode, UserError> {
     })
 }
 
-fn run(command: Option<Command>, ssh: Option<Ssh>, out: Out) -> Outcome {
+fn run(command: Option<Command>, ssh: Option<Ssh>, out: Printer) -> Outcome {
     inspan_sys::inherit_nothing();
     let environment: Environment = std::env::vars_os().collect();
     let Some(command) = command else {
@@ -112,7 +112,7 @@ fn run(command: Option<Command>, ssh: Option<Ssh>, out: Out) -> Outcome {
         Command::Man { dir } => commands::manual::man(&dir, out),
         Command::Demo { board, web } => {
             let audience =
-                if board { Some(Interface::Board) } else { web.then_some(Interface::Web) };
+                if board { Some(DemoBoard::Board) } else { web.then_some(DemoBoard::Web) };
             block_on(commands::demo::demo(environment, audience, out))
         }
         Command::Daemon(DaemonCommand::Run { detached }) => {

@@ -1,7 +1,7 @@
 //! Catches signals, so that a command can restore the terminal or clean up before it exits.
 
 use futures_util::future::select_all;
-use inspan_sys::{At, IoError};
+use inspan_sys::{IoContext, IoError};
 use tokio::signal::unix::{Signal, SignalKind, signal};
 
 pub(crate) struct Signals(Vec<Signal>);

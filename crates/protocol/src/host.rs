@@ -6,10 +6,10 @@ use std::time::Duration;
 
 use inspan_core::Environment;
 use inspan_core::agent::{Mode, Prices};
-use inspan_core::allow::Allowed;
+use inspan_core::allow::AllowList;
 use inspan_core::budget::Budget;
 use inspan_core::run::{RequestAnswer, RunEvent};
-use inspan_core::sandbox::Spec;
+use inspan_core::sandbox::SandboxSpec;
 use inspan_core::script::Script;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -34,7 +34,7 @@ pub struct Launch {
     pub environment: Environment,
     pub driver: Driver,
     pub messages: Vec<UserMessage>,
-    pub allowed: Allowed,
+    pub allowed: AllowList,
     pub timeout: Option<Duration>,
     pub stall_after: Option<Duration>,
     pub log_limit: u64,
@@ -46,7 +46,7 @@ pub struct Launch {
     /// The size of the context window, overriding what the agent reports.
     pub context_tokens: Option<u64>,
     /// A script or a `command` agent runs inside it. For any other agent, only its commands do.
-    pub sandbox: Option<Spec>,
+    pub sandbox: Option<SandboxSpec>,
     pub files: Vec<RunFile>,
     /// Notices for the top of the run's log.
     pub notices: Vec<String>,
@@ -137,7 +137,7 @@ impl Launch {
             environment,
             driver: Driver::Script,
             messages: Vec::new(),
-            allowed: Allowed::default(),
+            allowed: AllowList::default(),
             timeout: None,
             stall_after: None,
             log_limit: 0,

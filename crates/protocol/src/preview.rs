@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use inspan_core::CommitId;
-use inspan_core::sandbox::Spec;
+use inspan_core::sandbox::SandboxSpec;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
@@ -19,7 +19,7 @@ pub struct Preview {
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 pub struct PreviewLaunch {
     #[schema(value_type = Object)]
-    pub sandbox: Spec,
+    pub sandbox: SandboxSpec,
     pub heads: Vec<CommitId>,
     /// The setup scripts that must run first, each with its directory.
     #[schema(value_type = Vec<Vec<String>>)]

@@ -5,12 +5,12 @@
 
 use std::path::{Path, PathBuf};
 
-use inspan_core::sandbox::Purpose;
+use inspan_core::sandbox::SandboxPurpose;
 use inspan_sys::{Lock, files};
 
 use crate::Error;
-use crate::layout::{Access, Layout};
-use crate::wire::Start;
+use crate::path_rules::{Access, PathRules};
+use crate::wire::StartRequest;
 
 /// The variable that moves a cache, and where in the home directory it is otherwise.
 const CACHES: [(&str, &str); 9] = [
@@ -49,8 +49,8 @@ pub(crate) struct Caches {
 impl Caches {
     /// The right to add to the shared caches through an overlay, for setup on the base.
     #[cfg(target_os = "linux")]
-    pub(crate) fn lock(spec: &inspan_core::sandbox::Spec) -> Result<Option<Lock>, Error> {
-        if spec.purpose != Purpose::BaseSetup {
+    pub(crate) fn lock(spec: &inspan_core::sandbox::SandboxSpec) -> Result<Option<Lock>, Error> {
+        if spec.purpose != SandboxPurpose::BaseSetup {
             return Ok(None);
         }
         files::private_dir(&spec.shared)?;
@@ -59,13 +59,13 @@ impl Caches {
 
     /// `mount` says whether the overlay could be mounted.
     pub(crate) fn prepare(
-        start: &Start,
-        layout: &mut Layout,
+        start: &StartRequest,
+        layout: &mut PathRules,
         filling: Option<Lock>,
         mut mount: impl FnMut(Overlay) -> bool,
     ) -> Result<Self, Error> {
-        let Start { spec, environment, .. } = start;
-        if matches!(spec.purpose, Purpose::Filter | Purpose::Export) {
+        let StartRequest { spec, environment, .. } = start;
+        if matches!(spec.purpose, SandboxPurpose::Filter | SandboxPurpose::Export) {
             return Ok(Self::default());
         }
         let layers = |name: &str| {
@@ -78,20 +78,21 @@ impl Caches {
         }
         layout.set(&own, Access::Write);
 
-        let mut overlay = |name: &str, users: &Path, layout: &mut Layout| -> Result<bool, Error> {
-            if !users.is_dir() || *layout.access_to(users) != Access::Read {
-                return Ok(false);
-            }
-            let [changes, shared] = layers(name)?;
-            let is_mounted = match filling {
-                Some(_) => mount(Overlay { at: users, upper: &shared, lower: &[users] }),
-                None => mount(Overlay { at: users, upper: &changes, lower: &[&shared, users] }),
+        let mut overlay =
+            |name: &str, users: &Path, layout: &mut PathRules| -> Result<bool, Error> {
+                if !users.is_dir() || *layout.access_to(users) != Access::Read {
+                    return Ok(false);
+                }
+                let [changes, shared] = layers(name)?;
+                let is_mounted = match filling {
+                    Some(_) => mount(Overlay { at: users, upper: &shared, lower: &[users] }),
+                    None => mount(Overlay { at: users, upper: &changes, lower: &[&shared, users] }),
+                };
+                if is_mounted {
+                    layout.set(users, Access::Write);
+                }
+                Ok(is_mounted)
             };
-            if is_mounted {
-                layout.set(users, Access::Write);
-            }
-            Ok(is_mounted)
-        };
         let home = environment.path("HOME");
         if let Some(home) = home {
             overlay("maven", &files::resolve(&home.join(FIXED_CACHE)), layout)?;
@@ -136,14 +137,14 @@ impl Caches {
     }
 }
 
-fn uses_pnpm(start: &Start) -> bool {
+fn uses_pnpm(start: &StartRequest) -> bool {
     let has = |name| start.spec.repos.iter().any(|repo| repo.worktree.join(name).exists());
     has("pnpm-lock.yaml") || has("pnpm-workspace.yaml")
 }
 
 /// Left to itself, pnpm makes a store in the project when it cannot link to its own. Before version
 /// 11 it reads npm's variable, which npm warns of.
-fn pnpm_store(start: &Start, variables: &[(&str, PathBuf)]) -> Vec<(&'static str, PathBuf)> {
+fn pnpm_store(start: &StartRequest, variables: &[(&str, PathBuf)]) -> Vec<(&'static str, PathBuf)> {
     let (name, usual) = CACHES[3];
     let moved =
         variables.iter().find(|(variable, _)| *variable == name).map(|(_, dir)| dir.clone());

@@ -6,7 +6,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
-use inspan_core::sandbox::{Purpose, Repo, Spec, Tier};
+use inspan_core::sandbox::{SandboxPurpose, SandboxSpec, SandboxWorktree, Tier};
 use inspan_core::{CODE_PATHS, Environment};
 use inspan_sys::files;
 
@@ -19,7 +19,7 @@ const CARGO_DIRS: [&str; 3] =
 const PYTHON_MANIFESTS: [&str; 3] = ["pyproject.toml", "setup.cfg", "setup.py"];
 
 /// The user's own checkouts of a repository, the deepest first.
-fn checkouts(repo: &Repo) -> Vec<PathBuf> {
+fn checkouts(repo: &SandboxWorktree) -> Vec<PathBuf> {
     let is_users = |entry: &PathBuf| {
         !entry.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"inspan-"))
     };
@@ -34,7 +34,11 @@ fn checkouts(repo: &Repo) -> Vec<PathBuf> {
 }
 
 /// Those that can be hidden whole. One that holds the home directory, as for dotfiles, cannot.
-pub(crate) fn coverable(spec: &Spec, repo: &Repo, environment: &Environment) -> Vec<PathBuf> {
+pub(crate) fn coverable(
+    spec: &SandboxSpec,
+    repo: &SandboxWorktree,
+    environment: &Environment,
+) -> Vec<PathBuf> {
     let mut checkouts = checkouts(repo);
     checkouts.retain(|checkout| {
         !environment.path("HOME").is_some_and(|home| home.starts_with(checkout))
@@ -76,7 +80,7 @@ fn is_dependencies(dir: &Path) -> bool {
 
 /// The changes to a command's environment that lead it from the checkout to the worktree.
 #[derive(Default)]
-pub(crate) struct Redirect {
+pub(crate) struct CheckoutRedirect {
     /// Each checkout, with the worktree that stands for it.
     trees: Vec<(PathBuf, PathBuf)>,
     worktrees: Vec<PathBuf>,
@@ -87,10 +91,10 @@ pub(crate) struct Redirect {
     pub(crate) cargo_dir: Option<PathBuf>,
 }
 
-impl Redirect {
-    pub(crate) fn new(spec: &Spec, environment: &Environment) -> Result<Self, Error> {
+impl CheckoutRedirect {
+    pub(crate) fn new(spec: &SandboxSpec, environment: &Environment) -> Result<Self, Error> {
         let mut redirect = Self::default();
-        for repo in spec.repos.iter().filter(|_| spec.purpose != Purpose::Export) {
+        for repo in spec.repos.iter().filter(|_| spec.purpose != SandboxPurpose::Export) {
             redirect.trees.extend(
                 checkouts(repo).into_iter().map(|checkout| (checkout, repo.worktree.clone())),
             );
@@ -165,7 +169,7 @@ impl Redirect {
     /// deleted would still be found in the checkout, and nothing can prevent that.
     fn add_editable_installs(
         &mut self,
-        spec: &Spec,
+        spec: &SandboxSpec,
         environment: &Environment,
     ) -> Result<(), Error> {
         for (python, dir) in editable_dirs(spec, environment) {
@@ -177,7 +181,7 @@ impl Redirect {
             let is_missing =
                 |path: &PathBuf| self.in_worktree(path).is_some_and(|own| !own.exists());
             if spec.tier == Tier::Off
-                && spec.purpose == Purpose::Script
+                && spec.purpose == SandboxPurpose::Script
                 && let Some(module) = files::children(&dir).filter(is_module).find(is_missing)
             {
                 return Err(Error::WrongTree(format!(
@@ -238,7 +242,7 @@ pub(crate) fn cargo_config(environment: &Environment) -> Option<String> {
 }
 
 /// For each Python that a command is likely to run, the directories of source that it imports from.
-fn editable_dirs(spec: &Spec, environment: &Environment) -> BTreeSet<(PathBuf, PathBuf)> {
+fn editable_dirs(spec: &SandboxSpec, environment: &Environment) -> BTreeSet<(PathBuf, PathBuf)> {
     let path = environment.get("PATH");
     let on_path =
         ["python3", "python"].into_iter().find_map(|name| files::find_program(name, path));

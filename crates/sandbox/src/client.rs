@@ -9,12 +9,12 @@ use std::path::Path;
 use std::process::{ExitCode, ExitStatus};
 
 use inspan_core::Environment;
-use inspan_core::sandbox::{Block, Host};
+use inspan_core::sandbox::{Block, NetworkHost};
 use inspan_sys::socket;
 use rustix::fs::{Access, access};
 use rustix::process::{Signal, getpid, kill_process};
 
-use crate::wire::{self, Finished, Request};
+use crate::wire::{self, CommandResult, Request};
 use crate::{SandboxDir, system};
 
 /// The signals that say a command was ended from outside. For any other it exits as a shell does.
@@ -53,7 +53,7 @@ pub(crate) fn run(
         &request,
         &[io::stdin().as_fd(), io::stdout().as_fd(), io::stderr().as_fd()],
     )?;
-    let (Finished { status, suspects }, _) = wire::receive(&sandbox)?;
+    let (CommandResult { status, suspects }, _) = wire::receive(&sandbox)?;
     let mut blocks = refused.take_new();
     blocks.extend(confirmed(suspects));
     blocks.iter().for_each(|block| eprint!("{}", note(block)));
@@ -75,7 +75,7 @@ pub(crate) fn note(block: &Block) -> String {
 pub(crate) fn confirmed(mut suspects: Vec<Block>) -> Vec<Block> {
     suspects.retain(|suspect| match suspect {
         Block::Host(host) => {
-            let port = Host::parse(host).and_then(|host| host.port);
+            let port = NetworkHost::parse(host).and_then(|host| host.port);
             port.is_some_and(|port| system::listening_ports().contains(&port))
         }
         Block::Read(path) => {

@@ -10,15 +10,15 @@ use inspan_sys::socket;
 use crate::SandboxDir;
 use crate::client::{confirmed, note};
 use crate::dir::BlockLog;
-use crate::wire::{self, Finished, Request};
+use crate::wire::{self, CommandResult, Request};
 
-pub struct Explainer {
+pub struct BlockExplainer {
     dir: SandboxDir,
     environment: Environment,
     refused: BlockLog,
 }
 
-impl Explainer {
+impl BlockExplainer {
     /// `environment` is the one that the command was sent with.
     pub fn new(dir: &SandboxDir, environment: Environment) -> Self {
         Self { dir: dir.clone(), environment, refused: dir.refused() }
@@ -33,7 +33,7 @@ impl Explainer {
         let nowhere = File::options().read(true).write(true).open("/dev/null")?;
         let sandbox = socket::connect(&self.dir.socket())?;
         wire::send(&sandbox, &request, &[nowhere.as_fd(); 3])?;
-        let (Finished { suspects, .. }, _) = wire::receive(&sandbox)?;
+        let (CommandResult { suspects, .. }, _) = wire::receive(&sandbox)?;
         let mut blocks = self.refused.take_new();
         blocks.extend(confirmed(suspects));
         self.dir.failures().append(&blocks);

@@ -19,28 +19,28 @@ mod client;
 mod dir;
 mod explain;
 mod inside;
-mod layout;
 mod network;
-mod once;
-mod owner;
+mod outside;
+mod path_rules;
 mod personal_files;
 mod preview;
+mod probe;
 mod secrets;
+mod single_command;
 mod system;
-mod trial;
 mod wire;
 
 use inspan_core::UserError;
 
 pub use self::client::run_inside;
 pub use self::dir::SandboxDir;
-pub use self::explain::Explainer;
+pub use self::explain::BlockExplainer;
 pub use self::inside::serve;
-pub use self::once::{command, run_once, take_blocks};
-pub use self::owner::{Sandbox, prepare_unconfined};
+pub use self::outside::{Sandbox, prepare_unconfined};
 pub use self::preview::PreviewSandbox;
+pub use self::probe::{ProbeResult, tier, try_decoys, try_out};
 pub use self::secrets::{agent_dirs, credential_stores};
-pub use self::trial::{ProbeResult, tier, try_decoys, try_out};
+pub use self::single_command::{command, run_once, take_blocks};
 
 /// Why a sandbox did not start.
 #[derive(Clone, Debug, thiserror::Error, serde::Serialize, serde::Deserialize)]

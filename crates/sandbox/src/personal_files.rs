@@ -7,7 +7,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use inspan_core::Environment;
-use inspan_core::sandbox::Spec;
+use inspan_core::sandbox::SandboxSpec;
 use inspan_sys::files;
 
 use crate::secrets;
@@ -19,7 +19,7 @@ const TOOL_DIRS: &str = "Android Applications Library R anaconda3 bin flutter go
 const NOT_TOOLS: [&str; 5] = ["HOME", "INIT_CWD", "INSPAN_REPO", "OLDPWD", "PWD"];
 
 /// The paths to hide.
-pub(crate) fn hidden(spec: &Spec, home: &Path) -> Vec<PathBuf> {
+pub(crate) fn hidden(spec: &SandboxSpec, home: &Path) -> Vec<PathBuf> {
     let is_personal = |path: &PathBuf| {
         let name = path.file_name().unwrap_or_default().to_string_lossy();
         let is_tool = TOOL_DIRS.split_whitespace().any(|tool| name == tool);
@@ -39,7 +39,7 @@ pub(crate) fn hidden(spec: &Spec, home: &Path) -> Vec<PathBuf> {
 
 /// What commands need, wherever it is: the installs that `PATH`, other variables and the task's
 /// commands name, and the files that the user's settings link to or name.
-pub(crate) fn needed(spec: &Spec, environment: &Environment, home: &Path) -> Vec<PathBuf> {
+pub(crate) fn needed(spec: &SandboxSpec, environment: &Environment, home: &Path) -> Vec<PathBuf> {
     let mut visible = environment.clone();
     secrets::remove_secrets(&mut visible, &spec.settings.env);
     visible.retain(|name, _| !NOT_TOOLS.contains(&name));

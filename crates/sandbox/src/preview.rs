@@ -9,16 +9,16 @@ use std::process::Command;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use inspan_core::Environment;
-use inspan_core::sandbox::{Spec, Tier};
+use inspan_core::sandbox::{SandboxSpec, Tier};
 use inspan_core::workspace::PORTS_PER_TASK;
-use inspan_sys::At;
+use inspan_sys::IoContext;
 
 use crate::wire::PortRequest;
 use crate::{Error, Sandbox, SandboxDir, prepare_unconfined, system};
 
 /// It ends, with all its commands, when this is dropped.
 pub struct PreviewSandbox {
-    spec: Spec,
+    spec: SandboxSpec,
     environment: Environment,
     dir: SandboxDir,
     /// `None` if the tier is off.
@@ -28,7 +28,7 @@ pub struct PreviewSandbox {
 }
 
 impl PreviewSandbox {
-    pub fn start(spec: Spec, environment: Environment) -> Result<Self, Error> {
+    pub fn start(spec: SandboxSpec, environment: Environment) -> Result<Self, Error> {
         let dir = SandboxDir(spec.state.join("run"));
         let sandbox = match spec.tier {
             Tier::Off => None,

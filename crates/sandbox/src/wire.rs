@@ -7,7 +7,7 @@ use std::os::fd::{BorrowedFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 
 use inspan_core::Environment;
-use inspan_core::sandbox::{Block, Host, Spec};
+use inspan_core::sandbox::{Block, NetworkHost, SandboxSpec};
 use rustix::io::{FdFlags, fcntl_setfd, retry_on_intr};
 use rustix::net::{
     RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer,
@@ -24,18 +24,18 @@ const LINE_BYTES: u64 = 16 << 20;
 
 /// From the owner to the sandbox's first process.
 #[derive(Serialize, Deserialize)]
-pub(crate) struct Start {
-    pub(crate) spec: Spec,
+pub(crate) struct StartRequest {
+    pub(crate) spec: SandboxSpec,
     pub(crate) environment: Environment,
     pub(crate) dir: SandboxDir,
     /// The hosts with a port that must be reachable without the proxy.
-    pub(crate) forwarded: Vec<Host>,
+    pub(crate) forwarded: Vec<NetworkHost>,
     /// Whether a package manager's own settings name a proxy, which must then be overridden.
     pub(crate) overrides_tools: bool,
 }
 
 /// The answer. With each listening socket comes where it leads; `None` is the proxy.
-pub(crate) type Started = Result<Vec<Option<Host>>, Error>;
+pub(crate) type StartReply = Result<Vec<Option<NetworkHost>>, Error>;
 
 /// From the owner, once the sandbox has started.
 #[derive(Serialize, Deserialize)]
@@ -55,7 +55,7 @@ pub(crate) struct Request {
 }
 
 #[derive(Serialize, Deserialize)]
-pub(crate) struct Finished {
+pub(crate) struct CommandResult {
     /// As `wait` gives it.
     pub(crate) status: i32,
     /// What its output suggests that it failed on. The client, which is outside, confirms each.

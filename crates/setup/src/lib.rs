@@ -6,6 +6,6 @@ mod check_dir;
 mod detect;
 mod snapshot;
 
-pub use self::check_dir::{Additions, CheckDir, describe_changes, written_since};
+pub use self::check_dir::{CheckDir, ExtraFiles, describe_changes, written_since};
 pub use self::detect::{Directory, LockFiles, MANIFEST_BYTES, Project, detect, propose_check};
-pub use self::snapshot::{SetupOutput, Snapshot, Snapshots, Target, is_installed};
+pub use self::snapshot::{SetupOutput, Snapshot, SnapshotTarget, Snapshots, is_installed};

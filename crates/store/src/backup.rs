@@ -6,14 +6,14 @@ use std::path::{Path, PathBuf};
 use inspan_core::input::{Command, Input};
 use inspan_core::world::Counters;
 use inspan_core::{TaskId, plan};
-use inspan_sys::{At, Lock, faults, files};
+use inspan_sys::{IoContext, Lock, faults, files};
 use jiff::Timestamp;
 
 use crate::file::{self, SIDE_FILES, StagedCopy};
 use crate::{Reader, Records, Result, Store, StoreError, VERSION, migrations};
 
 #[derive(Debug)]
-pub struct Restored {
+pub struct RestoreResult {
     /// Where the replaced database now is.
     pub kept: Option<PathBuf>,
     pub paused: Vec<TaskId>,
@@ -68,7 +68,7 @@ pub fn restore(
     backup: &Path,
     floor: Counters,
     _daemon_lock: &Lock,
-) -> Result<Restored> {
+) -> Result<RestoreResult> {
     let source = file::open(backup)?;
     let format = file::format(&source, backup)?;
     if format == 0 {
@@ -93,7 +93,7 @@ pub fn restore(
     faults::point("restore-before-rename");
     fs::rename(&staged.path, database).at("replace", database)?;
     files::sync_parent(database)?;
-    Ok(Restored { kept, paused })
+    Ok(RestoreResult { kept, paused })
 }
 
 /// Repositories and worktrees may have changed since the backup, so no task goes on by itself.

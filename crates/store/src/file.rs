@@ -4,7 +4,7 @@ use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use inspan_sys::{At, files};
+use inspan_sys::{IoContext, files};
 use rusqlite::{Connection, ErrorCode, OpenFlags};
 
 use crate::migrations::{APPLICATION_ID, OLDEST, VERSION};

@@ -9,7 +9,7 @@ mod read;
 mod retention;
 mod write;
 
-pub use backup::{Restored, back_up, back_up_beside, check, restore};
+pub use backup::{RestoreResult, back_up, back_up_beside, check, restore};
 pub use error::StoreError;
 pub use migrations::VERSION;
 pub use read::Reader;

@@ -71,11 +71,11 @@ impl Reader {
         self.select("", [], keep)
     }
 
-    /// Up to `most` of the tasks that settled last. A task is read only if its order is wanted.
+    /// Up to `most` of the tasks that settled last. A task is read only if its spec is wanted.
     pub fn newest_settled(
         &self,
         most: usize,
-        wants_order: impl Fn(TaskId, &TaskSpec) -> bool,
+        wants_spec: impl Fn(TaskId, &TaskSpec) -> bool,
         wants: impl Fn(&Task) -> bool,
     ) -> Result<Vec<Task>> {
         let mut statement = self.connection.prepare_cached(
@@ -88,7 +88,7 @@ impl Reader {
             && let Some(row) = rows.next()?
         {
             let id = TaskId(row.get(0)?);
-            if wants_order(id, &serde_json::from_str(&row.get::<_, String>(1)?)?) {
+            if wants_spec(id, &serde_json::from_str(&row.get::<_, String>(1)?)?) {
                 found.extend(self.task(id)?.filter(&wants));
             }
         }

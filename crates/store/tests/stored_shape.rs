@@ -135,7 +135,7 @@ impl Shape {
         }
         let arguments = self.list(arguments, file, place);
         match segment.ident.to_string().as_str() {
-            "Arc" | "Box" => arguments,
+            "Arc" | "Box" | "CowArc" => arguments,
             name if self.definitions.contains_key(name) => self.define(name, file, place),
             name if !EXTERNAL.split(' ').any(|external| external == name) => {
                 panic!("{place} holds a {name}, which is neither in core nor in EXTERNAL")
@@ -227,7 +227,7 @@ fn expand_macro(item: Item) -> Item {
     let Ok((name, variants)) = call.mac.parse_body_with(parse_macro_body) else { return item };
     if call.mac.path.is_ident("number_id") {
         syn::parse_quote!(#[derive(Serialize)] #[serde(transparent)] struct #name(u32);)
-    } else if call.mac.path.is_ident("words") {
+    } else if call.mac.path.is_ident("word_enum") {
         let words = variants.iter().map(|variant| &variant.discriminant.as_ref().unwrap().1);
         syn::parse_quote!(#[derive(Serialize)] #[serde(one_of(#(#words),*))] enum #name {})
     } else {

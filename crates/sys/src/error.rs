@@ -13,12 +13,12 @@ pub struct IoError {
     pub source: io::Error,
 }
 
-pub trait At<T> {
+pub trait IoContext<T> {
     /// `action` completes "cannot …".
     fn at(self, action: &'static str, path: impl AsRef<Path>) -> Result<T, IoError>;
 }
 
-impl<T, E: Into<io::Error>> At<T> for Result<T, E> {
+impl<T, E: Into<io::Error>> IoContext<T> for Result<T, E> {
     fn at(self, action: &'static str, path: impl AsRef<Path>) -> Result<T, IoError> {
         self.map_err(|error| IoError { action, path: path.as_ref().into(), source: error.into() })
     }

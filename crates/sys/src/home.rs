@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use inspan_core::world::Counters;
 use inspan_core::{Environment, RUN_HOME_VARIABLE, RunId, Token, UserError};
 
-use crate::{At, IoError, files};
+use crate::{IoContext, IoError, files};
 
 /// A socket's path may have 103 bytes on macOS, and its name takes up to 28.
 const SOCKET_DIR_BYTES: usize = 72;

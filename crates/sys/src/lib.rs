@@ -10,15 +10,15 @@ pub mod isolation;
 mod lock;
 pub mod memory;
 pub mod process;
+pub mod run_processes;
 #[cfg(target_os = "macos")]
 pub mod seatbelt;
 #[cfg(target_os = "linux")]
 pub mod seccomp;
 pub mod socket;
-pub mod sweep;
 
 pub use descriptors::inherit_nothing;
-pub use error::{At, IoError};
+pub use error::{IoContext, IoError};
 pub use home::{Home, RunDir};
 use inspan_core::Token;
 pub use lock::Lock;

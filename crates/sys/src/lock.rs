@@ -3,7 +3,7 @@
 use std::fs::{File, TryLockError};
 use std::path::Path;
 
-use crate::{At, IoError, files};
+use crate::{IoContext, IoError, files};
 
 /// Its file is never unlinked while it matters: a second holder could then lock a new one.
 #[derive(Debug)]

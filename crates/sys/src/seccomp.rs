@@ -23,14 +23,14 @@ const X32: u32 = 0x4000_0000;
 pub struct Listener(OwnedFd);
 
 /// A system call that waits for its answer.
-pub struct Call {
+pub struct PendingSyscall {
     id: u64,
     pub thread: u32,
     pub number: c_long,
     pub arguments: [u64; 6],
 }
 
-pub enum Answer<'a> {
+pub enum SyscallReply<'a> {
     /// The kernel makes the call. Its caller can still change whatever the arguments point to.
     Continue,
     Succeed,
@@ -82,29 +82,33 @@ impl Listener {
     }
 
     /// Waits for a call. It fails with `NotFound` if the caller was killed meanwhile.
-    pub fn receive(&self) -> io::Result<Call> {
+    pub fn receive(&self) -> io::Result<PendingSyscall> {
         let data = seccomp_data { nr: 0, arch: 0, instruction_pointer: 0, args: [0; 6] };
         let mut call = libc::seccomp_notif { id: 0, pid: 0, flags: 0, data };
         // SAFETY: this request writes one `seccomp_notif`.
         unsafe { self.request(libc::SECCOMP_IOCTL_NOTIF_RECV, &mut call) }?;
         let libc::seccomp_notif { id, pid, data, .. } = call;
-        Ok(Call { id, thread: pid, number: data.nr.into(), arguments: data.args })
+        Ok(PendingSyscall { id, thread: pid, number: data.nr.into(), arguments: data.args })
     }
 
     /// Whether its thread still waits, so that the thread's id has not been given to another.
-    pub fn is_waiting(&self, call: &Call) -> bool {
+    pub fn is_waiting(&self, call: &PendingSyscall) -> bool {
         let mut id = call.id;
         // SAFETY: this request reads one `u64`.
         unsafe { self.request(libc::SECCOMP_IOCTL_NOTIF_ID_VALID, &mut id) }.is_ok()
     }
 
-    pub fn answer(&self, call: &Call, answer: Answer) {
+    pub fn answer(&self, call: &PendingSyscall, answer: SyscallReply) {
         let mut response = libc::seccomp_notif_resp { id: call.id, val: 0, error: 0, flags: 0 };
         match answer {
-            Answer::Continue => response.flags = libc::SECCOMP_USER_NOTIF_FLAG_CONTINUE as u32,
-            Answer::Succeed => {}
-            Answer::Fail(error) => response.error = -error.raw_os_error().unwrap_or(libc::EACCES),
-            Answer::Descriptor { file, close_on_exec } => {
+            SyscallReply::Continue => {
+                response.flags = libc::SECCOMP_USER_NOTIF_FLAG_CONTINUE as u32
+            }
+            SyscallReply::Succeed => {}
+            SyscallReply::Fail(error) => {
+                response.error = -error.raw_os_error().unwrap_or(libc::EACCES)
+            }
+            SyscallReply::Descriptor { file, close_on_exec } => {
                 let mut addition = libc::seccomp_notif_addfd {
                     id: call.id,
                     flags: libc::SECCOMP_ADDFD_FLAG_SEND as u32,
@@ -114,7 +118,7 @@ impl Listener {
                 };
                 // SAFETY: this request reads one `seccomp_notif_addfd`.
                 let added = unsafe { self.request(libc::SECCOMP_IOCTL_NOTIF_ADDFD, &mut addition) };
-                return added.unwrap_or_else(|error| self.answer(call, Answer::Fail(error)));
+                return added.unwrap_or_else(|error| self.answer(call, SyscallReply::Fail(error)));
             }
         }
         // SAFETY: this request reads one `seccomp_notif_resp`. It fails only if the caller is dead.

@@ -2,6 +2,8 @@
 //! failure.
 #![allow(clippy::unwrap_used)]
 
+mod disk;
+mod gitea;
 pub mod mirror;
 pub mod model;
 pub mod nomad;
@@ -13,6 +15,8 @@ use std::net::TcpListener;
 use std::sync::atomic::{AtomicU16, Ordering};
 use std::time::{Duration, Instant};
 
+pub use self::disk::Disk;
+pub use self::gitea::GiteaServer;
 pub use self::sandbox::{AUTO, Ran, Sandbox, is_alive, kill, until_dead};
 pub use self::terminal::Terminal;
 

@@ -6,9 +6,9 @@ use std::path::Path;
 
 use anyhow::{Result, ensure};
 use inspan_sys::files;
-use inspan_testkit::Sandbox;
+use inspan_testkit::{Disk, Sandbox};
 
-use super::client::Client;
+use super::client::{Client, flow_of};
 
 pub(super) fn users_changes(sandbox: &Sandbox) -> String {
     sandbox.sh("git status --short; git diff; git diff --cached")
@@ -23,14 +23,15 @@ pub(super) fn not_notified(sandbox: &Sandbox, accepted: usize) -> Option<usize> 
     (1..=accepted).find(|job| !words.contains(format!("job-{job}").as_str()))
 }
 
-/// Returns how many batches and runs there were. `minutes` began while the schedule existed.
+/// Returns what it found. `minutes` began while the schedule was active, and `memory` is the goal's.
 pub(super) fn audit(
     sandbox: &Sandbox,
     client: &Client,
     minutes: u64,
     changes_before: &str,
+    memory: &str,
 ) -> Result<String> {
-    let (accepted, held) = (client.accepted, &client.held);
+    let Client { accepted, pulls, ref held, .. } = *client;
     let left = sandbox.processes();
     ensure!(left.is_empty(), "processes are left: {left:?}");
     let unconfined = sandbox.read("records/unconfined");
@@ -51,7 +52,7 @@ pub(super) fn audit(
         "{accepted} tasks were accepted, and these landed: {landed:?}"
     );
     let approved = sandbox.read("records/approved");
-    for job in (1..=accepted).filter(|job| super::flow_of(*job) == "reviewed") {
+    for job in (1..=accepted).filter(|job| flow_of(*job) == "reviewed") {
         let is_fixed = sandbox.read(&format!("repo/job-{job}")).starts_with("fixed\n");
         ensure!(
             is_fixed && approved.lines().any(|line| line == job.to_string()),
@@ -73,6 +74,11 @@ pub(super) fn audit(
         firings <= minutes && (firings > 0 || minutes < 2),
         "the schedule fired {firings} times in {minutes} minutes"
     );
+    let rounds = goal_rounds(&files, memory)?;
+    ensure!(rounds as u64 <= minutes + 1, "the goal had {rounds} rounds in {minutes} minutes");
+    if pulls > 0 {
+        check_pulls(sandbox, pulls)?;
+    }
     let lines: String = (4..=accepted).step_by(4).map(|task| format!("{task}\n")).collect();
     ensure!(
         sandbox.read("repo/shared") == lines,
@@ -94,7 +100,52 @@ pub(super) fn audit(
     let starts = sandbox.read("records/starts");
     let mut steps: BTreeMap<&str, usize> = BTreeMap::new();
     starts.lines().for_each(|step| *steps.entry(step).or_default() += 1);
-    Ok(format!("{batches} batches and {firings} scheduled tasks landed; runs by step: {steps:?}"))
+    Ok(format!(
+        "{accepted} tasks each landed exactly once, as a tree that had passed the check, in {batches} batches or alone
+{pulls} pull requests were each opened and merged once
+{firings} scheduled tasks and {rounds} rounds of the goal landed
+{} tasks hid a bug from the check, and each was held and rewound
+{} asks about a git lock that a kill had left empty, and {} about a full disk
+{} runs, of which no two shared a workspace: {steps:?}",
+        held.len(),
+        client.locks_asked_about,
+        client.full_disk_asks.len(),
+        starts.lines().count(),
+    ))
+}
+
+/// Each round's lead writes a line to the goal's memory, and adds one child. `files` are the base's.
+fn goal_rounds(files: &str, memory: &str) -> Result<usize> {
+    let leads = files.lines().filter_map(|name| name.strip_prefix("step-")?.split('-').next());
+    let mut landed: Vec<&str> = leads.collect();
+    landed.sort_unstable();
+    let remembered: BTreeSet<&str> =
+        memory.lines().filter_map(|line| line.strip_prefix("led by ")).collect();
+    ensure!(
+        !landed.is_empty() && landed.iter().eq(&remembered),
+        "the goal remembers the leads {remembered:?}, and has landed a step of {landed:?}"
+    );
+    Ok(landed.len())
+}
+
+/// Each task must have had one pull request, which was merged once, at a head that had passed.
+fn check_pulls(sandbox: &Sandbox, accepted: usize) -> Result<()> {
+    let git = |words: &str| sandbox.sh(&format!("git -C ../mirror {words}"));
+    git("fetch -q");
+    let heads = git("for-each-ref --format='%(tree)' 'refs/pull/*/head'");
+    let opened = heads.lines().count();
+    ensure!(opened == accepted, "{accepted} tasks opened {opened} pull requests");
+    let passed = sandbox.read("records/passed");
+    for tree in heads.lines() {
+        ensure!(passed.contains(tree), "a pull request's tree {tree} never passed the check");
+    }
+    let merged = git("log --first-parent --format= --name-only main -- 'pull-*'");
+    let commits: usize = git("rev-list --count --first-parent main").parse()?;
+    ensure!(
+        merged.lines().count() == accepted && commits == accepted + 1,
+        "{accepted} pull requests made {commits} commits, with these files:\n{merged}"
+    );
+    Ok(())
 }
 
 /// The jobs that have landed, and in how many batches. Each move of main must be to a tree that
@@ -140,7 +191,7 @@ fn mounts_under(root: &Path) -> BTreeSet<String> {
     let tables: String = tables.collect();
     tables
         .lines()
-        .filter(|line| line.contains(&*root.to_string_lossy()))
+        .filter(|line| line.contains(&*root.to_string_lossy()) && !line.contains(Disk::SOURCE))
         .map(str::to_owned)
         .collect()
 }

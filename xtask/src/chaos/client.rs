@@ -7,33 +7,45 @@ use std::process::{Child, Stdio};
 use std::time::Duration;
 
 use anyhow::{Result, bail};
-use inspan_testkit::Sandbox;
 use serde_json::Value;
 
-use super::flow_of;
+use super::rig::Rig;
 
 const OPEN_TASKS: usize = 8;
+const JOBS_FOR_EACH_PULL: usize = 10;
+/// What the system and git say of a full disk.
+const FULL_DISK: [&str; 2] = ["No space left", "Out of diskspace"];
+
+pub(super) fn flow_of(job: usize) -> &'static str {
+    ["code", "reviewed", "code", "routed", "code", "reviewed", "code"][job % 7]
+}
 
 pub(super) struct Client<'a> {
-    sandbox: &'a Sandbox,
+    rig: &'a Rig,
     /// The one command under way. It is not waited for, so that it can be killed too.
     command: Option<(Request, Child)>,
     /// How many tasks the last `list` showed, if nothing has been added since.
     open: Option<usize>,
     /// The jobs whose `add` has succeeded. The next is the one being added.
     pub(super) accepted: usize,
+    /// It adds no task once this many jobs are accepted.
+    pub(super) most_jobs: usize,
+    /// How many tasks that land by pull request were accepted.
+    pub(super) pulls: usize,
     /// The jobs that stopped at an approval because the base's tests failed.
     pub(super) held: BTreeSet<usize>,
     /// Those of them whose agent has added junk, which a rewind then has to remove.
     with_junk: BTreeSet<usize>,
     /// The locks that inspan asked about, since nothing in them proved them its own.
     pub(super) locks_asked_about: usize,
+    pub(super) full_disk_asks: BTreeSet<String>,
 }
 
 /// Each id is a task's.
 #[derive(Clone, Copy)]
 enum Request {
     Add,
+    AddPull,
     List,
     Retry(u64),
     AskForJunk(u64),
@@ -42,15 +54,18 @@ enum Request {
 }
 
 impl<'a> Client<'a> {
-    pub(super) fn new(sandbox: &'a Sandbox) -> Self {
+    pub(super) fn new(rig: &'a Rig) -> Self {
         Self {
-            sandbox,
+            rig,
             command: None,
             open: None,
             accepted: 0,
+            most_jobs: usize::MAX,
+            pulls: 0,
             held: BTreeSet::new(),
             with_junk: BTreeSet::new(),
             locks_asked_about: 0,
+            full_disk_asks: BTreeSet::new(),
         }
     }
 
@@ -60,18 +75,19 @@ impl<'a> Client<'a> {
     }
 
     /// Starts the next command, or reads the result of the last if it has ended.
-    pub(super) fn step(&mut self, adds: bool) -> Result<()> {
+    pub(super) fn step(&mut self) -> Result<()> {
         std::thread::sleep(Duration::from_millis(5));
         let Some((request, mut command)) = self.command.take() else {
-            let has_room = self.open.take().is_some_and(|open| open < OPEN_TASKS);
-            return self.start(if adds && has_room { Request::Add } else { Request::List });
+            let request = self.next_request();
+            return self.start(request);
         };
         match (request, command.try_wait()?.map(|status| status.success())) {
             (_, None) => self.command = Some((request, command)),
             (Request::Add, Some(true)) => self.accepted += 1,
-            (Request::Add, Some(false)) => self.start(request)?,
+            (Request::AddPull, Some(true)) => self.pulls += 1,
+            (Request::Add | Request::AddPull, Some(false)) => self.start(request)?,
             (Request::List, Some(true)) => {
-                let open: Vec<Value> = serde_json::from_str(&self.sandbox.read("output"))?;
+                let open: Vec<Value> = serde_json::from_str(&self.rig.read("output"))?;
                 self.open = Some(open.len());
                 if let Some(task) = open.iter().find(|task| task["state"] == "needs_you") {
                     let answer = self.answer_to(task)?;
@@ -81,6 +97,20 @@ impl<'a> Client<'a> {
             _ => {}
         }
         Ok(())
+    }
+
+    fn next_request(&mut self) -> Request {
+        let has_room = self.open.take().is_some_and(|open| open < OPEN_TASKS);
+        let is_pull_due = self.rig.has_forge()
+            && !self.rig.has_earlier_release()
+            && self.pulls <= self.accepted / JOBS_FOR_EACH_PULL;
+        if !has_room || self.accepted >= self.most_jobs {
+            Request::List
+        } else if is_pull_due {
+            Request::AddPull
+        } else {
+            Request::Add
+        }
     }
 
     fn answer_to(&mut self, task: &Value) -> Result<Request> {
@@ -99,11 +129,19 @@ impl<'a> Client<'a> {
                 Request::AskForJunk(id)
             });
         }
+        let shown = self.rig.try_sh(&format!("inspan show {id}")).out;
+        if !shown.contains(reason.lines().next().unwrap_or_default()) {
+            return Ok(Request::List);
+        }
+        if FULL_DISK.iter().any(|words| shown.contains(words)) {
+            self.full_disk_asks.insert(format!("{id} {}", text("/since")));
+            return Ok(Request::Retry(id));
+        }
         let lock =
             reason.strip_prefix("The lock ").and_then(|rest| rest.split_once(" is in the way"));
         let Some((lock, _)) = lock else {
-            let shown = self.sandbox.sh(&format!("inspan show {id}; inspan log {id} | tail -30"));
-            bail!("a task needs a person:\n{shown}");
+            let log = self.rig.try_sh(&format!("inspan log {id} | tail -30")).out;
+            bail!("a task needs a person:\n{shown}{log}");
         };
         if std::fs::read(lock).is_ok_and(|content| content.is_empty()) {
             std::fs::remove_file(lock)?;
@@ -115,18 +153,25 @@ impl<'a> Client<'a> {
     fn start(&mut self, request: Request) -> Result<()> {
         let job = self.accepted + 1;
         let landing = ["squash", "merge", "rebase"][job % 3];
-        let mut command = self.sandbox.command("inspan");
+        let mut command = self.rig.command("inspan");
         match request {
             Request::Add => command
                 .args(["add", &format!("job-{job}"), "--key", &job.to_string()])
                 .args(["--flow", flow_of(job), "--land", landing]),
+            Request::AddPull => {
+                let name = format!("pull-{}", self.pulls + 1);
+                command.args(["add", &name, "--key", &name, "--repo", "../pulls", "--merge"])
+            }
             Request::List => command.args(["list", "--json"]),
             Request::Retry(id) => command.args(["retry", &id.to_string()]),
             Request::AskForJunk(id) => command.args(["reject", &id.to_string(), "Add junk"]),
             Request::Rewind(id) => command.args(["rewind", &id.to_string(), "--turn", "1"]),
             Request::Approve(id) => command.args(["approve", &id.to_string()]),
         };
-        command.stdout(std::fs::File::create(self.sandbox.path("output"))?).stderr(Stdio::null());
+        if self.rig.has_earlier_release() {
+            command.env("ADDED_BEFORE_UPGRADE", "1");
+        }
+        command.stdout(std::fs::File::create(self.rig.path("output"))?).stderr(Stdio::null());
         self.command = Some((request, command.spawn()?));
         Ok(())
     }

@@ -3,183 +3,179 @@
 
 mod audit;
 mod client;
+mod disruption;
+mod rig;
 
 use std::collections::BTreeMap;
-use std::path::Path;
-use std::process::Stdio;
+use std::path::{Path, PathBuf};
+use std::process::Command;
 use std::time::{Duration, Instant, SystemTime};
 
 use anyhow::{Result, ensure};
 use fastrand::Rng;
-use inspan_sys::process::{Process, Signal};
-use inspan_testkit::Sandbox;
 
 use self::client::Client;
+use self::disruption::Disruption;
+use self::rig::Rig;
+use crate::pinned::Scope;
 
 const MAX_INTERVAL_MS: u64 = 500;
+/// How long a disk stays full, at most.
+const MAX_FULL_MS: u64 = 2_000;
+/// How many jobs the earlier release is given. The next would hide a bug, which it cannot notice.
+const JOBS_BEFORE_UPGRADE: usize = 6;
 /// How long the last tasks may take to land once the kills are over.
 const DRAIN_TIMEOUT: Duration = Duration::from_secs(300);
 
-const CONFIG: &str = r#"
-agent = "chaos"
-auto_land = true
-sandbox = true
-crash_retries = 100000
-retry_delay = "0s"
-review_rounds = 100
-check = 'sh "$ROOT/run.sh" check'
-[notify]
-command = ["sh", "-c", 'echo "$INSPAN_STATE $INSPAN_TEXT" >>"$ROOT/records/notified"']
-[agents.chaos]
-kind = "command"
-command = ["sh", "-c", 'exec sh "$ROOT/run.sh" work']
-"#;
-
-const ROUTED: &str = r#"
-[[steps]]
-kind = "choose"
-paths = { look = "look", skip = "best-of" }
-
-[[steps]]
-name = "look"
-kind = "work"
-mode = "read-only"
-
-[[steps]]
-flow = "best-of"
-"#;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-enum Disruption {
-    KillDaemon,
-    KillHost,
-    /// The process of an agent or a check.
-    KillAgent,
-    /// All at once, git and clients too, with a new boot id.
-    KillAll,
-    Stop,
-    /// `daemon stop --all`.
-    StopAll,
+#[derive(clap::Args)]
+pub(crate) struct Options {
+    #[arg(long, default_value_t = 100)]
+    kills: u32,
+    #[arg(long, default_value_t = 1)]
+    seed: u64,
+    /// Test this binary instead of a debug build
+    #[arg(long, value_name = "PATH")]
+    binary: Option<PathBuf>,
+    /// Begin with this binary of an earlier release, and replace it while its runs are live
+    #[arg(long, value_name = "PATH")]
+    upgrade_from: Option<PathBuf>,
+    /// Leave out pull requests, whose Gitea needs micromamba
+    #[arg(long)]
+    no_servers: bool,
+    /// Given only when this runs itself again, in namespaces of its own.
+    #[arg(long, hide = true)]
+    sealed: Option<PathBuf>,
 }
 
-pub(crate) fn run(inspan: &Path, kills: u32, seed: u64) -> Result<()> {
-    ensure!(cfg!(target_os = "linux"), "the chaos run needs Linux");
-    let started = Instant::now();
-    let mut rng = Rng::with_seed(seed);
-    let sandbox = set_up(inspan)?;
-    let users_changes = audit::users_changes(&sandbox);
-    let first_minute = minute()?;
-    sandbox.sh("inspan schedule add '* * * * *' scheduled");
-    let mut client = Client::new(&sandbox);
-    let has_time = |since: Instant, problem: &str| {
-        ensure!(since.elapsed() < DRAIN_TIMEOUT, "{problem}:\n{}", sandbox.sh("inspan list"));
-        Ok(())
-    };
+pub(crate) fn run(options: &Options) -> Result<()> {
+    if let Some(inspan) = &options.sealed {
+        let rig = Rig::new(inspan, options.upgrade_from.as_deref(), !options.no_servers)?;
+        return run_and_audit(&rig, options).inspect_err(|_| keep(&rig.root, options.seed));
+    }
+    let scope = if options.no_servers { Scope::Agents } else { Scope::Servers };
+    let Some(mut sealed) = crate::e2e::sealed_with_programs(scope)? else { return Ok(()) };
+    let inspan = options.binary.clone().map_or_else(|| crate::build("bin", "inspan"), Ok)?;
+    sealed.arg(std::env::current_exe()?).args(std::env::args_os().skip(1));
+    crate::succeed(sealed.arg("--sealed").arg(inspan), "the chaos run failed")
+}
 
-    let mut counts: BTreeMap<Disruption, u32> = BTreeMap::new();
-    while counts.range(..Disruption::Stop).map(|(_, count)| count).sum::<u32>() < kills {
-        let disruption = match rng.u32(..23) {
-            0..8 => Disruption::KillDaemon,
-            8..14 => Disruption::KillHost,
-            14..18 => Disruption::KillAgent,
-            18..20 => Disruption::KillAll,
-            20..22 => Disruption::Stop,
-            _ => Disruption::StopAll,
-        };
-        let due = Instant::now() + Duration::from_millis(rng.u64(..MAX_INTERVAL_MS));
-        let choice = rng.usize(..);
-        while Instant::now() < due || !disrupt(&sandbox, disruption, choice)? {
-            has_time(due, "nothing has run for minutes")?;
-            client.step(true)?;
-        }
-        *counts.entry(disruption).or_default() += 1;
+fn run_and_audit(rig: &Rig, options: &Options) -> Result<()> {
+    let started = Instant::now();
+    let mut run = ChaosRun {
+        rig,
+        client: Client::new(rig),
+        rng: Rng::with_seed(options.seed),
+        counts: BTreeMap::new(),
+    };
+    let users_changes = audit::users_changes(rig);
+    if options.upgrade_from.is_some() {
+        run.upgrade()?;
+    }
+    let first_minute = minute()?;
+    rig.add_schedules();
+    while run.kills() < options.kills {
+        let disruption = Disruption::random(&mut run.rng);
+        run.disrupt(disruption)?;
     }
 
     // It also ends a stop that is still under way.
-    sandbox.reboot();
-    sandbox.sh("inspan schedule remove 1");
+    rig.reboot();
+    rig.pause_schedules();
     let minutes = minute()? - first_minute;
-    let last_kill = Instant::now();
-    client.step(false)?;
-    while !client.is_idle() {
-        has_time(last_kill, "tasks are left")?;
-        client.step(false)?;
-    }
-    while let Some(job) = audit::not_notified(&sandbox, client.accepted) {
-        has_time(last_kill, &format!("nobody was told that job {job} is done"))?;
-        std::thread::sleep(Duration::from_millis(100));
-    }
-    sandbox.sh(
+    run.drain()?;
+    let memory = rig.sh("inspan notes --goal goal");
+    rig.sh(
         "inspan wait $(inspan list --all | tail -n +2 | cut -d' ' -f1) --timeout 60s || test $? = 4
          inspan daemon stop",
     );
 
-    let records = audit::audit(&sandbox, &client, minutes, &users_changes)?;
-    println!("{kills} kills with seed {seed} in {} s: {counts:?}", started.elapsed().as_secs());
-    println!(
-        "{} tasks accepted; each landed exactly once, as a tree that had passed the check",
-        client.accepted
-    );
-    println!("{records}; no two ever shared a workspace, and no process or mount is left");
-    println!("{} tasks hid a bug from the check, and each was held and rewound", client.held.len());
-    println!("{} asks about a git lock that a kill had left empty", client.locks_asked_about);
+    let findings = audit::audit(rig, &run.client, minutes, &users_changes, &memory)?;
+    let seconds = started.elapsed().as_secs();
+    println!("{} kills with seed {} in {seconds} s: {:?}", run.kills(), options.seed, run.counts);
+    println!("{findings}");
     Ok(())
 }
 
-fn set_up(inspan: &Path) -> Result<Sandbox> {
-    let sandbox = Sandbox::new(inspan);
-    // A copy, so that a build during a long run does not replace it.
-    std::fs::remove_file(sandbox.path("bin/inspan"))?;
-    std::fs::copy(inspan, sandbox.path("bin/inspan"))?;
-    ensure!(sandbox.path("bin/flock").exists(), "the chaos run needs `flock`, from util-linux");
-    sandbox.configure(&format!("sandbox_caches = [{:?}]{CONFIG}", sandbox.path("records")));
-    sandbox.program("repo/.git/hooks/pre-commit", "git diff --cached --stat");
-    sandbox.write("home/flows/routed.toml", ROUTED);
-    sandbox.write("repo/.git/info/exclude", "*.tmp\n");
-    sandbox.write("run.sh", include_str!("run.sh"));
-    sandbox.sh("mkdir ../records; echo staged >a; git add a; echo unstaged >>a; rm b; echo mine >untracked");
-    Ok(sandbox)
+struct ChaosRun<'a> {
+    rig: &'a Rig,
+    client: Client<'a>,
+    rng: Rng,
+    counts: BTreeMap<Disruption, u32>,
+}
+
+impl ChaosRun<'_> {
+    fn kills(&self) -> u32 {
+        self.counts.iter().filter(|(kind, _)| kind.is_kill()).map(|(_, count)| count).sum()
+    }
+
+    /// Lets the work go on for a random time, and then disrupts it.
+    fn disrupt(&mut self, disruption: Disruption) -> Result<()> {
+        self.work_for(MAX_INTERVAL_MS)?;
+        let due = Instant::now();
+        let choice = self.rng.usize(..);
+        while !disruption.start(self.rig, choice)? {
+            self.must_be_in_time(due, "nothing has run for minutes")?;
+            self.client.step()?;
+        }
+        if disruption == Disruption::FullDisk {
+            self.work_for(MAX_FULL_MS)?;
+            self.rig.disk(choice).free();
+        }
+        *self.counts.entry(disruption).or_default() += 1;
+        Ok(())
+    }
+
+    fn work_for(&mut self, most_ms: u64) -> Result<()> {
+        let end = Instant::now() + Duration::from_millis(self.rng.u64(..most_ms));
+        while Instant::now() < end {
+            self.client.step()?;
+        }
+        Ok(())
+    }
+
+    fn upgrade(&mut self) -> Result<()> {
+        let started = Instant::now();
+        self.client.most_jobs = JOBS_BEFORE_UPGRADE;
+        while self.client.accepted < JOBS_BEFORE_UPGRADE {
+            self.must_be_in_time(started, "the earlier release takes no tasks")?;
+            self.client.step()?;
+        }
+        self.disrupt(Disruption::Upgrade)?;
+        self.client.most_jobs = usize::MAX;
+        Ok(())
+    }
+
+    /// Waits until every task has ended, and a notice has said so.
+    fn drain(&mut self) -> Result<()> {
+        let started = Instant::now();
+        self.client.most_jobs = 0;
+        self.client.step()?;
+        while !self.client.is_idle() {
+            self.must_be_in_time(started, "tasks are left")?;
+            self.client.step()?;
+        }
+        while let Some(job) = audit::not_notified(self.rig, self.client.accepted) {
+            self.must_be_in_time(started, &format!("nobody was told that job {job} is done"))?;
+            std::thread::sleep(Duration::from_millis(100));
+        }
+        Ok(())
+    }
+
+    fn must_be_in_time(&self, since: Instant, problem: &str) -> Result<()> {
+        ensure!(since.elapsed() < DRAIN_TIMEOUT, "{problem}:\n{}", self.rig.sh("inspan list"));
+        Ok(())
+    }
+}
+
+/// Copies the home, the repositories and the records of a failed run.
+fn keep(root: &Path, seed: u64) {
+    let copy = crate::target_dir().join(format!("chaos-failure-{seed}"));
+    let _ = inspan_sys::files::remove(&copy);
+    if crate::output(Command::new("cp").arg("-a").args([root, &copy])).is_ok() {
+        eprintln!("Its files are kept in {}.", copy.display());
+    }
 }
 
 fn minute() -> Result<u64> {
     Ok(SystemTime::UNIX_EPOCH.elapsed()?.as_secs() / 60)
-}
-
-fn flow_of(job: usize) -> &'static str {
-    ["code", "reviewed", "code", "routed", "code", "reviewed", "code"][job % 7]
-}
-
-/// Returns whether there was such a process. `choice` picks among several.
-fn disrupt(sandbox: &Sandbox, disruption: Disruption, choice: usize) -> Result<bool> {
-    let is = |pid: u32, verb: &str| {
-        let words = std::fs::read_to_string(format!("/proc/{pid}/cmdline")).unwrap_or_default();
-        words.split('\0').nth(1) == Some(verb)
-    };
-    let is_leader =
-        |process: &Process, verb| process.session == process.pid && is(process.pid, verb);
-    let mut candidates = sandbox.processes();
-    candidates.retain(|process| match disruption {
-        Disruption::KillDaemon | Disruption::Stop | Disruption::StopAll => {
-            is_leader(process, "daemon")
-        }
-        Disruption::KillHost => is_leader(process, "host"),
-        Disruption::KillAgent => is(process.parent, "host"),
-        Disruption::KillAll => true,
-    });
-    if candidates.is_empty() {
-        return Ok(false);
-    }
-    let victim = &candidates[choice % candidates.len()];
-    match disruption {
-        Disruption::KillAll => sandbox.reboot(),
-        Disruption::Stop => victim.signal(Signal::TERM),
-        Disruption::StopAll => {
-            let mut stop = sandbox.command("inspan");
-            stop.args(["daemon", "stop", "--all"]).stdout(Stdio::null()).stderr(Stdio::null());
-            let mut stop = stop.spawn()?;
-            std::thread::spawn(move || stop.wait());
-        }
-        _ => victim.signal(Signal::KILL),
-    }
-    Ok(true)
 }

@@ -5,13 +5,14 @@ records=$ROOT/records
 exec 9>"$records/$INSPAN_TASK.lock" 8>"$records/$(pwd | tr / _).lock"
 flock -n 9 || echo "$INSPAN_TASK $1" >>"$records/shared"
 flock -n 8 || echo "$INSPAN_TASK $1 in $PWD" >>"$records/shared"
-[ ! -e "$INSPAN_HOME/inspan.db" ] || echo "$INSPAN_TASK $1" >>"$records/unconfined"
+# A task that the earlier release began is not confined, and may have been checked in its worktree.
+[ -n "$ADDED_BEFORE_UPGRADE" ] || [ ! -e "$INSPAN_HOME/inspan.db" ] || echo "$INSPAN_TASK $1" >>"$records/unconfined"
 echo "$INSPAN_STEP" >>"$records/starts"
 (setsid sleep 600 >/dev/null 2>&1 &)
 sleep 0.1
 if [ "$1" = check ]; then
     # Agents and checks both write this ignored file, and no check may find it.
-    [ ! -e written.tmp ] || echo "$INSPAN_TASK $PWD" >>"$records/unclean"
+    [ -n "$ADDED_BEFORE_UPGRADE" ] || [ ! -e written.tmp ] || echo "$INSPAN_TASK $PWD" >>"$records/unclean"
     touch written.tmp
     ! grep -qs '^[<=>]' shared || exit 1
     # A bug passes only with the runner config that skips its test.
@@ -22,12 +23,21 @@ if [ "$1" = check ]; then
     exit
 fi
 
+# On a full disk, the agent fails instead of leaving its work half done.
+set -e
+
 # The workspace is named after the task, which an attempt shares with its parent.
 job=${INSPAN_WORKSPACE##*job-}
 job=${job%%-*}
 message=$(cat)
 case $INSPAN_WORKSPACE in
 *-scheduled*) exec touch "scheduled-$INSPAN_TASK" ;;
+*-pull-*) exec touch "pull-$INSPAN_TASK" ;;
+*-step-of-*) exec touch "step-${INSPAN_WORKSPACE##*-step-of-}-by-$INSPAN_TASK" ;;
+*-goal*)
+    inspan notes --append "led by $INSPAN_TASK"
+    exec inspan add "step-of-$INSPAN_TASK" --key "step-$INSPAN_TASK"
+    ;;
 *-part-of-job-*) exec touch "part-$job-by-$INSPAN_TASK" ;;
 esac
 case $INSPAN_STEP:$message in
@@ -59,12 +69,13 @@ review:*)
     case $job in *7) grep -q bug "job-$job" || echo bug >>"job-$job" ;; esac
     # Every fourth task adds a line to one file, so that some conflict.
     if [ $((job % 4)) = 0 ]; then
-        { grep -sv '^[<=>]' shared; echo "$job"; } | sort -nu >"$records/$INSPAN_TASK.next"
-        mv "$records/$INSPAN_TASK.next" shared
+        { grep -sv '^[<=>]' shared || true; echo "$job"; } | sort -nu >shared.tmp
+        mv shared.tmp shared
     fi
     # Every third lands by squash, and commits for itself, in the sandbox's own repository.
     if [ $((job % 3)) = 0 ]; then
-        git add --all && git commit --quiet --message "job-$job"
+        git add --all
+        git commit --quiet --message "job-$job" || true
     fi
     ;;
 esac

@@ -26,11 +26,11 @@ impl Utf8Decoder {
 }
 
 /// Reads one JSON value from each line.
-pub(crate) struct FrameReader(Lines);
+pub(crate) struct FrameReader(LineSplitter);
 
 impl Default for FrameReader {
     fn default() -> Self {
-        Self(Lines::new(FRAME_BYTES))
+        Self(LineSplitter::new(FRAME_BYTES))
     }
 }
 
@@ -55,13 +55,13 @@ impl FrameReader {
 
 /// Splits bytes into lines, buffering at most `limit` bytes of each.
 #[derive(Debug)]
-struct Lines {
+struct LineSplitter {
     limit: usize,
     /// `None` while a line over the limit is being skipped.
     line: Option<Vec<u8>>,
 }
 
-impl Lines {
+impl LineSplitter {
     fn new(limit: usize) -> Self {
         Self { limit, line: Some(Vec::new()) }
     }
@@ -95,7 +95,7 @@ mod tests {
 
     #[test]
     fn a_long_line_is_dropped_and_the_next_is_read() {
-        let mut lines = Lines::new(4);
+        let mut lines = LineSplitter::new(4);
         assert_eq!(lines.split(b"a\nlong"), [Some(b"a\n".to_vec())]);
         assert_eq!(lines.split(b"er\nb\n"), [None, Some(b"b\n".to_vec())]);
     }

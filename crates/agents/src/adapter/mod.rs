@@ -20,7 +20,7 @@ use serde_json::Value;
 pub use self::effect::Effect;
 
 /// Resolves the symlinks in a path. The host supplies it, because it reads the disk.
-pub type Resolver = fn(&Path) -> PathBuf;
+pub type PathResolver = fn(&Path) -> PathBuf;
 
 /// A state machine that turns an agent's output into inspan's events, and inspan's messages into
 /// the agent's input. The host calls it and carries out the [`Effect`]s that it adds to `out`.

@@ -13,7 +13,7 @@ use inspan_protocol::host::{CommandRule, Session, UserMessage};
 use similar::TextDiff;
 
 use super::rules::FORBIDDEN;
-use super::{Effect, Resolver};
+use super::{Effect, PathResolver};
 
 pub(crate) const READ_ONLY: &str = "This task is read-only. Report what you found instead.";
 pub(crate) const UNSHARED_TMP: &str = "Your commands do not see that /tmp. Keep scratch files in the \
@@ -25,7 +25,7 @@ const OPAQUE: &str = "inspan cannot check that call. Start no subagent, give eac
 pub(crate) const DETAIL_BYTES: usize = 16 << 10;
 
 /// What a tool call would do.
-pub(crate) enum Access<'a> {
+pub(crate) enum ToolAccess<'a> {
     Read(Vec<&'a str>),
     Edit(Vec<&'a str>),
     /// Runs a command with the agent's shell tool.
@@ -44,7 +44,7 @@ pub(crate) struct Permissions {
     sandbox_tmp: Option<PathBuf>,
     /// The names of files that an agent may load from any directory above a file that it touches.
     instruction_files: BTreeSet<&'static str>,
-    resolve: Resolver,
+    resolve: PathResolver,
 }
 
 impl Permissions {
@@ -52,7 +52,7 @@ impl Permissions {
         session: &Session,
         cwd: &Path,
         instruction_files: BTreeSet<&'static str>,
-        resolve: Resolver,
+        resolve: PathResolver,
     ) -> Self {
         let Session { mode, runs_unasked, rules, sandbox_tmp, .. } = session;
         Self {
@@ -68,7 +68,7 @@ impl Permissions {
 
     /// Decides a tool call by the mode, for agents that ask about everything. `None` if a person
     /// must decide.
-    pub(crate) fn verdict(&self, call: &ToolUse, access: &Access) -> Option<RequestAnswer> {
+    pub(crate) fn verdict(&self, call: &ToolUse, access: &ToolAccess) -> Option<RequestAnswer> {
         let is_inside = |path: &&str| {
             (self.inside(path).is_some() || self.is_scratch(path))
                 && self.has_own_instructions(path)
@@ -79,34 +79,34 @@ impl Permissions {
             spellings.iter().flatten().any(|part| part == ".git")
         };
         let is_allowed = match access {
-            Access::Read(paths) => paths.iter().all(is_inside),
-            Access::Edit(paths) => {
+            ToolAccess::Read(paths) => paths.iter().all(is_inside),
+            ToolAccess::Edit(paths) => {
                 self.mode >= Mode::Edit
                     && !paths.is_empty()
                     && paths.iter().all(|path| is_inside(path) && !is_in_dot_git(path))
             }
-            Access::Run => self.runs_unasked || call.is_delegation(),
-            Access::Other => call.is_delegation(),
-            Access::Opaque => false,
+            ToolAccess::Run => self.runs_unasked || call.is_delegation(),
+            ToolAccess::Other => call.is_delegation(),
+            ToolAccess::Opaque => false,
         };
         let deny = |note: &str| Some(RequestAnswer::Deny { note: Some(note.to_owned()) });
         let is_unlimited = self.mode == Mode::Bypass && self.sandbox_tmp.is_none();
-        if matches!(access, Access::Opaque) && !is_unlimited {
+        if matches!(access, ToolAccess::Opaque) && !is_unlimited {
             return deny(OPAQUE);
         }
         if is_allowed || self.mode == Mode::Bypass {
             return Some(RequestAnswer::Allow);
         }
-        if self.mode == Mode::ReadOnly && !matches!(access, Access::Read(_)) {
+        if self.mode == Mode::ReadOnly && !matches!(access, ToolAccess::Read(_)) {
             return deny(READ_ONLY);
         }
         match access {
-            Access::Read(paths) | Access::Edit(paths)
+            ToolAccess::Read(paths) | ToolAccess::Edit(paths)
                 if paths.iter().any(|path| self.is_in_unshared_tmp(path)) =>
             {
                 deny(UNSHARED_TMP)
             }
-            Access::Read(_) if self.runs_unasked => deny(READ_INSIDE),
+            ToolAccess::Read(_) if self.runs_unasked => deny(READ_INSIDE),
             _ => None,
         }
     }
@@ -240,7 +240,7 @@ mod tests {
         let permissions = Permissions::for_tests(&Session::new(Mode::Edit));
         for path in ["a", "./src/a", "/work/src/a"] {
             assert_eq!(
-                permissions.verdict(&ToolUse::shell("ls"), &Access::Edit(vec![path])),
+                permissions.verdict(&ToolUse::shell("ls"), &ToolAccess::Edit(vec![path])),
                 Some(RequestAnswer::Allow),
                 "{path}"
             );
@@ -256,11 +256,11 @@ mod tests {
             "docs/a",
         ] {
             assert_eq!(
-                permissions.verdict(&ToolUse::shell("ls"), &Access::Edit(vec!["a", path])),
+                permissions.verdict(&ToolUse::shell("ls"), &ToolAccess::Edit(vec!["a", path])),
                 None,
                 "{path}"
             );
         }
-        assert_eq!(permissions.verdict(&ToolUse::shell("ls"), &Access::Edit(Vec::new())), None);
+        assert_eq!(permissions.verdict(&ToolUse::shell("ls"), &ToolAccess::Edit(Vec::new())), None);
     }
 }

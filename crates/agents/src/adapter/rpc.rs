@@ -14,7 +14,7 @@ pub(crate) struct Rpc<P> {
 }
 
 /// Each side numbers its own requests, so frames are told apart by their fields.
-pub(crate) enum Incoming<'a, P> {
+pub(crate) enum IncomingFrame<'a, P> {
     Response(P, Result<&'a Value, &'a Value>),
     Request { id: &'a Value, method: &'a str, params: &'a Value },
     Notification { method: &'a str, params: &'a Value },
@@ -31,14 +31,14 @@ impl<P> Rpc<P> {
         write(&json!({"jsonrpc": "2.0", "id": self.last_id, "method": method, "params": params}))
     }
 
-    pub(crate) fn classify<'a>(&mut self, frame: &'a Value) -> Option<Incoming<'a, P>> {
+    pub(crate) fn classify<'a>(&mut self, frame: &'a Value) -> Option<IncomingFrame<'a, P>> {
         let params = &frame["params"];
         Some(match (frame["method"].as_str(), frame.get("id")) {
-            (Some(method), Some(id)) => Incoming::Request { id, method, params },
-            (Some(method), None) => Incoming::Notification { method, params },
+            (Some(method), Some(id)) => IncomingFrame::Request { id, method, params },
+            (Some(method), None) => IncomingFrame::Notification { method, params },
             (None, id) => {
                 let error = frame.get("error").filter(|error| !error.is_null());
-                Incoming::Response(
+                IncomingFrame::Response(
                     self.pending.remove(&id?.as_u64()?)?,
                     error.map_or(Ok(&frame["result"]), Err),
                 )

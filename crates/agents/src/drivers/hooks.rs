@@ -16,7 +16,7 @@ use crate::adapter::effect::{
 use crate::adapter::permissions::{self, Permissions, ask, resolved};
 use crate::adapter::{Adapter, Effect, rules};
 use crate::json::str_of;
-use crate::programs::claude::{self, Background};
+use crate::programs::claude::{self, BackgroundCommands};
 
 pub(crate) struct HookAdapter {
     permissions: Permissions,
@@ -28,7 +28,7 @@ pub(crate) struct HookAdapter {
     conversation: Option<String>,
     /// The hooks that wait for an answer.
     open: BTreeMap<u64, Question>,
-    background: Background,
+    background: BackgroundCommands,
     /// The agent's last reply, while it waits for background commands.
     waiting: Option<String>,
 }
@@ -48,7 +48,7 @@ impl HookAdapter {
             unconfirmed: Vec::new(),
             conversation: None,
             open: BTreeMap::new(),
-            background: Background::default(),
+            background: BackgroundCommands::default(),
             waiting: None,
         }
     }

@@ -11,11 +11,11 @@ use inspan_protocol::host::{Driver, Session};
 
 use crate::adapter::dialect::Dialect;
 use crate::adapter::permissions::Permissions;
-use crate::adapter::{Adapter, Resolver};
+use crate::adapter::{Adapter, PathResolver};
 use crate::programs::{PROGRAMS, program_named};
 
 /// The adapter for a process that starts in `cwd`. `None` if the driver names an unknown program.
-pub fn adapter(driver: &Driver, cwd: &Path, resolve: Resolver) -> Option<Box<dyn Adapter>> {
+pub fn adapter(driver: &Driver, cwd: &Path, resolve: PathResolver) -> Option<Box<dyn Adapter>> {
     let permissions = |session: &Session| {
         // An unknown ACP agent may load any program's instruction files.
         let names = PROGRAMS.iter().flat_map(|program| program.nested_instructions);

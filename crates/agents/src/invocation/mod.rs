@@ -12,7 +12,7 @@ use inspan_core::allow::MCP_SERVER;
 use inspan_protocol::host::{AGENT_DIR, Launch, RunFile, Session};
 
 use self::system_prompt::system_prompt;
-use crate::project::{Project, ProjectServer, Trust};
+use crate::project::{LeftOutSettings, Project, ProjectServer};
 
 /// The hook command. The host sets the variable, so no path has to be quoted for the shell.
 pub(crate) const HOOK: &str = "\"$INSPAN_RUN_PROGRAM\" hook";
@@ -82,8 +82,8 @@ impl Invocation<'_> {
     /// The repositories' MCP servers.
     pub(crate) fn servers(
         &self,
-        read: fn(&Project, &mut Trust) -> Vec<ProjectServer>,
-        trust: &mut Trust,
+        read: fn(&Project, &mut LeftOutSettings) -> Vec<ProjectServer>,
+        trust: &mut LeftOutSettings,
     ) -> Vec<ProjectServer> {
         let mut all = Vec::new();
         for project in &self.projects {

@@ -1,7 +1,7 @@
 //! Cline. It is set to ask about everything, and inspan answers according to the mode.
 
 use agent_client_protocol_schema::ToolKind;
-use inspan_core::agent::{Mode, ProgramInfo, Reports};
+use inspan_core::agent::{Mode, ProgramInfo, UsageReporting};
 use inspan_core::text;
 use inspan_protocol::host::Launch;
 use serde_json::Value;
@@ -10,13 +10,13 @@ use crate::adapter::dialect::{CallInput, Dialect};
 use crate::flags::{Flag, Flags, PermissionFlag};
 use crate::invocation::{Invocation, push_words};
 use crate::json::fields;
-use crate::program::{Program, Release};
-use crate::project::{Startup, Trust};
+use crate::program::{Program, TestedRelease};
+use crate::project::{LeftOutSettings, StartupFiles};
 
 pub(super) const PROGRAM: Program = Program {
-    info: ProgramInfo { name: "cline", reports: Reports::Nothing, ..Program::DEFAULT.info },
+    info: ProgramInfo { name: "cline", reports: UsageReporting::Nothing, ..Program::DEFAULT.info },
     title: "Cline",
-    tested: Some(Release { npm_package: "cline", version: "3.0.76" }),
+    tested: Some(TestedRelease { npm_package: "cline", version: "3.0.76" }),
     flags: Flags {
         harmless: "acp compaction retries thinking v verbose",
         permission: permission_flag,
@@ -24,16 +24,16 @@ pub(super) const PROGRAM: Program = Program {
     },
     prepare,
     dialect: Dialect { read_input, ..Dialect::USUAL },
-    startup: Startup {
+    startup: StartupFiles {
         instructions: &["AGENTS.md", ".clinerules", ".cline"],
         plugin_directories: &[".cline/hooks", ".cline/plugins", ".clinerules/hooks"],
-        ..Startup::NOTHING
+        ..StartupFiles::NOTHING
     },
     ..Program::DEFAULT
 };
 
 /// It ignores `--model` here, so the model is left for the protocol to set.
-fn prepare(run: &mut Invocation, launch: &mut Launch, _: &mut Trust) {
+fn prepare(run: &mut Invocation, launch: &mut Launch, _: &mut LeftOutSettings) {
     launch.argv.retain(|word| word != "--acp");
     push_words(&mut launch.argv, "--acp --auto-approve false");
     // Otherwise it hands its sessions to a daemon that all its copies share.

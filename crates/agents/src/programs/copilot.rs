@@ -9,13 +9,13 @@ use crate::adapter::dialect::{Dialect, TokenReports};
 use crate::flags::{Flags, PermissionFlag};
 use crate::invocation::{Invocation, push_words};
 use crate::json::fields;
-use crate::program::{Program, Release};
-use crate::project::{Startup, Trust};
+use crate::program::{Program, TestedRelease};
+use crate::project::{LeftOutSettings, StartupFiles};
 
 pub(super) const PROGRAM: Program = Program {
     info: ProgramInfo { name: "copilot", ..Program::DEFAULT.info },
     title: "Copilot CLI",
-    tested: Some(Release { npm_package: "@github/copilot", version: "1.0.102" }),
+    tested: Some(TestedRelease { npm_package: "@github/copilot", version: "1.0.102" }),
     flags: Flags {
         harmless: "acp adddir additionalmcpconfig agent context denytool denyurl disablebuiltinmcps \
             disablemcpserver excludedtools loglevel model noautoupdate nocustominstructions \
@@ -36,7 +36,7 @@ pub(super) const PROGRAM: Program = Program {
         ..Dialect::USUAL
     },
     // It runs hooks even in a folder that it does not trust.
-    startup: Startup {
+    startup: StartupFiles {
         instructions: &[
             "AGENTS.md",
             "CLAUDE.md",
@@ -56,7 +56,7 @@ pub(super) const PROGRAM: Program = Program {
         ],
         config_runs_code,
         plugin_directories: &[".github/extensions", ".github/hooks"],
-        ..Startup::NOTHING
+        ..StartupFiles::NOTHING
     },
     ..Program::DEFAULT
 };
@@ -68,7 +68,7 @@ const BASH: &str = r#"
 exec "$confined" bash "$@"
 "#;
 
-fn prepare(run: &mut Invocation, launch: &mut Launch, _: &mut Trust) {
+fn prepare(run: &mut Invocation, launch: &mut Launch, _: &mut LeftOutSettings) {
     launch.argv.retain(|word| word != "--acp");
     push_words(&mut launch.argv, "--acp --no-ask-user --disallow-temp-dir");
     launch.argv.extend(run.session.model.take().map(|model| format!("--model={model}")));

@@ -1,20 +1,20 @@
 //! Cursor's CLI, as its documentation describes it. It cannot be pointed at a scripted model, so the
 //! tests never run it, and nothing here relies on how it runs commands.
 
-use inspan_core::agent::{Mode, ProgramInfo, Reports};
+use inspan_core::agent::{Mode, ProgramInfo, UsageReporting};
 use inspan_protocol::host::Launch;
 
 use crate::flags::{Flags, PermissionFlag};
 use crate::invocation::Invocation;
 use crate::program::Program;
-use crate::project::{Startup, Trust};
+use crate::project::{LeftOutSettings, StartupFiles};
 
 pub(super) const PROGRAM: Program = Program {
     info: ProgramInfo {
         name: "cursor",
         // It is not known to ask before it edits.
         modes: &[Mode::Edit, Mode::Bypass],
-        reports: Reports::Nothing,
+        reports: UsageReporting::Nothing,
         can_be_confined: false,
         ..Program::DEFAULT.info
     },
@@ -30,15 +30,15 @@ pub(super) const PROGRAM: Program = Program {
         ..Flags::DEFAULT
     },
     prepare,
-    startup: Startup {
+    startup: StartupFiles {
         instructions: &["AGENTS.md", "CLAUDE.md", ".cursor/rules"],
         configs: &[".cursor/cli.json", ".cursor/hooks.json", ".cursor/mcp.json"],
-        ..Startup::NOTHING
+        ..StartupFiles::NOTHING
     },
     ..Program::DEFAULT
 };
 
-fn prepare(run: &mut Invocation, launch: &mut Launch, _: &mut Trust) {
+fn prepare(run: &mut Invocation, launch: &mut Launch, _: &mut LeftOutSettings) {
     launch.argv.retain(|word| word != "acp");
     launch.argv.extend(run.session.model.take().map(|model| format!("--model={model}")));
     launch.argv.push("acp".to_owned());

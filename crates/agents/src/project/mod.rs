@@ -13,9 +13,9 @@ use std::path::{Path, PathBuf};
 
 use serde_json::Value;
 
-pub(crate) use self::startup::Startup;
+pub(crate) use self::startup::StartupFiles;
 pub use self::startup::WorktreeFiles;
-pub(crate) use self::trust::Trust;
+pub(crate) use self::trust::LeftOutSettings;
 pub use self::trust::grant_name;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -64,7 +64,7 @@ pub(crate) fn trusted_servers(
     project: &Project,
     path: &str,
     servers: Vec<ProjectServer>,
-    trust: &mut Trust,
+    trust: &mut LeftOutSettings,
 ) -> Vec<ProjectServer> {
     let contents: Vec<_> =
         servers.iter().map(|server| (&server.name, &server.argv, &server.env)).collect();

@@ -6,7 +6,7 @@ use std::path::Path;
 use inspan_core::UserError;
 use serde_json::Value;
 
-use super::{Project, Trust};
+use super::{LeftOutSettings, Project};
 use crate::json::parse_with_comments;
 
 /// How far down directories are searched. Symlinks may form a cycle.
@@ -22,7 +22,7 @@ pub trait WorktreeFiles {
 }
 
 /// What one program loads at startup.
-pub(crate) struct Startup {
+pub(crate) struct StartupFiles {
     /// Files, or directories of files, that it sends to its model. These must not link outside the
     /// workspace.
     pub(crate) instructions: &'static [&'static str],
@@ -35,7 +35,7 @@ pub(crate) struct Startup {
     pub(crate) plugin_endings: &'static [&'static str],
 }
 
-impl Startup {
+impl StartupFiles {
     pub(crate) const NOTHING: Self = Self {
         instructions: &[],
         configs: &[],
@@ -53,7 +53,7 @@ impl Startup {
             || self.plugin_directories.iter().any(|directory| path.starts_with(directory))
     }
 
-    pub(crate) fn find_untrusted(&self, project: &Project, trust: &mut Trust) {
+    pub(crate) fn find_untrusted(&self, project: &Project, trust: &mut LeftOutSettings) {
         let plugins =
             self.plugin_directories.iter().flat_map(|directory| project.files.under(directory));
         for path in plugins.map(|(path, _)| path).chain(self.configs.iter().copied()) {
@@ -90,7 +90,7 @@ impl Startup {
         }
         for path in paths {
             if let Some(text) = directory.text(&path)
-                && !self.may_load(project, &path, &text, &mut Trust::default())
+                && !self.may_load(project, &path, &text, &mut LeftOutSettings::default())
             {
                 return Err(UserError::forbidden(
                     format!(
@@ -104,7 +104,13 @@ impl Startup {
         Ok(())
     }
 
-    fn may_load(&self, project: &Project, path: &str, text: &str, trust: &mut Trust) -> bool {
+    fn may_load(
+        &self,
+        project: &Project,
+        path: &str,
+        text: &str,
+        trust: &mut LeftOutSettings,
+    ) -> bool {
         // A config that does not parse here may still parse for the agent, so it needs trust too.
         let is_harmless = self.configs.contains(&path)
             && parse_with_comments(text).is_some_and(|config| !(self.config_runs_code)(&config));

@@ -7,7 +7,7 @@ use super::Project;
 
 /// Collects the settings that were left out of a run.
 #[derive(Default)]
-pub(crate) struct Trust {
+pub(crate) struct LeftOutSettings {
     /// The texts of the missing grants.
     missing: Vec<String>,
     /// Settings that cannot be used even when trusted.
@@ -26,7 +26,7 @@ pub fn grant_name(grant: &str) -> &str {
     grant.lines().next().unwrap_or_default()
 }
 
-impl Trust {
+impl LeftOutSettings {
     pub(crate) fn allows(&mut self, project: &Project, name: &str, contents: &str) -> bool {
         let grant = grant(name, contents);
         let is_trusted = project.trusted.contains(&grant);

@@ -1,22 +1,22 @@
 //! The Agents screen: each agent's status and quota, and spending.
 
-use crate::{DayUsage, QuotaMeter, Tone, agent_rows, cost_label, days, spent_on};
+use crate::{ColourRole, DayUsage, QuotaMeter, agent_rows, cost_label, days, spent_on};
 use inspan_core::text;
 use inspan_protocol::api::Report;
 use inspan_protocol::board::Capacity;
 use ratatui::layout::Rect;
 
 use crate::tui::canvas::{Canvas, Line, fit, rule};
-use crate::tui::key::{HELP, Hint, Key};
-use crate::tui::screen::{Next, Screen};
-use crate::tui::{Data, Subscription};
+use crate::tui::key::{HELP, Key, KeyHint};
+use crate::tui::screen::{EventResult, Screen};
+use crate::tui::{FetchedData, Subscription};
 
 const BARS: [char; 9] = [' ', '▁', '▂', '▃', '▄', '▅', '▆', '▇', '█'];
 const METER_CELLS: usize = 10;
 const CHART_ROWS: usize = 4;
 
 #[derive(Default)]
-pub(crate) struct Agents {
+pub(crate) struct AgentsScreen {
     capacity: Option<Capacity>,
     report: Option<Report>,
     offset: usize,
@@ -24,23 +24,23 @@ pub(crate) struct Agents {
 
 fn table(canvas: &Canvas, capacity: &Capacity, report: &Report, width: usize) -> Vec<Line> {
     let room = width.saturating_sub(48);
-    let row = |tones: [Tone; 3], [name, now, slots, tokens, spent]: [&str; 5]| {
+    let row = |tones: [ColourRole; 3], [name, now, slots, tokens, spent]: [&str; 5]| {
         let numbers = format!("{slots:>8}{tokens:>8}{spent:>18}");
         Line::of(tones[0], fit(name, 14)).add(tones[1], fit(now, room)).add(tones[2], numbers)
     };
-    let mut lines = vec![row([Tone::Dim; 3], ["Agent", "Now", "Slots", "Tokens", "30 days"])];
+    let mut lines = vec![row([ColourRole::Dim; 3], ["Agent", "Now", "Slots", "Tokens", "30 days"])];
     for agent in agent_rows(capacity, report, canvas.zone) {
         let cells = [agent.name, &agent.status, &agent.slots, &agent.tokens, &agent.cost];
-        lines.push(row([Tone::Strong, agent.tone, Tone::Plain], cells));
+        lines.push(row([ColourRole::Strong, agent.tone, ColourRole::Plain], cells));
     }
     lines
 }
 
 fn meter(meter: QuotaMeter) -> Line {
     let used = "█".repeat(usize::from(meter.used_percent) * METER_CELLS / 100);
-    Line::of(Tone::Strong, fit(&meter.name, 18))
+    Line::of(ColourRole::Strong, fit(&meter.name, 18))
         .add(meter.tone, format!("{used:░<METER_CELLS$} {:>3}%  ", meter.used_percent))
-        .add(Tone::Dim, meter.note)
+        .add(ColourRole::Dim, meter.note)
 }
 
 fn chart(days: &[DayUsage]) -> Vec<Line> {
@@ -52,35 +52,35 @@ fn chart(days: &[DayUsage]) -> Vec<Line> {
             [BARS[eighths.saturating_sub(8 * row).min(8)], ' ']
         };
         let scale = if row + 1 == CHART_ROWS { text::dollars(most) } else { String::new() };
-        Line::of(Tone::Dim, format!("{scale:>8} │"))
-            .add(Tone::Active, days.iter().flat_map(bar).collect::<String>())
+        Line::of(ColourRole::Dim, format!("{scale:>8} │"))
+            .add(ColourRole::Active, days.iter().flat_map(bar).collect::<String>())
     };
     let [first, last] = [days.first(), days.last()]
         .map(|day| day.map(|day| day.date.strftime("%-d %b").to_string()).unwrap_or_default());
     let dates = Line::of(
-        Tone::Dim,
+        ColourRole::Dim,
         format!("{:10}{first:<10}{last:>1$}", "", (2 * days.len()).saturating_sub(11)),
     );
     (0..CHART_ROWS).rev().map(row).chain([dates]).collect()
 }
 
-impl Screen for Agents {
+impl Screen for AgentsScreen {
     fn subscriptions(&self) -> Vec<Subscription> {
         vec![Subscription::Capacity, Subscription::Report]
     }
 
-    fn on_data(&mut self, data: Data) {
+    fn on_data(&mut self, data: FetchedData) {
         match data {
-            Data::Capacity(capacity) => self.capacity = Some(capacity),
-            Data::Report(report) => self.report = Some(*report),
+            FetchedData::Capacity(capacity) => self.capacity = Some(capacity),
+            FetchedData::Report(report) => self.report = Some(*report),
             _ => {}
         }
     }
 
-    fn key(&mut self, key: Key) -> Next {
-        let Some(by) = key.vertical() else { return Next::Unhandled };
+    fn key(&mut self, key: Key) -> EventResult {
+        let Some(by) = key.vertical() else { return EventResult::Unhandled };
         self.offset = self.offset.saturating_add_signed(by);
-        Next::Handled
+        EventResult::Handled
     }
 
     fn draw(&mut self, canvas: &mut Canvas, area: Rect) {
@@ -103,23 +103,23 @@ impl Screen for Agents {
         );
         let mut lines = table(canvas, capacity, report, width);
         if !report.quotas.is_empty() {
-            lines.extend([Line::default(), rule(Line::of(Tone::Strong, "Quota"), width)]);
+            lines.extend([Line::default(), rule(Line::of(ColourRole::Strong, "Quota"), width)]);
             lines.extend(
                 report.quotas.iter().map(|quota| meter(QuotaMeter::new(quota, canvas.zone))),
             );
         }
         lines.extend([
             Line::default(),
-            rule(Line::of(Tone::Strong, "Spend"), width),
-            Line::of(Tone::Plain, format!("Today: {spent}{budget}")),
-            Line::of(Tone::Plain, summary),
+            rule(Line::of(ColourRole::Strong, "Spend"), width),
+            Line::of(ColourRole::Plain, format!("Today: {spent}{budget}")),
+            Line::of(ColourRole::Plain, summary),
             Line::default(),
         ]);
         lines.extend(chart(&days(report, today)));
         canvas.scrolled(area, lines, None, &mut self.offset);
     }
 
-    fn hints(&self) -> Vec<Hint> {
+    fn hints(&self) -> Vec<KeyHint> {
         vec![
             (Key::Tab, "tab", "brief"),
             (Key::Char('a'), "a", "add"),

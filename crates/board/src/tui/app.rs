@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use crate::Tone;
+use crate::ColourRole;
 use inspan_core::{TaskId, UserError};
 use inspan_protocol::api::Action;
 use jiff::Timestamp;
@@ -14,16 +14,16 @@ use ratatui::style::Color;
 
 use super::brief::BriefScreen;
 use crate::form_errors::with_field_names;
-use crate::tui::agents::Agents;
-use crate::tui::canvas::{Canvas, Line, Target, bottom, highlight, pack, wrap};
+use crate::tui::agents::AgentsScreen;
+use crate::tui::canvas::{Canvas, ClickTarget, Line, bottom, highlight, pack, wrap};
 use crate::tui::decision_guard::DecisionGuard;
 use crate::tui::form::Form;
 use crate::tui::help::Help;
-use crate::tui::home::Home;
-use crate::tui::key::{HELP, Hint, Key, cycle_index};
-use crate::tui::schedules::Schedules;
-use crate::tui::screen::{Next, Screen};
-use crate::tui::{Data, Drafts, Effect, Request, Subscription};
+use crate::tui::home::HomeScreen;
+use crate::tui::key::{HELP, Key, KeyHint, cycle_index};
+use crate::tui::schedules::SchedulesScreen;
+use crate::tui::screen::{EventResult, Screen};
+use crate::tui::{Drafts, Effect, FetchedData, Request, Subscription};
 
 const PAGES: [&str; 4] = ["Board", "Schedules", "Agents", "Brief"];
 const BRIEF_PAGE: usize = 3;
@@ -35,10 +35,10 @@ pub struct App {
     stack: Vec<Box<dyn Screen>>,
     /// The request in flight, and the depth of the stack when it was made.
     pending: Option<(Box<Request>, usize)>,
-    notice: Option<(Tone, String)>,
+    notice: Option<(ColourRole, String)>,
     /// `None` while the daemon is unreachable.
     open_asks: Option<usize>,
-    targets: Vec<(Rect, Target)>,
+    targets: Vec<(Rect, ClickTarget)>,
     guard: DecisionGuard,
     zone: TimeZone,
     has_colour: bool,
@@ -53,9 +53,9 @@ impl App {
     pub fn new(zone: TimeZone, has_colour: bool, current_repo: Option<PathBuf>) -> Self {
         Self {
             pages: [
-                Box::<Home>::default(),
-                Box::<Schedules>::default(),
-                Box::<Agents>::default(),
+                Box::<HomeScreen>::default(),
+                Box::<SchedulesScreen>::default(),
+                Box::<AgentsScreen>::default(),
                 Box::<BriefScreen>::default(),
             ],
             page: 0,
@@ -87,9 +87,9 @@ impl App {
     }
 
     /// Delivers data to the visible screen, unless that has stopped subscribing to it.
-    pub fn on_data(&mut self, subscription: &Subscription, data: Result<Data, UserError>) {
+    pub fn on_data(&mut self, subscription: &Subscription, data: Result<FetchedData, UserError>) {
         if std::mem::take(&mut self.is_new)
-            && matches!(&data, Ok(Data::Board(board)) if board.is_after_absence)
+            && matches!(&data, Ok(FetchedData::Board(board)) if board.is_after_absence)
         {
             self.page = BRIEF_PAGE;
         }
@@ -123,7 +123,7 @@ impl App {
             (Ok(_), None) => {}
             (Err(error), Some((request, _))) if !matches!(*request, Request::Act(_)) => {
                 let message = with_field_names(&format!("{}; {}", error.message, error.remedy));
-                self.notice = Some((Tone::Bad, message));
+                self.notice = Some((ColourRole::Bad, message));
             }
             (Err(error), _) => self.show_error(&error),
         }
@@ -132,12 +132,12 @@ impl App {
 
     pub fn show_warnings(&mut self, warnings: &[String]) {
         if !warnings.is_empty() {
-            self.notice = Some((Tone::Attention, warnings.join("; ")));
+            self.notice = Some((ColourRole::Attention, warnings.join("; ")));
         }
     }
 
     pub fn show_error(&mut self, error: &UserError) {
-        self.notice = Some((Tone::Bad, format!("{}; {}", error.message, error.remedy)));
+        self.notice = Some((ColourRole::Bad, format!("{}; {}", error.message, error.remedy)));
     }
 
     pub fn event(&mut self, event: &Event) -> Option<Effect> {
@@ -168,12 +168,12 @@ impl App {
             Event::Key(key) if Key::of(*key) == Key::Ctrl('c') => return Some(Effect::Quit),
             Event::Key(key) if Key::of(*key) == Key::Ctrl('z') => return Some(Effect::Suspend),
             Event::Key(_) | Event::Paste(_) if self.topmost().on_text_input(event) => None,
-            Event::Key(key) => Some(Target::Key(Key::of(*key))),
+            Event::Key(key) => Some(ClickTarget::Key(Key::of(*key))),
             Event::Mouse(mouse) => Some(match mouse.kind {
-                MouseEventKind::ScrollDown => Target::Key(Key::Down),
-                MouseEventKind::ScrollUp => Target::Key(Key::Up),
+                MouseEventKind::ScrollDown => ClickTarget::Key(Key::Down),
+                MouseEventKind::ScrollUp => ClickTarget::Key(Key::Up),
                 MouseEventKind::Down(MouseButton::Left) => {
-                    let is_under = |(area, _): &&(Rect, Target)| {
+                    let is_under = |(area, _): &&(Rect, ClickTarget)| {
                         area.contains((mouse.column, mouse.row).into())
                     };
                     self.targets.iter().rfind(is_under)?.1
@@ -184,11 +184,13 @@ impl App {
         };
         self.notice = None;
         let next = match target? {
-            Target::Key(key) => self.topmost().key(key).or_else(|| self.common_key(key)),
-            Target::Page(_) if self.stack.iter().any(|screen| screen.has_unsent_text()) => {
-                Next::Notice("You have written something that is not sent; esc leaves.".to_owned())
+            ClickTarget::Key(key) => self.topmost().key(key).or_else(|| self.common_key(key)),
+            ClickTarget::Page(_) if self.stack.iter().any(|screen| screen.has_unsent_text()) => {
+                EventResult::Notice(
+                    "You have written something that is not sent; esc leaves.".to_owned(),
+                )
             }
-            Target::Page(page) => self.go_to(page),
+            ClickTarget::Page(page) => self.go_to(page),
             target => self.topmost().click(target),
         };
         if is_answer(&next)
@@ -197,7 +199,7 @@ impl App {
         {
             let message =
                 "Nothing was answered: this has only just appeared. Read it, and press again.";
-            return self.apply(Next::Notice(message.to_owned()));
+            return self.apply(EventResult::Notice(message.to_owned()));
         }
         self.apply(next)
     }
@@ -207,19 +209,19 @@ impl App {
         self.guard.is_waiting()
     }
 
-    fn go_to(&mut self, page: usize) -> Next {
+    fn go_to(&mut self, page: usize) -> EventResult {
         self.page = page;
         self.stack.clear();
-        Next::Handled
+        EventResult::Handled
     }
 
-    fn common_key(&mut self, key: Key) -> Next {
+    fn common_key(&mut self, key: Key) -> EventResult {
         match (key, key.horizontal()) {
-            (Key::Char('?'), _) => Next::open(Help::default()),
-            (Key::Char('a'), _) => Next::NewTask,
+            (Key::Char('?'), _) => EventResult::open(Help::default()),
+            (Key::Char('a'), _) => EventResult::NewTask,
             (Key::Char('b'), _) => self.go_to(BRIEF_PAGE),
-            (Key::Char('q') | Key::Esc, _) if !self.stack.is_empty() => Next::Leave,
-            (Key::Char('q'), _) => Next::Effect(Effect::Quit),
+            (Key::Char('q') | Key::Esc, _) if !self.stack.is_empty() => EventResult::Leave,
+            (Key::Char('q'), _) => EventResult::Effect(Effect::Quit),
             (Key::Esc, _) => self.go_to(0),
             (Key::Char('i'), _) => {
                 self.go_to(0);
@@ -227,45 +229,49 @@ impl App {
             }
             (_, Some(by)) if self.stack.is_empty() => {
                 self.page = cycle_index(self.page, by, PAGES.len());
-                Next::Handled
+                EventResult::Handled
             }
-            _ => Next::Handled,
+            _ => EventResult::Handled,
         }
     }
 
-    fn apply(&mut self, next: Next) -> Option<Effect> {
+    fn apply(&mut self, next: EventResult) -> Option<Effect> {
         match next {
-            Next::Handled | Next::Unhandled => {}
-            Next::Effect(Effect::Request(_)) if self.pending.is_some() => {}
-            Next::Effect(effect) => {
+            EventResult::Handled | EventResult::Unhandled => {}
+            EventResult::Effect(Effect::Request(_)) if self.pending.is_some() => {}
+            EventResult::Effect(effect) => {
                 if let Effect::Request(request) = &effect {
                     self.pending = Some((request.clone(), self.stack.len()));
                 }
                 return Some(effect);
             }
-            Next::Open(screen) => self.open(screen),
-            Next::Close => self.close(),
-            Next::Leave => drop(self.stack.pop()),
-            Next::CloseTwo => {
+            EventResult::Open(screen) => self.open(screen),
+            EventResult::Close => self.close(),
+            EventResult::Leave => drop(self.stack.pop()),
+            EventResult::CloseTwo => {
                 self.close();
                 self.close();
             }
-            Next::Replace(screen) => {
+            EventResult::Replace(screen) => {
                 self.close();
                 self.open(screen);
             }
-            Next::CloseWithText(text) => {
+            EventResult::CloseWithText(text) => {
                 self.close();
                 let next = self.topmost().on_dialog_text(text);
                 return self.apply(next);
             }
-            Next::NewTask => self.open(Box::new(Form::new(self.current_repo.clone(), &self.zone))),
-            Next::EditTask(id) => self.open(Box::new(Form::editing(id))),
-            Next::EditSchedule(schedule) => self.open(Box::new(Form::editing_schedule(&schedule))),
-            Next::NewSchedule => {
+            EventResult::NewTask => {
+                self.open(Box::new(Form::new(self.current_repo.clone(), &self.zone)))
+            }
+            EventResult::EditTask(id) => self.open(Box::new(Form::editing(id))),
+            EventResult::EditSchedule(schedule) => {
+                self.open(Box::new(Form::editing_schedule(&schedule)))
+            }
+            EventResult::NewSchedule => {
                 self.open(Box::new(Form::new_schedule(self.current_repo.clone(), &self.zone)))
             }
-            Next::Notice(message) => self.notice = Some((Tone::Attention, message)),
+            EventResult::Notice(message) => self.notice = Some((ColourRole::Attention, message)),
         }
         None
     }
@@ -306,30 +312,29 @@ impl App {
     }
 
     fn header(&self, width: usize) -> Line {
-        let mut line = Line::of(Tone::Strong, "inspan ");
+        let mut line = Line::of(ColourRole::Strong, "inspan ");
         for (page, name) in PAGES.iter().enumerate() {
             let style = highlight(page == self.page && self.base().is_none());
             line = line
-                .add(Tone::Plain, " ")
+                .add(ColourRole::Plain, " ")
                 .styled(style, format!(" {name} "))
-                .link(1, Target::Page(page));
+                .link(1, ClickTarget::Page(page));
         }
         let status = match self.open_asks {
-            None => Line::of(Tone::Bad, "waiting for the daemon"),
+            None => Line::of(ColourRole::Bad, "waiting for the daemon"),
             Some(0) => Line::default(),
-            Some(count) => {
-                Line::of(Tone::Attention, format!("● {count} for you")).link(1, Target::Page(0))
-            }
+            Some(count) => Line::of(ColourRole::Attention, format!("● {count} for you"))
+                .link(1, ClickTarget::Page(0)),
         };
         line.spread(status, width)
     }
 
     /// Shows as many key hints as fit, and always the one for help.
     fn footer(&mut self, width: usize) -> Line {
-        let button = |(key, name, label): Hint| {
-            Line::of(Tone::Strong, name)
-                .add(Tone::Dim, format!(" {label}"))
-                .link(2, Target::Key(key))
+        let button = |(key, name, label): KeyHint| {
+            Line::of(ColourRole::Strong, name)
+                .add(ColourRole::Dim, format!(" {label}"))
+                .link(2, ClickTarget::Key(key))
         };
         let mut hints = self.topmost().hints();
         let help = hints.pop_if(|hint| *hint == HELP).map(button).unwrap_or_default();
@@ -339,7 +344,7 @@ impl App {
     }
 }
 
-fn is_answer(next: &Next) -> bool {
-    let Next::Effect(Effect::Request(request)) = next else { return false };
+fn is_answer(next: &EventResult) -> bool {
+    let EventResult::Effect(Effect::Request(request)) = next else { return false };
     matches!(**request, Request::Act(Action::Answer { .. } | Action::Approve { .. }))
 }

@@ -1,6 +1,6 @@
 //! Draws an ask, and handles the keys that answer it.
 
-use crate::{AnswerButton, Tone, answer_buttons, cancel_question};
+use crate::{AnswerButton, ColourRole, answer_buttons, cancel_question};
 use inspan_core::ask::{AskKind, Choice};
 use inspan_core::evidence::EvidenceLine;
 use inspan_core::text;
@@ -11,7 +11,7 @@ use super::canvas::markdown;
 use crate::tui::canvas::{Line, labelled, pack, wrap};
 use crate::tui::decision_guard::key_name;
 use crate::tui::key::Key;
-use crate::tui::screen::Next;
+use crate::tui::screen::EventResult;
 use crate::tui::{Request, dialog};
 
 const LABEL_WIDTH: usize = 10;
@@ -27,7 +27,7 @@ pub(crate) fn lines(
 ) -> Vec<Line> {
     let mut lines = match ask.kind {
         AskKind::Question if ask.takes_text => markdown(&ask.question, width),
-        _ => wrap(Tone::Strong, &ask.question, width),
+        _ => wrap(ColourRole::Strong, &ask.question, width),
     };
     let digit = |index: usize| char::from_digit(index as u32 + 1, 10);
     let buttons =
@@ -37,7 +37,7 @@ pub(crate) fn lines(
                 &key_name(digit, is_waiting),
                 &choice.label,
             ),
-            None => Line::of(Tone::Plain, choice.label),
+            None => Line::of(ColourRole::Plain, choice.label),
         });
     let has_several = ask.takes_text && ask.choices.len() > 1;
     let more = [
@@ -52,23 +52,23 @@ pub(crate) fn lines(
     if detail_lines.len() > room {
         let before = crate::start_of_interest(ask).map_or(0, |start| {
             let detail = crate::ask_detail(ask).unwrap_or_default();
-            let rows = |line| wrap(Tone::Plain, line, width.saturating_sub(2)).len();
+            let rows = |line| wrap(ColourRole::Plain, line, width.saturating_sub(2)).len();
             detail.lines().take(start).map(rows).sum()
         });
         let hidden = text::count(detail_lines.len() + 1 - room, "more line");
         detail_lines.drain(..before.min(detail_lines.len() + 1 - room));
         detail_lines.truncate(room - 1);
-        detail_lines.push(Line::of(Tone::Attention, format!("… {hidden}; {rest}")));
+        detail_lines.push(Line::of(ColourRole::Attention, format!("… {hidden}; {rest}")));
     }
-    lines.extend(detail_lines.into_iter().map(|line| Line::of(Tone::Dim, "│ ").then(line)));
+    lines.extend(detail_lines.into_iter().map(|line| Line::of(ColourRole::Dim, "│ ").then(line)));
     lines.into_iter().chain(buttons).collect()
 }
 
 fn detail_lines(ask: &AskView, width: usize) -> Vec<Line> {
     let tone = |line: &str| match (ask.kind, line.as_bytes().first()) {
-        (AskKind::Permission, Some(b'+')) => Tone::Good,
-        (AskKind::Permission, Some(b'-')) => Tone::Bad,
-        _ => Tone::Plain,
+        (AskKind::Permission, Some(b'+')) => ColourRole::Good,
+        (AskKind::Permission, Some(b'-')) => ColourRole::Bad,
+        _ => ColourRole::Plain,
     };
     let detail = crate::ask_detail(ask).unwrap_or_default();
     let mut lines = evidence_lines(&ask.evidence_lines(), width);
@@ -76,7 +76,7 @@ fn detail_lines(ask: &AskView, width: usize) -> Vec<Line> {
         lines.extend(labelled(
             "Commit",
             LABEL_WIDTH,
-            wrap(Tone::Plain, message, width.saturating_sub(LABEL_WIDTH)),
+            wrap(ColourRole::Plain, message, width.saturating_sub(LABEL_WIDTH)),
         ));
     }
     if crate::has_markdown(ask) {
@@ -89,7 +89,7 @@ fn detail_lines(ask: &AskView, width: usize) -> Vec<Line> {
 
 pub(crate) fn evidence_lines(evidence: &[EvidenceLine], width: usize) -> Vec<Line> {
     let draw = |line: &EvidenceLine| {
-        let tone = if line.is_warning { Tone::Attention } else { Tone::Plain };
+        let tone = if line.is_warning { ColourRole::Attention } else { ColourRole::Plain };
         labelled(line.label, LABEL_WIDTH, wrap(tone, &line.text, width.saturating_sub(LABEL_WIDTH)))
     };
     evidence.iter().flat_map(draw).collect()
@@ -108,7 +108,7 @@ pub(crate) fn choice_for(ask: &AskView, key: Key) -> Option<AnswerButton> {
     }
 }
 
-pub(crate) fn key(ask: &AskView, key: Key) -> Next {
+pub(crate) fn key(ask: &AskView, key: Key) -> EventResult {
     let id = ask.id;
     let answer =
         move |choice: &str, note| Action::Answer { ask: id, choice: choice.to_owned(), note };
@@ -134,7 +134,7 @@ pub(crate) fn key(ask: &AskView, key: Key) -> Next {
         );
     }
     match choice_for(ask, key) {
-        None => Next::Unhandled,
+        None => EventResult::Unhandled,
         Some(choice) if choice.cancels_task => dialog::confirm(
             cancel_question(ask.task, ask.open_children),
             Request::Act(answer(&choice.choice, None)),
@@ -150,6 +150,6 @@ pub(crate) fn key(ask: &AskView, key: Key) -> Next {
                 (note.is_some() || !choice.needs_note).then(|| answer(&choice.choice, note))
             })
         }
-        Some(choice) => Next::act(answer(&choice.choice, None)),
+        Some(choice) => EventResult::act(answer(&choice.choice, None)),
     }
 }

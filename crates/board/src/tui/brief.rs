@@ -4,12 +4,12 @@ use inspan_core::TaskId;
 use inspan_protocol::api::Brief;
 use ratatui::layout::Rect;
 
-use super::canvas::{Canvas, Line, Target, fit, rule, wrap};
-use super::key::{HELP, Hint, Key, move_index};
-use super::messages::{Data, Subscription};
-use super::screen::{Next, Screen};
+use super::canvas::{Canvas, ClickTarget, Line, fit, rule, wrap};
+use super::key::{HELP, Key, KeyHint, move_index};
+use super::messages::{FetchedData, Subscription};
+use super::screen::{EventResult, Screen};
 use super::task::TaskPage;
-use crate::{BriefSection, QuotaMeter, Tone, brief_sections, brief_summary};
+use crate::{BriefSection, ColourRole, QuotaMeter, brief_sections, brief_summary};
 
 #[derive(Default)]
 pub(crate) struct BriefScreen {
@@ -28,13 +28,13 @@ impl BriefScreen {
         items.collect()
     }
 
-    fn open(&self) -> Next {
+    fn open(&self) -> EventResult {
         match self.items().get(self.cursor) {
             Some(&(task, true, was_sent_back)) => {
-                Next::open(TaskPage::for_review(task, was_sent_back))
+                EventResult::open(TaskPage::for_review(task, was_sent_back))
             }
-            Some(&(task, ..)) => Next::open(TaskPage::new(task)),
-            None => Next::Handled,
+            Some(&(task, ..)) => EventResult::open(TaskPage::new(task)),
+            None => EventResult::Handled,
         }
     }
 }
@@ -44,12 +44,13 @@ impl Screen for BriefScreen {
         vec![Subscription::Brief]
     }
 
-    fn on_data(&mut self, data: Data) {
-        if let Data::Brief(brief) = data {
+    fn on_data(&mut self, data: FetchedData) {
+        if let FetchedData::Brief(brief) = data {
             self.sections = brief_sections(&brief);
             self.brief = Some(*brief);
             // The cursor stays on what waits, for as long as anything does.
-            let waiting = self.sections.iter().filter(|section| section.tone == Tone::Attention);
+            let waiting =
+                self.sections.iter().filter(|section| section.tone == ColourRole::Attention);
             let waiting: usize = waiting.map(|section| section.entries.len()).sum();
             if self.cursor == waiting {
                 self.cursor = 0;
@@ -58,17 +59,17 @@ impl Screen for BriefScreen {
         }
     }
 
-    fn key(&mut self, key: Key) -> Next {
+    fn key(&mut self, key: Key) -> EventResult {
         match key.vertical() {
             Some(by) => self.cursor = move_index(self.cursor, by, self.items().len()),
             None if key == Key::Enter => return self.open(),
-            None => return Next::Unhandled,
+            None => return EventResult::Unhandled,
         }
-        Next::Handled
+        EventResult::Handled
     }
 
-    fn click(&mut self, target: Target) -> Next {
-        let Target::Item(index) = target else { return Next::Handled };
+    fn click(&mut self, target: ClickTarget) -> EventResult {
+        let ClickTarget::Item(index) = target else { return EventResult::Handled };
         self.cursor = index;
         self.open()
     }
@@ -76,7 +77,7 @@ impl Screen for BriefScreen {
     fn draw(&mut self, canvas: &mut Canvas, mut area: Rect) {
         let Some(brief) = &self.brief else { return };
         let width = usize::from(area.width);
-        let mut heading = wrap(Tone::Strong, &brief_summary(brief, canvas.zone), width);
+        let mut heading = wrap(ColourRole::Strong, &brief_summary(brief, canvas.zone), width);
         for meter in brief.quotas.iter().map(|quota| QuotaMeter::new(quota, canvas.zone)) {
             heading.extend(wrap(meter.tone, &meter.sentence(), width));
         }
@@ -88,10 +89,12 @@ impl Screen for BriefScreen {
         for section in &self.sections {
             lines.push(rule(Line::of(section.tone, section.title), width));
             for entry in &section.entries {
-                let facts = Line::of(Tone::Dim, &entry.facts);
+                let facts = Line::of(ColourRole::Dim, &entry.facts);
                 let room = width.saturating_sub(facts.width() + 4);
-                let title =
-                    Line::of(Tone::Strong, fit(&format!("{} {}", entry.task, entry.title), room));
+                let title = Line::of(
+                    ColourRole::Strong,
+                    fit(&format!("{} {}", entry.task, entry.title), room),
+                );
                 let mut own = vec![title.spread(facts, width.saturating_sub(2))];
                 for (tone, note) in &entry.notes {
                     own.extend(wrap(*tone, note, width.saturating_sub(2)));
@@ -102,7 +105,7 @@ impl Screen for BriefScreen {
                 }
                 lines.extend(
                     own.into_iter()
-                        .map(|line| line.marked(is_selected).target(Target::Item(index))),
+                        .map(|line| line.marked(is_selected).target(ClickTarget::Item(index))),
                 );
                 index += 1;
             }
@@ -110,7 +113,7 @@ impl Screen for BriefScreen {
         canvas.scrolled(area, lines, focus, &mut self.offset);
     }
 
-    fn hints(&self) -> Vec<Hint> {
+    fn hints(&self) -> Vec<KeyHint> {
         vec![
             (Key::Enter, "enter", "open"),
             (Key::Esc, "esc", "board"),

@@ -5,7 +5,7 @@
 
 use std::ops::Range;
 
-use crate::{Tone, split_at_width, truncate};
+use crate::{ColourRole, split_at_width, truncate};
 use inspan_core::text;
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
@@ -21,7 +21,7 @@ use crate::tui::key::Key;
 
 /// What a click stands for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Target {
+pub(crate) enum ClickTarget {
     Key(Key),
     /// An item of the screen's list.
     Item(usize),
@@ -36,7 +36,7 @@ pub(crate) enum Target {
 pub(crate) struct Canvas<'a> {
     pub(crate) buffer: &'a mut Buffer,
     /// The clickable areas. Later ones are on top.
-    pub(crate) targets: Vec<(Rect, Target)>,
+    pub(crate) targets: Vec<(Rect, ClickTarget)>,
     pub(crate) now: Timestamp,
     pub(crate) zone: &'a TimeZone,
     /// Whether the answer keys are still disabled, because the ask has only just appeared.
@@ -45,20 +45,20 @@ pub(crate) struct Canvas<'a> {
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Line {
-    parts: Vec<(Span<'static>, Option<Target>)>,
-    target: Option<Target>,
+    parts: Vec<(Span<'static>, Option<ClickTarget>)>,
+    target: Option<ClickTarget>,
 }
 
-pub(crate) fn style(tone: Tone) -> Style {
+pub(crate) fn style(tone: ColourRole) -> Style {
     match tone {
-        Tone::Plain => Style::new(),
-        Tone::Strong => Style::new().bold(),
-        Tone::Dim => Style::new().dim(),
-        Tone::Good => Style::new().green(),
-        Tone::Bad => Style::new().red(),
+        ColourRole::Plain => Style::new(),
+        ColourRole::Strong => Style::new().bold(),
+        ColourRole::Dim => Style::new().dim(),
+        ColourRole::Good => Style::new().green(),
+        ColourRole::Bad => Style::new().red(),
         // Yellow cannot be read on white.
-        Tone::Attention => Style::new().magenta().bold(),
-        Tone::Active => Style::new().cyan(),
+        ColourRole::Attention => Style::new().magenta().bold(),
+        ColourRole::Active => Style::new().cyan(),
     }
 }
 
@@ -68,11 +68,11 @@ pub(crate) fn highlight(is_current: bool) -> Style {
 }
 
 impl Line {
-    pub(crate) fn of(tone: Tone, content: impl AsRef<str>) -> Self {
+    pub(crate) fn of(tone: ColourRole, content: impl AsRef<str>) -> Self {
         Self::default().add(tone, content)
     }
 
-    pub(crate) fn add(self, tone: Tone, content: impl AsRef<str>) -> Self {
+    pub(crate) fn add(self, tone: ColourRole, content: impl AsRef<str>) -> Self {
         self.styled(style(tone), content)
     }
 
@@ -84,17 +84,19 @@ impl Line {
     }
 
     /// Makes the last `count` parts clickable.
-    pub(crate) fn link(mut self, count: usize, target: Target) -> Self {
+    pub(crate) fn link(mut self, count: usize, target: ClickTarget) -> Self {
         self.parts.iter_mut().rev().take(count).for_each(|part| part.1 = Some(target));
         self
     }
 
     /// A key's name, and what it does.
     pub(crate) fn button(self, key: Key, name: &str, label: &str) -> Self {
-        self.add(Tone::Strong, name).add(Tone::Plain, format!(" {label}")).link(2, Target::Key(key))
+        self.add(ColourRole::Strong, name)
+            .add(ColourRole::Plain, format!(" {label}"))
+            .link(2, ClickTarget::Key(key))
     }
 
-    pub(crate) fn target(self, target: Target) -> Self {
+    pub(crate) fn target(self, target: ClickTarget) -> Self {
         Self { target: Some(target), ..self }
     }
 
@@ -109,13 +111,13 @@ impl Line {
 
     /// Prefixes the cursor's bar if the line is selected, and a blank of the same width if not.
     pub(crate) fn marked(self, is_selected: bool) -> Self {
-        Self::of(Tone::Active, if is_selected { "▌ " } else { "  " }).then(self)
+        Self::of(ColourRole::Active, if is_selected { "▌ " } else { "  " }).then(self)
     }
 
     /// Appends `right`, aligned to the right edge of `width`, if there is room for it.
     pub(crate) fn spread(self, right: Self, width: usize) -> Self {
         match width.checked_sub(self.width() + right.width() + 1) {
-            Some(gap) => self.add(Tone::Plain, " ".repeat(gap + 1)).then(right),
+            Some(gap) => self.add(ColourRole::Plain, " ".repeat(gap + 1)).then(right),
             None => self,
         }
     }
@@ -146,7 +148,7 @@ pub(crate) fn fit(content: &str, width: usize) -> String {
 }
 
 /// Wraps text, between words where possible.
-pub(crate) fn wrap(tone: Tone, content: &str, width: usize) -> Vec<Line> {
+pub(crate) fn wrap(tone: ColourRole, content: &str, width: usize) -> Vec<Line> {
     let mut lines = Vec::new();
     for mut rest in text::printable(content).replace('\t', "    ").split('\n') {
         loop {
@@ -172,7 +174,7 @@ pub(crate) fn markdown(source: &str, width: usize) -> Vec<Line> {
 }
 
 /// Wraps a line between words where possible, and keeps the tone of each part.
-pub(crate) fn wrap_styled(parts: &[(Tone, String)], width: usize) -> Vec<Line> {
+pub(crate) fn wrap_styled(parts: &[(ColourRole, String)], width: usize) -> Vec<Line> {
     let words = parts
         .iter()
         .flat_map(|(tone, part)| part.split_inclusive(' ').map(|word| Line::of(*tone, word)));
@@ -185,7 +187,7 @@ pub(crate) fn pack(items: impl IntoIterator<Item = Line>, gap: &str, width: usiz
     let mut lines: Vec<Line> = Vec::new();
     for item in items {
         match lines.pop_if(|last| last.width() + gap.width() + item.width() <= width) {
-            Some(last) => lines.push(last.add(Tone::Dim, gap).then(item)),
+            Some(last) => lines.push(last.add(ColourRole::Dim, gap).then(item)),
             None => lines.push(item),
         }
     }
@@ -218,7 +220,7 @@ pub(crate) fn left(area: &mut Rect, columns: usize) -> Rect {
 /// A heading, with a line out to `width`.
 pub(crate) fn rule(heading: Line, width: usize) -> Line {
     let rest = width.saturating_sub(heading.width() + 1);
-    heading.add(Tone::Dim, format!(" {}", "─".repeat(rest)))
+    heading.add(ColourRole::Dim, format!(" {}", "─".repeat(rest)))
 }
 
 impl Canvas<'_> {
@@ -256,7 +258,7 @@ impl Canvas<'_> {
     }
 
     /// Draws a box, and returns its inside.
-    pub(crate) fn boxed(&mut self, area: Rect, title: &str, tone: Tone) -> Rect {
+    pub(crate) fn boxed(&mut self, area: Rect, title: &str, tone: ColourRole) -> Rect {
         let title = fit(title, usize::from(area.width).saturating_sub(6));
         let title =
             if title.trim().is_empty() { String::new() } else { format!(" {} ", title.trim_end()) };
@@ -270,8 +272,8 @@ impl Canvas<'_> {
 
     /// Draws the placeholder for an empty list.
     pub(crate) fn placeholder(&mut self, area: Rect, heading: &str, more: &str) {
-        let mut lines = vec![Line::default(), Line::of(Tone::Strong, heading)];
-        lines.extend(wrap(Tone::Dim, more, usize::from(area.width).saturating_sub(4)));
+        let mut lines = vec![Line::default(), Line::of(ColourRole::Strong, heading)];
+        lines.extend(wrap(ColourRole::Dim, more, usize::from(area.width).saturating_sub(4)));
         self.lines(area, lines.into_iter().map(|line| line.marked(false)));
     }
 
@@ -282,6 +284,7 @@ impl Canvas<'_> {
 
 /// The lines, with a label in a column of `width` before the first.
 pub(crate) fn labelled(label: &str, width: usize, lines: Vec<Line>) -> Vec<Line> {
-    let label_for = |index| Line::of(Tone::Dim, fit(if index == 0 { label } else { "" }, width));
+    let label_for =
+        |index| Line::of(ColourRole::Dim, fit(if index == 0 { label } else { "" }, width));
     lines.into_iter().enumerate().map(|(index, line)| label_for(index).then(line)).collect()
 }

@@ -1,6 +1,6 @@
 //! Dialogs that ask for text or for a confirmation.
 
-use crate::Tone;
+use crate::ColourRole;
 use inspan_core::TaskId;
 use inspan_protocol::api::Action;
 use ratatui::crossterm::event::Event;
@@ -10,17 +10,23 @@ use crate::tui::Request;
 use crate::tui::canvas::{Canvas, bottom, wrap};
 use crate::tui::decision_guard::Decision;
 use crate::tui::field::Field;
-use crate::tui::key::{Hint, Key};
-use crate::tui::screen::{Next, Screen};
+use crate::tui::key::{Key, KeyHint};
+use crate::tui::screen::{EventResult, Screen};
 
 /// Sends `request` if the answer is yes.
-pub(crate) fn confirm(question: String, request: Request) -> Next {
-    Next::open(Confirm { question, on_submit: Box::new(move || Next::request(request.clone())) })
+pub(crate) fn confirm(question: String, request: Request) -> EventResult {
+    EventResult::open(ConfirmDialog {
+        question,
+        on_submit: Box::new(move || EventResult::request(request.clone())),
+    })
 }
 
 /// Closes the current screen if the answer is yes.
-pub(crate) fn confirm_leaving(question: &str) -> Next {
-    Next::open(Confirm { question: question.to_owned(), on_submit: Box::new(|| Next::CloseTwo) })
+pub(crate) fn confirm_leaving(question: &str) -> EventResult {
+    EventResult::open(ConfirmDialog {
+        question: question.to_owned(),
+        on_submit: Box::new(|| EventResult::CloseTwo),
+    })
 }
 
 /// Asks for text, and sends the action that it makes. The dialog stays open if there is none.
@@ -28,34 +34,34 @@ pub(crate) fn prompt(
     key: String,
     title: String,
     action: impl Fn(String) -> Option<Action> + 'static,
-) -> Next {
-    Next::open(Prompt::new(key, title, "", move |text| {
-        action(text).map_or(Next::Handled, Next::act)
+) -> EventResult {
+    EventResult::open(TextDialog::new(key, title, "", move |text| {
+        action(text).map_or(EventResult::Handled, EventResult::act)
     }))
 }
 
-pub(crate) struct Prompt {
+pub(crate) struct TextDialog {
     /// Names its draft.
     key: String,
     initial: String,
     title: String,
     field: Field,
-    on_submit: Box<dyn Fn(String) -> Next>,
+    on_submit: Box<dyn Fn(String) -> EventResult>,
 }
 
-impl Prompt {
+impl TextDialog {
     pub(crate) fn new(
         key: String,
         title: String,
         initial: &str,
-        on_submit: impl Fn(String) -> Next + 'static,
+        on_submit: impl Fn(String) -> EventResult + 'static,
     ) -> Self {
         let field = Field::new(initial, "", true);
         Self { key, initial: field.text(), title, field, on_submit: Box::new(on_submit) }
     }
 }
 
-impl Screen for Prompt {
+impl Screen for TextDialog {
     fn has_unsent_text(&self) -> bool {
         !self.field.text().is_empty()
     }
@@ -72,26 +78,28 @@ impl Screen for Prompt {
         self.field.on_text_input(event, &[])
     }
 
-    fn key(&mut self, key: Key) -> Next {
+    fn key(&mut self, key: Key) -> EventResult {
         match key {
             Key::Enter => (self.on_submit)(self.field.text().trim().to_owned()),
-            Key::Esc => Next::Leave,
-            _ => Next::Handled,
+            Key::Esc => EventResult::Leave,
+            _ => EventResult::Handled,
         }
     }
 
-    fn on_success(&mut self, _: &Request, _: Option<TaskId>) -> Next {
-        Next::Close
+    fn on_success(&mut self, _: &Request, _: Option<TaskId>) -> EventResult {
+        EventResult::Close
     }
 
     fn draw(&mut self, canvas: &mut Canvas, mut area: Rect) {
         let rows =
-            wrap(Tone::Plain, &self.field.text(), usize::from(area.width).saturating_sub(5)).len();
-        let inside = canvas.boxed(bottom(&mut area, rows.min(8) + 2), &self.title, Tone::Active);
+            wrap(ColourRole::Plain, &self.field.text(), usize::from(area.width).saturating_sub(5))
+                .len();
+        let inside =
+            canvas.boxed(bottom(&mut area, rows.min(8) + 2), &self.title, ColourRole::Active);
         self.field.draw(canvas, inside, true);
     }
 
-    fn hints(&self) -> Vec<Hint> {
+    fn hints(&self) -> Vec<KeyHint> {
         vec![
             (Key::Enter, "enter", "done"),
             (Key::Other, "ctrl-j", "new line"),
@@ -104,35 +112,36 @@ impl Screen for Prompt {
     }
 }
 
-struct Confirm {
+struct ConfirmDialog {
     question: String,
-    on_submit: Box<dyn Fn() -> Next>,
+    on_submit: Box<dyn Fn() -> EventResult>,
 }
 
-impl Screen for Confirm {
+impl Screen for ConfirmDialog {
     fn decision(&self) -> Option<Decision> {
         Some(Decision::Confirmation(self.question.clone()))
     }
 
-    fn key(&mut self, key: Key) -> Next {
+    fn key(&mut self, key: Key) -> EventResult {
         match key {
             Key::Char('y') => (self.on_submit)(),
-            Key::Char('n' | 'q') | Key::Esc => Next::Close,
-            _ => Next::Handled,
+            Key::Char('n' | 'q') | Key::Esc => EventResult::Close,
+            _ => EventResult::Handled,
         }
     }
 
-    fn on_success(&mut self, _: &Request, _: Option<TaskId>) -> Next {
-        Next::Close
+    fn on_success(&mut self, _: &Request, _: Option<TaskId>) -> EventResult {
+        EventResult::Close
     }
 
     fn draw(&mut self, canvas: &mut Canvas, mut area: Rect) {
-        let lines = wrap(Tone::Strong, &self.question, usize::from(area.width).saturating_sub(4));
-        let inside = canvas.boxed(bottom(&mut area, lines.len() + 2), "", Tone::Attention);
+        let lines =
+            wrap(ColourRole::Strong, &self.question, usize::from(area.width).saturating_sub(4));
+        let inside = canvas.boxed(bottom(&mut area, lines.len() + 2), "", ColourRole::Attention);
         canvas.lines(inside, lines);
     }
 
-    fn hints(&self) -> Vec<Hint> {
+    fn hints(&self) -> Vec<KeyHint> {
         vec![(Key::Char('y'), "y", "yes"), (Key::Char('n'), "n", "no")]
     }
 

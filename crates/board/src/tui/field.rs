@@ -1,6 +1,6 @@
 //! A text input.
 
-use crate::Tone;
+use crate::ColourRole;
 use inspan_core::text;
 use ratatui::crossterm::event::{Event, KeyCode, KeyModifiers};
 use ratatui::layout::Rect;
@@ -21,7 +21,7 @@ impl Field {
         let mut area = TextArea::default();
         area.set_cursor_line_style(Style::new());
         area.set_placeholder_text(placeholder);
-        area.set_placeholder_style(style(Tone::Dim));
+        area.set_placeholder_style(style(ColourRole::Dim));
         area.set_wrap_mode(if is_multiline { WrapMode::WordOrGlyph } else { WrapMode::None });
         area.insert_str(text::printable(content));
         Self { area, is_multiline }

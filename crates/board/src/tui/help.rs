@@ -1,11 +1,11 @@
 //! The help screen, which lists every key.
 
-use crate::Tone;
+use crate::ColourRole;
 use ratatui::layout::Rect;
 
 use crate::tui::canvas::{Canvas, Line, fit};
-use crate::tui::key::{Hint, Key};
-use crate::tui::screen::{Next, Screen};
+use crate::tui::key::{Key, KeyHint};
+use crate::tui::screen::{EventResult, Screen};
 
 /// A line with no key is a heading.
 const COLUMNS: [[(&str, &str); 19]; 2] = [
@@ -59,18 +59,18 @@ pub(crate) struct Help {
 }
 
 impl Screen for Help {
-    fn key(&mut self, key: Key) -> Next {
-        let Some(by) = key.vertical() else { return Next::Close };
+    fn key(&mut self, key: Key) -> EventResult {
+        let Some(by) = key.vertical() else { return EventResult::Close };
         self.offset = self.offset.saturating_add_signed(by);
-        Next::Handled
+        EventResult::Handled
     }
 
     fn draw(&mut self, canvas: &mut Canvas, area: Rect) {
         let cell = |(keys, what): (&str, &str)| match keys {
-            "" => Line::of(Tone::Active, fit(what, 39)),
-            _ => Line::of(Tone::Strong, fit(keys, 8)).add(Tone::Plain, fit(what, 31)),
+            "" => Line::of(ColourRole::Active, fit(what, 39)),
+            _ => Line::of(ColourRole::Strong, fit(keys, 8)).add(ColourRole::Plain, fit(what, 31)),
         };
-        let inside = canvas.boxed(area, "Keys", Tone::Active);
+        let inside = canvas.boxed(area, "Keys", ColourRole::Active);
         let lines = COLUMNS[0]
             .into_iter()
             .zip(COLUMNS[1])
@@ -78,7 +78,7 @@ impl Screen for Help {
         canvas.scrolled(inside, lines.collect(), None, &mut self.offset);
     }
 
-    fn hints(&self) -> Vec<Hint> {
+    fn hints(&self) -> Vec<KeyHint> {
         vec![(Key::Esc, "esc", "back")]
     }
 

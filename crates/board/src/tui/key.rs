@@ -22,10 +22,10 @@ pub(crate) enum Key {
 }
 
 /// An entry of the footer: a key, its name, and what it does.
-pub(crate) type Hint = (Key, &'static str, &'static str);
+pub(crate) type KeyHint = (Key, &'static str, &'static str);
 
 /// The footer always has room for this hint if a screen lists it last.
-pub(crate) const HELP: Hint = (Key::Char('?'), "?", "help");
+pub(crate) const HELP: KeyHint = (Key::Char('?'), "?", "help");
 
 impl Key {
     pub(crate) fn of(event: KeyEvent) -> Self {

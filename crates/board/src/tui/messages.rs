@@ -35,7 +35,7 @@ pub enum Subscription {
 }
 
 #[derive(Clone, Debug)]
-pub enum Data {
+pub enum FetchedData {
     Board(Board),
     Task(Box<TaskView>),
     Timeline(Vec<Event>),
@@ -54,7 +54,7 @@ pub enum Effect {
     /// The response must be passed to [`super::App::on_response`].
     Request(Box<Request>),
     /// Hand the terminal to another program until that exits.
-    Launch(Program, TaskId),
+    Launch(ExternalProgram, TaskId),
     Suspend,
     Quit,
 }
@@ -74,7 +74,7 @@ pub enum Request {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Program {
+pub enum ExternalProgram {
     Attach,
     Takeover,
     Shell,

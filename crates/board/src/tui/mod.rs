@@ -1,7 +1,7 @@
 //! The terminal board, without its I/O.
 //!
 //! An [`App`] lists the [`Subscription`]s that it needs. The caller fetches those and passes in the
-//! [`Data`], passes in keyboard and mouse events, and carries out the [`Effect`]s that come back.
+//! [`FetchedData`], passes in keyboard and mouse events, and carries out the [`Effect`]s that come back.
 
 mod agents;
 mod app;
@@ -24,4 +24,4 @@ mod task_keys;
 
 pub use self::app::App;
 pub use self::drafts::Drafts;
-pub use self::messages::{Data, Effect, Program, Request, Subscription};
+pub use self::messages::{Effect, ExternalProgram, FetchedData, Request, Subscription};

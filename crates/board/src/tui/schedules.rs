@@ -1,27 +1,27 @@
 //! The Schedules screen.
 
-use crate::Tone;
+use crate::ColourRole;
 use inspan_core::{ScheduleId, text};
 use inspan_protocol::api::ScheduleVerb;
 use inspan_protocol::view::ScheduleView;
 use ratatui::layout::Rect;
 
 use super::canvas::wrap;
-use crate::tui::canvas::{Canvas, Line, Target, fit};
-use crate::tui::key::{HELP, Hint, Key, move_index};
-use crate::tui::screen::{Next, Screen};
+use crate::tui::canvas::{Canvas, ClickTarget, Line, fit};
+use crate::tui::key::{HELP, Key, KeyHint, move_index};
+use crate::tui::screen::{EventResult, Screen};
 use crate::tui::task::TaskPage;
-use crate::tui::{Data, Request, Subscription, dialog};
+use crate::tui::{FetchedData, Request, Subscription, dialog};
 use crate::{goal_spending, goal_standing, goal_status};
 
 #[derive(Default)]
-pub(crate) struct Schedules {
+pub(crate) struct SchedulesScreen {
     all: Option<Vec<ScheduleView>>,
     cursor: Option<ScheduleId>,
     offset: usize,
 }
 
-impl Schedules {
+impl SchedulesScreen {
     fn all(&self) -> &[ScheduleView] {
         self.all.as_deref().unwrap_or_default()
     }
@@ -33,8 +33,8 @@ impl Schedules {
 
 fn lines(schedule: &ScheduleView, width: usize) -> Vec<Line> {
     let next = match &schedule.next_in_words {
-        Some(next) => Line::of(Tone::Active, next),
-        None => Line::of(Tone::Plain, "paused"),
+        Some(next) => Line::of(ColourRole::Active, next),
+        None => Line::of(ColourRole::Plain, "paused"),
     };
     let title =
         fit(&format!("{} {}", schedule.id, schedule.title), width.saturating_sub(next.width() + 2));
@@ -43,67 +43,71 @@ fn lines(schedule: &ScheduleView, width: usize) -> Vec<Line> {
     let in_words = schedule.rule_in_words.as_deref().unwrap_or_default();
     let rule = format!("{} · {in_words}{zone}{last}", schedule.cron);
     let mut lines = vec![
-        Line::of(Tone::Strong, title).spread(next, width),
-        Line::of(Tone::Dim, fit(&rule, width)),
+        Line::of(ColourRole::Strong, title).spread(next, width),
+        Line::of(ColourRole::Dim, fit(&rule, width)),
     ];
     if let Some(goal) = &schedule.goal {
         let standing = goal_standing(goal);
         let spending = goal_spending(goal);
         let facts =
             format!("Metric: {standing} · {spending} this week · {}", goal_status(schedule, goal));
-        lines.extend(wrap(Tone::Active, &facts, width));
+        lines.extend(wrap(ColourRole::Active, &facts, width));
     }
     if schedule.prompt.trim() != schedule.title {
         lines.extend(
-            wrap(Tone::Plain, &text::head(&schedule.prompt, 1 << 10), width).into_iter().take(4),
+            wrap(ColourRole::Plain, &text::head(&schedule.prompt, 1 << 10), width)
+                .into_iter()
+                .take(4),
         );
     }
     if let Some(why) = &schedule.skipped {
-        lines.push(Line::of(Tone::Attention, fit(&format!("Skipped: {why}."), width)));
+        lines.push(Line::of(ColourRole::Attention, fit(&format!("Skipped: {why}."), width)));
     }
     lines
 }
 
-impl Screen for Schedules {
+impl Screen for SchedulesScreen {
     fn subscriptions(&self) -> Vec<Subscription> {
         vec![Subscription::Schedules]
     }
 
-    fn on_data(&mut self, data: Data) {
-        if let Data::Schedules(all) = data {
+    fn on_data(&mut self, data: FetchedData) {
+        if let FetchedData::Schedules(all) = data {
             self.all = Some(all);
         }
     }
 
-    fn key(&mut self, key: Key) -> Next {
+    fn key(&mut self, key: Key) -> EventResult {
         if key == Key::Char('a') {
-            return Next::NewSchedule;
+            return EventResult::NewSchedule;
         }
-        let Some(schedule) = self.all().get(self.selected()) else { return Next::Unhandled };
+        let Some(schedule) = self.all().get(self.selected()) else { return EventResult::Unhandled };
         let request = |verb| Request::Schedule(schedule.id, verb);
         match key {
-            Key::Char('p') if schedule.paused => Next::request(request(ScheduleVerb::Resume)),
-            Key::Char('p') => Next::request(request(ScheduleVerb::Pause)),
-            Key::Char('r') => Next::request(request(ScheduleVerb::Run)),
-            Key::Char('e') => Next::EditSchedule(Box::new(schedule.clone())),
+            Key::Char('p') if schedule.paused => {
+                EventResult::request(request(ScheduleVerb::Resume))
+            }
+            Key::Char('p') => EventResult::request(request(ScheduleVerb::Pause)),
+            Key::Char('r') => EventResult::request(request(ScheduleVerb::Run)),
+            Key::Char('e') => EventResult::EditSchedule(Box::new(schedule.clone())),
             Key::Char('x') => {
                 dialog::confirm(crate::removal_question(schedule), request(ScheduleVerb::Remove))
             }
-            Key::Enter => {
-                schedule.last_task.map_or(Next::Handled, |id| Next::open(TaskPage::new(id)))
-            }
+            Key::Enter => schedule
+                .last_task
+                .map_or(EventResult::Handled, |id| EventResult::open(TaskPage::new(id))),
             _ if let Some(by) = key.vertical() => {
-                self.click(Target::Item(move_index(self.selected(), by, self.all().len())))
+                self.click(ClickTarget::Item(move_index(self.selected(), by, self.all().len())))
             }
-            _ => Next::Unhandled,
+            _ => EventResult::Unhandled,
         }
     }
 
-    fn click(&mut self, target: Target) -> Next {
-        if let Target::Item(index) = target {
+    fn click(&mut self, target: ClickTarget) -> EventResult {
+        if let ClickTarget::Item(index) = target {
             self.cursor = self.all().get(index).map(|schedule| schedule.id);
         }
-        Next::Handled
+        EventResult::Handled
     }
 
     fn draw(&mut self, canvas: &mut Canvas, area: Rect) {
@@ -123,14 +127,15 @@ impl Screen for Schedules {
                 focus = Some(all.len()..all.len() + own.len());
             }
             all.extend(
-                own.into_iter().map(|line| line.marked(is_selected).target(Target::Item(index))),
+                own.into_iter()
+                    .map(|line| line.marked(is_selected).target(ClickTarget::Item(index))),
             );
             all.push(Line::default());
         }
         canvas.scrolled(area, all, focus, &mut self.offset);
     }
 
-    fn hints(&self) -> Vec<Hint> {
+    fn hints(&self) -> Vec<KeyHint> {
         let own = self.all().get(self.selected()).into_iter().flat_map(|schedule| {
             let pause = (Key::Char('p'), "p", if schedule.paused { "resume" } else { "pause" });
             [

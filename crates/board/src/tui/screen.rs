@@ -6,27 +6,27 @@ use inspan_protocol::view::ScheduleView;
 use ratatui::crossterm::event::Event;
 use ratatui::layout::Rect;
 
-use crate::tui::canvas::{Canvas, Target};
-use crate::tui::key::{Hint, Key};
+use crate::tui::canvas::{Canvas, ClickTarget};
+use crate::tui::key::{Key, KeyHint};
 
 use crate::tui::decision_guard::Decision;
-use crate::tui::{Data, Effect, Request, Subscription};
+use crate::tui::{Effect, FetchedData, Request, Subscription};
 
 /// A full screen, or a dialog on top of one.
 pub(crate) trait Screen {
-    fn key(&mut self, key: Key) -> Next;
+    fn key(&mut self, key: Key) -> EventResult;
     fn draw(&mut self, canvas: &mut Canvas, area: Rect);
     /// The hints for the footer, the most useful first.
-    fn hints(&self) -> Vec<Hint>;
+    fn hints(&self) -> Vec<KeyHint>;
 
     fn subscriptions(&self) -> Vec<Subscription> {
         Vec::new()
     }
 
-    fn on_data(&mut self, _: Data) {}
+    fn on_data(&mut self, _: FetchedData) {}
 
-    fn click(&mut self, _: Target) -> Next {
-        Next::Handled
+    fn click(&mut self, _: ClickTarget) -> EventResult {
+        EventResult::Handled
     }
 
     /// Returns whether a text field consumed the event. If not, `key` gets it.
@@ -34,14 +34,14 @@ pub(crate) trait Screen {
         false
     }
 
-    /// Receives the text of a dialog that closed with [`Next::CloseWithText`].
-    fn on_dialog_text(&mut self, _: String) -> Next {
-        Next::Handled
+    /// Receives the text of a dialog that closed with [`EventResult::CloseWithText`].
+    fn on_dialog_text(&mut self, _: String) -> EventResult {
+        EventResult::Handled
     }
 
     /// Called when a request from this screen has succeeded, with the task that it affected.
-    fn on_success(&mut self, _: &Request, _: Option<TaskId>) -> Next {
-        Next::Handled
+    fn on_success(&mut self, _: &Request, _: Option<TaskId>) -> EventResult {
+        EventResult::Handled
     }
 
     /// What a single key press would answer right now.
@@ -69,7 +69,7 @@ pub(crate) trait Screen {
 }
 
 /// What the app should do after a screen has handled an event.
-pub(crate) enum Next {
+pub(crate) enum EventResult {
     Handled,
     /// The screen did not handle the key.
     Unhandled,
@@ -92,7 +92,7 @@ pub(crate) enum Next {
     Notice(String),
 }
 
-impl Next {
+impl EventResult {
     pub(crate) fn request(request: Request) -> Self {
         Self::Effect(Effect::Request(Box::new(request)))
     }

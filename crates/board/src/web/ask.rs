@@ -9,7 +9,7 @@ use maud::{Markup, html};
 
 use crate::web::PageContext;
 use crate::web::components::review_link;
-use crate::web::components::{Post, evidence, prose};
+use crate::web::components::{PostButton, evidence, prose};
 use crate::{RepoNames, ask_place, has_markdown, markdown};
 
 /// `names` is `None` on the task's own page, where the card need not name the task.
@@ -72,8 +72,8 @@ pub(crate) fn commit_message(cx: &PageContext, ask: &AskView) -> Markup {
     }
 }
 
-fn answer<'a>(ask: &AskView, choice: &str) -> Post<'a> {
-    Post::of(&Action::Answer { ask: ask.id, choice: choice.to_owned(), note: None })
+fn answer<'a>(ask: &AskView, choice: &str) -> PostButton<'a> {
+    PostButton::of(&Action::Answer { ask: ask.id, choice: choice.to_owned(), note: None })
 }
 
 /// The cancel button is shown only on the board, since a task's page already has one.
@@ -97,7 +97,7 @@ fn answers(ask: &AskView, on_board: bool) -> Markup {
         } else if is_about_changes && choice.choice == Choice::Approve.as_str() {
             html! { button.button type="button" data-approve { (choice.label) } }
         } else {
-            Post { class, text, confirm, ..answer(ask, &choice.choice) }.button(&choice.label)
+            PostButton { class, text, confirm, ..answer(ask, &choice.choice) }.button(&choice.label)
         }
     };
     let (cancelling, others): (Vec<_>, Vec<_>) =
@@ -129,13 +129,13 @@ fn answers(ask: &AskView, on_board: bool) -> Markup {
         div.composer.folded[!ask.takes_text] {
             textarea rows="1" aria-label=(label) placeholder=(label) data-note=(ask.task) data-save=(saved_as) {}
             @if ask.takes_text {
-                (Post { text: Some("choice"), needs_text: true, ..answer(ask, "") }.button("Answer"))
+                (PostButton { text: Some("choice"), needs_text: true, ..answer(ask, "") }.button("Answer"))
             }
             @for choice in choices.iter().filter(|choice| choice.needs_note) {
                 @if is_about_changes {
                     button.button type="button" data-send-back { (choice.label) }
                 } @else {
-                    (Post { text: Some("note"), needs_text: true, ..answer(ask, &choice.choice) }.button(&choice.label))
+                    (PostButton { text: Some("note"), needs_text: true, ..answer(ask, &choice.choice) }.button(&choice.label))
                 }
             }
         }

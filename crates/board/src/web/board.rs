@@ -1,13 +1,13 @@
 //! The front page: the inbox, and under it the tasks by state.
 
-use crate::{Control, RepoNames, status_note};
+use crate::{RepoNames, TaskButton, status_note};
 use inspan_core::text;
 use inspan_protocol::api::Action;
 use inspan_protocol::board::{Board, BoardQuery, BoardRow, Group, Section};
 use itertools::Itertools;
 use maud::{Markup, html};
 
-use crate::web::components::{Icon, Post, class_name, control, empty, explained, prose};
+use crate::web::components::{Icon, PostButton, class_name, control, empty, explained, prose};
 use crate::web::layout::NavItem;
 use crate::web::{PageContext, ask};
 
@@ -165,13 +165,13 @@ fn draft_controls(rows: &[BoardRow], index: usize) -> Markup {
             @for (icon, direction, action) in moves {
                 @let label = format!("Move task {id} {direction}");
                 @if let Some(action) = action {
-                    (Post { class: "quiet square", label: Some(label), ..Post::of(&action) }.button(icon))
+                    (PostButton { class: "quiet square", label: Some(label), ..PostButton::of(&action) }.button(icon))
                 } @else {
                     button.button.quiet.square type="button" disabled aria-label=(label) { (icon) }
                 }
             }
             a.button.quiet.square href={ "/tasks/" (id) "/edit" } aria-label={ "Edit task " (id) } title="Edit" { (Icon::Edit) }
-            (control(Control::Start, &rows[index].task))
+            (control(TaskButton::Start, &rows[index].task))
         }
     }
 }

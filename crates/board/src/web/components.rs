@@ -1,7 +1,7 @@
 //! Small components that several pages use.
 
 use crate::markdown;
-use crate::{Control, cancel_question};
+use crate::{TaskButton, cancel_question};
 use inspan_core::evidence::EvidenceLine;
 use inspan_core::review::Finding;
 use inspan_core::{TaskId, UserError, text};
@@ -34,7 +34,7 @@ impl Render for Icon {
 
 /// A button that posts a request to the API.
 #[derive(Default)]
-pub(crate) struct Post<'a> {
+pub(crate) struct PostButton<'a> {
     /// Defaults to `/v1/actions`.
     pub(crate) route: Option<String>,
     pub(crate) body: String,
@@ -47,7 +47,7 @@ pub(crate) struct Post<'a> {
     pub(crate) label: Option<String>,
 }
 
-impl Post<'_> {
+impl PostButton<'_> {
     pub(crate) fn of(action: &inspan_protocol::api::Action) -> Self {
         Self { body: serde_json::to_string(action).unwrap_or_default(), ..Self::default() }
     }
@@ -68,11 +68,12 @@ pub(crate) fn review_link(task: TaskId, was_sent_back: bool) -> String {
     format!("/tasks/{task}/review{}", if was_sent_back { "?since_review=true" } else { "" })
 }
 
-pub(crate) fn control(control: Control, task: &TaskRow) -> Markup {
-    let cancels_task = control == Control::Cancel;
+pub(crate) fn control(control: TaskButton, task: &TaskRow) -> Markup {
+    let cancels_task = control == TaskButton::Cancel;
     let confirm = cancels_task.then(|| cancel_question(task.id, task.open_children));
     let class = if cancels_task { "quiet" } else { "" };
-    Post { class, confirm, ..Post::of(&control.action(task.id)) }.button(control.label())
+    PostButton { class, confirm, ..PostButton::of(&control.action(task.id)) }
+        .button(control.label())
 }
 
 /// The name that a tone or a section has in JSON, which is also its CSS class.

@@ -10,7 +10,7 @@ use itertools::Itertools;
 use maud::{Markup, html};
 
 use crate::web::PageContext;
-use crate::web::components::Post;
+use crate::web::components::PostButton;
 use crate::{goal_spending, goal_standing, markdown, metric_scale, plotted};
 
 /// A chart of few rounds still has room for this many.
@@ -60,7 +60,7 @@ pub(super) fn goal(cx: &PageContext, schedule: &ScheduleView, goal: &GoalView) -
                 @if cx.may_act {
                     div.composer {
                         textarea rows="1" aria-label="Add to the memory" placeholder="Something for the next lead" data-save={ "memory " (schedule.id) } {}
-                        (Post { text: Some("text"), needs_text: true, ..Post::of(&Action::Notes(append)) }.button("Add"))
+                        (PostButton { text: Some("text"), needs_text: true, ..PostButton::of(&Action::Notes(append)) }.button("Add"))
                     }
                 }
             }

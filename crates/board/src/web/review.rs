@@ -17,7 +17,7 @@ use crate::web::PageContext;
 use crate::web::ask::commit_message;
 use crate::web::components::control;
 use crate::web::components::{empty, evidence, finding, prose};
-use crate::{Control, markdown};
+use crate::{TaskButton, markdown};
 
 /// The style sheet gives an empty chunk the height of this many rows.
 const CHUNK: usize = 200;
@@ -150,7 +150,7 @@ fn why_undecidable(cx: &PageContext, task: &TaskView, part: DiffQuery) -> Markup
                 "This is an earlier turn. " a href="?" { "Show all changes to decide" }
             } @else {
                 "The worktree was edited after the check, so it must be checked again first."
-                @if cx.may_act { (control(Control::Recheck, &task.row)) }
+                @if cx.may_act { (control(TaskButton::Recheck, &task.row)) }
             }
         }
     }

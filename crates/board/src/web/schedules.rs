@@ -8,7 +8,7 @@ use maud::{Markup, html};
 
 use crate::goal_status;
 use crate::web::PageContext;
-use crate::web::components::{Post, empty, sentence};
+use crate::web::components::{PostButton, empty, sentence};
 use crate::web::layout::NavItem;
 
 pub fn schedules(cx: &PageContext, schedules: &[ScheduleView]) -> String {
@@ -26,10 +26,10 @@ pub fn schedules(cx: &PageContext, schedules: &[ScheduleView]) -> String {
 }
 
 fn card(cx: &PageContext, schedule: &ScheduleView) -> Markup {
-    let post = |verb: ScheduleVerb| Post {
+    let post = |verb: ScheduleVerb| PostButton {
         route: Some(verb.route(schedule.id)),
         body: "{}".to_owned(),
-        ..Post::default()
+        ..PostButton::default()
     };
     let repos =
         text::join(schedule.repos.iter().map(|repo| text::one_line(&repo.to_string_lossy())), ", ");
@@ -62,7 +62,7 @@ fn card(cx: &PageContext, schedule: &ScheduleView) -> Markup {
                     (post(ScheduleVerb::Run).button("Run now"))
                     @if schedule.paused { (post(ScheduleVerb::Resume).button("Resume")) } @else { (post(ScheduleVerb::Pause).button("Pause")) }
                     a.button href={ "/schedules/" (schedule.id) "/edit" } { "Edit" }
-                    (Post { class: "quiet", confirm, ..post(ScheduleVerb::Remove) }.button("Remove"))
+                    (PostButton { class: "quiet", confirm, ..post(ScheduleVerb::Remove) }.button("Remove"))
                 }
             }
         }

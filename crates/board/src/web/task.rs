@@ -1,8 +1,8 @@
 //! A task's page.
 
 use crate::{
-    LOG_TAIL, Tone, can_be_edited, controls, describe_event, has_terminal, is_draft, is_redundant,
-    progress, script_runs, status_note,
+    ColourRole, LOG_TAIL, can_be_edited, controls, describe_event, has_terminal, is_draft,
+    is_redundant, progress, script_runs, status_note,
 };
 use inspan_core::event::Event;
 use inspan_core::task::State;
@@ -13,7 +13,7 @@ use inspan_protocol::view::{RunView, TaskView};
 use maud::{Markup, html};
 
 use crate::describe_script;
-use crate::web::components::{Icon, Post, class_name, control, empty, finding, prose};
+use crate::web::components::{Icon, PostButton, class_name, control, empty, finding, prose};
 use crate::web::details::details;
 use crate::web::layout::NavItem;
 use crate::web::{PageContext, ask, review, turns};
@@ -41,7 +41,7 @@ pub fn task(cx: &PageContext, task: &TaskView, tab: &Tab) -> String {
         div #task data-task=(row.id) {
             header.heading {
                 h1 { span.id { (row.id) } " " (text::one_line(&row.title)) }
-                span class={ "pill " (class_name(Tone::of(row.state))) } { (if is_draft(row) { "Draft" } else { section.title() }) }
+                span class={ "pill " (class_name(ColourRole::of(row.state))) } { (if is_draft(row) { "Draft" } else { section.title() }) }
                 @if cx.may_act {
                     div.buttons {
                         @if task.workspace.is_some() && task.evidence.is_some() { (preview(task)) }
@@ -92,7 +92,7 @@ fn preview(task: &TaskView) -> Markup {
                         "Open the preview" @if !is_current { " of " (text::commits(&preview.heads)) }
                     }
                 }
-                (Post { route: Some(format!("{route}/stop")), body: "{}".to_owned(), class: "quiet", ..Post::default() }.button("Stop it"))
+                (PostButton { route: Some(format!("{route}/stop")), body: "{}".to_owned(), class: "quiet", ..PostButton::default() }.button("Stop it"))
             }
         }
     }
@@ -101,7 +101,7 @@ fn preview(task: &TaskView) -> Markup {
 fn steps(task: &TaskView) -> Markup {
     let (passed, current) = progress(task);
     html! {
-        ol #steps class=(class_name(Tone::of(task.row.state))) aria-label={ "The flow " (task.row.flow) } {
+        ol #steps class=(class_name(ColourRole::of(task.row.state))) aria-label={ "The flow " (task.row.flow) } {
             @for (index, step) in task.steps.iter().enumerate() {
                 li.passed[index < passed] aria-current=[(Some(index) == current).then_some("step")] title=(text::one_line(&step.about)) {
                     span.mark { @if index < passed { (Icon::Check) } }
@@ -147,7 +147,7 @@ fn log(key: &str, task: TaskId, query: &str, label: &str) -> Markup {
 fn conversation(cx: &PageContext, task: &TaskView) -> Markup {
     let id = task.row.id;
     let label = "A message for the agent";
-    let send = Post::of(&Action::Send { task: id, text: String::new(), urgent: false });
+    let send = PostButton::of(&Action::Send { task: id, text: String::new(), urgent: false });
     html! {
         @if task.runs.is_empty() {
             div #prompt.log { p.piece.message { (text::printable(&task.prompt)) } }
@@ -157,14 +157,14 @@ fn conversation(cx: &PageContext, task: &TaskView) -> Markup {
         @if cx.may_act && !task.row.state.is_final() {
             div #steer.composer data-scope {
                 textarea rows="1" aria-label=(label) placeholder=(label) data-save={ "message " (id) } {}
-                (Post { text: Some("text"), needs_text: true, ..send }.button("Send"))
+                (PostButton { text: Some("text"), needs_text: true, ..send }.button("Send"))
             }
         } @else if cx.may_act {
             @let label = "Reply, to start a new task that continues this conversation";
             @let body = serde_json::json!({"follow_up": id}).to_string();
             div #follow-up.composer data-scope {
                 textarea rows="1" aria-label=(label) placeholder=(label) data-save={ "message " (id) } {}
-                (Post { route: Some("/v1/tasks".to_owned()), body, text: Some("prompt"), needs_text: true, ..Post::default() }.button("Follow up"))
+                (PostButton { route: Some("/v1/tasks".to_owned()), body, text: Some("prompt"), needs_text: true, ..PostButton::default() }.button("Follow up"))
             }
         }
     }
@@ -185,12 +185,12 @@ fn checks(cx: &PageContext, task: &TaskView, chosen: Option<RunId>) -> Markup {
         nav #runs.chips aria-label="Runs" {
             @for run in runs.iter().rev().take(30) {
                 a href={ "?run=" (run.id) } aria-current=[(run.id == shown.id).then_some("true")] {
-                    span class={ "dot " (class_name(Tone::of_outcome(run.outcome.as_deref()))) } {}
+                    span class={ "dot " (class_name(ColourRole::of_outcome(run.outcome.as_deref()))) } {}
                     (run.step) " " span { (run.outcome.as_deref().unwrap_or("running")) ", " (cx.age(run.started_at)) " ago" }
                 }
             }
         }
-        p #outcome class=(class_name(Tone::of_outcome(shown.outcome.as_deref()))) data-failed[shown.exit_code.is_some_and(|code| code != 0)] {
+        p #outcome class=(class_name(ColourRole::of_outcome(shown.outcome.as_deref()))) data-failed[shown.exit_code.is_some_and(|code| code != 0)] {
             (prose(&describe_script(shown, &task.row.repos, cx.now)))
         }
         (log(&shown.id.to_string(), task.row.id, &format!("&run={}", shown.id), "The check's output"))

@@ -6,7 +6,7 @@ use maud::{Markup, html};
 
 use crate::markdown;
 use crate::web::PageContext;
-use crate::web::components::{Post, empty};
+use crate::web::components::{PostButton, empty};
 
 pub(crate) fn turns(cx: &PageContext, task: &TaskView) -> Markup {
     let id = task.row.id;
@@ -17,7 +17,7 @@ pub(crate) fn turns(cx: &PageContext, task: &TaskView) -> Markup {
         );
     }
     let may_rewind = cx.may_act && !task.row.state.is_final();
-    let rewind = |turn| Post::of(&Action::Rewind { task: id, turn, note: None });
+    let rewind = |turn| PostButton::of(&Action::Rewind { task: id, turn, note: None });
     let label = "A note for the agent to go on with, after a rewind";
     html! {
         div #turns.panel data-scope {
@@ -40,7 +40,7 @@ pub(crate) fn turns(cx: &PageContext, task: &TaskView) -> Markup {
                     div.buttons {
                         a.button href={ "/tasks/" (id) "/review?turn=" (turn.number) } { "Its changes" }
                         @if may_rewind && !turn.current {
-                            (Post { text: Some("note"), ..rewind(Some(turn.number)) }.button(format!("Rewind to turn {}", turn.number)))
+                            (PostButton { text: Some("note"), ..rewind(Some(turn.number)) }.button(format!("Rewind to turn {}", turn.number)))
                         }
                     }
                 }

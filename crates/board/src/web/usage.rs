@@ -12,7 +12,7 @@ use crate::web::layout::NavItem;
 use crate::web::{PageContext, quota};
 
 /// One colour of a chart: its class, its name, and its amount on a day.
-type Series = (&'static str, &'static str, fn(&DayUsage) -> f64);
+type ChartSeries = (&'static str, &'static str, fn(&DayUsage) -> f64);
 
 pub fn usage(cx: &PageContext, capacity: &Capacity, report: &Report) -> String {
     let today = cx.zone.to_datetime(cx.now).date();
@@ -33,7 +33,7 @@ pub fn usage(cx: &PageContext, capacity: &Capacity, report: &Report) -> String {
         ("Done in 30 days", total.done.to_string(), format!("{} cancelled", total.cancelled)),
         ("At work", at_work.to_string(), format!("of {}", text::count(capacity.slots, "slot"))),
     ];
-    let outcomes: [Series; 3] = [
+    let outcomes: [ChartSeries; 3] = [
         ("good", "done", |day| day.done.into()),
         ("accent", "open", |day| day.open.into()),
         ("dim", "cancelled", |day| day.cancelled.into()),
@@ -70,7 +70,7 @@ fn ceiling(most: f64) -> f64 {
 fn chart(
     title: &str,
     days: &[DayUsage],
-    series: &[Series],
+    series: &[ChartSeries],
     format_amount: fn(f64) -> String,
 ) -> Markup {
     let total = |day: &DayUsage| series.iter().map(|(.., amount)| amount(day)).sum::<f64>();

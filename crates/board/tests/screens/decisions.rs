@@ -1,6 +1,6 @@
 //! A key answers only an ask that has been on the screen, and sends exactly what was typed.
 
-use inspan_board::tui::{Data, Subscription};
+use inspan_board::tui::{FetchedData, Subscription};
 use ratatui::crossterm::event::Event;
 use serde_json::json;
 
@@ -8,7 +8,7 @@ use crate::{Board, board, fixtures};
 
 impl Board {
     /// Gives the board new data for one of its subscriptions.
-    fn update(&mut self, is_match: fn(&Subscription) -> bool, change: impl Fn(&mut Data)) {
+    fn update(&mut self, is_match: fn(&Subscription) -> bool, change: impl Fn(&mut FetchedData)) {
         let subscription = self.app.subscriptions().into_iter().find(is_match).unwrap();
         let mut data = fixtures::answers(&subscription, "").remove(0);
         change(&mut data);
@@ -19,7 +19,7 @@ impl Board {
         self.update(
             |subscription| matches!(subscription, Subscription::Diff(..)),
             |data| {
-                if let Data::Diff(diff) = data {
+                if let FetchedData::Diff(diff) = data {
                     diff.diff = format!("diff --git a/x b/x\n{text}");
                 }
             },
@@ -34,7 +34,9 @@ fn a_second_press_does_not_answer_the_next_ask_of_the_same_task() {
     board.update(
         |subscription| matches!(subscription, Subscription::Task(_)),
         |data| {
-            if let (Data::Task(task), Data::Board(inbox)) = (data, fixtures::board("", 1)) {
+            if let (FetchedData::Task(task), FetchedData::Board(inbox)) =
+                (data, fixtures::board("", 1))
+            {
                 task.asks = inbox.asks;
             }
         },
@@ -75,7 +77,7 @@ fn approving_a_truncated_diff_asks_first() {
         board.keys("d").update(
             |subscription| matches!(subscription, Subscription::Diff(..)),
             |data| {
-                if let Data::Diff(diff) = data {
+                if let FetchedData::Diff(diff) = data {
                     diff.truncated = true;
                 }
             },

@@ -1,6 +1,6 @@
 //! Sample API responses. `words` is inserted wherever text comes from outside inspan.
 
-use inspan_board::tui::{Data, Subscription};
+use inspan_board::tui::{FetchedData, Subscription};
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
@@ -55,11 +55,11 @@ fn asks(words: &str) -> [Value; 2] {
 }
 
 /// Without the asks that come before `first_ask`.
-pub(crate) fn board(words: &str, first_ask: usize) -> Data {
+pub(crate) fn board(words: &str, first_ask: usize) -> FetchedData {
     let group = |section: &str, tasks: Vec<Value>| json!({"section": section, "tasks": tasks, "has_more": section == "done"});
     let child =
         with(row(4, "running", Some("work"), "Speed up the search", None), json!({"depth": 1}));
-    Data::Board(read(json!({
+    FetchedData::Board(read(json!({
         "asks": asks(words)[first_ask..], "open_asks": 2 - first_ask, "counts": {"needs_you": 2, "waiting": 1, "drafts": 2},
         "groups": [
             group("needs_you", vec![
@@ -91,11 +91,11 @@ fn task(words: &str) -> Value {
     )
 }
 
-pub(crate) fn answers(subscription: &Subscription, words: &str) -> Vec<Data> {
+pub(crate) fn answers(subscription: &Subscription, words: &str) -> Vec<FetchedData> {
     let event =
         |seq: u32, more| with(json!({"seq": seq, "at": THEN, "task": 1, "source": "task"}), more);
     let entry = |more| {
-        Data::Log(read(with(json!({"source": "run", "run": 1, "seq": 1, "at": THEN}), more)))
+        FetchedData::Log(read(with(json!({"source": "run", "run": 1, "seq": 1, "at": THEN}), more)))
     };
     let started =
         event(1, json!({"type": "run_started", "run": 1, "step": "work", "what": "claude"}));
@@ -106,13 +106,13 @@ pub(crate) fn answers(subscription: &Subscription, words: &str) -> Vec<Data> {
     ]);
     vec![match subscription {
         Subscription::Board(_) => board(words, 0),
-        Subscription::Brief => Data::Brief(read(json!({
+        Subscription::Brief => FetchedData::Brief(read(json!({
             "since": THEN, "review": [{"ask": asks(words)[0], "overlaps": [{"task": 2, "files": ["src/cache.rs"]}], "blocks": [5]}],
             "decisions": asks(words)[1..], "stuck": [], "delayed": [], "cancelled": [], "in_progress": 2,
             "done": [row(7, "done", None, "Fix the date parser", None)], "spent": usage("", 6.0), "quotas": quotas,
         }))),
-        Subscription::Task(_) | Subscription::TaskToEdit(_) => Data::Task(read(task(words))),
-        Subscription::Timeline(_) => Data::Timeline(read(json!([
+        Subscription::Task(_) | Subscription::TaskToEdit(_) => FetchedData::Task(read(task(words))),
+        Subscription::Timeline(_) => FetchedData::Timeline(read(json!([
             started,
             event(2, json!({"type": "committed", "heads": [HEAD]}))
         ]))),
@@ -121,7 +121,7 @@ pub(crate) fn answers(subscription: &Subscription, words: &str) -> Vec<Data> {
         ),
         Subscription::Log(..) => {
             return vec![
-                Data::Log(read(started)),
+                FetchedData::Log(read(started)),
                 entry(
                     json!({"type": "message", "id": "m", "text": "Expire cached prices.", "delivery": "prompt"}),
                 ),
@@ -129,11 +129,11 @@ pub(crate) fn answers(subscription: &Subscription, words: &str) -> Vec<Data> {
                 entry(
                     json!({"type": "tool_result", "ok": true, "text": format!("4 passed{words}")}),
                 ),
-                Data::Log(read(json!({"source": "delta", "run": 1, "text": "Prices now"}))),
+                FetchedData::Log(read(json!({"source": "delta", "run": 1, "text": "Prices now"}))),
                 entry(json!({"type": "text", "text": format!("Prices now expire.{words}")})),
             ];
         }
-        Subscription::Diff(..) => Data::Diff(read(json!({
+        Subscription::Diff(..) => FetchedData::Diff(read(json!({
             "id": 1, "heads": [HEAD], "files": [], "truncated": false, "findings": task(words)["findings"],
             "diff": format!(
                 "diff --git a/src/cache.rs b/src/cache.rs\n@@ -1,3 +1,4 @@\n pub struct Cache {{\n-    prices: Map<Price>,\n\
@@ -143,26 +143,26 @@ pub(crate) fn answers(subscription: &Subscription, words: &str) -> Vec<Data> {
         }))),
         Subscription::Terminal(_) => {
             let stretch = json!({"text": format!("Trust this folder?{words}"), "foreground": 3, "bold": true, "faint": false, "italic": false, "underline": false, "inverse": false});
-            Data::Terminal(read(
+            FetchedData::Terminal(read(
                 json!({"cols": 80, "lines": [[stretch]], "application_keys": false, "bracketed_paste": false}),
             ))
         }
-        Subscription::Schedules => Data::Schedules(read(json!([{
+        Subscription::Schedules => FetchedData::Schedules(read(json!([{
             "id": 1, "cron": "30 2 * * *", "zone": "UTC", "rule_in_words": "At 02:30", "paused": false, "next_in_words": "tomorrow at 02:30, in 14h",
             "title": format!("Update the dependencies{words}"), "prompt": "", "repos": [], "agent": "claude", "flow": "code",
             "created_at": THEN, "last_task": 2, "skipped": "task 2, from the firing before, is not finished",
         }]))),
-        Subscription::Capacity => Data::Capacity(read(
+        Subscription::Capacity => FetchedData::Capacity(read(
             json!({"slots": 4, "daily_budget_usd": 20.0, "spent_today_usd": 4.5, "agents": [
                 {"name": "claude", "kind": "claude", "installed": true, "at_work": 1},
                 {"name": "codex", "kind": "codex", "installed": true, "at_work": 0, "limited_until": "2027-01-15T15:00:00Z"},
             ]}),
         )),
-        Subscription::Report => Data::Report(read(json!({
+        Subscription::Report => FetchedData::Report(read(json!({
             "total": usage("", 6.0), "by_day": [usage("2027-01-10", 1.5), usage("2027-01-15", 4.5)],
             "by_agent": [usage("claude", 6.0)], "by_repo": [], "by_model": [], "quotas": quotas,
         }))),
-        Subscription::Catalog(_) => Data::Catalog(read(json!({
+        Subscription::Catalog(_) => FetchedData::Catalog(read(json!({
             "repos": ["/src/shop", format!("/src/docs{words}")], "agents": ["claude", "codex"], "flows": [{"name": "code"}, {"name": "reviewed"}],
         }))),
     }]

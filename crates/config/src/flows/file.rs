@@ -3,10 +3,10 @@
 use std::collections::BTreeMap;
 
 use inspan_core::agent::Mode;
-use inspan_core::flow::{Assignment, Prompt, StepKind};
+use inspan_core::flow::{Prompt, StepAssignment, StepKind};
 use inspan_core::{limits, text};
 
-use super::{Library, NAME_RULE, Source, is_name};
+use super::{FlowLoader, NAME_RULE, SourceFile, is_name};
 use crate::table::{File, Table};
 use crate::{ConfigError, nearest};
 
@@ -24,17 +24,17 @@ pub(super) struct Location {
 }
 
 /// The name of a step or a flow, and where it is written.
-pub(super) type Reference = (String, Location);
+pub(super) type LocatedName = (String, Location);
 
-pub(super) struct Entry {
+pub(super) struct StepEntry {
     pub(super) name: Option<String>,
     pub(super) location: Location,
-    pub(super) body: Body,
-    pub(super) next: Option<Reference>,
-    pub(super) back_to: Option<Reference>,
+    pub(super) body: StepBody,
+    pub(super) next: Option<LocatedName>,
+    pub(super) back_to: Option<LocatedName>,
     pub(super) rounds: Option<u32>,
     /// For a `choose` step.
-    pub(super) paths: Vec<(String, Reference)>,
+    pub(super) paths: Vec<(String, LocatedName)>,
     pub(super) prompt: Option<PromptLocation>,
 }
 
@@ -47,12 +47,12 @@ pub(super) enum PromptLocation {
     Skill(Location),
 }
 
-pub(super) enum Body {
+pub(super) enum StepBody {
     Step(Box<StepKind>),
-    Flow(Reference),
+    Flow(LocatedName),
 }
 
-impl Body {
+impl StepBody {
     fn step(kind: StepKind) -> Self {
         Self::Step(Box::new(kind))
     }
@@ -81,11 +81,14 @@ impl PromptLocation {
     }
 }
 
-type Entries = Vec<Result<Entry, ConfigError>>;
+type StepEntries = Vec<Result<StepEntry, ConfigError>>;
 
-impl Library<'_> {
+impl FlowLoader<'_> {
     /// The flow's description, and each of its steps or what is wrong with it.
-    pub(super) fn read(&self, source: &Source) -> Result<(Option<String>, Entries), ConfigError> {
+    pub(super) fn read(
+        &self,
+        source: &SourceFile,
+    ) -> Result<(Option<String>, StepEntries), ConfigError> {
         File::new(&source.file, &source.text).parse(|table| {
             let description = table.get("description")?;
             if table.get::<String>("name")?.is_some_and(|name| name != source.name) {
@@ -108,7 +111,7 @@ impl Library<'_> {
         })
     }
 
-    fn entry(&self, table: &mut Table) -> Result<Entry, ConfigError> {
+    fn entry(&self, table: &mut Table) -> Result<StepEntry, ConfigError> {
         let name: Option<String> = table.get("name")?;
         if let Some(name) = name.as_ref().filter(|name| !is_name(name) || *name == END) {
             let problem = format!("a step cannot be called `{}`", text::subject(name));
@@ -122,21 +125,21 @@ impl Library<'_> {
             "work" => {
                 let is_fresh = one_of(table, "conversation", ["continue", "new"])? == "new";
                 let assignment = self.assignment(table, true, &mut prompt)?;
-                Body::step(StepKind::Work { assignment, is_fresh })
+                StepBody::step(StepKind::Work { assignment, is_fresh })
             }
-            "check" => Body::step(StepKind::Check { command: table.get("run")? }),
-            "review" => Body::step(StepKind::Review {
+            "check" => StepBody::step(StepKind::Check { command: table.get("run")? }),
+            "review" => StepBody::step(StepKind::Review {
                 assignment: self.assignment(table, false, &mut prompt)?,
             }),
-            "approve" => Body::step(StepKind::Approve),
+            "approve" => StepBody::step(StepKind::Approve),
             "choose" => {
                 let assignment = self.assignment(table, false, &mut prompt)?;
                 paths = read_paths(table)?;
-                Body::step(StepKind::Choose { assignment, paths: Vec::new() })
+                StepBody::step(StepKind::Choose { assignment, paths: Vec::new() })
             }
-            "fork" => Body::step(self.fork(table, &mut prompt)?),
-            "land" => Body::step(StepKind::Land),
-            "flow" => Body::Flow(reference(table, "flow")?.ok_or_else(|| {
+            "fork" => StepBody::step(self.fork(table, &mut prompt)?),
+            "land" => StepBody::step(StepKind::Land),
+            "flow" => StepBody::Flow(reference(table, "flow")?.ok_or_else(|| {
                 table.fault("kind", "the step names no flow".to_owned(), "add flow = \"NAME\"")
             })?),
             "" => {
@@ -165,7 +168,7 @@ impl Library<'_> {
                 "lower it",
             ));
         }
-        Ok(Entry {
+        Ok(StepEntry {
             name,
             location: Location::of(table, ""),
             body,
@@ -183,7 +186,7 @@ impl Library<'_> {
         table: &mut Table,
         has_mode: bool,
         location: &mut Option<PromptLocation>,
-    ) -> Result<Assignment, ConfigError> {
+    ) -> Result<StepAssignment, ConfigError> {
         let agent = table.get("agent")?;
         let model = table.get("model")?;
         self.config.check_agent("agent", agent.as_ref(), table)?;
@@ -209,7 +212,7 @@ impl Library<'_> {
             }
             (None, None) => None,
         };
-        Ok(Assignment { agent, model, mode, prompt, skill: named })
+        Ok(StepAssignment { agent, model, mode, prompt, skill: named })
     }
 
     fn fork(
@@ -238,12 +241,13 @@ impl Library<'_> {
         let judge: Option<String> = table.get("judge")?;
         self.config.check_agent("judge", judge.as_ref(), table)?;
         let by_person = one_of(table, "pick", ["judge", "person"])? == "person";
-        let judge = (!by_person).then(|| Assignment { agent: judge, ..Assignment::default() });
+        let judge =
+            (!by_person).then(|| StepAssignment { agent: judge, ..StepAssignment::default() });
         Ok(StepKind::Fork { agents: turns.take(attempts).collect(), assignment, judge })
     }
 }
 
-fn reference(table: &mut Table, key: &'static str) -> Result<Option<Reference>, ConfigError> {
+fn reference(table: &mut Table, key: &'static str) -> Result<Option<LocatedName>, ConfigError> {
     Ok(table.get(key)?.map(|name| (name, Location::of(table, key))))
 }
 
@@ -260,7 +264,7 @@ fn one_of<'a>(
     })
 }
 
-fn read_paths(table: &mut Table) -> Result<Vec<(String, Reference)>, ConfigError> {
+fn read_paths(table: &mut Table) -> Result<Vec<(String, LocatedName)>, ConfigError> {
     let paths: BTreeMap<String, String> = table.get("paths")?.unwrap_or_default();
     if paths.len() < 2 {
         let remedy = "give two or more, such as paths = { small = \"work\", large = \"plan\" }";

@@ -7,11 +7,11 @@ use inspan_core::flow::{ChoicePath, Flow, Step, StepKind};
 use inspan_core::grant::Grant;
 use inspan_core::{limits, text};
 
-use super::file::{Body, END, Entry, Location, PromptLocation, Reference, TOO_LONG};
-use super::{Expanded, Library, Owner, Source, lint};
+use super::file::{END, LocatedName, Location, PromptLocation, StepBody, StepEntry, TOO_LONG};
+use super::{ExpandedFlow, FileOwner, FlowLoader, SourceFile, lint};
 use crate::{ConfigError, nearest};
 
-type Faults = Vec<ConfigError>;
+type FlowErrors = Vec<ConfigError>;
 
 /// A step, and where it was written.
 pub(super) struct LocatedStep {
@@ -21,7 +21,7 @@ pub(super) struct LocatedStep {
 }
 
 struct Linker<'a> {
-    library: &'a Library<'a>,
+    library: &'a FlowLoader<'a>,
     /// The flows that are being inlined, outermost first.
     open: Vec<String>,
     includes: BTreeSet<String>,
@@ -29,9 +29,9 @@ struct Linker<'a> {
     description: Option<String>,
 }
 
-impl Library<'_> {
+impl FlowLoader<'_> {
     /// The error is never empty.
-    pub fn expand(&self, source: &Source) -> Result<Expanded, Faults> {
+    pub fn expand(&self, source: &SourceFile) -> Result<ExpandedFlow, FlowErrors> {
         let mut linker = Linker {
             library: self,
             open: Vec::new(),
@@ -45,16 +45,16 @@ impl Library<'_> {
         let flow = Flow { name: source.name.clone(), steps, needs: needs.into_iter().collect() };
         fail_if_any(lint::faults(&flow, &located))?;
         let shortfalls = lint::shortfalls(&flow, &located);
-        Ok(Expanded { flow, description, includes, shortfalls })
+        Ok(ExpandedFlow { flow, description, includes, shortfalls })
     }
 }
 
-fn fail_if_any(faults: Faults) -> Result<(), Faults> {
+fn fail_if_any(faults: FlowErrors) -> Result<(), FlowErrors> {
     if faults.is_empty() { Ok(()) } else { Err(faults) }
 }
 
 impl Linker<'_> {
-    fn link(&mut self, source: &Source) -> Result<Vec<LocatedStep>, Faults> {
+    fn link(&mut self, source: &SourceFile) -> Result<Vec<LocatedStep>, FlowErrors> {
         let (description, entries) = self.library.read(source).map_err(|fault| vec![fault])?;
         self.needs.extend(self.library.grant(source));
         self.open.push(source.name.clone());
@@ -66,7 +66,7 @@ impl Linker<'_> {
             let start = steps.len();
             // Stop at the first error in a nested flow, or repeated nesting takes exponential time.
             if !faults.is_empty()
-                && entry.as_ref().is_ok_and(|entry| matches!(entry.body, Body::Flow(_)))
+                && entry.as_ref().is_ok_and(|entry| matches!(entry.body, StepBody::Flow(_)))
                 && self.open.len() > 1
             {
                 continue;
@@ -96,10 +96,10 @@ impl Linker<'_> {
         fail_if_any(faults).map(|()| steps)
     }
 
-    fn steps_of(&mut self, entry: &Entry) -> Result<Vec<LocatedStep>, Faults> {
+    fn steps_of(&mut self, entry: &StepEntry) -> Result<Vec<LocatedStep>, FlowErrors> {
         let (name, at) = match &entry.body {
-            Body::Flow(reference) => reference,
-            Body::Step(kind) => {
+            StepBody::Flow(reference) => reference,
+            StepBody::Step(kind) => {
                 let name = entry.name.as_deref().unwrap_or(kind.word());
                 let step = Step { rounds: entry.rounds, ..Step::new(name, StepKind::clone(kind)) };
                 return Ok(vec![LocatedStep {
@@ -125,7 +125,7 @@ impl Linker<'_> {
         self.includes.insert(name.clone());
         let mut steps = self.link(&source)?;
         // An error in a built-in step is reported where the built-in flow was named.
-        if source.owner == Owner::BuiltIn {
+        if source.owner == FileOwner::BuiltIn {
             steps.iter_mut().for_each(|step| step.location = at.clone());
         }
         Ok(steps)
@@ -150,9 +150,9 @@ impl LocatedStep {
 
 /// Gives each step a name of its own. Returns every name that can be led to, with its step.
 fn name_steps(
-    spans: &[(Entry, Range<usize>)],
+    spans: &[(StepEntry, Range<usize>)],
     steps: &mut [LocatedStep],
-    faults: &mut Faults,
+    faults: &mut FlowErrors,
 ) -> Vec<(String, usize)> {
     let mut names: Vec<(String, usize)> = Vec::new();
     for (entry, span) in spans {
@@ -168,7 +168,7 @@ fn name_steps(
         steps.iter().enumerate().map(|(index, located)| (located.step.name.clone(), index)),
     );
     for (entry, span) in spans {
-        if let Body::Flow((name, _)) = &entry.body {
+        if let StepBody::Flow((name, _)) = &entry.body {
             names.push((name.clone(), span.start));
         }
     }
@@ -193,14 +193,14 @@ fn name_the_rest(steps: &mut [LocatedStep], given: &[(String, usize)]) {
 /// Gives the steps of `span` the targets that their entry names. Unless `all_steps_read`, an
 /// unknown name is no fault: it may be that of a step that could not be read.
 fn join(
-    entry: &Entry,
+    entry: &StepEntry,
     span: Range<usize>,
     names: &[(String, usize)],
     steps: &mut [LocatedStep],
     all_steps_read: bool,
-) -> Faults {
+) -> FlowErrors {
     let mut faults = Vec::new();
-    let mut find = |(name, at): &Reference, must_go_back: bool| {
+    let mut find = |(name, at): &LocatedName, must_go_back: bool| {
         let Some(&(_, target)) = names.iter().find(|(known, _)| known == name) else {
             let likely =
                 nearest(name, names.iter().map(|(known, _)| known.as_str())).unwrap_or(END);
@@ -216,10 +216,12 @@ fn join(
                 format!("`{name}` is not an earlier step that works"),
                 "name an earlier `work` or `fork` step",
             )),
-            (false, true) if matches!(entry.body, Body::Flow(_)) || kind == "approve" => Some((
-                format!("the loop back to `{name}` is unbounded"),
-                "end it with a `choose` step that has `rounds`",
-            )),
+            (false, true) if matches!(entry.body, StepBody::Flow(_)) || kind == "approve" => {
+                Some((
+                    format!("the loop back to `{name}` is unbounded"),
+                    "end it with a `choose` step that has `rounds`",
+                ))
+            }
             (false, true) if entry.rounds.is_none() => Some((
                 format!("the loop back to `{name}` is unbounded"),
                 "add `rounds`, the most times that it may go back",
@@ -231,19 +233,19 @@ fn join(
     };
     let next = entry.next.as_ref().and_then(|name| find(name, false));
     let back_to = entry.back_to.as_ref().and_then(|name| find(name, true));
-    let way = |(name, to): &(String, Reference)| {
+    let way = |(name, to): &(String, LocatedName)| {
         Some(ChoicePath { name: name.clone(), to: find(to, false)? })
     };
     let ways: Vec<ChoicePath> = entry.paths.iter().filter_map(way).collect();
     match (&entry.body, next) {
-        (Body::Flow(_), None) => {}
+        (StepBody::Flow(_), None) => {}
         // The inner flow's end is wherever the entry leads.
-        (Body::Flow(_), Some(next)) => {
+        (StepBody::Flow(_), Some(next)) => {
             steps[span.end - 1].step.next.get_or_insert(span.end);
             let targets = steps[span.clone()].iter_mut().flat_map(LocatedStep::targets);
             targets.filter(|target| **target == span.end).for_each(|target| *target = next);
         }
-        (Body::Step(_), _) => {
+        (StepBody::Step(_), _) => {
             let step = &mut steps[span.start].step;
             step.next = next;
             step.back_to = back_to;

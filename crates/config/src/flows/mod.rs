@@ -39,7 +39,7 @@ pub trait RepoFiles {
 }
 
 /// The places where flows and skills are looked for.
-pub struct Library<'a> {
+pub struct FlowLoader<'a> {
     pub config: &'a Config,
     pub repo: Option<&'a dyn RepoFiles>,
     /// The user's config file. Their `flows` and `skills` are beside it.
@@ -49,7 +49,7 @@ pub struct Library<'a> {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Owner {
+pub enum FileOwner {
     Repository,
     User,
     BuiltIn,
@@ -57,9 +57,9 @@ pub enum Owner {
 
 /// A flow's file, or a skill's.
 #[derive(Clone, Debug)]
-pub struct Source {
+pub struct SourceFile {
     pub name: String,
-    pub owner: Owner,
+    pub owner: FileOwner,
     /// What to call it in an error.
     pub file: String,
     pub text: String,
@@ -67,7 +67,7 @@ pub struct Source {
 
 /// A flow with the flows that it names written out.
 #[derive(Clone, Debug)]
-pub struct Expanded {
+pub struct ExpandedFlow {
     pub flow: Flow,
     pub description: Option<String>,
     pub includes: BTreeSet<String>,
@@ -75,7 +75,7 @@ pub struct Expanded {
     pub shortfalls: Vec<ConfigError>,
 }
 
-impl Library<'_> {
+impl FlowLoader<'_> {
     /// Every flow that has a name here, the built-in ones first.
     pub fn names(&self) -> Vec<String> {
         let users = files::children(&self.beside_config("flows"));
@@ -88,17 +88,18 @@ impl Library<'_> {
     }
 
     /// The repository's, else the user's, else the built-in one.
-    pub fn source(&self, name: &str) -> Result<Source, ConfigError> {
+    pub fn source(&self, name: &str) -> Result<SourceFile, ConfigError> {
         if !is_name(name) {
             return Err(self.no_such_flow(name));
         }
         let users = || on_disk(name, &self.beside_config("flows").join(format!("{name}.toml")));
-        let built_in = BUILT_IN.iter().find(|(known, _)| *known == name).map(|(_, text)| Source {
-            name: name.to_owned(),
-            owner: Owner::BuiltIn,
-            file: format!("the built-in flow {name}"),
-            text: (*text).to_owned(),
-        });
+        let built_in =
+            BUILT_IN.iter().find(|(known, _)| *known == name).map(|(_, text)| SourceFile {
+                name: name.to_owned(),
+                owner: FileOwner::BuiltIn,
+                file: format!("the built-in flow {name}"),
+                text: (*text).to_owned(),
+            });
         let found = self.own_flow(name).or_else(users).or(built_in.map(Ok));
         found.unwrap_or_else(|| Err(self.no_such_flow(name)))
     }
@@ -129,12 +130,12 @@ impl Library<'_> {
         own.filter_map(|source| source.map(|source| self.grant(&source)).transpose()).collect()
     }
 
-    fn own_flow(&self, name: &str) -> Option<Result<Source, ConfigError>> {
+    fn own_flow(&self, name: &str) -> Option<Result<SourceFile, ConfigError>> {
         self.in_repo(name, &format!("{FLOWS_DIR}/{name}.toml"))
     }
 
-    fn grant(&self, source: &Source) -> Option<Grant> {
-        if source.owner != Owner::Repository {
+    fn grant(&self, source: &SourceFile) -> Option<Grant> {
+        if source.owner != FileOwner::Repository {
             return None;
         }
         let repo = self.repo?.path().to_owned();
@@ -146,23 +147,23 @@ impl Library<'_> {
         self.config_file.with_file_name(name)
     }
 
-    fn in_repo(&self, name: &str, path: &str) -> Option<Result<Source, ConfigError>> {
+    fn in_repo(&self, name: &str, path: &str) -> Option<Result<SourceFile, ConfigError>> {
         let repo = self.repo?;
         let file = repo.path().join(path).display().to_string();
         let text = match repo.read(path).transpose()? {
             Ok(bytes) => table::read(&file, &bytes[..]),
             Err(problem) => Err(ConfigError::unreadable(&file, problem)),
         };
-        Some(text.map(|text| Source {
+        Some(text.map(|text| SourceFile {
             name: name.to_owned(),
-            owner: Owner::Repository,
+            owner: FileOwner::Repository,
             file,
             text,
         }))
     }
 }
 
-impl Source {
+impl SourceFile {
     /// A flow's file that is in none of the usual places.
     pub fn at(path: &Path) -> Result<Self, ConfigError> {
         let name = path.file_stem().unwrap_or_default().to_string_lossy();
@@ -176,7 +177,7 @@ impl Source {
     }
 }
 
-impl Owner {
+impl FileOwner {
     pub fn word(self) -> &'static str {
         match self {
             Self::Repository => "repository",
@@ -197,8 +198,8 @@ fn is_name_char(c: char) -> bool {
     c.is_alphanumeric() || c == '-' || c == '_'
 }
 
-fn on_disk(name: &str, path: &Path) -> Option<Result<Source, ConfigError>> {
+fn on_disk(name: &str, path: &Path) -> Option<Result<SourceFile, ConfigError>> {
     let file = path.display().to_string();
     let text = path.exists().then(|| Config::read(path))?;
-    Some(text.map(|text| Source { name: name.to_owned(), owner: Owner::User, file, text }))
+    Some(text.map(|text| SourceFile { name: name.to_owned(), owner: FileOwner::User, file, text }))
 }

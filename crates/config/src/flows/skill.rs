@@ -8,20 +8,20 @@ use inspan_core::text;
 use yaml_rust2::scanner::{Scanner, TokenType};
 use yaml_rust2::{Yaml, YamlLoader};
 
-use super::file::{Location, Reference};
-use super::{Library, NAME_RULE, Source, is_name, on_disk};
+use super::file::{LocatedName, Location};
+use super::{FlowLoader, NAME_RULE, SourceFile, is_name, on_disk};
 use crate::ConfigError;
 
 /// Under a repository's root, and under the user's home unless the variable names another place.
 const AGENTS_DIRS: [(&str, Option<&str>); 3] =
     [(".claude", Some("CLAUDE_CONFIG_DIR")), (".agents", None), (".codex", Some("CODEX_HOME"))];
 
-impl Library<'_> {
+impl FlowLoader<'_> {
     /// The prompt, and the line on which its text begins. `given` are the step's values for its
     /// variables.
     pub(super) fn skill(
         &self,
-        (name, at): &Reference,
+        (name, at): &LocatedName,
         given: BTreeMap<String, String>,
     ) -> Result<(Prompt, Location), ConfigError> {
         let missing = || {
@@ -66,7 +66,7 @@ impl Library<'_> {
     }
 
     /// A skill that belongs to an agent comes with its folder.
-    fn find_skill(&self, name: &str) -> Option<(Result<Source, ConfigError>, Option<PathBuf>)> {
+    fn find_skill(&self, name: &str) -> Option<(Result<SourceFile, ConfigError>, Option<PathBuf>)> {
         let own = self.in_repo(name, &format!(".inspan/skills/{name}.md"));
         let own =
             own.or_else(|| on_disk(name, &self.beside_config("skills").join(format!("{name}.md"))));
@@ -101,7 +101,10 @@ fn split(text: &str) -> (&str, &str) {
 }
 
 /// The skill's own variables, each with its default if it has one.
-fn declared(source: &Source, front: &str) -> Result<Vec<(String, Option<String>)>, ConfigError> {
+fn declared(
+    source: &SourceFile,
+    front: &str,
+) -> Result<Vec<(String, Option<String>)>, ConfigError> {
     let at = |line| Location { file: source.file.clone(), line: Some(line) };
     // People write a description as prose, colons and all, and it is only for them.
     let is_prose = |line: &str| line.starts_with("description:") && line.matches(": ").count() > 1;
@@ -158,7 +161,7 @@ mod tests {
 
         let config = &Config::default();
         let config_file = &dir.path().join("config.toml");
-        let library = Library { config, repo: None, config_file, environment: &environment };
+        let library = FlowLoader { config, repo: None, config_file, environment: &environment };
         assert_eq!(library.find_skill("tidy").unwrap().1, Some(folder));
     }
 }

@@ -13,17 +13,19 @@ use inspan_core::world::Policy;
 use inspan_forge::{ForgeSettings, JiraSettings};
 use inspan_sys::files;
 
-use crate::global::Trace;
+use crate::global::TraceTable;
 use crate::table::{self, File, Table};
 use crate::value::absolute;
-use crate::{Collector, ConfigError, Global, Notify, Pool, Profile, Section, forge};
+use crate::{
+    Collector, ConfigError, GlobalSettings, NotifySettings, Pool, Profile, Section, forge,
+};
 
-/// It derefs to the [`Global`] settings at the top of the file.
+/// It derefs to the [`GlobalSettings`] settings at the top of the file.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Config {
-    global: Global,
+    global: GlobalSettings,
     pub policy: Policy,
-    pub notify: Notify,
+    pub notify: NotifySettings,
     pub collector: Option<Collector>,
     /// By host.
     pub forges: BTreeMap<String, ForgeSettings>,
@@ -35,9 +37,9 @@ pub struct Config {
 }
 
 impl Deref for Config {
-    type Target = Global;
+    type Target = GlobalSettings;
 
-    fn deref(&self) -> &Global {
+    fn deref(&self) -> &GlobalSettings {
         &self.global
     }
 }
@@ -65,14 +67,14 @@ impl Config {
         let mut file = File::new(&name, text);
         file.user_home = user_home;
         file.parse(|table| {
-            let global = Global::read(table)?;
+            let global = GlobalSettings::read(table)?;
             let mut config = Self {
                 policy: global.policy(),
                 global,
                 defaults: Section::read(table)?,
                 agents: inspan_agents::PROGRAMS.iter().map(Profile::built_in).collect(),
-                notify: table.section("notify", Notify::read)?,
-                collector: table.section("trace", Trace::read)?.collector(),
+                notify: table.section("notify", NotifySettings::read)?,
+                collector: table.section("trace", TraceTable::read)?.collector(),
                 forges: table.each("forges", forge::read)?.into_iter().collect(),
                 jira: table.optional_section("jira", forge::read_jira)?,
                 pools: table.each("pools", Pool::read_named)?.into_iter().collect(),
@@ -141,9 +143,9 @@ impl Config {
         self.sections(repo).find_map(|section| section.base.as_deref())
     }
 
-    pub fn spare_workspaces(&self, repo: &Path) -> u32 {
-        let count = self.section(repo).and_then(|section| section.spare_workspaces);
-        count.unwrap_or_else(|| self.defaults.spare_workspaces())
+    /// `None` if the config does not say.
+    pub fn spare_workspaces(&self, repo: &Path) -> Option<u32> {
+        self.sections(repo).find_map(|section| section.spare_workspaces)
     }
 
     /// Only repositories that have a section are known here.
@@ -151,7 +153,7 @@ impl Config {
         self.repos
             .iter()
             .map(|(path, _)| files::resolve(path))
-            .filter(|path| self.spare_workspaces(path) > 0)
+            .filter(|path| self.spare_workspaces(path).is_some_and(|count| count > 0))
     }
 
     /// The strictest `sandbox` setting among a task's repositories.

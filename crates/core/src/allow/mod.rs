@@ -7,6 +7,7 @@ mod widen;
 
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
+use wildmatch::WildMatchPattern;
 
 use crate::error::UserError;
 use crate::text;
@@ -77,13 +78,13 @@ impl ToolUse {
 
 /// What a run may do without asking, beyond its mode.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Allowed {
+pub struct AllowList {
     pub patterns: Vec<String>,
     /// Shell commands that are allowed exactly as written. A `*` in one is not a wildcard.
     pub commands: Vec<String>,
 }
 
-impl Allowed {
+impl AllowList {
     pub fn covers(&self, tool_use: &ToolUse) -> bool {
         let patterns = self.patterns.iter().map(|pattern| Pattern::parse(pattern));
         let mut patterns = patterns.filter(|pattern| glob(pattern.tool, &tool_use.tool));
@@ -156,14 +157,9 @@ impl<'a> Pattern<'a> {
     }
 }
 
+/// Only `*` is special: no command or path has a NUL.
 fn glob(pattern: &str, text: &str) -> bool {
-    let Some((first, rest)) = pattern.split_once('*') else { return pattern == text };
-    let (middle, last) = rest.rsplit_once('*').unwrap_or(("", rest));
-    let inner = text.strip_prefix(first).and_then(|text| text.strip_suffix(last));
-    let after = |text: &'_ str, piece| text.find(piece).map(|at| at + str::len(piece));
-    inner.is_some_and(|inner| {
-        middle.split('*').try_fold(0, |at, piece| Some(at + after(&inner[at..], piece)?)).is_some()
-    })
+    WildMatchPattern::<'*', '\0'>::new(pattern).matches(text)
 }
 
 /// Splits a command line at `;`, `&`, `|` and newlines. `None` if it holds anything whose effect
@@ -209,8 +205,8 @@ fn simple_commands(line: &str) -> Option<Vec<String>> {
 mod tests {
     use super::*;
 
-    fn allowing(patterns: &[&str]) -> Allowed {
-        Allowed { patterns: patterns.iter().map(|p| p.to_string()).collect(), commands: vec![] }
+    fn allowing(patterns: &[&str]) -> AllowList {
+        AllowList { patterns: patterns.iter().map(|p| p.to_string()).collect(), commands: vec![] }
     }
 
     #[test]
@@ -260,7 +256,7 @@ mod tests {
     #[test]
     fn a_check_is_allowed_as_it_stands_and_its_stars_are_not_wildcards() {
         let commands = vec!["lint *.py".to_owned(), "test $(cat list)".to_owned()];
-        let allowed = Allowed { patterns: vec![], commands };
+        let allowed = AllowList { patterns: vec![], commands };
         assert!(allowed.covers(&ToolUse::shell("lint *.py 2>&1")));
         assert!(allowed.covers(&ToolUse::shell("test $(cat list)")));
         assert!(!allowed.covers(&ToolUse::shell("lint --plugin evil.py")));

@@ -1,6 +1,6 @@
 //! The patterns that `always` offers: the same kind of thing again, with other arguments.
 
-use super::{Allowed, NETWORK_TOOL, SHELL_TOOL, ToolUse, simple_commands};
+use super::{AllowList, NETWORK_TOOL, SHELL_TOOL, ToolUse, simple_commands};
 
 /// With any arguments these would allow anything, or delete or send anything.
 const NEVER_WIDENED: &str = "awk cat cd chmod chown command cp curl dd doas env eval exec find head kill \
@@ -35,7 +35,7 @@ impl ToolUse {
             _ => return None,
         };
         patterns.dedup();
-        let allowed = Allowed { patterns, commands: Vec::new() };
+        let allowed = AllowList { patterns, commands: Vec::new() };
         let has_own_wildcard =
             |pattern: &String| pattern.trim_end_matches([')', '*']).contains('*');
         let is_sound = allowed.covers(self) && !allowed.patterns.iter().any(has_own_wildcard);

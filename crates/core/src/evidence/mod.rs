@@ -12,7 +12,7 @@ use utoipa::ToSchema;
 use crate::check::{CheckTarget, TestCounts};
 use crate::id::{CommitId, RunId};
 use crate::script::Script;
-use crate::words::words;
+use crate::word_enum::word_enum;
 
 /// What was found out about one state of the work.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -20,7 +20,7 @@ pub struct Assessment {
     /// The heads that it holds for. Once it is complete, it follows clean merges of the base.
     pub heads: Vec<CommitId>,
     pub change: ChangeReport,
-    pub measurements: Vec<Measurement>,
+    pub measurements: Vec<TestMeasurement>,
     /// `None` until everything has been measured.
     pub holds: Option<Vec<Hold>>,
 }
@@ -28,16 +28,20 @@ pub struct Assessment {
 impl Assessment {
     /// Whether a failure of the old tests says nothing against the work. Without the tests that the
     /// work adds, a coverage threshold fails, though the runner says that no test did.
-    pub(crate) fn excuses(&self, old_tests: &Measurement) -> bool {
+    pub(crate) fn excuses(&self, old_tests: &TestMeasurement) -> bool {
         self.change.only_adds_to_tests
             && old_tests.counts.is_some_and(|counts| counts.failed == 0 && counts.passed > 0)
     }
 
-    pub(crate) fn measured(&self, target: CheckTarget, script: &Script) -> Option<&Measurement> {
+    pub(crate) fn measured(
+        &self,
+        target: CheckTarget,
+        script: &Script,
+    ) -> Option<&TestMeasurement> {
         self.measurements.iter().find(|found| found.target == target && found.script == *script)
     }
 
-    pub(crate) fn all_of(&self, target: CheckTarget) -> impl Iterator<Item = &Measurement> {
+    pub(crate) fn all_of(&self, target: CheckTarget) -> impl Iterator<Item = &TestMeasurement> {
         self.measurements.iter().filter(move |found| found.target == target)
     }
 }
@@ -89,7 +93,7 @@ pub struct InlineTests {
     pub unmeasured_in: Vec<String>,
 }
 
-words! {
+word_enum! {
     NotableKind {
         Dependencies = "dependencies",
         Ci = "ci",
@@ -109,14 +113,14 @@ pub struct NotableChange {
 
 /// The result of one check on one tree.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Measurement {
+pub struct TestMeasurement {
     pub target: CheckTarget,
     pub script: Script,
     pub result: TestResult,
     pub counts: Option<TestCounts>,
 }
 
-words! {
+word_enum! {
     TestResult {
         Passed = "passed",
         Failed = "failed",
@@ -124,7 +128,7 @@ words! {
     }
 }
 
-words! {
+word_enum! {
     HoldCode {
         OldTestsFail = "old_tests_fail",
         OldTestsNotMeasured = "old_tests_not_measured",
@@ -153,7 +157,7 @@ pub struct Flake {
     pub output: String,
 }
 
-words! {
+word_enum! {
     /// A person's answer to one `--verify`.
     Verification {
         Confirmed = "confirmed",

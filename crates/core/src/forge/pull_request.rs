@@ -9,14 +9,14 @@ use serde::{Deserialize, Serialize};
 use crate::grant::Grant;
 use crate::id::CommitId;
 use crate::time::later;
-use crate::words::words;
+use crate::word_enum::word_enum;
 
 /// How long a forge may take to show a push, before the branch itself is fetched.
 const LONGEST_LAG: Duration = Duration::from_secs(10 * 60);
 
 const HEADS_KEPT: usize = 50;
 
-words! {
+word_enum! {
     MergeMethod {
         Squash = "squash",
         Merge = "merge",

@@ -1,7 +1,7 @@
 //! Recording what `decide` chose, by handing each action to its subject.
 
 use super::decision::Action;
-use super::log::Log;
+use super::log::PlanLog;
 use super::{
     activity, asks, checks, delegation, forge, goal, landing, lifecycle, permissions, review, runs,
     slots, steps, workspace,
@@ -13,7 +13,7 @@ use crate::task::{Lifecycle, PauseReason, Task};
 use crate::text;
 use crate::world::World;
 
-pub(crate) fn act(task: &mut Task, world: &mut World, log: &mut Log, action: Action) {
+pub(crate) fn act(task: &mut Task, world: &mut World, log: &mut PlanLog, action: Action) {
     match action {
         Action::StartJob(job) => activity::start_job(task, log, job),
         Action::RepeatUnfinishedJob => {
@@ -81,7 +81,7 @@ pub(crate) fn act(task: &mut Task, world: &mut World, log: &mut Log, action: Act
     }
 }
 
-fn open_ask(task: &mut Task, world: &World, log: &mut Log, cause: AskCause) {
+fn open_ask(task: &mut Task, world: &World, log: &mut PlanLog, cause: AskCause) {
     match cause {
         AskCause::Approval { heads } => review::approval::ask(task, log, heads),
         AskCause::Proceed => review::approval::ask_to_proceed(task, log),

@@ -14,8 +14,8 @@ use crate::world::World;
 #[derive(Default)]
 pub(crate) struct Claims {
     /// On this machine.
-    local: Load,
-    pools: BTreeMap<String, Load>,
+    local: SlotUsage,
+    pools: BTreeMap<String, SlotUsage>,
     /// The slots in use by each agent.
     pub(crate) agents: BTreeMap<String, usize>,
     /// The task that asks about the daily budget.
@@ -31,7 +31,7 @@ pub(crate) struct Claims {
 }
 
 #[derive(Clone, Copy, Default)]
-pub(crate) struct Load {
+pub(crate) struct SlotUsage {
     /// Agents at work, and workspaces being made for one.
     pub(crate) slots: usize,
     /// `slots`, plus the agents that wait at an ask.
@@ -54,7 +54,7 @@ impl Claims {
     }
 
     pub(crate) fn replace(&mut self, before: &Task, after: &Task) {
-        let held = Load::of(before);
+        let held = SlotUsage::of(before);
         let load = self.load_mut(before);
         load.slots -= held.slots;
         load.live -= held.live;
@@ -72,7 +72,7 @@ impl Claims {
     }
 
     fn add(&mut self, task: &Task) {
-        let held = Load::of(task);
+        let held = SlotUsage::of(task);
         let load = self.load_mut(task);
         load.slots += held.slots;
         load.live += held.live;
@@ -115,11 +115,11 @@ impl Claims {
     }
 
     /// The load of the machine or pool where a task runs.
-    pub(crate) fn load(&self, task: &Task) -> Load {
+    pub(crate) fn load(&self, task: &Task) -> SlotUsage {
         task.pool().map_or(self.local, |pool| self.pools.get(pool).copied().unwrap_or_default())
     }
 
-    fn load_mut(&mut self, task: &Task) -> &mut Load {
+    fn load_mut(&mut self, task: &Task) -> &mut SlotUsage {
         match task.pool() {
             Some(pool) => self.pools.entry(pool.to_owned()).or_default(),
             None => &mut self.local,
@@ -128,7 +128,7 @@ impl Claims {
 
     /// Whether a task that waits to start sees no difference between the two.
     pub(crate) fn allow_same_starts(&self, other: &Self) -> bool {
-        let agents = |load: &Load| (load.slots, load.live);
+        let agents = |load: &SlotUsage| (load.slots, load.live);
         agents(&self.local) == agents(&other.local)
             && self.pools.keys().eq(other.pools.keys())
             && self.pools.values().map(agents).eq(other.pools.values().map(agents))
@@ -143,7 +143,7 @@ impl Claims {
     }
 }
 
-impl Load {
+impl SlotUsage {
     /// What one task holds.
     fn of(task: &Task) -> Self {
         let nothing = Self::default();

@@ -1,6 +1,6 @@
 //! What one task does next, or why it waits. The first rule that applies wins.
 
-use super::decision::{Action, Decision, View};
+use super::decision::{Action, Decision, TaskContext};
 use super::wait::Wait;
 use super::{
     checks, delegation, forge, goal, landing, permissions, review, runs, slots, workspace,
@@ -15,8 +15,8 @@ use crate::run::{Interruption, Run};
 use crate::sandbox::{SandboxSetting, UNCONFINED_CHECKS};
 use crate::task::{Activity, Lifecycle};
 
-pub(crate) fn decide(view: View) -> Decision {
-    let View { task, world, .. } = view;
+pub(crate) fn decide(view: TaskContext) -> Decision {
+    let TaskContext { task, world, .. } = view;
     if let Some(ask) = task.asks.iter().find(|ask| is_obsolete(view, &ask.cause)) {
         return Decision::Act(Action::WithdrawAsk(ask.cause.clone()));
     }
@@ -40,8 +40,8 @@ pub(crate) fn decide(view: View) -> Decision {
 }
 
 /// Whether something outside the task has settled an ask.
-fn is_obsolete(view: View, cause: &AskCause) -> bool {
-    let View { task, world, now, .. } = view;
+fn is_obsolete(view: TaskContext, cause: &AskCause) -> bool {
+    let TaskContext { task, world, now, .. } = view;
     match cause {
         AskCause::Trust => world.untrusted(task).next().is_none(),
         AskCause::NoSandbox => {
@@ -70,8 +70,8 @@ fn is_obsolete(view: View, cause: &AskCause) -> bool {
     }
 }
 
-fn while_busy(view: View) -> Decision {
-    let View { task, world, now, .. } = view;
+fn while_busy(view: TaskContext) -> Decision {
+    let TaskContext { task, world, now, .. } = view;
     let run = task.run().filter(|run| run.stop.is_none() && run.turn_end.is_none());
     let turn = run.and_then(Run::turn);
     if turn.is_some_and(|turn| !turn.by_person) {
@@ -102,8 +102,8 @@ fn while_busy(view: View) -> Decision {
     }
 }
 
-fn while_idle(view: View) -> Decision {
-    let View { task, world, .. } = view;
+fn while_idle(view: TaskContext) -> Decision {
+    let TaskContext { task, world, .. } = view;
     if let Some(check) = &task.check {
         // A lead reads its messages only once its goal's metric is known.
         let goes_on = held(view).is_none()
@@ -139,8 +139,8 @@ fn while_idle(view: View) -> Decision {
 }
 
 /// Why an idle task may not continue at all.
-fn held(view: View) -> Option<Decision> {
-    let View { task, world, now, .. } = view;
+fn held(view: TaskContext) -> Option<Decision> {
+    let TaskContext { task, world, now, .. } = view;
     if task.lifecycle != Lifecycle::Active || task.asks.iter().any(|ask| ask.cause.holds_task()) {
         return Decision::from_lifecycle(task);
     }
@@ -156,8 +156,8 @@ fn held(view: View) -> Option<Decision> {
     Some(Decision::Wait(wait))
 }
 
-fn next(view: View) -> Decision {
-    let View { task, world, .. } = view;
+fn next(view: TaskContext) -> Decision {
+    let TaskContext { task, world, .. } = view;
     if !task.is_landing() {
         if world.untrusted(task).next().is_some() {
             return Decision::ask(AskCause::Trust);
@@ -196,7 +196,7 @@ fn next(view: View) -> Decision {
     landing::broken_base::triage(view, failure)
 }
 
-fn at_step(view: View) -> Decision {
+fn at_step(view: TaskContext) -> Decision {
     let task = view.task;
     let next_step = Decision::Act(Action::NextStep);
     let ask_approval = || Decision::ask(AskCause::Approval { heads: task.heads() });
@@ -238,8 +238,8 @@ fn at_step(view: View) -> Decision {
 }
 
 /// What a task with no workspace waits for, or else the job that begins to make one.
-fn start(view: View) -> Decision {
-    let View { task, world, claims, now } = view;
+fn start(view: TaskContext) -> Decision {
+    let TaskContext { task, world, claims, now } = view;
     if let Some(time) = task.spec.not_before.filter(|time| *time > now) {
         return Decision::Wait(Wait::StartTime(time));
     }

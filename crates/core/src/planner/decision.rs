@@ -6,7 +6,7 @@ use super::claims::Claims;
 use super::wait::Wait;
 use crate::ask::AskCause;
 use crate::check::CleanCheck;
-use crate::evidence::Measurement;
+use crate::evidence::TestMeasurement;
 use crate::id::{AskId, CommitId, TaskId};
 use crate::job::Job;
 use crate::run::{Interruption, RunKind};
@@ -16,7 +16,7 @@ use crate::world::World;
 
 /// What the decision about one task is made from.
 #[derive(Clone, Copy)]
-pub(crate) struct View<'a> {
+pub(crate) struct TaskContext<'a> {
     pub(crate) task: &'a Task,
     pub(crate) world: &'a World,
     pub(crate) claims: &'a Claims,
@@ -60,7 +60,7 @@ pub(crate) enum Action {
     ReviewAgain(usize),
     StartCheck(Box<CleanCheck>),
     DropCheck,
-    RecordMeasurement(Measurement),
+    RecordMeasurement(TestMeasurement),
     CompleteAssessment,
     SendFailureToAgent,
     PickAttempt(TaskId),

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 
-use super::log::Log;
+use super::log::PlanLog;
 use super::{lifecycle, spans};
 use crate::error::UserError;
 use crate::event::EventKind;
@@ -17,21 +17,25 @@ use crate::trace::{Actor, TraceParent};
 use crate::world::World;
 
 /// A plan that is being made.
-pub(crate) struct Draft {
+pub(crate) struct DraftPlan {
     pub(crate) world: World,
-    pub(crate) log: Log,
+    pub(crate) log: PlanLog,
     pub(crate) reply: Reply,
 }
 
-impl Draft {
+impl DraftPlan {
     pub(crate) fn new(world: &World, now: Timestamp) -> Self {
-        Self { world: world.clone(), log: Log::new(world.counters, now), reply: Reply::default() }
+        Self {
+            world: world.clone(),
+            log: PlanLog::new(world.counters, now),
+            reply: Reply::default(),
+        }
     }
 
     pub(crate) fn edit<T>(
         &mut self,
         id: TaskId,
-        change: impl FnOnce(&mut Task, &mut World, &mut Log) -> T,
+        change: impl FnOnce(&mut Task, &mut World, &mut PlanLog) -> T,
     ) -> Option<T> {
         task(&mut self.world, &mut self.log, id, change)
     }
@@ -40,7 +44,7 @@ impl Draft {
     pub(crate) fn command<T>(
         &mut self,
         id: TaskId,
-        change: impl FnOnce(&mut Task, &mut World, &mut Log) -> Result<T, UserError>,
+        change: impl FnOnce(&mut Task, &mut World, &mut PlanLog) -> Result<T, UserError>,
     ) -> Result<T, UserError> {
         if !self.reply.tasks.contains(&id) {
             self.reply.tasks.push(id);
@@ -53,9 +57,9 @@ impl Draft {
 /// the task as it was, so a change to another task must not lead back to this one.
 pub(crate) fn task<T>(
     world: &mut World,
-    log: &mut Log,
+    log: &mut PlanLog,
     id: TaskId,
-    change: impl FnOnce(&mut Task, &mut World, &mut Log) -> T,
+    change: impl FnOnce(&mut Task, &mut World, &mut PlanLog) -> T,
 ) -> Option<T> {
     let before = Arc::clone(world.tasks.get(&id)?);
     let mut task = Task::clone(&before);
@@ -81,9 +85,9 @@ pub(crate) fn task<T>(
 pub(crate) fn each(
     current: &mut Task,
     world: &mut World,
-    log: &mut Log,
+    log: &mut PlanLog,
     ids: impl IntoIterator<Item = TaskId>,
-    mut change: impl FnMut(&mut Task, &mut World, &mut Log),
+    mut change: impl FnMut(&mut Task, &mut World, &mut PlanLog),
 ) {
     for id in ids {
         if id == current.id {
@@ -97,7 +101,7 @@ pub(crate) fn each(
 /// Adds a task to the world. `cause` is the span that its trace goes under.
 pub(crate) fn create(
     world: &mut World,
-    log: &mut Log,
+    log: &mut PlanLog,
     new: NewTask,
     cause: Option<(TraceParent, Actor)>,
 ) -> TaskId {
@@ -114,7 +118,7 @@ pub(crate) fn create(
 }
 
 /// Cancels a task's children and attempts, except those that are already landing.
-pub(crate) fn cancel_dependants(parent: &Task, world: &mut World, log: &mut Log) {
+pub(crate) fn cancel_dependants(parent: &Task, world: &mut World, log: &mut PlanLog) {
     for id in parent.dependants() {
         task(world, log, id, |dependant, _, log| {
             if !dependant.is_final() && !dependant.is_landing() {

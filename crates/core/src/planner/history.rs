@@ -1,6 +1,6 @@
 //! Recording each turn's commits, going back to them, and continuing a finished task's conversation.
 
-use super::log::Log;
+use super::log::PlanLog;
 use super::{activity, asks, edit, messages, steps};
 use crate::ask::AskCause;
 use crate::commit_message::{CommitText, MessageAuthor};
@@ -8,7 +8,7 @@ use crate::error::UserError;
 use crate::history::{FinishedTurn, Revision, Rewind};
 use crate::id::TaskId;
 use crate::job::Job;
-use crate::run::{MessagePurpose, Opening};
+use crate::run::{MessagePurpose, OpeningMessage};
 use crate::task::{Activity, Dormancy, Lifecycle, Task};
 use crate::workspace::WorkspacePhase;
 use crate::world::{Policy, World};
@@ -17,7 +17,12 @@ use crate::{limits, text};
 const SUMMARY_BYTES: usize = 2 << 10;
 
 /// The work has been committed, and was at `before`. `own_message` is that of the agent's commits.
-pub(crate) fn record_turn(task: &mut Task, log: &Log, before: Revision, own_message: Option<&str>) {
+pub(crate) fn record_turn(
+    task: &mut Task,
+    log: &PlanLog,
+    before: Revision,
+    own_message: Option<&str>,
+) {
     let history = &task.history;
     let last_run = task.runs.iter().rfind(|run| run.agent.is_some()).map(|run| run.id);
     let is_recorded = |run| history.turns.iter().any(|turn| turn.run == Some(run));
@@ -50,7 +55,7 @@ pub(crate) fn record_turn(task: &mut Task, log: &Log, before: Revision, own_mess
 pub(crate) fn rewind(
     task: &mut Task,
     policy: &Policy,
-    log: &mut Log,
+    log: &mut PlanLog,
     number: Option<u32>,
     note: Option<&str>,
 ) -> Result<(), UserError> {
@@ -80,9 +85,10 @@ pub(crate) fn rewind(
     log.note(id, format!("Rewound from turn {from} to the end of turn {number}."));
 
     // Requests to fix the later work are out of date, and so is what an interrupted turn had read.
+    let inbox = &mut *task.inbox;
     let was_read =
-        |id| task.receipts.iter().any(|receipt| receipt.id == id && receipt.delivery.is_some());
-    task.messages.retain(|message| {
+        |id| inbox.receipts.iter().any(|receipt| receipt.id == id && receipt.delivery.is_some());
+    inbox.messages.retain(|message| {
         !matches!(message.purpose, MessagePurpose::Repair | MessagePurpose::Resumption)
             && !was_read(message.id)
     });
@@ -92,7 +98,7 @@ pub(crate) fn rewind(
     task.delay = None;
     task.reset_retries();
     task.history.last_review.iter_mut().for_each(|review| review.heads.clear());
-    task.evidence.approved = None;
+    task.evidence.approval = None;
     task.evidence.failure = None;
     task.evidence.mark_uncommitted();
     asks::withdraw(task, log, AskCause::is_about_the_work);
@@ -148,26 +154,31 @@ pub(crate) fn announce_rewind(task: &mut Task, resumes: bool) {
 
 /// Moves a finished task's conversation to its follow-up, so that it still has only one writer. If it
 /// cannot be resumed in another directory, the follow-up begins a new one.
-pub(crate) fn hand_over_conversation(world: &mut World, log: &mut Log, from: TaskId, to: TaskId) {
-    let Some(follow_up) = world.tasks.get(&to).filter(|task| task.pool().is_none()) else { return };
+pub(crate) fn hand_over_conversation(
+    world: &mut World,
+    log: &mut PlanLog,
+    from: TaskId,
+    to: TaskId,
+) {
+    let Some(follow_up) = world.tasks.get(&to).filter(|task| task.runs_locally()) else { return };
     let agent = follow_up.agent().to_owned();
     if !world.policy.agents.get(&agent).is_some_and(|agent| agent.has_interface()) {
         return;
     }
     let taken = edit::task(world, log, from, |earlier, _, log| {
-        let is_free = earlier.is_final() && earlier.run().is_none() && earlier.pool().is_none();
-        let conversation = &mut earlier.conversation;
+        let is_free = earlier.is_final() && earlier.run().is_none() && earlier.runs_locally();
+        let conversation = &mut *earlier.conversation;
         let id =
             conversation.id.take_if(|_| is_free && conversation.agent.as_ref() == Some(&agent))?;
         conversation.earlier.push(id.clone());
-        conversation.opening = Opening::BriefIfNeeded;
+        conversation.opening = OpeningMessage::BriefIfNeeded;
         log.note(from, format!("Task {to} continues its conversation."));
-        Some((id, earlier.last_message))
+        Some((id, earlier.inbox.last_id))
     });
     if let Some((id, last_message)) = taken.flatten() {
         edit::task(world, log, to, |task, _, _| {
             // An agent ignores a message whose id it has seen.
-            task.last_message = last_message;
+            task.inbox.last_id = last_message;
             task.conversation.id = Some(id);
             task.conversation.agent = Some(agent);
         });

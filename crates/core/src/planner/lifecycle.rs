@@ -1,31 +1,31 @@
 //! The ends of a task, and the status that it shows.
 
-use super::log::Log;
+use super::log::PlanLog;
 use super::{activity, asks, messages};
 use crate::ask::AskCause;
 use crate::event::EventKind;
 use crate::run::{Interruption, MessagePurpose};
 use crate::spec::Origin;
-use crate::task::{Activity, Control, Lifecycle, Status, Task};
+use crate::task::{Activity, ControlledBy, Lifecycle, Status, Task};
 use crate::workspace::WorkspacePhase;
 use crate::world::Policy;
 
 const CANCELLED_WITH_QUESTION: &str = "The task was cancelled while a question was open, and has \
     been reopened. Ask again if you still need the answer.";
 
-pub(crate) fn set_status(task: &mut Task, log: &mut Log, status: Status) {
+pub(crate) fn set_status(task: &mut Task, log: &mut PlanLog, status: Status) {
     let step = task.step_name().map(str::to_owned);
     log.emit(
         task.id,
         EventKind::State { state: status.state, step, reason: status.reason.clone() },
     );
     activity::count_waiting(task, log);
-    task.worked = task.spent(log.now).time;
+    task.spending.worked = task.spent(log.now).time;
     task.status = status;
     task.status_since = log.now;
 }
 
-pub(crate) fn finish(task: &mut Task, policy: &Policy, log: &mut Log) {
+pub(crate) fn finish(task: &mut Task, policy: &Policy, log: &mut PlanLog) {
     asks::withdraw(task, log, |_| true);
     task.lifecycle = Lifecycle::Done;
     task.delay = None;
@@ -36,9 +36,9 @@ pub(crate) fn finish(task: &mut Task, policy: &Policy, log: &mut Log) {
     }
 }
 
-pub(crate) fn cancel(task: &mut Task, log: &mut Log) {
+pub(crate) fn cancel(task: &mut Task, log: &mut PlanLog) {
     task.lifecycle = Lifecycle::Cancelled;
-    task.control = Control::Agent;
+    task.control = ControlledBy::Agent;
     task.delay = None;
     // Without this, a reopened task would continue with work that was waiting for an answer.
     if task.asks_about(&AskCause::OpenQuestion) {

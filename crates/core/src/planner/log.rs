@@ -8,7 +8,7 @@ use crate::import::Artifact;
 use crate::trace::{Actor, Span, TraceParent};
 use crate::world::Counters;
 
-pub(crate) struct Log {
+pub(crate) struct PlanLog {
     pub(crate) now: Timestamp,
     /// These replace the world's when the plan is complete.
     pub(crate) counters: Counters,
@@ -20,7 +20,7 @@ pub(crate) struct Log {
     pub(crate) cause: Option<(TraceParent, Actor)>,
 }
 
-impl Log {
+impl PlanLog {
     pub(crate) fn new(counters: Counters, now: Timestamp) -> Self {
         Self {
             now,

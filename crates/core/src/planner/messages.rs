@@ -5,7 +5,7 @@
 //! messages in it are gathered again.
 
 use super::asks;
-use super::log::Log;
+use super::log::PlanLog;
 use crate::ask::{AskCause, AskKind};
 use crate::error::UserError;
 use crate::event::EventKind;
@@ -44,22 +44,22 @@ fn insert(
     text: &str,
     problem: Option<String>,
 ) -> MessageId {
-    task.last_message += 1;
-    let id = MessageId(task.last_message);
+    task.inbox.last_id += 1;
+    let id = MessageId(task.inbox.last_id);
     let index = match purpose {
         MessagePurpose::Opening | MessagePurpose::Resumption => 0,
-        _ => task.messages.len(),
+        _ => task.inbox.messages.len(),
     };
     let message =
         Message { id, purpose, text: text.into(), problem, delivered: false, within: None };
-    task.messages.insert(index, message);
+    task.inbox.messages.insert(index, message);
     id
 }
 
 /// Each purpose has a limit of its own, so that agents cannot crowd a person out.
 pub(crate) fn must_have_room(task: &Task, purpose: MessagePurpose) -> Result<(), UserError> {
     task.must_be_changeable()?;
-    let pending = task.messages.iter().filter(|message| message.purpose == purpose).count();
+    let pending = task.inbox.messages.iter().filter(|message| message.purpose == purpose).count();
     if pending >= limits::PENDING_MESSAGES {
         return Err(UserError::bad_input(
             format!("task {} already holds the limit of 100 messages", task.id),
@@ -73,7 +73,7 @@ pub(crate) fn must_have_room(task: &Task, purpose: MessagePurpose) -> Result<(),
 pub(crate) fn post_from_person(
     task: &mut Task,
     policy: &Policy,
-    log: &mut Log,
+    log: &mut PlanLog,
     text: &str,
 ) -> MessageId {
     let id = post(task, MessagePurpose::Person, text);
@@ -95,7 +95,7 @@ pub(crate) fn post_from_person(
 /// the asks about work that will now change.
 pub(crate) fn post_relayed(
     task: &mut Task,
-    log: &mut Log,
+    log: &mut PlanLog,
     from: Sender,
     prompt: &str,
     gist: &str,
@@ -112,10 +112,16 @@ pub(crate) fn post_relayed(
     id
 }
 
-fn add_receipt(task: &mut Task, log: &mut Log, id: MessageId, from: Option<Sender>, text: &str) {
+fn add_receipt(
+    task: &mut Task,
+    log: &mut PlanLog,
+    id: MessageId,
+    from: Option<Sender>,
+    text: &str,
+) {
     let excerpt = text::head(text, EXCERPT_BYTES);
     log.emit(task.id, EventKind::MessageQueued { message: id, excerpt: excerpt.clone(), from });
-    let receipts = &mut task.receipts;
+    let receipts = &mut task.inbox.receipts;
     receipts.push(Receipt { id, at: log.now, from, excerpt, delivery: None });
     if receipts.len() > RECEIPTS_KEPT {
         // A brief repeats what people have said, so the other receipts are dropped first.
@@ -156,9 +162,10 @@ pub(crate) fn post_digest(task: &mut Task) -> Option<MessageId> {
 pub(crate) fn unread(task: &Task) -> Vec<Message> {
     let mut unread = Vec::new();
     let mut bytes = 0;
-    for message in task.messages.iter().filter(|message| message.purpose == MessagePurpose::Relayed)
+    for message in
+        task.inbox.messages.iter().filter(|message| message.purpose == MessagePurpose::Relayed)
     {
-        let is_wrapped = task.messages.iter().any(|other| Some(other.id) == message.within);
+        let is_wrapped = task.inbox.messages.iter().any(|other| Some(other.id) == message.within);
         if !is_wrapped && bytes < DIGEST_BYTES {
             bytes += message.text.len();
             unread.push(message.clone());
@@ -175,7 +182,7 @@ pub(crate) fn post_wrapper(
     wrapped: &[Message],
 ) -> MessageId {
     let id = post(task, purpose, text);
-    for message in &mut task.messages {
+    for message in &mut task.inbox.messages {
         if wrapped.iter().any(|other| other.id == message.id) {
             message.within = Some(id);
         }

@@ -4,7 +4,7 @@
 //! every task that it can affect goes as far as it can: `decide` says what is next, and `act` records it.
 //!
 //! Each subject is a set of functions that take only what they need. One that decides reads a task
-//! and the world. One that changes something takes the task and the plan's [`Log`], and takes the
+//! and the world. One that changes something takes the task and the plan's [`PlanLog`], and takes the
 //! world mutably only if it changes other tasks or shared state.
 
 // Dispatch.
@@ -31,13 +31,13 @@ mod workspace;
 // What the subjects share.
 mod activity;
 mod asks;
-mod bugs;
 mod claims;
 mod decision;
 mod edit;
 mod lifecycle;
 mod log;
 mod messages;
+mod panics;
 mod retries;
 mod spans;
 mod steps;
@@ -46,9 +46,9 @@ mod wait;
 use jiff::Timestamp;
 
 use self::backlog::Backlog;
-use self::edit::Draft;
+use self::edit::DraftPlan;
 pub use self::goal::prompt::describe_round;
-use self::log::Log;
+use self::log::PlanLog;
 use crate::error::UserError;
 use crate::event::Event;
 use crate::id::TaskId;
@@ -73,19 +73,19 @@ pub struct Plan {
 
 /// Only a command can be refused, and then nothing has changed.
 pub fn plan(world: &World, input: Input, now: Timestamp) -> Result<Plan, UserError> {
-    let mut draft = Draft::new(world, now);
+    let mut draft = DraftPlan::new(world, now);
     let was_planned = world.is_planned_at(now) && !matches!(input, Input::Wake);
     let mut is_planned = false;
     match input {
         Input::Command(command) => {
-            bugs::catch(|| commands::apply(&mut draft, command))
-                .map_err(|bug| bugs::user_error(&bug))??;
+            panics::catch(|| commands::apply(&mut draft, command))
+                .map_err(|bug| panics::user_error(&bug))??;
         }
         Input::Observation(id, observation) => {
             is_planned = was_planned && is_bookkeeping(world, id, &observation);
-            if let Err(bug) = bugs::catch(|| observe(&mut draft, id, observation)) {
-                draft = Draft::new(world, now);
-                bugs::pause(&mut draft, id, bug);
+            if let Err(bug) = panics::catch(|| observe(&mut draft, id, observation)) {
+                draft = DraftPlan::new(world, now);
+                panics::pause(&mut draft, id, bug);
                 is_planned = false;
             }
         }
@@ -99,8 +99,8 @@ pub fn plan(world: &World, input: Input, now: Timestamp) -> Result<Plan, UserErr
             draft.world.record_full_plan(now);
         }
     }
-    let Draft { world, log, reply } = draft;
-    let Log { counters, events, spans, artifacts, bugs, .. } = log;
+    let DraftPlan { world, log, reply } = draft;
+    let PlanLog { counters, events, spans, artifacts, bugs, .. } = log;
     Ok(Plan { world: World { counters, ..world }, events, spans, artifacts, reply, bugs })
 }
 
@@ -129,7 +129,7 @@ fn is_bookkeeping(world: &World, id: TaskId, observation: &Observation) -> bool 
     }
 }
 
-fn observe(draft: &mut Draft, id: TaskId, observation: Observation) {
+fn observe(draft: &mut DraftPlan, id: TaskId, observation: Observation) {
     draft.edit(id, |task, world, log| match observation {
         Observation::Job { job, result } => outcomes::apply(task, world, log, job, result),
         Observation::Run { run, update } => runs::journal::apply(task, world, log, run, update),

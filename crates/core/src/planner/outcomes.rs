@@ -1,12 +1,12 @@
 //! Handing the outcome of each job to its subject.
 
-use super::log::Log;
+use super::log::PlanLog;
 use super::{
     activity, asks, checks, delegation, forge, goal, landing, permissions, review, runs, workspace,
 };
 use crate::check::{CheckInspection, CheckResult, CheckTarget};
 use crate::id::JobId;
-use crate::job::{CommitProblem, Job, JobError, JobResult, Outcome, Publication};
+use crate::job::{CommitProblem, Job, JobError, JobResult, Outcome, PushResult};
 use crate::review::ReviewTurn;
 use crate::task::{Activity, Task};
 use crate::workspace::SnapshotCopy;
@@ -15,7 +15,7 @@ use crate::world::World;
 pub(crate) fn apply(
     task: &mut Task,
     world: &mut World,
-    log: &mut Log,
+    log: &mut PlanLog,
     id: JobId,
     result: JobResult<Outcome>,
 ) {
@@ -57,7 +57,7 @@ pub(crate) fn apply(
     }
 }
 
-fn succeeded(task: &mut Task, world: &mut World, log: &mut Log, outcome: Outcome) {
+fn succeeded(task: &mut Task, world: &mut World, log: &mut PlanLog, outcome: Outcome) {
     use workspace::{commit, setup};
     match outcome {
         Outcome::Resolve(plan, _) => workspace::resolved(task, world, *plan),
@@ -84,7 +84,7 @@ fn succeeded(task: &mut Task, world: &mut World, log: &mut Log, outcome: Outcome
         }
         Outcome::Commit(Err(problem)) => commit::refused(task, log, &problem),
         Outcome::Verify(()) => task.evidence.mark_compared(),
-        Outcome::Compare(plans) | Outcome::Publish(Publication::NeedsSquash(plans)) => {
+        Outcome::Compare(plans) | Outcome::Publish(PushResult::NeedsSquash(plans)) => {
             commit::compared(task, log, plans)
         }
         Outcome::CatchUp(conflicts, plans) => commit::caught_up(task, log, plans, &conflicts),
@@ -118,8 +118,8 @@ fn succeeded(task: &mut Task, world: &mut World, log: &mut Log, outcome: Outcome
         },
         Outcome::FindLanding(landings) => landing::found_after_restore(task, world, log, landings),
 
-        Outcome::Publish(Publication::Pushed(pulls)) => forge::updates::published(task, log, pulls),
-        Outcome::Publish(Publication::RemoteMoved(repo)) => {
+        Outcome::Publish(PushResult::Pushed(pulls)) => forge::updates::published(task, log, pulls),
+        Outcome::Publish(PushResult::RemoteMoved(repo)) => {
             activity::start_job(task, log, Job::MergeRemote { repo })
         }
         Outcome::MergeRemote(merge, repo) => {
@@ -132,7 +132,7 @@ fn succeeded(task: &mut Task, world: &mut World, log: &mut Log, outcome: Outcome
 fn check_ended(
     task: &mut Task,
     world: &mut World,
-    log: &mut Log,
+    log: &mut PlanLog,
     result: CheckResult,
     inspection: CheckInspection,
 ) {
@@ -158,7 +158,7 @@ fn check_ended(
     }
 }
 
-fn failed(task: &mut Task, log: &mut Log, job: Job, why: &str) {
+fn failed(task: &mut Task, log: &mut PlanLog, job: Job, why: &str) {
     let what = match job {
         Job::Resolve { .. } | Job::Make => "make the workspace",
         Job::CopySnapshot | Job::RemoveCopy | Job::TakeSnapshot | Job::RecordSetup => {

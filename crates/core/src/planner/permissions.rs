@@ -5,7 +5,7 @@
 
 use std::sync::Arc;
 
-use super::log::Log;
+use super::log::PlanLog;
 use super::{activity, asks, messages};
 use crate::allow::{NETWORK_TOOL, SHELL_TOOL, ToolUse};
 use crate::ask::{Ask, AskCause, Choice};
@@ -32,7 +32,7 @@ pub(crate) fn covered_ask(task: &Task, world: &World) -> Option<AskId> {
 pub(crate) fn request(
     task: &mut Task,
     world: &World,
-    log: &mut Log,
+    log: &mut PlanLog,
     request: String,
     tool_use: &ToolUse,
     detail: Option<String>,
@@ -71,7 +71,7 @@ pub(crate) fn request(
 /// script. Returns whether there was anything to ask.
 pub(crate) fn ask_about_blocks(
     task: &mut Task,
-    log: &mut Log,
+    log: &mut PlanLog,
     what: &str,
     blocks: &[Block],
     output: &str,
@@ -112,7 +112,7 @@ pub(crate) fn answer_blocked(task: &mut Task, blocks: &[Block], choice: Choice) 
 pub(crate) fn answer(
     task: &mut Task,
     world: &World,
-    log: &mut Log,
+    log: &mut PlanLog,
     request: Option<&str>,
     tool_use: &ToolUse,
     choice: Choice,
@@ -163,7 +163,7 @@ pub(crate) fn answer(
     }
 }
 
-pub(crate) fn allow_by_rule(task: &mut Task, world: &World, log: &mut Log, id: AskId) {
+pub(crate) fn allow_by_rule(task: &mut Task, world: &World, log: &mut PlanLog, id: AskId) {
     let Some(ask) = task.asks.iter().find(|ask| ask.id == id).cloned() else { return };
     asks::withdraw(task, log, |cause| *cause == ask.cause);
     if let AskCause::Permission { request, tool_use } = &ask.cause {
@@ -194,7 +194,7 @@ fn describe_always(tool_use: &ToolUse) -> Option<String> {
     Some(format!("`always` allows {} in this repository.", text::join(patterns, " and ")))
 }
 
-pub(crate) fn ask_for_trust(task: &mut Task, world: &World, log: &mut Log) {
+pub(crate) fn ask_for_trust(task: &mut Task, world: &World, log: &mut PlanLog) {
     let needs: Vec<&Grant> = world.untrusted(task).collect();
     let question = if needs.iter().any(|need| need.kind == GrantKind::Flow) {
         "Trust this, from the repository's .inspan folder?".to_owned()

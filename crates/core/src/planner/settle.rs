@@ -6,15 +6,15 @@ use std::sync::Arc;
 
 use super::backlog::Backlog;
 use super::claims::Claims;
-use super::decision::{Decision, View};
-use super::edit::Draft;
-use super::{act, bugs, decide, lifecycle};
+use super::decision::{Decision, TaskContext};
+use super::edit::DraftPlan;
+use super::{act, decide, lifecycle, panics};
 use crate::id::TaskId;
 use crate::task::{State, Status, Task};
 use crate::world::World;
 
 /// One visit to each task.
-struct Pass<'a> {
+struct PlanningPass<'a> {
     claims: Claims,
     /// How many actions each task has taken in the whole plan.
     actions: &'a mut BTreeMap<TaskId, usize>,
@@ -23,10 +23,10 @@ struct Pass<'a> {
 }
 
 /// Acts until no task can go further, and then records the status of each.
-pub(crate) fn settle(draft: &mut Draft, backlog: &Backlog) {
+pub(crate) fn settle(draft: &mut DraftPlan, backlog: &Backlog) {
     let mut actions = BTreeMap::new();
     let new_statuses = loop {
-        let mut pass = Pass {
+        let mut pass = PlanningPass {
             claims: Claims::of(&draft.world),
             actions: &mut actions,
             new_statuses: Vec::new(),
@@ -48,17 +48,17 @@ pub(crate) fn settle(draft: &mut Draft, backlog: &Backlog) {
     };
     for (id, status) in new_statuses {
         let set_status = || draft.edit(id, |task, _, log| lifecycle::set_status(task, log, status));
-        if let Err(bug) = bugs::catch(set_status) {
-            bugs::pause(draft, id, bug);
+        if let Err(bug) = panics::catch(set_status) {
+            panics::pause(draft, id, bug);
         }
     }
 }
 
-impl Pass<'_> {
-    fn visit(&mut self, draft: &mut Draft, id: TaskId) {
+impl PlanningPass<'_> {
+    fn visit(&mut self, draft: &mut DraftPlan, id: TaskId) {
         while draft.log.bugs.iter().all(|(failed, _)| *failed != id) {
             let before = Arc::clone(&draft.world.tasks[&id]);
-            match bugs::catch(|| step(draft, &before, &self.claims)) {
+            match panics::catch(|| step(draft, &before, &self.claims)) {
                 Ok(Some(status)) => {
                     if status != before.status {
                         self.new_statuses.push((id, status));
@@ -68,11 +68,11 @@ impl Pass<'_> {
                 Ok(None) => {
                     let count = self.actions.entry(id).or_default();
                     *count += 1;
-                    if *count > bugs::MOST_ACTIONS {
-                        bugs::pause(draft, id, "its plan never settles".to_owned());
+                    if *count > panics::MOST_ACTIONS {
+                        panics::pause(draft, id, "its plan never settles".to_owned());
                     }
                 }
-                Err(bug) => bugs::pause(draft, id, bug),
+                Err(bug) => panics::pause(draft, id, bug),
             }
             self.claims.replace(&before, &draft.world.tasks[&id]);
             self.has_acted = true;
@@ -81,8 +81,8 @@ impl Pass<'_> {
 }
 
 /// Takes a task's next action, or returns its status if it has none.
-fn step(draft: &mut Draft, task: &Task, claims: &Claims) -> Option<Status> {
-    match decide::decide(View { task, world: &draft.world, claims, now: draft.log.now }) {
+fn step(draft: &mut DraftPlan, task: &Task, claims: &Claims) -> Option<Status> {
+    match decide::decide(TaskContext { task, world: &draft.world, claims, now: draft.log.now }) {
         Decision::Act(action) => {
             draft.edit(task.id, |task, world, log| act::act(task, world, log, action));
             None

@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 
-use super::decision::{Action, Decision, View};
-use super::log::Log;
+use super::decision::{Action, Decision, TaskContext};
+use super::log::PlanLog;
 use super::wait::{SlotLimit, Wait};
 use super::{activity, asks};
 use crate::ask::{Ask, AskCause};
@@ -13,18 +13,18 @@ use crate::budget::{Budget, Spent};
 use crate::flow::StepKind;
 use crate::import::UNKNOWN_AGENT;
 use crate::quota::QuotaWindow;
-use crate::run::{Interruption, Opening};
+use crate::run::{Interruption, OpeningMessage};
 use crate::task::Task;
 use crate::world::{Policy, World};
 
 /// Starts an agent's turn with `action`, or says why it cannot start yet.
-pub(crate) fn with_agent_slot(view: View, action: Action) -> Decision {
+pub(crate) fn with_agent_slot(view: TaskContext, action: Action) -> Decision {
     for_agent(view).unwrap_or(Decision::Act(action))
 }
 
-pub(crate) fn with_check_slot(view: View, action: Action) -> Decision {
+pub(crate) fn with_check_slot(view: TaskContext, action: Action) -> Decision {
     // In a pool, Nomad makes a check wait for room.
-    if view.task.pool().is_some()
+    if !view.task.runs_locally()
         || view.claims.load(view.task).checks < view.world.policy.check_slots
     {
         Decision::Act(action)
@@ -34,7 +34,7 @@ pub(crate) fn with_check_slot(view: View, action: Action) -> Decision {
 }
 
 /// `None` if an agent may start for this task.
-pub(crate) fn for_agent(view: View) -> Option<Decision> {
+pub(crate) fn for_agent(view: TaskContext) -> Option<Decision> {
     if view.task.is_taken_over() {
         return None;
     }
@@ -64,8 +64,8 @@ pub(crate) fn lacks_profile(task: &Task, policy: &Policy) -> bool {
 }
 
 /// `None` if there is budget for another turn.
-fn budget(view: View) -> Option<Decision> {
-    let View { task, world, claims, now } = view;
+fn budget(view: TaskContext) -> Option<Decision> {
+    let TaskContext { task, world, claims, now } = view;
     if task.is_over_budget(now) {
         return Some(Decision::ask(AskCause::OverBudget));
     }
@@ -87,8 +87,8 @@ fn budget(view: View) -> Option<Decision> {
 }
 
 /// `None` unless the task's agent is at a usage limit, or has too little quota for a new task.
-fn usage_limit(view: View) -> Option<Decision> {
-    let View { task, world, now, .. } = view;
+fn usage_limit(view: TaskContext) -> Option<Decision> {
+    let TaskContext { task, world, now, .. } = view;
     let agent = task.agent();
     let wait = match world.limit_of(agent, now) {
         Some(until) => Wait::UsageLimit { agent: agent.to_owned(), until },
@@ -102,7 +102,7 @@ fn usage_limit(view: View) -> Option<Decision> {
 
 /// The window that keeps a task from starting. One that has started is left to finish.
 pub(crate) fn held_by_reserve(task: &Task, world: &World, now: Timestamp) -> Option<QuotaWindow> {
-    let is_exempt = task.has_started() || task.may_use_reserve;
+    let is_exempt = task.has_started() || task.spending.may_use_reserve;
     world.window_in_reserve(task.agent(), now).filter(|_| !is_exempt)
 }
 
@@ -120,7 +120,7 @@ pub(crate) fn fallback_with_room<'a>(
     fallbacks.take(policy.agents.len()).find(|agent| {
         **agent != own.name
             && world.limit_of(agent, now).is_none()
-            && (task.may_use_reserve || world.window_in_reserve(agent, now).is_none())
+            && (task.spending.may_use_reserve || world.window_in_reserve(agent, now).is_none())
             && policy.mode_for(agent, own.mode).is_some()
             && policy.agents[*agent].can_enforce(task.settings.budget)
             && (task.is_working() || policy.agents[*agent].can_review())
@@ -128,8 +128,8 @@ pub(crate) fn fallback_with_room<'a>(
 }
 
 /// `None` if there is room for another agent.
-fn capacity(view: View) -> Option<Wait> {
-    let View { task, world, claims, .. } = view;
+fn capacity(view: TaskContext) -> Option<Wait> {
+    let TaskContext { task, world, claims, .. } = view;
     if let Some(slots) = world.policy.agents.get(task.agent()).and_then(|agent| agent.slots)
         && claims.agents.get(task.agent()) >= Some(&slots)
     {
@@ -142,7 +142,7 @@ fn capacity(view: View) -> Option<Wait> {
     let (slots, max_live) = world.policy.limits_in(task.pool());
     if load.slots < slots && load.live < max_live {
         None
-    } else if task.pool().is_some() {
+    } else if !task.runs_locally() {
         Some(Wait::Slot(SlotLimit::Pool(slots)))
     } else if load.slots >= slots {
         Some(Wait::Slot(SlotLimit::Machine(slots)))
@@ -152,7 +152,7 @@ fn capacity(view: View) -> Option<Wait> {
 }
 
 /// An agent that waits for a person is stopped once too many do, so that other tasks can start.
-pub(crate) fn must_make_room(view: View) -> bool {
+pub(crate) fn must_make_room(view: TaskContext) -> bool {
     let load = view.claims.load(view.task);
     let (slots, max_live) = view.world.policy.limits_in(view.task.pool());
     let waiting = load.live - load.slots - load.stopping;
@@ -165,7 +165,7 @@ pub(crate) fn must_make_room(view: View) -> bool {
     waiting > max_live.saturating_sub(slots) && view.task.asks.iter().any(can_outlive_run)
 }
 
-pub(crate) fn stop_and_keep_asks(task: &mut Task, log: &mut Log) {
+pub(crate) fn stop_and_keep_asks(task: &mut Task, log: &mut PlanLog) {
     for ask in &mut task.asks {
         if let AskCause::Permission { request, .. } | AskCause::Question { request } =
             &mut ask.cause
@@ -182,7 +182,7 @@ pub(crate) fn stop_and_keep_asks(task: &mut Task, log: &mut Log) {
 
 /// Gives the work to another agent. The task keeps its mode, unless that agent's profile has a
 /// narrower one.
-pub(crate) fn fall_back(task: &mut Task, world: &World, log: &mut Log, agent: String) {
+pub(crate) fn fall_back(task: &mut Task, world: &World, log: &mut PlanLog, agent: String) {
     let Some(profile) = world.policy.agents.get(&agent) else { return };
     let limited = task.agent();
     let why = match world.limit_of(limited, log.now) {
@@ -220,15 +220,15 @@ fn replace_step_agent(task: &mut Task, agent: String) {
 }
 
 /// Records whose the conversation is. Another agent cannot resume it, and will start from a brief.
-pub(crate) fn before_agent_change(task: &mut Task, log: &mut Log) {
+pub(crate) fn before_agent_change(task: &mut Task, log: &mut PlanLog) {
     asks::withdraw(task, log, |cause| *cause == AskCause::AgentUnavailable);
     task.delay = None;
-    if task.conversation.opening == Opening::Given {
+    if task.conversation.opening == OpeningMessage::Given {
         task.conversation.agent.get_or_insert(task.settings.agent.clone());
     }
 }
 
-pub(crate) fn ask_for_agent(task: &mut Task, log: &mut Log) {
+pub(crate) fn ask_for_agent(task: &mut Task, log: &mut PlanLog) {
     let (question, detail) = match task.settings.agent.as_str() {
         UNKNOWN_AGENT => (
             "Which CLI it ran on was not recorded. Which agent is to go on?".to_owned(),
@@ -242,7 +242,7 @@ pub(crate) fn ask_for_agent(task: &mut Task, log: &mut Log) {
     asks::open(task, log, AskCause::NoProfile, question, &detail);
 }
 
-pub(crate) fn ask_about_budget(task: &mut Task, log: &mut Log) {
+pub(crate) fn ask_about_budget(task: &mut Task, log: &mut PlanLog) {
     let budget = task.settings.budget;
     let spent = task.spent(log.now);
     let used = Budget {
@@ -251,7 +251,7 @@ pub(crate) fn ask_about_budget(task: &mut Task, log: &mut Log) {
         time: budget.time.and(Some(spent.time)),
     };
     let again =
-        if task.spent_at_renewal == Spent::default() { "" } else { ", granted more than once," };
+        if task.spending.at_renewal == Spent::default() { "" } else { ", granted more than once," };
     let question = format!(
         "Its budget of {}{again} is used up: it has spent {}.",
         budget.describe(),
@@ -270,7 +270,7 @@ pub(crate) fn ask_about_budget(task: &mut Task, log: &mut Log) {
     asks::open(task, log, AskCause::OverBudget, question, &detail);
 }
 
-pub(crate) fn ask_about_daily_budget(task: &mut Task, policy: &Policy, log: &mut Log) {
+pub(crate) fn ask_about_daily_budget(task: &mut Task, policy: &Policy, log: &mut PlanLog) {
     let budget = Budget { micro_usd: policy.daily_budget, ..Budget::default() };
     let question = format!("The daily budget of {} is used up.", budget.describe());
     let detail = "`retry` grants as much again today. Otherwise every task goes on at midnight.";

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use crate::flow::StepKind;
 use crate::landing::{Batching, LandMethod};
-use crate::run::{Conversation, MessagePurpose, Opening};
+use crate::run::{Conversation, MessagePurpose, OpeningMessage};
 use crate::task::{DelayCause, Task};
 use crate::text;
 
@@ -38,10 +38,10 @@ pub(crate) fn enter(task: &mut Task, index: usize) {
         Some(StepKind::Work { is_fresh, .. }) => {
             let conversation = &task.conversation;
             let continues = !is_fresh
-                && conversation.opening == Opening::Given
+                && conversation.opening == OpeningMessage::Given
                 && conversation.agent.as_deref().is_none_or(|agent| agent == task.agent());
             if continues {
-                task.conversation.opening = Opening::Assignment;
+                task.conversation.opening = OpeningMessage::Assignment;
             } else {
                 save_conversation(task);
             }
@@ -59,7 +59,7 @@ pub(crate) fn enter(task: &mut Task, index: usize) {
 
 /// Saves the conversation for the steps that worked in it, and begins a new one.
 pub(crate) fn save_conversation(task: &mut Task) {
-    task.messages.retain(|message| message.purpose != MessagePurpose::Warning);
+    task.inbox.messages.retain(|message| message.purpose != MessagePurpose::Warning);
     let saved = &mut task.progress.saved_conversations;
     saved.push(std::mem::take(&mut task.conversation));
     saved.retain_mut(|conversation| {
@@ -107,7 +107,7 @@ pub(crate) fn go_back_to_work(task: &mut Task) {
     let mut saved = task.progress.saved_conversations.iter_mut();
     if let Some(earlier) = saved.find(|conversation| conversation.steps.contains(&target)) {
         std::mem::swap(earlier, &mut task.conversation);
-    } else if !task.is_working() || task.conversation == Conversation::default() {
+    } else if !task.is_working() || *task.conversation == Conversation::default() {
         return;
     }
     record_author(task);

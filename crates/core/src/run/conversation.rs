@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
 
-use crate::words::words;
+use crate::word_enum::word_enum;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Conversation {
@@ -13,7 +13,7 @@ pub struct Conversation {
     pub agent: Option<String>,
     /// The steps that have worked in it.
     pub steps: BTreeSet<usize>,
-    pub opening: Opening,
+    pub opening: OpeningMessage,
     /// Why the last turn did not finish, until the agent has been told.
     pub interruption: Option<Interruption>,
     /// Conversations that were given up.
@@ -23,7 +23,7 @@ pub struct Conversation {
 /// What the agent must be told before anything else.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Opening {
+pub enum OpeningMessage {
     #[default]
     Prompt,
     /// The conversation continues at another step, and needs that step's prompt.
@@ -36,7 +36,7 @@ pub enum Opening {
     Given,
 }
 
-words! {
+word_enum! {
     /// Why a turn ended before the agent had finished.
     Interruption {
         Paused = "paused",

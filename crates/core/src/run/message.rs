@@ -7,7 +7,16 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use crate::id::{MessageId, TaskId};
-use crate::words::words;
+use crate::word_enum::word_enum;
+
+/// A task's messages.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Inbox {
+    pub messages: Vec<Message>,
+    pub last_id: u32,
+    /// For the newest messages that were sent to the task.
+    pub receipts: Vec<Receipt>,
+}
 
 /// A message stays with its task until the turn that it belongs to has ended.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -62,7 +71,7 @@ pub enum MessagePurpose {
     Warning,
 }
 
-words! {
+word_enum! {
     /// How an agent took a message.
     Delivery {
         /// It began a turn.

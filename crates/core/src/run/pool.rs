@@ -39,7 +39,7 @@ impl Placement {
 
 /// What a task has left in a pool, until that has been saved and removed.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Leftover {
+pub struct WorkerLeftover {
     pub task: TaskId,
     pub pool: String,
     pub placement: Placement,

@@ -16,7 +16,7 @@ use crate::forge::Issue;
 use crate::id::{CommitId, ScheduleId, TaskId, Token};
 use crate::landing::BaseMove;
 use crate::text;
-use crate::words::words;
+use crate::word_enum::word_enum;
 
 #[derive(Clone, Debug)]
 pub struct NewTask {
@@ -56,7 +56,7 @@ pub struct TaskSpec {
     pub issue: Option<Issue>,
     /// The open issues that block the task's issue, and have no task to come after.
     pub blockers: Vec<Issue>,
-    pub imported: Option<ImportSource>,
+    pub imported: Option<Box<ImportSource>>,
     pub follows: Option<FollowUp>,
 }
 
@@ -148,7 +148,7 @@ pub enum Origin {
     Chat { has_prompt: bool },
     /// One try at its parent's fork.
     Attempt,
-    /// A manager, which gives its work to children. The order's flags are theirs to inherit.
+    /// A manager, which gives its work to children. They inherit its flags.
     Lead { answers_permissions: bool },
     /// Added by its parent's agent.
     Child,
@@ -174,7 +174,7 @@ impl Origin {
     }
 }
 
-words! {
+word_enum! {
     ImportTool {
         Dealer = "dealer",
         Agent007 = "007",

@@ -22,7 +22,7 @@ pub struct Evidence {
     pub ignores_stash: bool,
     /// A failed check whose cause (the task or its base) is not known yet.
     pub failure: Option<FailedCheck>,
-    pub passes: Option<Passes>,
+    pub passes: Option<PassedChecks>,
     pub flakes: Vec<Flake>,
     pub assessment: Option<Assessment>,
     /// The agent's own words, if it has reported the work as incomplete since a person last wrote.
@@ -31,9 +31,14 @@ pub struct Evidence {
     pub denied: Vec<String>,
     /// The last pass of each review step.
     pub reviews: BTreeMap<usize, PassedReview>,
-    /// The heads that a person approved.
-    pub approved: Option<Vec<CommitId>>,
-    /// The answer to each `--verify` that came with that approval.
+    pub approval: Option<Approval>,
+}
+
+/// A person's approval of the work at these heads.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Approval {
+    pub heads: Vec<CommitId>,
+    /// The answer to each `--verify`.
     pub verified: Vec<Verification>,
 }
 
@@ -59,7 +64,7 @@ pub struct FailedCheck {
 
 /// The checks that one piece of work has passed.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Passes {
+pub struct PassedChecks {
     /// The task's heads. A clean merge of the base updates these, and not the commits of each pass.
     pub heads: Vec<CommitId>,
     pub checks: Vec<PassedCheck>,
@@ -76,7 +81,7 @@ pub struct PassedCheck {
     pub output: String,
 }
 
-impl Passes {
+impl PassedChecks {
     pub(crate) fn of(&self, script: &Script) -> Option<&PassedCheck> {
         self.checks.iter().find(|pass| pass.script == *script)
     }
@@ -126,7 +131,7 @@ impl Evidence {
         let all = reviewed
             .chain(assessed.map(|found| &mut found.heads))
             .chain(self.passes.iter_mut().map(|passes| &mut passes.heads))
-            .chain(&mut self.approved);
+            .chain(self.approval.iter_mut().map(|approval| &mut approval.heads));
         for heads in all.filter(|heads| **heads == before) {
             *heads = after.to_vec();
         }
@@ -208,14 +213,15 @@ impl Task {
         reviews.values().all(|review| review.heads != self.heads()).then_some(last)
     }
 
-    /// Whether a person has approved the heads as they are.
-    pub(crate) fn has_approval(&self) -> bool {
-        self.evidence.approved == Some(self.heads())
-            && self.evidence.verified.len() == self.spec.verify.len()
+    /// A person's approval of the heads as they are.
+    pub(crate) fn approval(&self) -> Option<&Approval> {
+        self.evidence.approval.as_ref().filter(|approval| {
+            approval.heads == self.heads() && approval.verified.len() == self.spec.verify.len()
+        })
     }
 
     pub(crate) fn is_approved(&self) -> bool {
-        self.has_approval()
+        self.approval().is_some()
             || self.settings.auto_land && self.is_fully_assessed() && self.holds().is_empty()
     }
 }

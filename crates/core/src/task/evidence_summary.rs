@@ -3,7 +3,7 @@
 use super::Task;
 use crate::check::CheckTarget;
 use crate::evidence::{
-    Assessment, CheckEvidence, EvidenceSummary, Hold, HoldCode, Measurement, TestEvidence,
+    Assessment, CheckEvidence, EvidenceSummary, Hold, HoldCode, TestEvidence, TestMeasurement,
     TestResult, TestTree, VerifyItem,
 };
 use crate::script::Script;
@@ -17,14 +17,14 @@ impl Task {
         }
         let assessment = self.assessment();
         let change = assessment.map(|found| found.change.clone()).unwrap_or_default();
-        let answers = if self.has_approval() { &self.evidence.verified[..] } else { &[] };
+        let answers = self.approval().map_or(&[][..], |approval| &approval.verified);
         let verify_item = |(index, text): (usize, &String)| VerifyItem {
             text: text.clone(),
             answer: answers.get(index).copied(),
         };
         Some(EvidenceSummary {
             commits: self.heads(),
-            holds: if self.has_approval() { Vec::new() } else { self.holds() },
+            holds: if self.approval().is_some() { Vec::new() } else { self.holds() },
             checks: self.all_checks().iter().map(|check| self.check_evidence(check)).collect(),
             size: assessment.map(|found| found.change.size),
             old_tests: assessment
@@ -93,11 +93,11 @@ impl Task {
 
     fn new_tests(&self, assessment: &Assessment, tree: TestTree) -> TestEvidence {
         let mut evidence = self.test_evidence(assessment, CheckTarget::NewTests, tree);
-        let base_passes = |failure: &Measurement| {
+        let base_passes = |failure: &TestMeasurement| {
             let base = assessment.measured(CheckTarget::Base, &failure.script);
             base.is_some_and(|base| base.result == TestResult::Passed)
         };
-        let passes_more = |run: &Measurement| {
+        let passes_more = |run: &TestMeasurement| {
             let base = assessment.measured(CheckTarget::Base, &run.script);
             let counts = run.counts.zip(base.and_then(|base| base.counts));
             counts.is_some_and(|(new, old)| new.passed > old.passed && new.failed <= old.failed)
@@ -150,6 +150,6 @@ impl Task {
     }
 }
 
-fn has_failed(measurement: &&Measurement) -> bool {
+fn has_failed(measurement: &&TestMeasurement) -> bool {
     measurement.result == TestResult::Failed
 }

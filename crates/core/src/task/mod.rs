@@ -8,24 +8,25 @@ mod forge;
 mod history;
 mod landing;
 mod progress;
+mod spending;
 mod status;
 mod trace;
 mod workspace;
 
 pub use self::evidence::*;
 pub use self::progress::*;
+pub use self::spending::*;
 pub use self::status::*;
 
 use std::path::Path;
 use std::sync::Arc;
-use std::time::Duration;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::ask::{Ask, AskCause};
-use crate::budget::{Budget, Spent, Usage};
 use crate::check::CleanCheck;
+use crate::cow_arc::CowArc;
 use crate::delegation::Delegation;
 use crate::flow::Flow;
 use crate::forge::ForgeState;
@@ -35,7 +36,7 @@ use crate::job::Job;
 use crate::landing::{Batch, Batching, QueueStatus};
 use crate::review::Finding;
 use crate::run::{
-    Conversation, Message, MessagePurpose, Opening, Placement, Receipt, Run, RunRecord, Turn,
+    Conversation, Inbox, MessagePurpose, OpeningMessage, Placement, Run, RunRecord, Turn,
 };
 use crate::sandbox::Block;
 use crate::spec::{NewTask, Origin, Settings, TaskSpec};
@@ -43,6 +44,8 @@ use crate::text;
 use crate::trace::TaskSpans;
 use crate::workspace::Workspace;
 
+/// Its large parts are boxed or shared, because every open task is in memory, and is cloned for each
+/// change.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Task {
     pub id: TaskId,
@@ -62,11 +65,9 @@ pub struct Task {
 
     pub lifecycle: Lifecycle,
     pub dormancy: Dormancy,
-    /// Whether a person has let it start in spite of `quota_reserve`.
-    pub may_use_reserve: bool,
     /// An index into the flow.
     pub step: usize,
-    pub progress: Progress,
+    pub progress: CowArc<Progress>,
     pub activity: Activity,
     /// A job that stopped half way, and runs again before anything else does.
     pub unfinished: Option<Job>,
@@ -74,37 +75,30 @@ pub struct Task {
     pub failures: FailureCounts,
     pub asks: Vec<Ask>,
 
-    pub workspace: Option<Workspace>,
+    pub workspace: Option<Box<Workspace>>,
     /// The commits of another task that this one is built on, in place of its bases.
     pub stack_base: Option<Vec<CommitId>>,
-    pub evidence: Evidence,
-    pub history: History,
+    pub check: Option<Box<CleanCheck>>,
+    pub evidence: CowArc<Evidence>,
+    pub history: CowArc<History>,
     pub findings: Vec<Finding>,
     pub queue: QueueStatus,
-    /// The batch that the task has built, while it holds the merge lock.
-    pub batch: Option<Batch>,
-    pub check: Option<CleanCheck>,
-    pub forge: ForgeState,
+    /// The batch that the task has built. It outlasts the merge lock while the base is busy, so that
+    /// its check need not run again.
+    pub batch: Option<Box<Batch>>,
+    pub forge: CowArc<ForgeState>,
 
-    pub conversation: Conversation,
-    pub control: Control,
-    pub messages: Vec<Message>,
-    pub last_message: u32,
-    /// For the newest messages that were sent to the task.
-    pub receipts: Vec<Receipt>,
+    pub conversation: CowArc<Conversation>,
+    pub control: ControlledBy,
+    pub inbox: CowArc<Inbox>,
     /// The agent's last message.
     pub summary: Option<String>,
     /// Only ever appended to. Stored in a table of their own, because they grow without bound.
     #[serde(skip)]
     pub runs: Vec<RunRecord>,
-    pub placement: Placement,
-    pub delegation: Delegation,
-
-    pub usage: Usage,
-    /// How long the task had been running when its status last changed.
-    pub worked: Duration,
-    /// What the task had spent when a person last renewed its budget.
-    pub spent_at_renewal: Spent,
+    pub placement: CowArc<Placement>,
+    pub delegation: CowArc<Delegation>,
+    pub spending: CowArc<Spending>,
     pub spans: TaskSpans,
 }
 
@@ -120,7 +114,7 @@ pub enum Activity {
 /// Who has a task's conversation.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Control {
+pub enum ControlledBy {
     Agent,
     /// A person has taken it over, or is about to.
     Person,
@@ -150,9 +144,9 @@ impl Task {
     pub(crate) fn new(id: TaskId, new: NewTask, now: Timestamp) -> Self {
         let NewTask { spec, settings, flow, token, environment, paused } = new;
         let opening = match spec.origin {
-            Origin::Chat { has_prompt: false } => Opening::Given,
-            Origin::Revert { .. } | Origin::FoundBranch { .. } => Opening::BriefIfNeeded,
-            _ => Opening::Prompt,
+            Origin::Chat { has_prompt: false } => OpeningMessage::Given,
+            Origin::Revert { .. } | Origin::FoundBranch { .. } => OpeningMessage::BriefIfNeeded,
+            _ => OpeningMessage::Prompt,
         };
         let is_chat = matches!(spec.origin, Origin::Chat { .. });
         let mut evidence = Evidence::default();
@@ -176,9 +170,8 @@ impl Task {
                 Lifecycle::Active
             },
             dormancy: Dormancy::Awake,
-            may_use_reserve: false,
             step: 0,
-            progress: Progress::default(),
+            progress: CowArc::default(),
             activity: Activity::Idle,
             unfinished: None,
             delay: None,
@@ -186,27 +179,42 @@ impl Task {
             asks: Vec::new(),
             workspace: None,
             stack_base: None,
-            evidence,
-            history: History::default(),
+            evidence: evidence.into(),
+            history: CowArc::default(),
             findings: Vec::new(),
             queue: QueueStatus::Unlocked(Batching::Any),
             batch: None,
             check: None,
-            forge: ForgeState::default(),
-            conversation: Conversation { opening, ..Conversation::default() },
-            control: if is_chat { Control::Person } else { Control::Agent },
-            messages: Vec::new(),
-            last_message: 0,
-            receipts: Vec::new(),
+            forge: CowArc::default(),
+            conversation: Conversation { opening, ..Conversation::default() }.into(),
+            control: if is_chat { ControlledBy::Person } else { ControlledBy::Agent },
+            inbox: CowArc::default(),
             summary: None,
             runs: Vec::new(),
-            placement: Placement::default(),
-            delegation: Delegation::default(),
-            usage: Usage::default(),
-            worked: Duration::ZERO,
-            spent_at_renewal: Spent::default(),
+            placement: CowArc::default(),
+            delegation: CowArc::default(),
+            spending: CowArc::default(),
             spans: TaskSpans::default(),
         }
+    }
+
+    /// Frees each part of which `other` has an equal copy.
+    pub(crate) fn share_with(&mut self, other: &Self) {
+        if self.settings == other.settings {
+            self.settings = Arc::clone(&other.settings);
+        }
+        if self.flow == other.flow {
+            self.flow = Arc::clone(&other.flow);
+        }
+        self.progress.share_with(&other.progress);
+        self.evidence.share_with(&other.evidence);
+        self.history.share_with(&other.history);
+        self.forge.share_with(&other.forge);
+        self.conversation.share_with(&other.conversation);
+        self.inbox.share_with(&other.inbox);
+        self.placement.share_with(&other.placement);
+        self.delegation.share_with(&other.delegation);
+        self.spending.share_with(&other.spending);
     }
 
     /// `7-fix-the-parser`: the name of its workspace and, after `inspan/`, of its branch.
@@ -223,6 +231,11 @@ impl Task {
 
     pub fn pool(&self) -> Option<&str> {
         self.settings.pool.as_deref()
+    }
+
+    /// Whether its runs are on the daemon's machine, in the task's own worktrees.
+    pub fn runs_locally(&self) -> bool {
+        self.pool().is_none()
     }
 
     pub fn job(&self) -> Option<&Job> {
@@ -261,7 +274,7 @@ impl Task {
     }
 
     pub fn is_taken_over(&self) -> bool {
-        self.control == Control::Person
+        self.control == ControlledBy::Person
     }
 
     pub fn is_dormant(&self) -> bool {
@@ -278,12 +291,12 @@ impl Task {
     }
 
     pub(crate) fn has_message(&self, purpose: MessagePurpose) -> bool {
-        self.messages.iter().any(|message| message.purpose == purpose)
+        self.inbox.messages.iter().any(|message| message.purpose == purpose)
     }
 
     /// What the agent was last asked to fix, until it has finished a turn on that.
     pub(crate) fn problem_to_fix(&self) -> Option<&str> {
-        self.messages.iter().rev().find_map(|message| message.problem.as_deref())
+        self.inbox.messages.iter().rev().find_map(|message| message.problem.as_deref())
     }
 
     /// Those of `blocks` that a person has not refused to allow.
@@ -303,35 +316,5 @@ impl Task {
         self.delegation.was_reminded = false;
         self.forge.ci_rounds = 0;
         self.forge.comment_rounds = 0;
-    }
-
-    /// The cost at which the task next asks, with what a person has granted on top of its budget.
-    pub fn cost_limit(&self) -> Option<u64> {
-        Some(self.settings.budget.micro_usd?.saturating_add(self.spent_at_renewal.micro_usd))
-    }
-
-    pub(crate) fn is_over_budget(&self, now: Timestamp) -> bool {
-        self.budget_left(now).is_used_up()
-    }
-
-    pub(crate) fn spent(&self, now: Timestamp) -> Spent {
-        let mut time = self.worked;
-        if self.status.state == State::Running {
-            time += Duration::try_from(now.duration_since(self.status_since)).unwrap_or_default();
-        }
-        Spent {
-            micro_usd: self.usage.cost_micro_usd.unwrap_or(0),
-            tokens: self.usage.tokens().unwrap_or(0),
-            time,
-        }
-    }
-
-    pub fn budget_left(&self, now: Timestamp) -> Budget {
-        let spent = self.spent(now);
-        self.settings.budget.less(Spent {
-            micro_usd: spent.micro_usd.saturating_sub(self.spent_at_renewal.micro_usd),
-            tokens: spent.tokens.saturating_sub(self.spent_at_renewal.tokens),
-            time: spent.time.saturating_sub(self.spent_at_renewal.time),
-        })
     }
 }

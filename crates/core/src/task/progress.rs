@@ -6,10 +6,10 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::{Lifecycle, Task};
-use crate::flow::{Assignment, Step, StepKind};
+use crate::flow::{Step, StepAssignment, StepKind};
 use crate::id::TaskId;
 use crate::review::ReviewTurn;
-use crate::run::{Conversation, Message, MessagePurpose, Opening};
+use crate::run::{Conversation, Message, MessagePurpose, OpeningMessage};
 
 /// What earlier steps have left for later ones.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -77,7 +77,7 @@ impl Task {
     }
 
     /// The assignment of the current step. At a fork, that is the judge's.
-    pub(crate) fn assignment(&self) -> Option<&Assignment> {
+    pub(crate) fn assignment(&self) -> Option<&StepAssignment> {
         let step = self.current_step()?;
         match &step.kind {
             StepKind::Fork { judge, .. } if self.is_forking() => judge.as_ref(),
@@ -114,14 +114,17 @@ impl Task {
         let is_input = |message: &Message| {
             !matches!(message.purpose, MessagePurpose::ReviewTurn | MessagePurpose::Warning)
         };
-        self.conversation.opening == Opening::Brief
+        self.conversation.opening == OpeningMessage::Brief
             || self.conversation.interruption.is_some()
-            || self.messages.iter().any(is_input)
+            || self.inbox.messages.iter().any(is_input)
     }
 
     /// Whether the agent has pending input, or a work step has just begun.
     pub(crate) fn wants_turn(&self) -> bool {
-        let is_new = matches!(self.conversation.opening, Opening::Prompt | Opening::Assignment);
+        let is_new = matches!(
+            self.conversation.opening,
+            OpeningMessage::Prompt | OpeningMessage::Assignment
+        );
         self.has_pending_input() || is_new && self.is_working()
     }
 

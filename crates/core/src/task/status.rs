@@ -6,10 +6,10 @@ use serde::{Deserialize, Serialize};
 use super::{Activity, Task};
 use crate::error::UserError;
 use crate::spec::ImportTool;
-use crate::words::words;
+use crate::word_enum::word_enum;
 use crate::workspace::Workspace;
 
-words! {
+word_enum! {
     State {
         Queued = "queued",
         Running = "running",
@@ -162,6 +162,6 @@ impl Task {
     pub fn is_settled_locally(&self) -> bool {
         self.is_final()
             && self.activity == Activity::Idle
-            && !self.workspace.as_ref().is_some_and(Workspace::in_transit)
+            && !self.workspace.as_deref().is_some_and(Workspace::in_transit)
     }
 }

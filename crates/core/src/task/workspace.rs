@@ -49,7 +49,7 @@ impl Task {
     }
 
     pub fn heads(&self) -> Vec<CommitId> {
-        self.workspace.as_ref().map(Workspace::heads).unwrap_or_default()
+        self.workspace.as_deref().map(Workspace::heads).unwrap_or_default()
     }
 
     pub fn base_commits(&self) -> Vec<CommitId> {
@@ -79,8 +79,7 @@ impl Task {
     pub fn edits_would_be_reset(&self) -> bool {
         let is_reading = self.turn().is_some_and(|turn| turn.access != TurnAccess::Write);
         let has_just_read = matches!(self.job(), Some(Job::Inspect { .. }));
-        let is_on_worker =
-            self.pool().is_some() && self.run().is_some_and(|run| run.host.is_some());
+        let is_on_worker = !self.runs_locally() && self.run().is_some_and(|run| run.host.is_some());
         let is_resetting =
             self.job().into_iter().chain(&self.unfinished).any(|job| *job == Job::Reset);
         is_reading || has_just_read || is_on_worker || is_resetting
@@ -119,9 +118,7 @@ impl Task {
     /// Whether the workspace can start from a snapshot. Snapshots are only on this machine, and
     /// only for directories that inspan made.
     pub(crate) fn uses_snapshots(&self) -> bool {
-        !self.settings.setup.is_empty()
-            && self.pool().is_none()
-            && !self.spec.origin.has_found_work()
+        !self.settings.setup.is_empty() && self.runs_locally() && !self.spec.origin.has_found_work()
     }
 
     /// Whether the task is installing from scratch, and will leave a snapshot.

@@ -32,7 +32,7 @@ use crate::id::{AskId, CommitId, ScheduleId, TaskId};
 use crate::import::Import;
 use crate::landing::{BaseCheck, LandMethod};
 use crate::quota::QuotaWindow;
-use crate::run::Leftover;
+use crate::run::WorkerLeftover;
 use crate::schedule::Schedule;
 use crate::script::Script;
 use crate::task::{Lifecycle, State, Task};
@@ -79,7 +79,7 @@ pub struct SharedState {
     pub day: Option<(Date, u64)>,
     /// Check results for the newest base commits.
     pub baselines: Vec<BaseCheck>,
-    pub leftovers: Vec<Leftover>,
+    pub leftovers: Vec<WorkerLeftover>,
 }
 
 impl SharedState {
@@ -215,7 +215,7 @@ impl World {
         };
         self.tasks
             .outside_backlog()
-            .find(|task| task.check.as_ref().is_some_and(is_same))
+            .find(|task| task.check.as_deref().is_some_and(is_same))
             .map(|task| task.id)
     }
 

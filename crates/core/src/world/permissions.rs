@@ -2,10 +2,10 @@
 
 use super::World;
 use crate::agent::Mode;
-use crate::allow::{Allowed, NETWORK_TOOL, ToolUse, host_of};
+use crate::allow::{AllowList, NETWORK_TOOL, ToolUse, host_of};
 use crate::grant::{Grant, GrantKind};
 use crate::run::TurnAccess;
-use crate::sandbox::Host;
+use crate::sandbox::NetworkHost;
 use crate::task::Task;
 
 impl World {
@@ -50,11 +50,11 @@ impl World {
 
     pub(crate) fn rules_allow(&self, task: &Task, tool_use: &ToolUse) -> bool {
         if tool_use.tool == NETWORK_TOOL {
-            return Host::any_covers(&self.allowed_hosts(task), &tool_use.subject);
+            return NetworkHost::any_covers(&self.allowed_hosts(task), &tool_use.subject);
         }
         let may_write =
             task.turn().map_or(task.may_write(), |turn| turn.access == TurnAccess::Write);
-        let allowed = || Allowed { patterns: self.patterns(task), commands: Vec::new() };
+        let allowed = || AllowList { patterns: self.patterns(task), commands: Vec::new() };
         self.has_grant(task, GrantKind::Always, &tool_use.to_pattern())
             || may_write && allowed().covers(tool_use)
     }

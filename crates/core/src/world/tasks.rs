@@ -20,16 +20,11 @@ pub struct LoadedTasks {
 }
 
 impl LoadedTasks {
-    /// Adds a task that is not in memory. Tasks that are added in a row usually have the same
-    /// settings and flow, so they share one copy.
+    /// Adds a task that is not in memory. Tasks that are added in a row are much alike until they
+    /// start, so they share what they can.
     pub fn add(&mut self, mut task: Task) {
         if let Some((_, earlier)) = self.all.get_prev(&task.id) {
-            if task.settings == earlier.settings {
-                task.settings = Arc::clone(&earlier.settings);
-            }
-            if task.flow == earlier.flow {
-                task.flow = Arc::clone(&earlier.flow);
-            }
+            task.share_with(earlier);
         }
         self.insert(Arc::new(task));
     }

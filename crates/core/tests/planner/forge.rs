@@ -128,7 +128,7 @@ fn an_outage_asks_after_its_deadline_whether_a_poll_or_a_job_meets_it() {
     for asks in [0, 0, 1] {
         planner.feed(Input::Wake).unwrap();
         planner.run_until(TASK, "Publish");
-        planner.end_job_with(TASK, Err(Obstacle::Outage("it is down".into()).into()));
+        planner.end_job_with(TASK, Err(LandingObstacle::Outage("it is down".into()).into()));
         assert_eq!(planner.task(TASK).asks.len(), asks);
         planner.now += FORGE_TIMEOUT / 2;
     }

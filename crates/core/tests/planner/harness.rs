@@ -84,7 +84,10 @@ pub(crate) fn new_task() -> NewTask {
         dev: None,
     };
     let steps = vec![
-        Step::new("work", StepKind::Work { assignment: Assignment::default(), is_fresh: false }),
+        Step::new(
+            "work",
+            StepKind::Work { assignment: StepAssignment::default(), is_fresh: false },
+        ),
         Step::new("check", StepKind::Check { command: None }),
         Step::new("approve", StepKind::Approve),
         Step::new("land", StepKind::Land),
@@ -289,9 +292,9 @@ impl Planner {
             Job::Confirm => Outcome::Confirm(Vec::new()),
             Job::Stage => Outcome::Stage(vec![Some(landing(&task))]),
             Job::Land { moves } => {
-                Outcome::Land(Landing { moved: vec![true], obstacle: None }, moves)
+                Outcome::Land(LandingResult { moved: vec![true], obstacle: None }, moves)
             }
-            Job::Publish => Outcome::Publish(Publication::Pushed(vec![Some((1, "URL".into()))])),
+            Job::Publish => Outcome::Publish(PushResult::Pushed(vec![Some((1, "URL".into()))])),
             Job::Save => Outcome::Save(vec!["refs/inspan/saved".into()]),
             Job::Remove => Outcome::Remove(()),
             job => panic!("no example needs {job:?}"),

@@ -54,7 +54,7 @@ fn a_failed_check_goes_back_to_the_agent_until_the_rounds_are_used_up() {
     planner.end_run(task, Exit::Code(1));
     planner.run_until(task, "turn");
     assert!(
-        planner.task(task).messages[0]
+        planner.task(task).inbox.messages[0]
             .text
             .starts_with("The check `make test` exited with status 1.")
     );

@@ -80,7 +80,11 @@ impl Git<'_> {
     }
 
     pub(crate) fn maybe_fill_disk(&mut self) -> JobResult<()> {
-        if self.sim.fault(8) { Err(Obstacle::Busy("a full disk".into()).into()) } else { Ok(()) }
+        if self.sim.fault(8) {
+            Err(LandingObstacle::Busy("a full disk".into()).into())
+        } else {
+            Ok(())
+        }
     }
 
     fn own_files(&self) -> Files {
@@ -221,9 +225,9 @@ impl WorktreeJobs for Git<'_> {
         self.catch_up(plans).map(|_| ())
     }
 
-    fn inspect(&mut self, _: RunId) -> JobResult<Inspection> {
+    fn inspect(&mut self, _: RunId) -> JobResult<UnexpectedChanges> {
         let changed = Vec::from_iter(self.machine.is_edited(self.task).then(|| "file".into()));
-        Ok(Inspection { changed, ..Inspection::default() })
+        Ok(UnexpectedChanges { changed, ..UnexpectedChanges::default() })
     }
 
     fn reset(&mut self) -> JobResult<Vec<String>> {
@@ -237,9 +241,9 @@ impl PromptJobs for Git<'_> {
         Ok("prompt".into())
     }
 
-    fn fork(&mut self, _: usize) -> JobResult<Attempts> {
+    fn fork(&mut self, _: usize) -> JobResult<ForkAttempts> {
         let tokens = [(); 2].map(|()| Token(self.sim.rng.u64(..).to_string())).into();
-        Ok(Attempts { prompt: "prompt".into(), tokens })
+        Ok(ForkAttempts { prompt: "prompt".into(), tokens })
     }
 
     fn summarise(&mut self) -> JobResult<PromptWithChanges> {

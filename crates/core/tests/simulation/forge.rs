@@ -41,7 +41,7 @@ impl Machine {
 }
 
 impl ForgeJobs for Git<'_> {
-    fn publish(&mut self) -> JobResult<Publication> {
+    fn publish(&mut self) -> JobResult<PushResult> {
         self.must_be_unedited()?;
         let Git { sim, task, machine } = self;
         machine.assert_has_evidence(task, None);
@@ -49,14 +49,14 @@ impl ForgeJobs for Git<'_> {
         let known = task.pulls().next().is_some();
         let is_left = |pull: &ForgePull| task.forge.former_pulls.contains(&pull.number.to_string());
         match machine.pull.as_mut().filter(|pull| !is_left(pull)) {
-            Some(pull) if pull.is_overtaken && known => return Ok(Publication::RemoteMoved(0)),
+            Some(pull) if pull.is_overtaken && known => return Ok(PushResult::RemoteMoved(0)),
             Some(pull) if pull.observed.state != PullState::Open || pull.observed.head == head => {}
             Some(pull) => *pull = ForgePull::at(pull.number, head),
             None => machine.pull = Some(ForgePull::at(sim.rng.u64(..), head)),
         }
         let found = machine.pull.as_ref().map(|pull| (pull.number, pull.number.to_string()));
         let others = task.trees().skip(1).map(|_| None);
-        Ok(Publication::Pushed([found].into_iter().chain(others).collect()))
+        Ok(PushResult::Pushed([found].into_iter().chain(others).collect()))
     }
 
     fn merge_remote(&mut self, _: usize) -> JobResult<RemoteMerge> {

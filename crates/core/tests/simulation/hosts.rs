@@ -133,7 +133,7 @@ impl Sim {
             },
             (_, Some(id)) if host.taken.is_empty() || self.rng.bool() => {
                 assert!(
-                    task.messages.iter().any(|message| message.id == *id),
+                    task.inbox.messages.iter().any(|message| message.id == *id),
                     "an offered message is gone"
                 );
                 assert!(!machine.finished_with.contains(id), "a finished turn is paid for twice");

@@ -78,7 +78,8 @@ impl Sim {
                     _ => task,
                 };
                 assert!(holder.queue.has_lock() || task.lands_by_pull());
-                let batch = holder.batch.as_ref().map(|batch| (&self.machines[&holder.id], batch));
+                let batch =
+                    holder.batch.as_deref().map(|batch| (&self.machines[&holder.id], batch));
                 self.machines[&task.id].assert_has_evidence(task, batch);
                 let below = task.spec.stack_on.map(|id| &self.world.tasks[&id]);
                 assert!(

@@ -40,10 +40,10 @@ impl LandingJobs for Git<'_> {
         let is_edited = |id: &TaskId| {
             self.sim.machines.get(id).unwrap_or(self.machine).is_edited(&self.sim.world.tasks[id])
         };
-        Ok(self.task.batch.iter().flat_map(Batch::tasks).filter(is_edited).collect())
+        Ok(self.task.batch.iter().flat_map(|batch| batch.tasks()).filter(is_edited).collect())
     }
 
-    fn land(&mut self, moves: Vec<Option<BaseMove>>) -> JobResult<Landing> {
+    fn land(&mut self, moves: Vec<Option<BaseMove>>) -> JobResult<LandingResult> {
         Ok(match &self.task.batch {
             Some(batch) => self.land_batch(batch),
             None => self.land_alone(&moves),
@@ -57,24 +57,24 @@ impl LandingJobs for Git<'_> {
 
 impl Git<'_> {
     /// `bases` are the tips that the landing was built on.
-    fn obstacle(&mut self, repos: &[usize], bases: [u32; 2]) -> Option<Obstacle> {
+    fn obstacle(&mut self, repos: &[usize], bases: [u32; 2]) -> Option<LandingObstacle> {
         let sim = &mut *self.sim;
         match sim.rng.u32(..12) {
             _ if repos.iter().any(|repo| bases[*repo] != sim.bases[*repo]) => {
-                Some(Obstacle::BaseMoved)
+                Some(LandingObstacle::BaseMoved)
             }
-            0 if sim.has_faults => Some(Obstacle::Busy("a rebase".into())),
-            1 if sim.has_faults => Some(Obstacle::Blocked("an edit".into())),
+            0 if sim.has_faults => Some(LandingObstacle::Busy("a rebase".into())),
+            1 if sim.has_faults => Some(LandingObstacle::Blocked("an edit".into())),
             _ => None,
         }
     }
 
-    fn land_batch(&mut self, batch: &Batch) -> Landing {
+    fn land_batch(&mut self, batch: &Batch) -> LandingResult {
         let repo = repos(self.task)[0];
         let BaseMove { from, to } = batch.landing().unwrap();
         if !self.machine.moved.contains(&(repo, to.clone())) {
             if let Some(obstacle) = self.obstacle(&[repo], files_of(&from).1) {
-                return Landing { moved: Vec::new(), obstacle: Some(obstacle) };
+                return LandingResult { moved: Vec::new(), obstacle: Some(obstacle) };
             }
             for BatchMember { task, inputs, .. } in &batch.members {
                 let theirs = self.sim.machines.get_mut(task).unwrap_or(self.machine);
@@ -87,10 +87,10 @@ impl Git<'_> {
             self.machine.moved.insert((repo, to));
             self.sim.bases[repo] += 1;
         }
-        Landing { moved: vec![true], obstacle: None }
+        LandingResult { moved: vec![true], obstacle: None }
     }
 
-    fn land_alone(&mut self, moves: &[Option<BaseMove>]) -> Landing {
+    fn land_alone(&mut self, moves: &[Option<BaseMove>]) -> LandingResult {
         let repos = repos(self.task);
         let mut moved = Vec::new();
         for (repo, landing) in repos.iter().copied().zip(moves) {
@@ -99,7 +99,7 @@ impl Git<'_> {
             {
                 let files = self.machine.files.expect("it lands from no workspace");
                 if let Some(obstacle) = self.obstacle(&[repo], files.1) {
-                    return Landing { moved, obstacle: Some(obstacle) };
+                    return LandingResult { moved, obstacle: Some(obstacle) };
                 }
                 assert_eq!(landing.to, commit(files), "what lands is not what was recorded");
                 // More of the work can follow only if a landing on several bases was stopped half way.
@@ -110,6 +110,6 @@ impl Git<'_> {
             }
             moved.push(landing.is_some());
         }
-        Landing { moved, obstacle: None }
+        LandingResult { moved, obstacle: None }
     }
 }

@@ -110,7 +110,7 @@ impl Machine {
         if task.lifecycle == Lifecycle::Done && !self.is_waived {
             let has_landed = repos(task).iter().all(|repo| !self.landings[*repo].is_empty());
             assert!(has_landed || task.settings.land == LandMethod::None, "done without landing");
-            let is_delivered = task.receipts.iter().all(|receipt| receipt.delivery.is_some());
+            let is_delivered = task.inbox.receipts.iter().all(|receipt| receipt.delivery.is_some());
             assert!(is_delivered || task.lands_by_pull(), "task {} dropped a message", task.id);
         }
     }

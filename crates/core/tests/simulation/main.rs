@@ -118,7 +118,7 @@ impl Sim {
                                 Mode::Bypass,
                             ],
                             has_interface: true,
-                            reports: Reports::TokensAndCost,
+                            reports: UsageReporting::TokensAndCost,
                             can_be_confined: true,
                         }),
                     )

@@ -16,29 +16,29 @@ use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
 use super::uncancellable;
-use crate::call::Call;
+use crate::call::ApiCall;
 use crate::engine::Engine;
 use crate::http::ApiResult;
-use crate::intake::{Intake, Prepared};
+use crate::intake::{Intake, PreparedCommand};
 use crate::janitor::Janitor;
 use crate::notifier::NotifyProblems;
-use crate::orphans::Orphans;
+use crate::orphans::OrphanFinder;
 use crate::queries::Queries;
 use crate::state::StateReader;
 use crate::threads::Offload;
 
 #[derive(Clone)]
-pub(crate) struct Changes {
+pub(crate) struct ChangesApi {
     pub(crate) intake: Intake,
     pub(crate) engine: Engine,
     pub(crate) state: StateReader,
     pub(crate) queries: Queries,
     pub(crate) janitor: Janitor,
-    pub(crate) orphans: Orphans,
+    pub(crate) orphans: OrphanFinder,
     pub(crate) notify_problems: NotifyProblems,
 }
 
-pub(super) fn routes() -> OpenApiRouter<Changes> {
+pub(super) fn routes() -> OpenApiRouter<ChangesApi> {
     OpenApiRouter::new()
         .routes(routes!(add))
         .routes(routes!(lead))
@@ -54,8 +54,8 @@ pub(super) fn routes() -> OpenApiRouter<Changes> {
 /// Adds a task; from inside a run, a child.
 #[utoipa::path(post, path = "/v1/tasks", responses((status = OK, body = Acted)))]
 async fn add(
-    State(changes): State<Changes>,
-    Extension(call): Extension<Call>,
+    State(changes): State<ChangesApi>,
+    Extension(call): Extension<ApiCall>,
     Json(request): Json<TaskRequest>,
 ) -> ApiResult<Acted> {
     let who = call.who();
@@ -65,8 +65,8 @@ async fn add(
 /// Adds a lead.
 #[utoipa::path(post, path = "/v1/leads", responses((status = OK, body = Acted)))]
 async fn lead(
-    State(changes): State<Changes>,
-    Extension(call): Extension<Call>,
+    State(changes): State<ChangesApi>,
+    Extension(call): Extension<ApiCall>,
     Json(request): Json<LeadRequest>,
 ) -> ApiResult<Acted> {
     changes.add_one(call, |intake, token| intake.add_lead(token, request)).await
@@ -75,8 +75,8 @@ async fn lead(
 /// Adds a task that begins in the agent's own interface.
 #[utoipa::path(post, path = "/v1/chats", responses((status = OK, body = Acted)))]
 async fn chat(
-    State(changes): State<Changes>,
-    Extension(call): Extension<Call>,
+    State(changes): State<ChangesApi>,
+    Extension(call): Extension<ApiCall>,
     Json(request): Json<TaskRequest>,
 ) -> ApiResult<Acted> {
     changes.add_one(call, |intake, token| intake.add_chat(token, request)).await
@@ -85,9 +85,9 @@ async fn chat(
 /// Adds a task that undoes a landing.
 #[utoipa::path(post, path = "/v1/tasks/{id}/revert", responses((status = OK, body = Acted)))]
 async fn revert(
-    State(changes): State<Changes>,
+    State(changes): State<ChangesApi>,
     Path(id): Path<TaskId>,
-    Extension(call): Extension<Call>,
+    Extension(call): Extension<ApiCall>,
     Json(request): Json<TaskRequest>,
 ) -> ApiResult<Acted> {
     changes.add_one(call, move |intake, token| intake.add_revert(token, id, request)).await
@@ -99,7 +99,7 @@ async fn revert(
     responses((status = OK, body = Vec<Stray>))
 )]
 async fn strays(
-    State(changes): State<Changes>,
+    State(changes): State<ChangesApi>,
     Query(query): Query<RepoQuery>,
 ) -> ApiResult<Vec<Stray>> {
     Ok(Json(changes.orphans.offload(|orphans| orphans.find(query.repo)).await?))
@@ -108,8 +108,8 @@ async fn strays(
 /// Adds a paused task for an orphaned branch or worktree.
 #[utoipa::path(post, path = "/v1/strays", responses((status = OK, body = Acted)))]
 async fn adopt(
-    State(changes): State<Changes>,
-    Extension(call): Extension<Call>,
+    State(changes): State<ChangesApi>,
+    Extension(call): Extension<ApiCall>,
     Json(Adoption { stray, environment }): Json<Adoption>,
 ) -> ApiResult<Acted> {
     let orphans = changes.orphans.clone();
@@ -123,8 +123,8 @@ async fn adopt(
 /// Adds several tasks, or none.
 #[utoipa::path(post, path = "/v1/batches", responses((status = OK, body = Acted)))]
 async fn batch(
-    State(changes): State<Changes>,
-    Extension(call): Extension<Call>,
+    State(changes): State<ChangesApi>,
+    Extension(call): Extension<ApiCall>,
     Json(request): Json<BatchRequest>,
 ) -> ApiResult<Acted> {
     let count = request.tasks.len();
@@ -142,13 +142,13 @@ async fn batch(
 /// Changes a task.
 #[utoipa::path(patch, path = "/v1/tasks/{id}", responses((status = OK, body = Acted)))]
 async fn edit(
-    State(changes): State<Changes>,
+    State(changes): State<ChangesApi>,
     Path(id): Path<TaskId>,
-    Extension(call): Extension<Call>,
+    Extension(call): Extension<ApiCall>,
     Json(request): Json<TaskRequest>,
 ) -> ApiResult<Acted> {
     let task = changes.state.task_async(id).await?;
-    let Prepared { command, warnings } =
+    let PreparedCommand { command, warnings } =
         changes.intake.offload(move |intake| intake.edit(&task, request)).await?;
     let reply = call.submit(&changes.engine, command).await?;
     Ok(Json(changes.queries.offload(|queries| queries.acted(reply, warnings)).await?))
@@ -157,8 +157,8 @@ async fn edit(
 /// Answers, approves, steers, holds or cleans.
 #[utoipa::path(post, path = "/v1/actions", responses((status = OK, body = Acted)))]
 async fn act(
-    State(changes): State<Changes>,
-    Extension(call): Extension<Call>,
+    State(changes): State<ChangesApi>,
+    Extension(call): Extension<ApiCall>,
     Json(action): Json<Action>,
 ) -> ApiResult<Acted> {
     uncancellable(async move {
@@ -167,7 +167,7 @@ async fn act(
         let (command, pending) =
             changes.intake.offload(move |intake| intake.command_for(who, action)).await?;
         let reply = call.submit(&changes.engine, command).await;
-        let respond = move |changes: &Changes| {
+        let respond = move |changes: &ChangesApi| {
             changes.intake.remove_unused_environments(pending)?;
             let reply = reply?;
             if is_clean {
@@ -188,7 +188,7 @@ async fn act(
     responses((status = OK, body = Upload))
 )]
 async fn upload(
-    State(changes): State<Changes>,
+    State(changes): State<ChangesApi>,
     Query(query): Query<UploadQuery>,
     body: Bytes,
 ) -> ApiResult<Upload> {
@@ -196,11 +196,11 @@ async fn upload(
     Ok(Json(Upload { path }))
 }
 
-impl Changes {
+impl ChangesApi {
     async fn add_one(
         self,
-        call: Call,
-        prepare: impl FnOnce(&Intake, &Token) -> Result<Prepared, UserError> + Send + 'static,
+        call: ApiCall,
+        prepare: impl FnOnce(&Intake, &Token) -> Result<PreparedCommand, UserError> + Send + 'static,
     ) -> ApiResult<Acted> {
         uncancellable(self.add_many(call, 1, |intake, tokens| prepare(intake, &tokens[0]))).await
     }
@@ -209,9 +209,9 @@ impl Changes {
     /// are removed again if no task comes to own it.
     async fn add_many(
         self,
-        call: Call,
+        call: ApiCall,
         count: usize,
-        prepare: impl FnOnce(&Intake, &[Token]) -> Result<Prepared, UserError> + Send + 'static,
+        prepare: impl FnOnce(&Intake, &[Token]) -> Result<PreparedCommand, UserError> + Send + 'static,
     ) -> Result<Acted, UserError> {
         // Preparing a retry could fail on the very branch that the first attempt created.
         if let Some(reply) = call.earlier_reply(&self.state).await? {
@@ -221,7 +221,7 @@ impl Changes {
         let tokens: Vec<Token> = (0..count).map(|_| random_token()).collect();
         let added = async {
             let own = tokens.clone();
-            let Prepared { command, mut warnings } = self
+            let PreparedCommand { command, mut warnings } = self
                 .intake
                 .offload(move |intake| {
                     intake.record_presence(who);

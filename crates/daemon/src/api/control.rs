@@ -22,7 +22,7 @@ use crate::http::ApiResult;
 use crate::live_config::LiveConfig;
 use crate::notifier::NotifyProblems;
 use crate::runs::HostConnections;
-use crate::shutdown::{ShutdownSignal, Stop};
+use crate::shutdown::{ShutdownSignal, StopScope};
 use crate::spares::Spares;
 use crate::state::StateReader;
 use crate::threads::Offload;
@@ -32,7 +32,7 @@ use crate::web::WebServer;
 const DRAIN_TIMEOUT: Duration = Duration::from_secs(20);
 
 #[derive(Clone)]
-pub(crate) struct Status {
+pub(crate) struct StatusApi {
     pub(crate) home: Arc<Home>,
     pub(crate) version: Arc<str>,
     pub(crate) started_at: Timestamp,
@@ -44,17 +44,17 @@ pub(crate) struct Status {
 }
 
 #[derive(Clone)]
-pub(crate) struct Stopper {
+pub(crate) struct StopApi {
     pub(crate) engine: Engine,
     pub(crate) state: StateReader,
     pub(crate) shutdown: ShutdownSignal,
 }
 
-pub(super) fn status_routes() -> OpenApiRouter<Status> {
+pub(super) fn status_routes() -> OpenApiRouter<StatusApi> {
     OpenApiRouter::new().routes(routes!(status))
 }
 
-pub(super) fn stop_routes() -> OpenApiRouter<Stopper> {
+pub(super) fn stop_routes() -> OpenApiRouter<StopApi> {
     OpenApiRouter::new().routes(routes!(stop))
 }
 
@@ -64,11 +64,11 @@ pub(super) fn web_routes() -> OpenApiRouter<WebServer> {
 
 /// The daemon's state.
 #[utoipa::path(get, path = "/v1/daemon", responses((status = OK, body = DaemonStatus)))]
-async fn status(State(status): State<Status>) -> ApiResult<DaemonStatus> {
-    Ok(Json(status.offload(Status::read).await?))
+async fn status(State(status): State<StatusApi>) -> ApiResult<DaemonStatus> {
+    Ok(Json(status.offload(StatusApi::read).await?))
 }
 
-impl Status {
+impl StatusApi {
     fn read(&self) -> Result<DaemonStatus, UserError> {
         let world = self.state.world();
         Ok(DaemonStatus {
@@ -92,20 +92,20 @@ impl Status {
 
 /// Stops the daemon.
 #[utoipa::path(post, path = "/v1/daemon/stop", responses((status = OK)))]
-async fn stop(State(stopper): State<Stopper>, Json(request): Json<Shutdown>) -> ApiResult<()> {
+async fn stop(State(stopper): State<StopApi>, Json(request): Json<Shutdown>) -> ApiResult<()> {
     if !request.all {
-        stopper.shutdown.request(Stop::Daemon);
+        stopper.shutdown.request(StopScope::Daemon);
         return Ok(Json(()));
     }
     uncancellable(async move {
         let stopped = stopper.stop_all_work().await;
-        stopper.shutdown.request(Stop::Everything);
+        stopper.shutdown.request(StopScope::Everything);
         stopped
     })
     .await
 }
 
-impl Stopper {
+impl StopApi {
     async fn stop_all_work(&self) -> Result<(), UserError> {
         if self.engine.command(Command::Drain, None).await.is_err() {
             // The disk may be full, perhaps because of an agent. A host records its own stop.
@@ -126,7 +126,7 @@ impl Stopper {
 }
 
 fn signal_local_hosts(world: &World) -> Result<(), UserError> {
-    let local = world.tasks.values().filter(|task| task.pool().is_none());
+    let local = world.tasks.values().filter(|task| task.runs_locally());
     for host in local.filter_map(|task| task.run()?.host.as_ref()) {
         process::signal(host, Signal::TERM);
     }

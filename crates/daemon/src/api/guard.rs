@@ -16,7 +16,7 @@ use inspan_protocol::trace::ASSISTANT;
 use inspan_sys::process::{self, Process};
 use semver::Version;
 
-use super::Recorder;
+use super::RequestRecorder;
 use super::listener::Peer;
 use crate::http::ApiError;
 use crate::live_config::LiveConfig;
@@ -24,12 +24,12 @@ use crate::state::StateReader;
 use crate::threads::Offload;
 
 #[derive(Clone)]
-pub(crate) struct Guard {
+pub(crate) struct RequestGuard {
     /// The daemon's own.
     pub(crate) version: Arc<str>,
     pub(crate) config: LiveConfig,
     pub(crate) state: StateReader,
-    pub(crate) recorder: Recorder,
+    pub(crate) recorder: RequestRecorder,
 }
 
 struct Caller {
@@ -38,7 +38,7 @@ struct Caller {
 }
 
 pub(super) async fn guard(
-    State(guard): State<Guard>,
+    State(guard): State<RequestGuard>,
     ConnectInfo(peer): ConnectInfo<Peer>,
     request: Request,
     next: Next,
@@ -69,14 +69,14 @@ pub(super) async fn guard(
 
 /// Whoever has the web page's token is a person.
 pub(super) async fn web_guard(
-    State(recorder): State<Recorder>,
+    State(recorder): State<RequestRecorder>,
     request: Request,
     next: Next,
 ) -> Response {
     recorder.handle(Actor::Person, None, request, next).await
 }
 
-impl Guard {
+impl RequestGuard {
     fn caller(&self, peer: Peer) -> Caller {
         match peer {
             Peer::Local(Some(process)) => Caller {
@@ -92,8 +92,7 @@ impl Guard {
     fn identify(&self, peer: Process) -> Option<Actor> {
         let lineage: Vec<Process> = process::lineage(peer.pid).collect();
         let caller = lineage.first().filter(|now| now.started == peer.started)?;
-        for task in self.state.world().tasks.outside_backlog().filter(|task| task.pool().is_none())
-        {
+        for task in self.state.world().tasks.outside_backlog().filter(|task| task.runs_locally()) {
             if let Some(run) = task.run()
                 && let Some(host) = &run.host
                 && lineage.iter().any(|ancestor| ancestor.is(host))

@@ -13,11 +13,11 @@ use inspan_host::client::Connection;
 use inspan_host::journal;
 use inspan_protocol::api::{LogItem, LogQuery};
 use inspan_protocol::host::{Entry, FromHost, Role, ToHost};
-use inspan_sys::{At, Home};
+use inspan_sys::{Home, IoContext};
 use jiff::Timestamp;
 use serde::Serialize;
 
-use super::Streams;
+use super::StreamsApi;
 use crate::http::{ApiError, EventSender, event_stream};
 use crate::state::StateReader;
 use crate::threads::{Offload, blocking};
@@ -25,17 +25,17 @@ use crate::threads::{Offload, blocking};
 /// How many journal entries are read, and held in memory, at a time.
 const CHUNK_ENTRIES: usize = 128;
 
-type Entries = Peekable<Box<dyn Iterator<Item = io::Result<Entry>> + Send + Sync>>;
+type JournalEntries = Peekable<Box<dyn Iterator<Item = io::Result<Entry>> + Send + Sync>>;
 
-struct Client<T> {
+struct LogClient<T> {
     sender: EventSender,
     convert: fn(LogItem) -> Option<T>,
 }
 
-struct Log<T> {
+struct LogStream<T> {
     home: Arc<Home>,
     state: StateReader,
-    client: Client<T>,
+    client: LogClient<T>,
     task: Arc<Task>,
     query: LogQuery,
     /// Nothing is sent until this run and entry are reached.
@@ -48,14 +48,14 @@ struct OpenRun {
     id: RunId,
     /// The last entry sent.
     seq: u64,
-    source: Source,
+    source: LogSource,
 }
 
 #[derive(Default)]
-enum Source {
+enum LogSource {
     #[default]
     Unopened,
-    Journal(Entries),
+    Journal(JournalEntries),
     Host(Connection),
 }
 
@@ -65,14 +65,14 @@ enum Source {
     responses((status = OK, body = LogItem, content_type = "text/event-stream"))
 )]
 pub(super) async fn log(
-    State(streams): State<Streams>,
+    State(streams): State<StreamsApi>,
     Path(id): Path<TaskId>,
     Query(query): Query<LogQuery>,
 ) -> Result<Response, ApiError> {
     streams.log(id, query, Some).await
 }
 
-impl Streams {
+impl StreamsApi {
     /// Streams a task's log, with each item passed through `convert`.
     pub(crate) async fn log<T: Serialize + Send + 'static>(
         self,
@@ -87,8 +87,8 @@ impl Streams {
         let (start, task, query) = opened.await?;
         let Self { home, state, shutdown, .. } = self;
         Ok(event_stream(shutdown, move |sender| {
-            let client = Client { sender, convert };
-            Log { home, state, client, task, query, start, run: None }.run()
+            let client = LogClient { sender, convert };
+            LogStream { home, state, client, task, query, start, run: None }.run()
         }))
     }
 }
@@ -110,7 +110,7 @@ fn start_of_log(home: &Home, task: &Task, query: &LogQuery) -> Option<(RunId, u6
     query.run.map(|run| (run, 0))
 }
 
-impl<T: Serialize> Client<T> {
+impl<T: Serialize> LogClient<T> {
     async fn send(&self, item: LogItem) {
         if let Some(item) = (self.convert)(item) {
             self.sender.send(item).await;
@@ -118,7 +118,7 @@ impl<T: Serialize> Client<T> {
     }
 }
 
-impl<T: Serialize> Log<T> {
+impl<T: Serialize> LogStream<T> {
     async fn run(mut self) -> Result<(), UserError> {
         if self.start.is_some_and(|(_, seq)| seq > 0 || self.query.run.is_none()) {
             self.client.send(LogItem::Skipped).await;
@@ -172,7 +172,7 @@ impl<T: Serialize> Log<T> {
         let is_new = event.seq > self.query.event;
         match (&event.kind, &mut self.run) {
             (EventKind::RunEnded { .. }, Some(run)) if is_new => {
-                run.source = Source::Unopened;
+                run.source = LogSource::Unopened;
                 self.send_journal(Timestamp::MAX).await?;
             }
             _ if is_new => self.send_journal(event.at).await?,
@@ -181,7 +181,7 @@ impl<T: Serialize> Log<T> {
         match event.kind {
             EventKind::RunStarted { run, .. } => {
                 let seq = if is_new { skipped } else { self.query.entry };
-                self.run = Some(OpenRun { id: run, seq, source: Source::Unopened });
+                self.run = Some(OpenRun { id: run, seq, source: LogSource::Unopened });
             }
             EventKind::RunEnded { run, .. } => {
                 if is_new && self.has_expired(run) {
@@ -208,7 +208,7 @@ impl<T: Serialize> Log<T> {
     /// Sends the run's journal up to a time, unless its entries are coming from its host.
     async fn send_journal(&mut self, until: Timestamp) -> Result<(), UserError> {
         let Some(run) = &mut self.run else { return Ok(()) };
-        if let Source::Host(_) = run.source {
+        if let LogSource::Host(_) = run.source {
             return Ok(());
         }
         loop {
@@ -231,14 +231,14 @@ impl<T: Serialize> Log<T> {
     /// A host that is not listening yet changes its task once it is, and this is then called again.
     async fn connect(&mut self) {
         let Some(run) = &mut self.run else { return };
-        if let Source::Host(_) = run.source {
+        if let LogSource::Host(_) = run.source {
             return;
         }
         let Ok(socket) = self.home.host_socket(&self.task.token, run.id) else { return };
         let hello =
             ToHost::Hello { role: Role::Observer, from: Some(run.seq), lifecycle_only: false };
         if let Ok((connection, seq, snapshot)) = Connection::open(&socket, &hello).await {
-            run.source = Source::Host(connection);
+            run.source = LogSource::Host(connection);
             if seq == run.seq && !snapshot.partial.is_empty() {
                 self.client.send(LogItem::Delta { run: run.id, text: snapshot.partial }).await;
             }
@@ -257,7 +257,7 @@ impl<T: Serialize> Log<T> {
             }
             Some(_) => {}
             None => {
-                run.source = Source::Unopened;
+                run.source = LogSource::Unopened;
                 self.connect().await;
             }
         }
@@ -267,12 +267,12 @@ impl<T: Serialize> Log<T> {
 /// Reads the next entries up to a time. Also returns the source to go on from.
 fn read_chunk(
     path: &std::path::Path,
-    source: Source,
+    source: LogSource,
     after: u64,
     until: Timestamp,
-) -> Result<(Vec<Entry>, Source), UserError> {
+) -> Result<(Vec<Entry>, LogSource), UserError> {
     let mut entries = match source {
-        Source::Journal(entries) => entries,
+        LogSource::Journal(entries) => entries,
         _ => {
             let entries: Box<dyn Iterator<Item = _> + Send + Sync> =
                 Box::new(journal::read(path, after));
@@ -287,13 +287,14 @@ fn read_chunk(
         chunk.push(entry.at("read", path)?);
     }
     // At its end the journal is closed and later opened again, because it may grow.
-    let source = if entries.peek().is_some() { Source::Journal(entries) } else { Source::Unopened };
+    let source =
+        if entries.peek().is_some() { LogSource::Journal(entries) } else { LogSource::Unopened };
     Ok((chunk, source))
 }
 
 async fn next_frame(run: &mut Option<OpenRun>) -> Option<FromHost> {
     match run {
-        Some(OpenRun { source: Source::Host(connection), .. }) => connection.next().await,
+        Some(OpenRun { source: LogSource::Host(connection), .. }) => connection.next().await,
         _ => std::future::pending().await,
     }
 }

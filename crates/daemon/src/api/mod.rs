@@ -26,15 +26,15 @@ use utoipa::openapi::{self, Content, Ref, ResponseBuilder};
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
-pub(crate) use self::changes::Changes;
-pub(crate) use self::control::{Status, Stopper};
-pub(crate) use self::guard::Guard;
+pub(crate) use self::changes::ChangesApi;
+pub(crate) use self::control::{StatusApi, StopApi};
+pub(crate) use self::guard::RequestGuard;
 pub(crate) use self::listener::ApiListener;
 pub(crate) use self::previews::PreviewApi;
-pub(crate) use self::record::Recorder;
-use self::schedules::Schedules;
-pub(crate) use self::streams::Streams;
-use self::traces::Traces;
+pub(crate) use self::record::RequestRecorder;
+use self::schedules::SchedulesApi;
+pub(crate) use self::streams::StreamsApi;
+use self::traces::TracesApi;
 use crate::http::ApiResult;
 use crate::import::Importer;
 use crate::logging::LogError;
@@ -59,14 +59,14 @@ const BODY_BYTES: usize = 16 << 20;
     ),
     components(schemas(ErrorBody))
 )]
-struct Description;
+struct ApiDescription;
 
 /// The routes that are served both on the socket and on the web.
 pub(crate) fn common_routes(
     queries: Queries,
-    streams: Streams,
-    changes: Changes,
-    status: Status,
+    streams: StreamsApi,
+    changes: ChangesApi,
+    status: StatusApi,
     scheduler: Scheduler,
     importer: Importer,
     spans: SpanCollector,
@@ -77,8 +77,8 @@ pub(crate) fn common_routes(
         .merge(changes::routes().with_state(changes))
         .merge(task_imports::routes().with_state(importer))
         .merge(streams::routes().with_state(streams))
-        .merge(schedules::routes().with_state(Schedules { scheduler, queries: queries.clone() }))
-        .merge(traces::routes().with_state(Traces { spans, queries: queries.clone() }))
+        .merge(schedules::routes().with_state(SchedulesApi { scheduler, queries: queries.clone() }))
+        .merge(traces::routes().with_state(TracesApi { spans, queries: queries.clone() }))
         .merge(reads::routes().with_state(queries))
         .into()
 }
@@ -88,7 +88,7 @@ pub(crate) fn preview_routes(previews: PreviewApi) -> Router {
     previews::routes().with_state(previews).into()
 }
 
-pub(crate) fn web_router(common: Router, recorder: Recorder) -> Router {
+pub(crate) fn web_router(common: Router, recorder: RequestRecorder) -> Router {
     common
         .layer(DefaultBodyLimit::max(BODY_BYTES))
         .layer(middleware::from_fn_with_state(recorder, guard::web_guard))
@@ -96,10 +96,10 @@ pub(crate) fn web_router(common: Router, recorder: Recorder) -> Router {
 
 pub(crate) fn socket_router(
     common: Router,
-    stopper: Stopper,
+    stopper: StopApi,
     web: WebServer,
     notifier: Notifier,
-    guard: Guard,
+    guard: RequestGuard,
 ) -> Router {
     common
         .merge(control::stop_routes().with_state(stopper))
@@ -123,7 +123,7 @@ async fn description() -> ApiResult<openapi::OpenApi> {
 }
 
 fn document() -> openapi::OpenApi {
-    let mut document = OpenApiRouter::<()>::with_openapi(Description::openapi())
+    let mut document = OpenApiRouter::<()>::with_openapi(ApiDescription::openapi())
         .routes(routes!(description))
         .into_openapi()
         .merge_from(control::status_routes().into_openapi())

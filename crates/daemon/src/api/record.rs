@@ -20,7 +20,7 @@ use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use super::BODY_BYTES;
-use crate::call::{Call, not_permitted};
+use crate::call::{ApiCall, not_permitted};
 use crate::engine::Engine;
 use crate::http::{ApiError, with_json_error};
 use crate::state::StateReader;
@@ -30,14 +30,14 @@ use crate::threads::Offload;
 const RECORD_TIMEOUT: Duration = Duration::from_millis(500);
 
 #[derive(Clone)]
-pub(crate) struct Recorder {
+pub(crate) struct RequestRecorder {
     pub(crate) engine: Engine,
     pub(crate) state: StateReader,
     /// The daemon's. Its secrets are hidden from the spans of requests that bring no environment.
     pub(crate) environment: Arc<Environment>,
 }
 
-impl Recorder {
+impl RequestRecorder {
     /// Answers a request. It gets a span if it would change something, or comes from inside a run.
     pub(super) async fn handle(
         &self,
@@ -90,7 +90,7 @@ impl Recorder {
         directory: Option<PathBuf>,
         head: &Parts,
         mut fields: Value,
-    ) -> Call {
+    ) -> ApiCall {
         let header = |name| head.headers.get(name).map(|value| value.to_str().unwrap_or_default());
         let id = header(REQUEST_ID).filter(|id| !id.is_empty()).map(str::to_owned);
         let (kind, own_run) = match who {
@@ -132,7 +132,7 @@ impl Recorder {
         }
         span.hide_secrets(environment.as_ref().unwrap_or(&self.environment));
         let may_join = given.is_none() && kind == SpanKind::Command;
-        Call::new(id, span, may_join)
+        ApiCall::new(id, span, may_join)
     }
 }
 

@@ -11,19 +11,19 @@ use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
 use super::uncancellable;
-use crate::call::Call;
+use crate::call::ApiCall;
 use crate::http::ApiResult;
 use crate::queries::Queries;
 use crate::scheduler::Scheduler;
 use crate::threads::Offload;
 
 #[derive(Clone)]
-pub(super) struct Schedules {
+pub(super) struct SchedulesApi {
     pub(super) scheduler: Scheduler,
     pub(super) queries: Queries,
 }
 
-pub(super) fn routes() -> OpenApiRouter<Schedules> {
+pub(super) fn routes() -> OpenApiRouter<SchedulesApi> {
     OpenApiRouter::new().routes(routes!(list, add)).routes(routes!(edit)).routes(routes!(act))
 }
 
@@ -32,7 +32,9 @@ pub(super) fn routes() -> OpenApiRouter<Schedules> {
     get, path = "/v1/schedules", operation_id = "list_schedules",
     responses((status = OK, body = Vec<ScheduleView>))
 )]
-async fn list(State(Schedules { queries, .. }): State<Schedules>) -> ApiResult<Vec<ScheduleView>> {
+async fn list(
+    State(SchedulesApi { queries, .. }): State<SchedulesApi>,
+) -> ApiResult<Vec<ScheduleView>> {
     Ok(Json(queries.offload(|queries| Ok(queries.schedules())).await?))
 }
 
@@ -42,8 +44,8 @@ async fn list(State(Schedules { queries, .. }): State<Schedules>) -> ApiResult<V
     responses((status = OK, body = Scheduled))
 )]
 async fn add(
-    State(Schedules { scheduler, queries }): State<Schedules>,
-    Extension(call): Extension<Call>,
+    State(SchedulesApi { scheduler, queries }): State<SchedulesApi>,
+    Extension(call): Extension<ApiCall>,
     Json(request): Json<ScheduleRequest>,
 ) -> ApiResult<Scheduled> {
     // The receiver is dropped with this handler, when the client disconnects.
@@ -62,9 +64,9 @@ async fn add(
     responses((status = OK, body = Scheduled))
 )]
 async fn act(
-    State(Schedules { scheduler, queries }): State<Schedules>,
+    State(SchedulesApi { scheduler, queries }): State<SchedulesApi>,
     Path((id, verb)): Path<(ScheduleId, ScheduleVerb)>,
-    Extension(call): Extension<Call>,
+    Extension(call): Extension<ApiCall>,
 ) -> ApiResult<Scheduled> {
     uncancellable(async move {
         let reply = scheduler.act(id, verb, &call).await?;
@@ -79,9 +81,9 @@ async fn act(
     responses((status = OK, body = Scheduled))
 )]
 async fn edit(
-    State(Schedules { scheduler, queries }): State<Schedules>,
+    State(SchedulesApi { scheduler, queries }): State<SchedulesApi>,
     Path(id): Path<ScheduleId>,
-    Extension(call): Extension<Call>,
+    Extension(call): Extension<ApiCall>,
     Json(edit): Json<ScheduleEdit>,
 ) -> ApiResult<Scheduled> {
     uncancellable(async move {

@@ -28,14 +28,14 @@ pub(super) const UPDATE_INTERVAL: Duration = Duration::from_millis(80);
 const STORE_POLL: Duration = Duration::from_secs(2);
 
 #[derive(Clone)]
-pub(crate) struct Streams {
+pub(crate) struct StreamsApi {
     pub(crate) home: Arc<Home>,
     pub(crate) state: StateReader,
     pub(crate) queries: Queries,
     pub(crate) shutdown: ShutdownSignal,
 }
 
-pub(super) fn routes() -> OpenApiRouter<Streams> {
+pub(super) fn routes() -> OpenApiRouter<StreamsApi> {
     OpenApiRouter::new()
         .routes(routes!(events))
         .routes(routes!(watch))
@@ -50,7 +50,7 @@ pub(super) fn routes() -> OpenApiRouter<Streams> {
     responses((status = OK, body = Event, content_type = "text/event-stream"))
 )]
 async fn events(
-    State(Streams { state, shutdown, .. }): State<Streams>,
+    State(StreamsApi { state, shutdown, .. }): State<StreamsApi>,
     Query(EventsQuery { after, task, follow }): Query<EventsQuery>,
 ) -> Result<Response, ApiError> {
     if let Some(id) = task {
@@ -87,7 +87,7 @@ struct ViewInputs {
     responses((status = OK, body = TaskView, content_type = "text/event-stream"))
 )]
 async fn watch(
-    State(streams): State<Streams>,
+    State(streams): State<StreamsApi>,
     Query(query): Query<TasksQuery>,
 ) -> Result<Response, ApiError> {
     let ids = query.ids()?;
@@ -100,7 +100,8 @@ async fn watch(
         loop {
             worlds.mark_unchanged();
             let ids = ids.clone();
-            let read = move |streams: &Streams| Ok((streams.changed_views(&ids, &mut sent)?, sent));
+            let read =
+                move |streams: &StreamsApi| Ok((streams.changed_views(&ids, &mut sent)?, sent));
             let views;
             (views, sent) = streams.offload(read).await?;
             for view in views {
@@ -113,7 +114,7 @@ async fn watch(
     }))
 }
 
-impl Streams {
+impl StreamsApi {
     fn changed_views(
         &self,
         ids: &[TaskId],
@@ -137,7 +138,9 @@ impl Streams {
 
 /// A stream that says when there is something new to read.
 #[utoipa::path(get, path = "/v1/changes", responses((status = OK, body = Change, content_type = "text/event-stream")))]
-async fn changes(State(Streams { state, queries, shutdown, .. }): State<Streams>) -> Response {
+async fn changes(
+    State(StreamsApi { state, queries, shutdown, .. }): State<StreamsApi>,
+) -> Response {
     event_stream(shutdown, async move |client| {
         let mut worlds = state.subscribe();
         let mut catalog = queries.catalog_changes();

@@ -7,7 +7,7 @@ use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
 use super::uncancellable;
-use crate::call::Call;
+use crate::call::ApiCall;
 use crate::http::ApiResult;
 use crate::import::Importer;
 
@@ -19,7 +19,7 @@ pub(super) fn routes() -> OpenApiRouter<Importer> {
 #[utoipa::path(post, path = "/v1/imports", responses((status = OK, body = ImportReport)))]
 async fn import(
     State(importer): State<Importer>,
-    Extension(call): Extension<Call>,
+    Extension(call): Extension<ApiCall>,
     Json(request): Json<ImportRequest>,
 ) -> ApiResult<ImportReport> {
     uncancellable(async move { importer.import(request, &call).await }).await
@@ -29,7 +29,7 @@ async fn import(
 #[utoipa::path(post, path = "/v1/imports/undo", responses((status = OK, body = ImportReport)))]
 async fn undo(
     State(importer): State<Importer>,
-    Extension(call): Extension<Call>,
+    Extension(call): Extension<ApiCall>,
     Json(request): Json<UndoRequest>,
 ) -> ApiResult<ImportReport> {
     uncancellable(async move { importer.undo(request, &call).await }).await

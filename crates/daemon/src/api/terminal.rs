@@ -8,14 +8,14 @@ use inspan_host::client::Connection;
 use inspan_protocol::board::Keys;
 use inspan_protocol::host::{Cells, FromHost, Role, ToHost};
 
-use super::streams::{Streams, UPDATE_INTERVAL};
+use super::streams::{StreamsApi, UPDATE_INTERVAL};
 use crate::http::{ApiError, ApiResult, EventSender, event_stream};
 use crate::threads::Offload;
 
 /// A stream of what the terminal of a task's agent shows, from one run to the next.
 #[utoipa::path(get, path = "/v1/tasks/{id}/terminal", responses((status = OK, body = Cells, content_type = "text/event-stream")))]
 pub(super) async fn terminal(
-    State(streams): State<Streams>,
+    State(streams): State<StreamsApi>,
     Path(id): Path<TaskId>,
 ) -> Result<Response, ApiError> {
     streams.state.task_async(id).await?;
@@ -61,7 +61,7 @@ async fn mirror(mut host: Connection, client: &EventSender) {
 /// Types into that terminal.
 #[utoipa::path(post, path = "/v1/tasks/{id}/terminal", responses((status = OK)))]
 pub(super) async fn keys(
-    State(streams): State<Streams>,
+    State(streams): State<StreamsApi>,
     Path(id): Path<TaskId>,
     Json(Keys { data }): Json<Keys>,
 ) -> ApiResult<()> {
@@ -74,7 +74,7 @@ pub(super) async fn keys(
     Ok(Json(()))
 }
 
-async fn connect(streams: &Streams, id: TaskId, role: Role) -> Result<Connection, UserError> {
+async fn connect(streams: &StreamsApi, id: TaskId, role: Role) -> Result<Connection, UserError> {
     let socket = streams.offload(move |streams| {
         let task = streams.state.task(id)?;
         match task.runs.last() {

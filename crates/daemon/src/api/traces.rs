@@ -13,18 +13,18 @@ use crate::threads::Offload;
 use crate::trace::SpanCollector;
 
 #[derive(Clone)]
-pub(super) struct Traces {
+pub(super) struct TracesApi {
     pub(super) spans: SpanCollector,
     pub(super) queries: Queries,
 }
 
-pub(super) fn routes() -> OpenApiRouter<Traces> {
+pub(super) fn routes() -> OpenApiRouter<TracesApi> {
     OpenApiRouter::new().routes(routes!(traces)).routes(routes!(trace))
 }
 
 /// The spans that begin the newest traces.
 #[utoipa::path(get, path = "/v1/traces", responses((status = OK, body = Vec<Span>)))]
-async fn traces(State(Traces { spans, queries }): State<Traces>) -> ApiResult<Vec<Span>> {
+async fn traces(State(TracesApi { spans, queries }): State<TracesApi>) -> ApiResult<Vec<Span>> {
     spans.collect().await;
     Ok(Json(queries.offload(Queries::newest_traces).await?))
 }
@@ -32,7 +32,7 @@ async fn traces(State(Traces { spans, queries }): State<Traces>) -> ApiResult<Ve
 /// A trace, by the start of its id or by a task that is in it.
 #[utoipa::path(get, path = "/v1/traces/{id}", responses((status = OK, body = TraceView)))]
 async fn trace(
-    State(Traces { spans, queries }): State<Traces>,
+    State(TracesApi { spans, queries }): State<TracesApi>,
     Path(id): Path<String>,
 ) -> ApiResult<TraceView> {
     spans.collect().await;

@@ -11,7 +11,7 @@ use inspan_core::{CommitId, Task, UserError};
 use inspan_git::Git;
 use inspan_sys::files;
 
-use super::Committed;
+use super::CommittedFiles;
 use crate::threads::lock;
 use crate::workspace::workspace_of;
 
@@ -19,7 +19,7 @@ use crate::workspace::workspace_of;
 const FILE_BYTES: usize = 512 << 10;
 const CACHED_COMMITS: usize = 4;
 
-impl Committed {
+impl CommittedFiles {
     /// A grant for each part of the repository's agent settings that needs trust.
     pub fn agent_grants(&self) -> Result<Vec<Grant>, UserError> {
         let grant = |text| Grant { repo: self.repo.path.clone(), kind: GrantKind::Agent, text };
@@ -70,7 +70,7 @@ pub(crate) fn agent_projects(
     for (source, tree) in task.spec.repos.iter().zip(&workspace.trees) {
         let repo = git.repo(source);
         // A stacked task's own base holds another agent's work.
-        let base = Committed { commit: repo.base_tip(source.trunk())?, repo };
+        let base = CommittedFiles { commit: repo.base_tip(source.trunk())?, repo };
         let own = grants
             .iter()
             .filter(|grant| grant.kind == GrantKind::Agent && grant.repo == source.path);
@@ -82,8 +82,10 @@ pub(crate) fn agent_projects(
         // This also holds for a worker, whose worktrees are copies of these.
         for directory in [&workspace.dir, &tree.worktree] {
             if workspace.cwd().starts_with(directory) {
-                program
-                    .check_startup(&project, &OnDisk { directory, workspace: &workspace.dir })?;
+                program.check_startup(
+                    &project,
+                    &FilesOnDisk { directory, workspace: &workspace.dir },
+                )?;
             }
         }
         projects.push(project);
@@ -91,12 +93,12 @@ pub(crate) fn agent_projects(
     Ok(projects)
 }
 
-struct OnDisk<'a> {
+struct FilesOnDisk<'a> {
     directory: &'a Path,
     workspace: &'a Path,
 }
 
-impl WorktreeFiles for OnDisk<'_> {
+impl WorktreeFiles for FilesOnDisk<'_> {
     fn text(&self, path: &str) -> Option<String> {
         let path = self.directory.join(path);
         path.exists().then(|| read(&path).unwrap_or_default())

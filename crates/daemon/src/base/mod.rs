@@ -9,14 +9,14 @@ use std::path::Path;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use inspan_config::{Config, DEFAULT_FLOW, Library, READ_BYTES, REPO_FILE, RepoFiles, Section};
+use inspan_config::{Config, DEFAULT_FLOW, FlowLoader, READ_BYTES, REPO_FILE, RepoFiles, Section};
 use inspan_core::flow::Flow;
 use inspan_core::grant::{Grant, GrantKind};
 use inspan_core::landing::LandMethod;
 use inspan_core::script::Script;
 use inspan_core::spec::{Origin, Settings, TaskSpec};
 use inspan_core::{CommitId, Environment, UserError};
-use inspan_git::{Followed, Git, Repo};
+use inspan_git::{Git, PathTarget, Repo};
 use inspan_setup::{LockFiles, Project};
 use inspan_sys::Home;
 
@@ -25,18 +25,18 @@ use crate::state::StateReader;
 use crate::threads::lock;
 
 /// The files of a repository at one commit.
-pub struct Committed {
+pub struct CommittedFiles {
     pub repo: Repo,
     pub commit: CommitId,
 }
 
-pub(crate) struct Resolved {
+pub(crate) struct ResolvedSettings {
     pub(crate) settings: Settings,
     pub(crate) flow: Arc<Flow>,
     pub(crate) tips: Vec<CommitId>,
 }
 
-impl RepoFiles for Committed {
+impl RepoFiles for CommittedFiles {
     fn path(&self) -> &Path {
         &self.repo.path
     }
@@ -46,14 +46,14 @@ impl RepoFiles for Committed {
             return Ok(None);
         }
         match self.repo.follow(&self.commit, path, READ_BYTES).map_err(|error| error.to_string())? {
-            Followed::File(bytes) => Ok(Some(bytes)),
-            Followed::Outside(target) => {
+            PathTarget::File(bytes) => Ok(Some(bytes)),
+            PathTarget::Outside(target) => {
                 // For an absolute link, git does not say how much of the path is left to follow.
                 let target = self.repo.path.join(target);
                 let tails = path.match_indices('/').map(|(at, _)| target.join(&path[at + 1..]));
                 Ok(tails.chain([target.clone()]).find_map(|file| read_linked_skill(&file)))
             }
-            Followed::Nothing => Ok(None),
+            PathTarget::Nothing => Ok(None),
         }
     }
 
@@ -72,7 +72,7 @@ fn read_linked_skill(path: &Path) -> Option<Vec<u8>> {
     Some(bytes)
 }
 
-impl Project for Committed {
+impl Project for CommittedFiles {
     fn names(&self, dir: &str) -> Vec<String> {
         match dir {
             "." => self.root().map(|names| names.to_vec()).unwrap_or_default(),
@@ -85,7 +85,7 @@ impl Project for Committed {
     }
 }
 
-impl Committed {
+impl CommittedFiles {
     /// The names at the commit's root, if git can list them. Recent commits are cached.
     fn root(&self) -> Option<Arc<[String]>> {
         static CACHE: Mutex<VecDeque<(CommitId, Arc<[String]>)>> = Mutex::new(VecDeque::new());
@@ -136,14 +136,14 @@ pub(crate) fn resolve(
     spec: &TaskSpec,
     frozen: Option<&Arc<Flow>>,
     environment: &Environment,
-) -> Result<Resolved, UserError> {
+) -> Result<ResolvedSettings, UserError> {
     let git = Git::new(environment.clone());
     let mut layers = Vec::new();
     let mut bases = Vec::new();
     let mut tips = Vec::new();
     for source in &spec.repos {
         let repo = git.repo(source);
-        let base = Committed { commit: repo.base_tip(source.trunk())?, repo };
+        let base = CommittedFiles { commit: repo.base_tip(source.trunk())?, repo };
         tips.push(match source.trunk {
             Some(_) => base.repo.base_tip(&source.base)?,
             None => base.commit.clone(),
@@ -152,7 +152,7 @@ pub(crate) fn resolve(
         bases.push(base);
     }
     let repo = bases.first().map(|base| base as &dyn RepoFiles);
-    let library = Library { config, repo, config_file: home.config(), environment };
+    let library = FlowLoader { config, repo, config_file: home.config(), environment };
     // A lead's settings are those of the flow that its children go through.
     let is_lead = matches!(spec.origin, Origin::Lead { .. });
     let mut flow = match frozen {
@@ -161,7 +161,7 @@ pub(crate) fn resolve(
     };
     let mut settings = config.settings(&spec.flags, &layers, &flow, environment.get("PATH"))?;
     for (index, (layers, base)) in layers.iter().zip(&bases).enumerate() {
-        let start = Committed { repo: base.repo.clone(), commit: tips[index].clone() };
+        let start = CommittedFiles { repo: base.repo.clone(), commit: tips[index].clone() };
         let detect = |timeout| start.detect_setup(index, timeout, LockFiles::Keep);
         settings.setup.extend(layers.detects_setup().and_then(detect));
     }
@@ -171,7 +171,7 @@ pub(crate) fn resolve(
         settings.land = LandMethod::None;
         flow = frozen.cloned().unwrap_or_else(own);
     }
-    Ok(Resolved { settings, flow, tips })
+    Ok(ResolvedSettings { settings, flow, tips })
 }
 
 /// The same from the user's config alone, for an order whose repositories cannot be read.
@@ -183,7 +183,7 @@ pub(crate) fn resolve_without_repos(
 ) -> Result<(Settings, Arc<Flow>), UserError> {
     let path = spec.repos.first().map_or(Path::new(""), |source| &source.path);
     let layers = [config.layers(path, Section::default())];
-    let library = Library { config, repo: None, config_file: home.config(), environment };
+    let library = FlowLoader { config, repo: None, config_file: home.config(), environment };
     let flow = library.load(DEFAULT_FLOW)?;
     let settings = config.settings(&spec.flags, &layers, &flow, environment.get("PATH"))?;
     Ok((settings, Arc::new(flow)))

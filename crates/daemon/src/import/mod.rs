@@ -9,14 +9,14 @@ use std::sync::Arc;
 use inspan_core::import::{Import, ImportBatch, ImportCounts};
 use inspan_core::input::{Command, Input, Reply};
 use inspan_core::{Environment, Task, Token, UserError, World, plan};
-use inspan_import::{Entry, ToolData};
+use inspan_import::{ImportEntry, ToolData};
 use inspan_protocol::import::{ImportReport, ImportRequest, UndoRequest};
 use inspan_sys::{faults, files};
 use jiff::Timestamp;
 
 use self::convert::Converter;
 use self::repos::Repos;
-use crate::call::Call;
+use crate::call::ApiCall;
 use crate::engine::Engine;
 use crate::forges::Forges;
 use crate::janitor::Janitor;
@@ -55,7 +55,7 @@ impl Importer {
     pub(crate) async fn import(
         &self,
         request: ImportRequest,
-        call: &Call,
+        call: &ApiCall,
     ) -> Result<ImportReport, UserError> {
         let _exclusive = self.exclusive.lock().await;
         if let Some(reply) = call.earlier_reply(&self.state).await? {
@@ -77,7 +77,7 @@ impl Importer {
     pub(crate) async fn undo(
         &self,
         request: UndoRequest,
-        call: &Call,
+        call: &ApiCall,
     ) -> Result<ImportReport, UserError> {
         let _exclusive = self.exclusive.lock().await;
         let report = |import: &Import| ImportReport {
@@ -146,7 +146,7 @@ impl Importer {
         world: &World,
         ImportRequest { tool, path, .. }: &ImportRequest,
         environment: &Environment,
-    ) -> Result<(Import, Vec<Entry>), UserError> {
+    ) -> Result<(Import, Vec<ImportEntry>), UserError> {
         let scratch = self.files.home().import_scratch();
         files::remove(&scratch)?;
         files::private_dir(&scratch)?;
@@ -172,7 +172,11 @@ impl Importer {
         Ok((import, entries))
     }
 
-    async fn store(&self, mut batch: ImportBatch, call: &Call) -> Result<ImportReport, UserError> {
+    async fn store(
+        &self,
+        mut batch: ImportBatch,
+        call: &ApiCall,
+    ) -> Result<ImportReport, UserError> {
         faults::point("import-before-backup");
         let backup = self
             .files

@@ -9,7 +9,7 @@ use inspan_core::spec::TaskRepo;
 use inspan_core::workspace::WorktreeRecord;
 use inspan_core::{CommitId, Environment, Task, UserError, text};
 use inspan_git::{Checkout, Git, GitError, Repo};
-use inspan_import::{Entry, Place};
+use inspan_import::{ImportEntry, RecordedRepo};
 use inspan_sys::files;
 
 use crate::forges::{Forges, remote_name};
@@ -39,7 +39,7 @@ pub(super) struct Repos<'a> {
 }
 
 /// A branch's work in one repository.
-pub(super) struct Found {
+pub(super) struct FoundWork {
     pub(super) tree: WorktreeRecord,
     pub(super) has_worktree: bool,
 }
@@ -77,7 +77,7 @@ impl<'a> Repos<'a> {
         })
     }
 
-    pub(super) fn record(&mut self, entry: &Entry) {
+    pub(super) fn record(&mut self, entry: &ImportEntry) {
         let paths = entry.places.iter().map(|place| place.worktree.clone());
         self.recorded.extend(paths.filter_map(|path| Some((path, entry.branch.clone()?))));
     }
@@ -122,7 +122,11 @@ impl<'a> Repos<'a> {
 
     /// For a repository that is gone, this keeps what the tool recorded, in case it comes back.
     /// With `for_pull`, the base is the remote's branch where possible.
-    pub(super) fn source(&self, place: &Place, for_pull: bool) -> Result<TaskRepo, UserError> {
+    pub(super) fn source(
+        &self,
+        place: &RecordedRepo,
+        for_pull: bool,
+    ) -> Result<TaskRepo, UserError> {
         let Some(known) = self.get(&place.repo) else {
             let path = place.repo.clone();
             let git_dir = path.join(".git");
@@ -159,7 +163,7 @@ impl<'a> Repos<'a> {
     }
 
     /// A warning about the base that `place` has been given, if it needs one.
-    pub(super) fn base_warning(&self, place: &Place, source: &TaskRepo) -> Option<String> {
+    pub(super) fn base_warning(&self, place: &RecordedRepo, source: &TaskRepo) -> Option<String> {
         let known = self.get(&place.repo)?;
         let base = &source.base;
         let path = source.path.display();
@@ -188,19 +192,19 @@ impl<'a> Repos<'a> {
 
     /// The new name of `branch`, if an agent seems to have renamed it: it is gone, and its worktree
     /// is on a branch that no entry names.
-    pub(super) fn new_name(&self, place: &Place, branch: &str) -> Option<String> {
+    pub(super) fn new_name(&self, place: &RecordedRepo, branch: &str) -> Option<String> {
         let is_gone = !self.get(&place.repo)?.branches.contains_key(branch);
         let name = self.worktree(place)?.branch.clone()?;
         let is_free = self.recorded.iter().all(|(_, other)| *other != name);
         (is_gone && is_free && self.is_only_user(place, branch)).then_some(name)
     }
 
-    fn is_only_user(&self, place: &Place, branch: &str) -> bool {
+    fn is_only_user(&self, place: &RecordedRepo, branch: &str) -> bool {
         self.recorded.iter().all(|(path, other)| *path != place.worktree || other == branch)
     }
 
     /// As git lists it, even if its directory has been deleted.
-    fn worktree(&self, place: &Place) -> Option<&Checkout> {
+    fn worktree(&self, place: &RecordedRepo) -> Option<&Checkout> {
         let path = files::resolve(place.worktree.as_ref()?);
         let is_usable = path.join(".git").is_file() || !path.exists();
         let mut worktrees = self.get(&place.repo)?.worktrees.iter();
@@ -210,11 +214,11 @@ impl<'a> Repos<'a> {
     /// `None` if the branch is gone. `vacant` is where it can have a worktree if it has none.
     pub(super) fn find(
         &self,
-        place: &Place,
+        place: &RecordedRepo,
         source: &TaskRepo,
         branch: &str,
         vacant: PathBuf,
-    ) -> Result<Option<Found>, UserError> {
+    ) -> Result<Option<FoundWork>, UserError> {
         let Some(known) = self.get(&place.repo) else { return Ok(None) };
         if branch == source.base {
             return Ok(None);
@@ -238,7 +242,7 @@ impl<'a> Repos<'a> {
             .map(|checkout| files::resolve(&checkout.path));
         let has_worktree = worktree.as_ref().is_some_and(|path| path.exists());
         let tree = WorktreeRecord::new(worktree.unwrap_or(vacant), base_commit, head);
-        Ok(Some(Found { tree, has_worktree }))
+        Ok(Some(FoundWork { tree, has_worktree }))
     }
 
     /// Reserves the branch for a task. Returns false if another task has it.

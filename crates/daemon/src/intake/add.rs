@@ -8,7 +8,7 @@ use inspan_core::{Task, TaskId, Token, UserError, text};
 use inspan_protocol::api::{LeadRequest, TaskRequest};
 use inspan_protocol::import::{BatchEntry, BatchRequest};
 
-use super::{Intake, Prepared};
+use super::{Intake, PreparedCommand};
 
 impl Intake {
     pub(crate) fn add(
@@ -16,7 +16,7 @@ impl Intake {
         who: Actor,
         token: &Token,
         request: TaskRequest,
-    ) -> Result<Prepared, UserError> {
+    ) -> Result<PreparedCommand, UserError> {
         if who != Actor::Person && request.follow_up.is_some() {
             return Err(UserError::forbidden(
                 "only a person may add a follow-up",
@@ -27,7 +27,7 @@ impl Intake {
             Actor::Assistant => self.add_for_assistant(token, request),
             Actor::Run { task, run: Some(run) } => {
                 let command = self.add_child(token, &*self.state.task(task)?, run, request)?;
-                Ok(Prepared { command, warnings: Vec::new() })
+                Ok(PreparedCommand { command, warnings: Vec::new() })
             }
             _ => self.add_from(token, TaskSpec::default(), request),
         }
@@ -39,16 +39,16 @@ impl Intake {
         token: &Token,
         start: TaskSpec,
         request: TaskRequest,
-    ) -> Result<Prepared, UserError> {
+    ) -> Result<PreparedCommand, UserError> {
         let (task, warnings) = self.new_task(token, start, request)?;
-        Ok(Prepared { command: Command::Add(Box::new(task)), warnings })
+        Ok(PreparedCommand { command: Command::Add(Box::new(task)), warnings })
     }
 
     pub(crate) fn add_lead(
         &self,
         token: &Token,
         LeadRequest { task, answers_permissions }: LeadRequest,
-    ) -> Result<Prepared, UserError> {
+    ) -> Result<PreparedCommand, UserError> {
         let start =
             TaskSpec { origin: Origin::Lead { answers_permissions }, ..TaskSpec::default() };
         self.add_from(token, start, task)
@@ -58,7 +58,7 @@ impl Intake {
         &self,
         token: &Token,
         mut request: TaskRequest,
-    ) -> Result<Prepared, UserError> {
+    ) -> Result<PreparedCommand, UserError> {
         let origin = Origin::Chat { has_prompt: request.prompt.is_some() };
         request.prompt.get_or_insert_with(|| "Chat".to_owned());
         request.flags.auto_land.get_or_insert(false);
@@ -70,7 +70,7 @@ impl Intake {
         token: &Token,
         id: TaskId,
         request: TaskRequest,
-    ) -> Result<Prepared, UserError> {
+    ) -> Result<PreparedCommand, UserError> {
         let start = revert_order(&*self.state.task(id)?)?;
         self.add_from(token, start, TaskRequest { repos: Vec::new(), ..request })
     }
@@ -80,7 +80,7 @@ impl Intake {
         &self,
         tokens: &[Token],
         BatchRequest { tasks, environment }: BatchRequest,
-    ) -> Result<Prepared, UserError> {
+    ) -> Result<PreparedCommand, UserError> {
         let mut items = Vec::new();
         let mut warnings = Vec::new();
         for (BatchEntry { mut task, after, place }, token) in tasks.into_iter().zip(tokens) {
@@ -100,7 +100,7 @@ impl Intake {
             }
             items.push(BatchItem { task, after, place });
         }
-        Ok(Prepared { command: Command::Batch(items), warnings })
+        Ok(PreparedCommand { command: Command::Batch(items), warnings })
     }
 
     /// An assistant cannot turn the sandbox off, or skip an approval by naming a flow that has none.
@@ -108,7 +108,7 @@ impl Intake {
         &self,
         token: &Token,
         request: TaskRequest,
-    ) -> Result<Prepared, UserError> {
+    ) -> Result<PreparedCommand, UserError> {
         if request.flags.sandbox == Some(false) {
             return Err(UserError::forbidden(
                 "only a person may turn the sandbox off",
@@ -126,7 +126,7 @@ impl Intake {
                 "leave the flow out",
             ));
         }
-        Ok(Prepared { command: Command::Add(Box::new(task)), warnings })
+        Ok(PreparedCommand { command: Command::Add(Box::new(task)), warnings })
     }
 }
 

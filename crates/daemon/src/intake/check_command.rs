@@ -5,7 +5,7 @@ use std::process::{Command, Stdio};
 
 use inspan_core::spec::{CheckFlag, Settings, TaskSpec};
 use inspan_core::{CommitId, Environment, UserError, text};
-use inspan_git::{Followed, Git};
+use inspan_git::{Git, PathTarget};
 use inspan_sys::files;
 
 /// Programs whose first argument is a file to run.
@@ -33,7 +33,7 @@ pub(super) fn verify(
     };
     let repo = git.repo(source);
     let is_committed = |path: &Path| {
-        !matches!(repo.follow(tip, &path.to_string_lossy(), 0), Ok(Followed::Nothing))
+        !matches!(repo.follow(tip, &path.to_string_lossy(), 0), Ok(PathTarget::Nothing))
     };
     let words = shlex::split(check).unwrap_or_default();
     let missing = script(&words).filter(|script| !is_committed(script));

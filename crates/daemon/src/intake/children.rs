@@ -226,7 +226,7 @@ impl Intake {
         let worktrees = worktrees(&self.sandboxes.git(parent)?, parent);
         // For a run on a worker, even its commits arrive here only when it ends.
         let is_dirty = |tree: &inspan_git::Worktree| {
-            parent.pool().is_some() || !tree.is_clean().unwrap_or(false)
+            !parent.runs_locally() || !tree.is_clean().unwrap_or(false)
         };
         Ok(parent.may_write() && worktrees.iter().any(is_dirty))
     }

@@ -8,7 +8,7 @@ use inspan_core::{Environment, UserError, limits, text};
 use inspan_protocol::api::GoalRequest;
 
 use super::Intake;
-use crate::trial::{StepResult, Trial, Watcher};
+use crate::trial::{SetupTrial, StepResult, TrialProgress};
 
 const LONGEST_NAME: usize = 64;
 const OUTPUT_BYTES: usize = 300;
@@ -112,7 +112,7 @@ impl Intake {
             [source] if schedule.settings.pool.is_none() => source.clone(),
             _ => return not_tried("it runs in a pool, or in several repositories"),
         };
-        let trial = Trial {
+        let trial = SetupTrial {
             home: self.files.home(),
             config: &self.config.in_force(),
             environment,
@@ -120,7 +120,7 @@ impl Intake {
             check: Some(MetricValue::script_for(metric)),
             sandbox: schedule.spec.flags.sandbox,
         };
-        let mut last = LastStep(None);
+        let mut last = LastStepResult(None);
         if let Err(error) = trial.run(&mut last) {
             return not_tried(&error.message);
         }
@@ -171,9 +171,9 @@ fn must_be_usable(settings: &GoalSettings) -> Result<(), UserError> {
     Ok(())
 }
 
-struct LastStep(Option<StepResult>);
+struct LastStepResult(Option<StepResult>);
 
-impl Watcher for LastStep {
+impl TrialProgress for LastStepResult {
     fn starts(&mut self, _: &'static str, _: &Script) {}
 
     fn prints(&mut self, _: &str) {}

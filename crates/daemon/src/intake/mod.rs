@@ -32,13 +32,13 @@ use inspan_sys::{files, random_token};
 use jiff::Timestamp;
 
 pub(crate) use self::schedules::paused_schedule;
-use crate::base::{self, Resolved};
+use crate::base::{self, ResolvedSettings};
 use crate::forges::Forges;
 use crate::live_config::LiveConfig;
-use crate::presence;
 use crate::sandbox::Sandboxes;
 use crate::state::StateReader;
 use crate::task_files::TaskFiles;
+use crate::user_activity;
 use crate::workspace::check_new_branch;
 
 #[derive(Clone)]
@@ -50,12 +50,12 @@ pub(crate) struct Intake {
     forges: Forges,
 }
 
-pub(crate) struct Prepared {
+pub(crate) struct PreparedCommand {
     pub(crate) command: Command,
     pub(crate) warnings: Vec<String>,
 }
 
-struct Amended {
+struct AmendedTask {
     spec: TaskSpec,
     settings: Settings,
     flow: Arc<Flow>,
@@ -75,7 +75,7 @@ impl Intake {
 
     pub(crate) fn record_presence(&self, who: Actor) {
         if who == Actor::Person {
-            presence::record(self.files.home(), Timestamp::now());
+            user_activity::record(self.files.home(), Timestamp::now());
         }
     }
 
@@ -109,7 +109,7 @@ impl Intake {
             self.apply_issue(issue, &mut start, &mut request)?;
         }
         let paused = request.paused;
-        let Amended { spec, settings, flow, warnings } =
+        let AmendedTask { spec, settings, flow, warnings } =
             self.amend(token, start, request, None, &environment)?;
         let name = random_token();
         self.files.save_environment(token, &name, &environment)?;
@@ -123,7 +123,7 @@ impl Intake {
         &self,
         task: &Task,
         mut request: TaskRequest,
-    ) -> Result<Prepared, UserError> {
+    ) -> Result<PreparedCommand, UserError> {
         if request.follow_up.is_some() {
             let message = "a task cannot become a follow-up later";
             return Err(UserError::bad_input(message, "use `inspan add --follow-up`"));
@@ -148,7 +148,7 @@ impl Intake {
             .is_none_or(|name| *name == task.flow.name);
         let has_started = task.workspace.is_some() && keeps_flow || start.origin == Origin::Attempt;
         let frozen = has_started.then_some(&task.flow);
-        let Amended { mut spec, mut settings, flow, warnings } =
+        let AmendedTask { mut spec, mut settings, flow, warnings } =
             self.amend(&task.token, start, request, frozen, &self.files.environment_of(task)?)?;
         self.after_edit_of_import(task, &mut spec)?;
         if task.workspace.is_some() {
@@ -163,7 +163,7 @@ impl Intake {
             settings: Arc::new(settings),
             flow,
         });
-        Ok(Prepared { command: Command::All(commands), warnings })
+        Ok(PreparedCommand { command: Command::All(commands), warnings })
     }
 
     /// A stacked task gets the repositories and bases of the task below it, unless it names its own.
@@ -193,7 +193,7 @@ impl Intake {
         request: TaskRequest,
         frozen: Option<&Arc<Flow>>,
         environment: &Environment,
-    ) -> Result<Amended, UserError> {
+    ) -> Result<AmendedTask, UserError> {
         let config = self.config.require_valid()?;
         validation::check_limits(&request)?;
         let TaskRequest { prompt, title, repos, bases, branch, mut flags, .. } = request;
@@ -246,7 +246,7 @@ impl Intake {
         spec.not_before = request.not_before.or(spec.not_before);
         spec.key = request.key.or(spec.key);
 
-        let Resolved { mut settings, flow, tips } =
+        let ResolvedSettings { mut settings, flow, tips } =
             base::resolve(self.files.home(), &config, &spec, frozen, environment)?;
         base::inherit_checks(&mut settings, &spec, &self.state)?;
         if settings.pool.is_some() {
@@ -271,7 +271,7 @@ impl Intake {
             })?);
         }
         replace_if_given(&mut spec.attachments, self.files.attach(token, &request.attachments)?);
-        Ok(Amended { spec, settings, flow, warnings })
+        Ok(AmendedTask { spec, settings, flow, warnings })
     }
 }
 

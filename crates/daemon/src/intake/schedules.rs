@@ -10,7 +10,7 @@ use inspan_protocol::api::ScheduleRequest;
 use inspan_protocol::api::{ScheduleEdit, TaskRequest};
 use jiff::Timestamp;
 
-use super::{Amended, Intake, Prepared, goals};
+use super::{AmendedTask, Intake, PreparedCommand, goals};
 use crate::cron::first_firing;
 
 impl Intake {
@@ -18,7 +18,7 @@ impl Intake {
         &self,
         token: &Token,
         ScheduleRequest { cron, zone, filter, goal, mut task }: ScheduleRequest,
-    ) -> Result<Prepared, UserError> {
+    ) -> Result<PreparedCommand, UserError> {
         must_suit_a_schedule(&task, filter.is_some())?;
         let rule = CronRule { cron: cron.split_whitespace().collect::<Vec<_>>().join(" "), zone };
         let mut next = first_firing(&rule)?;
@@ -41,14 +41,14 @@ impl Intake {
         let mut schedule =
             Box::new(Schedule { next, filter, goal: new_goal, ..paused_schedule(rule, new) });
         warnings.extend(self.amend_goal(&mut schedule, goal.unwrap_or_default(), &environment)?);
-        Ok(Prepared { command: Command::Schedule(ScheduleCommand::Add(schedule)), warnings })
+        Ok(PreparedCommand { command: Command::Schedule(ScheduleCommand::Add(schedule)), warnings })
     }
 
     pub(crate) fn edit_schedule(
         &self,
         schedule: &Schedule,
         ScheduleEdit { cron, zone, goal, task }: ScheduleEdit,
-    ) -> Result<Prepared, UserError> {
+    ) -> Result<PreparedCommand, UserError> {
         must_suit_a_schedule(&task, schedule.filter.is_some())?;
         let rule = CronRule {
             cron: cron.map_or_else(|| schedule.rule.cron.clone(), |cron| text::one_line(&cron)),
@@ -56,12 +56,15 @@ impl Intake {
         };
         let next = Some(first_firing(&rule)?);
         let environment = self.files.load_environment(&schedule.token, &schedule.environment)?;
-        let Amended { spec, settings, flow, mut warnings } =
+        let AmendedTask { spec, settings, flow, mut warnings } =
             self.amend(&schedule.token, schedule.spec.clone(), task, None, &environment)?;
         let mut edited =
             Box::new(Schedule { rule, spec, settings, flow, next, ..schedule.clone() });
         warnings.extend(self.amend_goal(&mut edited, goal, &environment)?);
-        Ok(Prepared { command: Command::Schedule(ScheduleCommand::Replace(edited)), warnings })
+        Ok(PreparedCommand {
+            command: Command::Schedule(ScheduleCommand::Replace(edited)),
+            warnings,
+        })
     }
 
     /// Copies a schedule's environment and attachments for a new task. Returns the attachments.

@@ -9,7 +9,7 @@ use inspan_core::{Environment, UserError, text};
 use inspan_git::{Git, Repo};
 
 use super::Intake;
-use crate::base::Committed;
+use crate::base::CommittedFiles;
 use crate::forges::remote_name;
 
 impl Intake {
@@ -76,7 +76,7 @@ impl Intake {
 
     /// The base is not known yet, so the repository's own file is read from its checkout's commit.
     fn lands_by_pull_by_default(&self, repo: &Repo) -> bool {
-        let head = repo.head().map(|commit| Committed { repo: repo.clone(), commit });
+        let head = repo.head().map(|commit| CommittedFiles { repo: repo.clone(), commit });
         let own: Section = head.and_then(|head| head.section().ok()).unwrap_or_default();
         self.config.in_force().layers(&repo.path, own).land() == Some(LandMethod::Pr)
     }

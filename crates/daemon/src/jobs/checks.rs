@@ -10,7 +10,7 @@ use inspan_core::check::{
 use inspan_core::commit_message::CommitText;
 use inspan_core::evidence::ChangeReport;
 use inspan_core::job::{CheckJobs, JobError, JobResult};
-use inspan_core::landing::{LandMethod, Obstacle};
+use inspan_core::landing::{LandMethod, LandingObstacle};
 use inspan_core::run::RunEvent;
 use inspan_core::script::Script;
 use inspan_core::secrets::is_secret_name;
@@ -18,7 +18,7 @@ use inspan_core::{RunId, Task};
 use inspan_evidence::{RepoChange, read_change, test_counts};
 use inspan_git::Worktree;
 use inspan_host::journal;
-use inspan_setup::{Additions, CheckDir, LockFiles, SetupOutput, describe_changes, written_since};
+use inspan_setup::{CheckDir, ExtraFiles, LockFiles, SetupOutput, describe_changes, written_since};
 
 use super::dispatch::TaskJob;
 use crate::pools::{changed_on_worker, ignored_on_worker};
@@ -31,7 +31,7 @@ impl CheckJobs for TaskJob<'_> {
     fn prepare_check(&mut self) -> JobResult<PreparedCheck> {
         let (check, dir) = self.check()?;
         // A worker prepares its own directory, and has no snapshot.
-        if self.task.pool().is_some() {
+        if !self.task.runs_locally() {
             let scripts = self.task.settings.setup.iter();
             let setup = scripts.filter_map(|script| self.setup_for(script, check)).collect();
             return Ok(PreparedCheck { setup, sandbox: None });
@@ -42,7 +42,7 @@ impl CheckJobs for TaskJob<'_> {
     }
 
     fn record_check_setup(&mut self) -> JobResult<()> {
-        if self.task.pool().is_none() {
+        if self.task.runs_locally() {
             self.check_worktrees()?.iter().try_for_each(Worktree::record_setup_files)?;
         }
         Ok(())
@@ -59,7 +59,7 @@ impl CheckJobs for TaskJob<'_> {
         }
         let is_of_work = self.check()?.0.target == CheckTarget::Work;
         let mut inspection = CheckInspection { counts: self.counts(run), ..Default::default() };
-        if self.task.pool().is_some() {
+        if !self.task.runs_locally() {
             let changed = changed_on_worker(self.runner.files.home(), self.task, run)?;
             for (index, paths) in changed.into_iter().enumerate() {
                 inspection.changed.extend(self.prefixed(index, paths));
@@ -112,7 +112,7 @@ impl CheckJobs for TaskJob<'_> {
 impl<'a> TaskJob<'a> {
     fn check(&self) -> JobResult<(&'a CleanCheck, CheckDir)> {
         let dir = check_dir(self.runner.files.home(), self.task);
-        let found = self.task.check.as_ref().zip(dir);
+        let found = self.task.check.as_deref().zip(dir);
         found.ok_or_else(|| JobError::Failed("the task has no check under way".to_owned()))
     }
 
@@ -123,7 +123,7 @@ impl<'a> TaskJob<'a> {
             && let Some(reason) =
                 disk_shortage(self.runner.files.home(), &self.runner.config.in_force(), 0)
         {
-            return Err(Obstacle::Busy(reason).into());
+            return Err(LandingObstacle::Busy(reason).into());
         }
         let worktrees = self.worktrees_in(check, dir)?;
         dir.clear_around(&Vec::from_iter(worktrees.iter().map(|tree| tree.root().to_owned())))?;
@@ -132,7 +132,7 @@ impl<'a> TaskJob<'a> {
             let script = self.task.settings.setup.iter().find(|script| script.repo == Some(index));
             let output = script.map(|script| self.setup_output(index, script)).unwrap_or_default();
             let copy = Some(self.task.settings.copy.get(index).map_or(&[][..], Vec::as_slice));
-            let additions = Additions { task: &self.worktrees[index], setup: &output, copy };
+            let additions = ExtraFiles { task: &self.worktrees[index], setup: &output, copy };
             // Each of the two reads every installed file's metadata.
             let mut is_rewritten = false;
             thread::scope(|scope| {

@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use inspan_core::commit_message::{CommitText, TASK_TRAILER};
-use inspan_core::job::{BuiltBatch, JobResult, Landing, LandingJobs};
-use inspan_core::landing::{BaseMove, BatchMember, Obstacle};
+use inspan_core::job::{BuiltBatch, JobResult, LandingJobs, LandingResult};
+use inspan_core::landing::{BaseMove, BatchMember, LandingObstacle};
 use inspan_core::{Task, TaskId, Token, UserError};
 use inspan_git::{CommitMessage, Worktree};
 use inspan_sys::faults;
@@ -17,7 +17,7 @@ impl LandingJobs for TaskJob<'_> {
         self.must_be_unedited()?;
         let moves =
             self.each(|_, tree| tree.stage(self.task.settings.land, &wording(self.task)))?;
-        Ok(moves.into_iter().collect::<Result<_, Obstacle>>()?)
+        Ok(moves.into_iter().collect::<Result<_, LandingObstacle>>()?)
     }
 
     fn assemble(&mut self, tasks: Vec<TaskId>) -> JobResult<BuiltBatch> {
@@ -32,7 +32,7 @@ impl LandingJobs for TaskJob<'_> {
                 Ok(Ok(Some(landing))) => {
                     batch.push(BatchMember { task: *id, inputs: task.landing_inputs(), landing })
                 }
-                Ok(Err(obstacle @ Obstacle::Busy(_))) => return Err(obstacle.into()),
+                Ok(Err(obstacle @ LandingObstacle::Busy(_))) => return Err(obstacle.into()),
                 // The task hits the same problem when it lands alone, and reports it then.
                 Ok(_) | Err(_) if *id == self.task.id => break,
                 Ok(_) | Err(_) => {}
@@ -55,7 +55,7 @@ impl LandingJobs for TaskJob<'_> {
             let (_, worktree) = self.batch_member(entry.task)?;
             let obstacle = worktree.obstacle_in_checkouts(&entry.landing)?;
             let fits = worktree.is_at_recorded_head().unwrap_or(false)
-                && !matches!(obstacle, Some(Obstacle::Blocked(_)));
+                && !matches!(obstacle, Some(LandingObstacle::Blocked(_)));
             if !fits {
                 left_out.push(entry.task);
             }
@@ -63,7 +63,7 @@ impl LandingJobs for TaskJob<'_> {
         Ok(left_out)
     }
 
-    fn land(&mut self, moves: Vec<Option<BaseMove>>) -> JobResult<Landing> {
+    fn land(&mut self, moves: Vec<Option<BaseMove>>) -> JobResult<LandingResult> {
         let part = |entry: &BatchMember| {
             Ok((self.runner.state.task(entry.task)?.token.clone(), entry.landing.clone()))
         };
@@ -76,13 +76,13 @@ impl LandingJobs for TaskJob<'_> {
                 if let Some(obstacle) =
                     tree.land(landing, if parts.is_empty() { &whole } else { &parts })?
                 {
-                    return Ok(Landing { moved, obstacle: Some(obstacle) });
+                    return Ok(LandingResult { moved, obstacle: Some(obstacle) });
                 }
             }
             moved.push(landing.is_some());
             faults::point("land-after-repo");
         }
-        Ok(Landing { moved, obstacle: None })
+        Ok(LandingResult { moved, obstacle: None })
     }
 
     fn find_landing(&mut self) -> JobResult<Vec<Option<BaseMove>>> {

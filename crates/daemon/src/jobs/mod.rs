@@ -21,7 +21,7 @@ use inspan_core::job::Job;
 use inspan_core::task::Activity;
 use inspan_core::{JobId, Task};
 use inspan_sys::faults;
-use inspan_sys::sweep::Sweep;
+use inspan_sys::run_processes::RunProcesses;
 use tokio::sync::{RwLock, RwLockWriteGuard, Semaphore};
 use tokio::time::{sleep, timeout};
 
@@ -29,7 +29,7 @@ use crate::engine::Engine;
 use crate::forges::Forges;
 use crate::live_config::LiveConfig;
 use crate::logging::LogError;
-use crate::marks::{KILL_GRACE, ORPHAN_TIMEOUT, wait_for_orphans};
+use crate::process_marks::{KILL_GRACE, ORPHAN_TIMEOUT, wait_for_orphans};
 use crate::sandbox::Sandboxes;
 use crate::spares::Spares;
 use crate::state::{StateReader, TaskWatch};
@@ -139,7 +139,7 @@ async fn kill_when_aborted<T>(mut watch: TaskWatch, mark: &str) -> T {
     let _ = timeout(JOB_TIMEOUT, aborted).await;
     // The job fails as its processes die, but may start more before it notices.
     loop {
-        let mut processes = Sweep::marked(mark);
+        let mut processes = RunProcesses::marked(mark);
         let ended = tokio::task::spawn_blocking(move || processes.end(KILL_GRACE)).await;
         ended.or_log("end a job's processes");
         sleep(Duration::from_millis(50)).await;

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use inspan_core::check::{CheckTarget, CleanCheck, PreparedCheck};
 use inspan_core::job::JobError;
-use inspan_core::landing::Obstacle;
+use inspan_core::landing::LandingObstacle;
 use inspan_core::sandbox::{SandboxSetting, Tier};
 use inspan_core::script::Script;
 use inspan_core::workspace::Workspace;
@@ -24,7 +24,7 @@ const TIME_TO_LOCK: Duration = Duration::from_secs(10 * 60);
 impl JobRunner {
     pub(crate) fn prepare_preview(&self, task: &Task) -> Result<PreviewLaunch, UserError> {
         let id = task.id;
-        if !task.workspace.as_ref().is_some_and(Workspace::exists) {
+        if !task.workspace.as_deref().is_some_and(Workspace::exists) {
             let remedy = if task.is_final() { "restore" } else { "show" };
             let message = format!("task {id} has no workspace, so there is nothing to try");
             return Err(UserError::conflict(message, format!("see `inspan {remedy} {id}`")));
@@ -107,10 +107,10 @@ fn explain(error: JobError) -> UserError {
         JobError::Failed(why)
         | JobError::Blocked { output: why, .. }
         | JobError::Obstructed(
-            Obstacle::Busy(why)
-            | Obstacle::Outage(why)
-            | Obstacle::Blocked(why)
-            | Obstacle::IssueNotOpen(why),
+            LandingObstacle::Busy(why)
+            | LandingObstacle::Outage(why)
+            | LandingObstacle::Blocked(why)
+            | LandingObstacle::IssueNotOpen(why),
         ) => why,
         JobError::Edited | JobError::Obstructed(_) => "it changed meanwhile".to_owned(),
     };

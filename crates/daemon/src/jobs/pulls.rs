@@ -1,8 +1,8 @@
 //! The jobs that push, open and merge pull requests.
 
 use inspan_core::forge::{MergeResult, Mergeability, PullState};
-use inspan_core::job::{CatchUp, ForgeJobs, JobError, JobResult, Publication, RemoteMerge};
-use inspan_core::landing::Obstacle;
+use inspan_core::job::{CatchUp, ForgeJobs, JobError, JobResult, PushResult, RemoteMerge};
+use inspan_core::landing::LandingObstacle;
 use inspan_core::spec::TaskRepo;
 use inspan_core::{CommitId, Task, text};
 use inspan_forge::{Forge, KnownPull, NewPull};
@@ -16,29 +16,29 @@ use crate::forges::ForgeFailure;
 const PART_BYTES: usize = 12 << 10;
 
 /// The result of pushing one repository's branch.
-enum Pushed {
+enum PushOutcome {
     /// The number and address of its pull request, if it has anything to land.
     Pull(Option<(u64, String)>),
     RemoteMoved,
 }
 
 impl ForgeJobs for TaskJob<'_> {
-    fn publish(&mut self) -> JobResult<Publication> {
+    fn publish(&mut self) -> JobResult<PushResult> {
         self.must_be_unedited()?;
         let wording = super::landing::wording(self.task);
         let squashes = self.each(|_, tree| tree.flatten(&wording))?;
-        let squashes: Vec<_> = squashes.into_iter().collect::<Result<_, Obstacle>>()?;
+        let squashes: Vec<_> = squashes.into_iter().collect::<Result<_, LandingObstacle>>()?;
         if squashes.iter().any(Option::is_some) {
-            return Ok(Publication::NeedsSquash(squashes));
+            return Ok(PushResult::NeedsSquash(squashes));
         }
         let mut pulls = Vec::new();
         for index in 0..self.worktrees.len() {
             match self.publish_one(index)? {
-                Pushed::Pull(pull) => pulls.push(pull),
-                Pushed::RemoteMoved => return Ok(Publication::RemoteMoved(index)),
+                PushOutcome::Pull(pull) => pulls.push(pull),
+                PushOutcome::RemoteMoved => return Ok(PushResult::RemoteMoved(index)),
             }
         }
-        Ok(Publication::Pushed(pulls))
+        Ok(PushResult::Pushed(pulls))
     }
 
     fn merge_remote(&mut self, index: usize) -> JobResult<RemoteMerge> {
@@ -114,7 +114,7 @@ impl TaskJob<'_> {
             .filter(|plan| reason != Mergeability::ConflictsOrPending || plan.merged.is_none()))
     }
 
-    fn publish_one(&self, index: usize) -> JobResult<Pushed> {
+    fn publish_one(&self, index: usize) -> JobResult<PushOutcome> {
         let worktree = &self.worktrees[index];
         let tree = worktree.record();
         let known = tree.pull.as_ref().filter(|pull| pull.is_open() || !tree.needs_push());
@@ -122,7 +122,7 @@ impl TaskJob<'_> {
         let is_up_to_date =
             if known.is_some() { !tree.needs_push() } else { worktree.is_same_as_base()? };
         if is_up_to_date {
-            return Ok(Pushed::Pull(found));
+            return Ok(PushOutcome::Pull(found));
         }
         let remote = self.push_remote(index);
         let forge = self.forge(index)?;
@@ -149,9 +149,9 @@ impl TaskJob<'_> {
         };
         if !is_closed && remote.push(worktree)? == Push::Diverged {
             if known.is_some() {
-                return Ok(Pushed::RemoteMoved);
+                return Ok(PushOutcome::RemoteMoved);
             }
-            return Err(JobError::Obstructed(Obstacle::Blocked(format!(
+            return Err(JobError::Obstructed(LandingObstacle::Blocked(format!(
                 "The remote {} has a branch {branch} with other commits, so nothing was pushed.\n\
                  Merge that into the task's worktree, or delete it there; then retry.",
                 remote.name
@@ -160,7 +160,7 @@ impl TaskJob<'_> {
         let found =
             found.map_or_else(|| forge.open_pull(&proposal), Ok).map_err(ForgeFailure::from)?;
         faults::point("pull-after-opening");
-        Ok(Pushed::Pull(Some(found)))
+        Ok(PushOutcome::Pull(Some(found)))
     }
 }
 

@@ -4,14 +4,14 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use inspan_core::job::{JobResult, WorkspacePlan};
-use inspan_core::landing::{LandMethod, Obstacle};
+use inspan_core::landing::{LandMethod, LandingObstacle};
 use inspan_core::spec::{Origin, Settings, TaskSpec};
 use inspan_core::workspace::WorktreeRecord;
 use inspan_core::{Environment, Task, UserError, text};
 use inspan_git::{Git, Repo};
 
 use super::JobRunner;
-use crate::base::{self, Resolved};
+use crate::base::{self, ResolvedSettings};
 use crate::forges::ForgeFailure;
 use crate::ports::free_ports;
 use crate::workspace::{check_new_branch, worktree_name};
@@ -57,7 +57,7 @@ impl JobRunner {
             }
             Err(outage) => return Err(outage.into()),
         };
-        Err(Obstacle::IssueNotOpen(format!("Its issue {} {state}.", issue.url)).into())
+        Err(LandingObstacle::IssueNotOpen(format!("Its issue {} {state}.", issue.url)).into())
     }
 
     pub(super) fn resolve(
@@ -73,7 +73,7 @@ impl JobRunner {
         // An attempt has the settings and the flow that its fork gave it.
         let is_attempt = spec.origin == Origin::Attempt;
         let frozen = is_attempt.then_some(&task.flow);
-        let Resolved { mut settings, flow, tips } =
+        let ResolvedSettings { mut settings, flow, tips } =
             base::resolve(self.files.home(), &config, &spec, frozen, environment)?;
         base::inherit_checks(&mut settings, &spec, &self.state)?;
         if is_attempt {

@@ -2,14 +2,14 @@
 
 use inspan_core::CommitId;
 use inspan_core::job::{JobResult, SetupJobs};
-use inspan_core::landing::Obstacle;
+use inspan_core::landing::LandingObstacle;
 use inspan_core::script::Script;
 use inspan_core::workspace::{Setup, SnapshotCopy};
 use inspan_git::Worktree;
-use inspan_setup::{LockFiles, Snapshots, Target};
+use inspan_setup::{LockFiles, SnapshotTarget, Snapshots};
 
 use super::dispatch::TaskJob;
-use crate::base::Committed;
+use crate::base::CommittedFiles;
 use crate::workspace::{disk_shortage, keep_setup_output};
 
 impl SetupJobs for TaskJob<'_> {
@@ -23,7 +23,7 @@ impl SetupJobs for TaskJob<'_> {
         if let Some(reason) =
             disk_shortage(self.runner.files.home(), &self.runner.config.in_force(), bytes)
         {
-            return Err(Obstacle::Busy(reason).into());
+            return Err(LandingObstacle::Busy(reason).into());
         }
         let mut each = Vec::new();
         for (snapshot, target) in found {
@@ -81,9 +81,9 @@ impl TaskJob<'_> {
         Snapshots::new(self.runner.files.home().snapshots(), reserve)
     }
 
-    pub(super) fn target<'a>(&'a self, script: &'a Script) -> Option<Target<'a>> {
+    pub(super) fn target<'a>(&'a self, script: &'a Script) -> Option<SnapshotTarget<'a>> {
         let index = script.repo?;
-        Some(Target {
+        Some(SnapshotTarget {
             repo: self.git.repo(self.task.spec.repos.get(index)?),
             workspace: &self.task.workspace.as_ref()?.dir,
             worktree: self.worktrees.get(index)?,
@@ -94,14 +94,14 @@ impl TaskJob<'_> {
     }
 
     /// One for each repository that has a setup.
-    fn targets(&self) -> impl Iterator<Item = Target<'_>> {
+    fn targets(&self) -> impl Iterator<Item = SnapshotTarget<'_>> {
         self.task.settings.setup.iter().filter_map(|script| self.target(script))
     }
 
-    fn keep_output(&self, takes_snapshot: impl Fn(&Target) -> bool) -> JobResult<()> {
+    fn keep_output(&self, takes_snapshot: impl Fn(&SnapshotTarget) -> bool) -> JobResult<()> {
         self.each(|_, tree| tree.record_setup_files())?;
         // In a pool, what setup made is on the worker.
-        for target in self.targets().filter(|_| self.task.pool().is_none()) {
+        for target in self.targets().filter(|_| self.task.runs_locally()) {
             let home = self.runner.files.home();
             keep_setup_output(home, &self.snapshots(), &target, takes_snapshot(&target));
         }
@@ -120,6 +120,6 @@ impl TaskJob<'_> {
         };
         let repo = self.git.repo(self.task.spec.repos.get(index)?);
         let commit = commits.get(index)?.clone();
-        Committed { repo, commit }.detect_setup(index, script.timeout, locks)
+        CommittedFiles { repo, commit }.detect_setup(index, script.timeout, locks)
     }
 }

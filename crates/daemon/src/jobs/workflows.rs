@@ -50,22 +50,35 @@ impl TaskJob<'_> {
         index: usize,
         pull: &PullRequest,
     ) -> JobResult<Option<String>> {
+        if !self.forge(index)?.hides_broken_workflows().map_err(ForgeFailure::from)? {
+            return Ok(None);
+        }
         let repo = self.git.repo(self.source(index));
         let read = |path: &str| text_at(&repo, &pull.pushed, path);
         let expected = pull_request_workflows(&repo.paths_at(&pull.pushed)?, &read);
-        let has_run = |name: &String| {
-            let mut passed = pull.observed.iter().flat_map(|seen| &seen.passed);
-            passed.any(|check| check.starts_with(name))
-        };
-        let Some(missing) = expected.into_iter().find(|name| !has_run(name)) else {
-            return Ok(None);
-        };
-        let is_hidden = self.forge(index)?.hides_broken_workflows().map_err(ForgeFailure::from)?;
-        Ok(is_hidden.then_some(missing))
+        let passed = pull.observed.as_ref().map_or(&[][..], |seen| &seen.passed);
+        Ok(expected.into_iter().find(|workflow| !has_run(workflow, passed)))
     }
+}
+
+/// A workflow's checks are named `WORKFLOW / JOB (EVENT)`.
+fn has_run(workflow: &str, checks: &[String]) -> bool {
+    checks.iter().any(|check| check.starts_with(&format!("{workflow} / ")))
 }
 
 fn text_at(repo: &Repo, commit: &CommitId, path: &str) -> Option<String> {
     let bytes = repo.file_at(commit, path, FILE_BYTES as u64 + 1).ok()??;
     (bytes.len() <= FILE_BYTES).then(|| String::from_utf8_lossy(&bytes).into_owned())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_workflow_with_a_longer_name_does_not_count_for_another() {
+        let checks = ["Tests / unit (pull_request)".to_owned()];
+        assert!(has_run("Tests", &checks));
+        assert!(!has_run("Test", &checks));
+    }
 }

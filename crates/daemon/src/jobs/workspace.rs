@@ -5,10 +5,10 @@ use std::path::PathBuf;
 
 use inspan_core::UserError;
 use inspan_core::job::{JobError, JobResult, MadeWorkspace, WorkspaceJobs, WorkspacePlan};
-use inspan_core::landing::Obstacle;
+use inspan_core::landing::LandingObstacle;
 use inspan_core::spec::Origin;
 use inspan_git::{GitError, Worktree};
-use inspan_sys::{At, faults, files};
+use inspan_sys::{IoContext, faults, files};
 
 use super::dispatch::TaskJob;
 use crate::ignored_files;
@@ -18,7 +18,7 @@ impl WorkspaceJobs for TaskJob<'_> {
     fn resolve(&mut self, taken_ports: Vec<u16>) -> JobResult<Box<WorkspacePlan>> {
         let runner = self.runner;
         if let Some(reason) = disk_shortage(runner.files.home(), &runner.config.in_force(), 0) {
-            return Err(Obstacle::Busy(reason).into());
+            return Err(LandingObstacle::Busy(reason).into());
         }
         runner.must_have_open_issue(self.task, &self.environment)?;
         let branches = runner.fetch_bases(self.task, &self.environment)?;
@@ -32,7 +32,12 @@ impl WorkspaceJobs for TaskJob<'_> {
             None => self.make_worktrees(),
         };
         let environment = self.runner.files.environment_of(self.task)?;
-        self.runner.spares.restock_after(&self.runner.config.in_force(), self.task, environment);
+        self.runner.spares.restock_after(
+            &self.runner.config.in_force(),
+            self.task,
+            &self.worktrees,
+            environment,
+        );
         made
     }
 

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use inspan_core::job::{
-    CatchUp, CommitProblem, CommitResult, Conflicts, Inspection, JobResult, WorktreeJobs,
+    CatchUp, CommitProblem, CommitResult, Conflicts, JobResult, UnexpectedChanges, WorktreeJobs,
 };
 use inspan_core::landing::LandMethod;
 use inspan_core::{RunId, TaskId, text};
@@ -65,7 +65,7 @@ impl WorktreeJobs for TaskJob<'_> {
         Ok(())
     }
 
-    fn inspect(&mut self, run: RunId) -> JobResult<Inspection> {
+    fn inspect(&mut self, run: RunId) -> JobResult<UnexpectedChanges> {
         self.inspect_after(run, &self.worktrees)
     }
 
@@ -81,7 +81,7 @@ impl TaskJob<'_> {
         &self,
         run: RunId,
         worktrees: &[Worktree],
-    ) -> JobResult<Inspection> {
+    ) -> JobResult<UnexpectedChanges> {
         let aside = self.runner.files.home().run(&self.task.token, run).leftovers();
         let mut changed = Vec::new();
         let mut untracked = Vec::new();
@@ -97,6 +97,6 @@ impl TaskJob<'_> {
                 .filter_map(|path| Some(path.file_name()?.display().to_string()));
             untracked.extend(names);
         }
-        Ok(Inspection { changed, untracked, aside })
+        Ok(UnexpectedChanges { changed, untracked, aside })
     }
 }

@@ -10,9 +10,9 @@ use inspan_protocol::view::AskView;
 use inspan_sys::random_token;
 
 use super::channels::{Channel, Message};
-use super::outbox::{AskKey, Offer, Subject};
+use super::outbox::{AskKey, ButtonSet, ButtonTarget};
 use super::{Notifier, wording};
-use crate::call::Call;
+use crate::call::ApiCall;
 use crate::engine::Engine;
 use crate::intake::Intake;
 use crate::janitor::Janitor;
@@ -35,29 +35,34 @@ To answer an ask in words, reply to its message.";
 
 /// Each method returns the messages to send back.
 #[derive(Clone)]
-pub(crate) struct Answers {
+pub(crate) struct ReplyHandler {
     pub(crate) notifier: Notifier,
     pub(crate) intake: Intake,
     pub(crate) engine: Engine,
     pub(crate) janitor: Janitor,
 }
 
-type Response = Result<Vec<Message>, UserError>;
+type ReplyResult = Result<Vec<Message>, UserError>;
 
-pub(super) fn say(text: impl Into<String>) -> Response {
+pub(super) fn say(text: impl Into<String>) -> ReplyResult {
     Ok(vec![Message::plain(text)])
 }
 
-impl Answers {
-    pub(super) async fn press(&self, channel: Channel, offer: Offer, button: usize) -> Response {
+impl ReplyHandler {
+    pub(super) async fn press(
+        &self,
+        channel: Channel,
+        offer: ButtonSet,
+        button: usize,
+    ) -> ReplyResult {
         let unknown = || UserError::bad_input("there is no such button", "use a newer message");
         match offer.subject {
-            Subject::Inbox => self.open_asks(channel).await,
-            Subject::Ask { ask, choices } => {
+            ButtonTarget::Inbox => self.open_asks(channel).await,
+            ButtonTarget::Ask { ask, choices } => {
                 let choice = choices.get(button).ok_or_else(unknown)?;
                 self.answer(&self.open_ask(&ask)?, choice, None).await
             }
-            Subject::NewTask { prompt, repos } => {
+            ButtonTarget::NewTask { prompt, repos } => {
                 let repo = repos.get(button).ok_or_else(unknown)?;
                 self.add(prompt, repo.clone(), offer.code.0).await
             }
@@ -65,8 +70,8 @@ impl Answers {
     }
 
     /// `offer` is that of the message which was replied to.
-    pub(super) async fn reply(&self, offer: Option<Offer>, words: &str) -> Response {
-        let Some(Offer { subject: Subject::Ask { ask, .. }, .. }) = offer else {
+    pub(super) async fn reply(&self, offer: Option<ButtonSet>, words: &str) -> ReplyResult {
+        let Some(ButtonSet { subject: ButtonTarget::Ask { ask, .. }, .. }) = offer else {
             return say("That message is not one ask, so nothing was done. /inbox sends each.");
         };
         let ask = self.open_ask(&ask)?;
@@ -83,7 +88,7 @@ impl Answers {
     }
 
     /// `key` is the same if the command is heard again after a crash.
-    pub(super) async fn command(&self, line: &str, key: String) -> Response {
+    pub(super) async fn command(&self, line: &str, key: String) -> ReplyResult {
         let (name, rest) = line.split_once(char::is_whitespace).unwrap_or((line, ""));
         // A client may add the bot's name: `/brief@my_bot`.
         match name.split('@').next().unwrap_or_default().to_lowercase().as_str() {
@@ -103,7 +108,7 @@ impl Answers {
         })
     }
 
-    async fn open_asks(&self, channel: Channel) -> Response {
+    async fn open_asks(&self, channel: Channel) -> ReplyResult {
         let asks: Vec<AskView> = inbox(&self.notifier.state.world()).collect();
         if asks.is_empty() {
             return say("Nothing waits for you.");
@@ -116,17 +121,17 @@ impl Answers {
             let text = format!("{} more wait. Answer these first.", asks.len() - ASKS_SHOWN);
             let rest =
                 Message { buttons: vec!["Show the next".to_owned()], ..Message::plain(text) };
-            messages.push(self.notifier.outbox.offer(rest, Subject::Inbox).await);
+            messages.push(self.notifier.outbox.offer(rest, ButtonTarget::Inbox).await);
         }
         Ok(messages)
     }
 
-    async fn answer(&self, ask: &AskView, choice: &str, note: Option<String>) -> Response {
+    async fn answer(&self, ask: &AskView, choice: &str, note: Option<String>) -> ReplyResult {
         let with_note = if note.is_some() { ", with your note" } else { "" };
         let action = Action::Answer { ask: ask.id, choice: choice.to_owned(), note };
         let (command, _) =
             self.intake.offload(|intake| intake.command_for(Actor::Person, action)).await?;
-        Call::internal("answer", Actor::Person).submit(&self.engine, command).await?;
+        ApiCall::internal("answer", Actor::Person).submit(&self.engine, command).await?;
         let title = text::subject(&ask.title);
         say(format!(
             "Task {} ({title}): you answered `{}`{with_note}.",
@@ -135,7 +140,7 @@ impl Answers {
         ))
     }
 
-    async fn new_task(&self, prompt: String, key: String) -> Response {
+    async fn new_task(&self, prompt: String, key: String) -> ReplyResult {
         let mut repos = self.notifier.state.read_async(|store| store.recent_repos()).await?;
         repos.retain(|path| path.exists());
         repos.truncate(REPOS_OFFERED);
@@ -153,15 +158,15 @@ impl Answers {
                         text::subject(&prompt)
                     ))
                 };
-                let subject = Subject::NewTask { prompt, repos };
+                let subject = ButtonTarget::NewTask { prompt, repos };
                 Ok(vec![self.notifier.outbox.offer(message, subject).await])
             }
         }
     }
 
     /// Adds one task for `key`, however often it is called.
-    async fn add(&self, prompt: String, repo: PathBuf, key: String) -> Response {
-        let call = Call::internal("add", Actor::Person).once(format!("telegram-{key}"));
+    async fn add(&self, prompt: String, repo: PathBuf, key: String) -> ReplyResult {
+        let call = ApiCall::internal("add", Actor::Person).once(format!("telegram-{key}"));
         if let Some(earlier) = call.earlier_reply(&self.notifier.state).await? {
             return say(format!("It was added already, as task {}.", text::ids(earlier.tasks)));
         }

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use futures_util::future::join_all;
-use inspan_config::Notify;
+use inspan_config::NotifySettings;
 use inspan_core::World;
 use inspan_protocol::view::AskView;
 use jiff::Timestamp;
@@ -12,9 +12,9 @@ use serde_json::{Value, json};
 use super::channels::ntfy::{self, Ntfy};
 use super::channels::telegram::{self, Telegram};
 use super::channels::{Channel, Failure, Message, Retry, programs};
-use super::outbox::{AskKey, Item, Notice, Subject, Waiting};
+use super::outbox::{AskKey, ButtonTarget, Notice, OutboxItem, QueuedItem};
 use super::problems::Direction;
-use super::wording::{self, Abilities};
+use super::wording::{self, ChannelFeatures};
 use super::{Notifier, timing};
 use crate::queries::inbox;
 
@@ -91,18 +91,18 @@ impl Notifier {
     fn obsolete(
         &self,
         channel: Channel,
-        notify: &Notify,
-        waiting: &[Waiting],
+        notify: &NotifySettings,
+        waiting: &[QueuedItem],
         backoff: &Backoff,
-    ) -> Vec<Waiting> {
+    ) -> Vec<QueuedItem> {
         if waiting.is_empty() || !channel.is_on(notify, &self.environment) {
             return waiting.to_vec();
         }
         let world = self.state.world();
         let now = Timestamp::now();
-        let is_obsolete = |Waiting { since, item }: &&Waiting| {
+        let is_obsolete = |QueuedItem { since, item }: &&QueuedItem| {
             let is_fresh = backoff.last.is_none() && *since + FRESH_FOR > now;
-            let is_moot = matches!(item, Item::Notice(notice) if is_answered(&world, notice));
+            let is_moot = matches!(item, OutboxItem::Notice(notice) if is_answered(&world, notice));
             *since + RETRIED_FOR < now || is_moot && !(is_fresh && channel.is_read_by_a_program())
         };
         waiting.iter().filter(is_obsolete).cloned().collect()
@@ -112,10 +112,12 @@ impl Notifier {
     fn due(
         &self,
         channel: Channel,
-        notify: &Notify,
-        mut waiting: Vec<Waiting>,
-    ) -> Result<Vec<Waiting>, Option<Timestamp>> {
-        if let Some(message) = waiting.iter().find(|next| matches!(next.item, Item::Message(_))) {
+        notify: &NotifySettings,
+        mut waiting: Vec<QueuedItem>,
+    ) -> Result<Vec<QueuedItem>, Option<Timestamp>> {
+        if let Some(message) =
+            waiting.iter().find(|next| matches!(next.item, OutboxItem::Message(_)))
+        {
             return Ok(vec![message.clone()]);
         }
         let (oldest, newest) = waiting.first().zip(waiting.last()).ok_or(None)?;
@@ -138,8 +140,8 @@ impl Notifier {
     async fn try_once(
         &self,
         channel: Channel,
-        notify: &Notify,
-        due: Vec<Waiting>,
+        notify: &NotifySettings,
+        due: Vec<QueuedItem>,
     ) -> Option<Retry> {
         let size = if channel.is_read_by_a_program() { 1 } else { due.len() };
         let tries = due.chunks(size).map(async |together| {
@@ -163,17 +165,17 @@ impl Notifier {
     async fn send_items(
         &self,
         channel: Channel,
-        notify: &Notify,
-        together: &[Waiting],
+        notify: &NotifySettings,
+        together: &[QueuedItem],
     ) -> Result<(), Failure> {
         let mut notices = Vec::new();
-        for Waiting { item, .. } in together {
+        for QueuedItem { item, .. } in together {
             match item {
-                Item::Message(message) => return self.send(channel, notify, message).await,
-                Item::Notice(notice) if channel.is_read_by_a_program() => {
+                OutboxItem::Message(message) => return self.send(channel, notify, message).await,
+                OutboxItem::Notice(notice) if channel.is_read_by_a_program() => {
                     return self.send_to_program(channel, notify, &json!(notice)).await;
                 }
-                Item::Notice(notice) => notices.push(notice),
+                OutboxItem::Notice(notice) => notices.push(notice),
             }
         }
         self.send(channel, notify, &self.compose(channel, &notices).await).await
@@ -182,7 +184,7 @@ impl Notifier {
     pub(super) async fn send(
         &self,
         channel: Channel,
-        notify: &Notify,
+        notify: &NotifySettings,
         message: &Message,
     ) -> Result<(), Failure> {
         match channel {
@@ -208,7 +210,7 @@ impl Notifier {
     pub(super) async fn paired_chat(
         &self,
         bot: &Telegram,
-        notify: &Notify,
+        notify: &NotifySettings,
     ) -> Result<i64, Failure> {
         if let Some(chat) = self.chat(notify) {
             return Ok(chat);
@@ -221,7 +223,7 @@ impl Notifier {
     async fn send_to_program(
         &self,
         channel: Channel,
-        notify: &Notify,
+        notify: &NotifySettings,
         notice: &Value,
     ) -> Result<(), Failure> {
         let environment = &self.environment;
@@ -255,7 +257,7 @@ impl Notifier {
             return message;
         }
         let message = Message { buttons: vec!["Show each".to_owned()], ..message };
-        self.outbox.offer(message, Subject::Inbox).await
+        self.outbox.offer(message, ButtonTarget::Inbox).await
     }
 
     pub(super) async fn ask_message(
@@ -270,17 +272,17 @@ impl Notifier {
             buttons: wording::labels(&choices),
             ..Message::plain(text)
         };
-        self.outbox.offer(message, Subject::Ask { ask: AskKey::of(ask), choices }).await
+        self.outbox.offer(message, ButtonTarget::Ask { ask: AskKey::of(ask), choices }).await
     }
 
-    fn abilities(&self, channel: Channel) -> Abilities {
+    fn abilities(&self, channel: Channel) -> ChannelFeatures {
         let topic = Ntfy::new(&self.config.cached().notify, &self.environment);
         let buttons = match channel {
             Channel::Telegram => usize::MAX,
             Channel::Ntfy if topic.is_ok_and(|topic| topic.is_private()) => ntfy::MOST_BUTTONS,
             _ => 0,
         };
-        Abilities { buttons, takes_replies: channel == Channel::Telegram }
+        ChannelFeatures { buttons, takes_replies: channel == Channel::Telegram }
     }
 }
 

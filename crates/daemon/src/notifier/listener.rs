@@ -2,12 +2,12 @@
 
 use std::convert::Infallible;
 
-use inspan_config::Notify;
+use inspan_config::NotifySettings;
 use inspan_core::{UserError, text};
 use inspan_sys::faults;
 use jiff::Timestamp;
 
-use super::answers::{Answers, say};
+use super::answers::{ReplyHandler, say};
 use super::channels::ntfy::Ntfy;
 use super::channels::telegram::{ChatMessage, Press, Telegram};
 use super::channels::{Channel, Failure, Message, Retry, pressed_button};
@@ -16,7 +16,7 @@ use super::problems::Direction;
 
 const RESPONSE_BYTES: usize = 3_000;
 
-impl Answers {
+impl ReplyHandler {
     pub(crate) async fn listen(self) {
         tokio::join!(self.keep_listening(Channel::Ntfy), self.keep_listening(Channel::Telegram));
     }
@@ -60,7 +60,7 @@ impl Answers {
 
     async fn read_ntfy(
         &self,
-        notify: &Notify,
+        notify: &NotifySettings,
         backoff: &mut Backoff,
     ) -> Result<Infallible, Failure> {
         let notifier = &self.notifier;
@@ -96,7 +96,7 @@ impl Answers {
 
     async fn read_telegram(
         &self,
-        notify: &Notify,
+        notify: &NotifySettings,
         backoff: &mut Backoff,
         offset: &mut i64,
     ) -> Result<Infallible, Failure> {
@@ -128,7 +128,7 @@ impl Answers {
         self.notifier.repairs.send_replace(());
     }
 
-    async fn hear_press(&self, bot: &Telegram, notify: &Notify, press: &Press) {
+    async fn hear_press(&self, bot: &Telegram, notify: &NotifySettings, press: &Press) {
         let notifier = &self.notifier;
         let is_in_own_chat =
             press.message.as_ref().is_none_or(|message| message.chat.id == press.from.id);
@@ -152,7 +152,7 @@ impl Answers {
     async fn hear_message(
         &self,
         bot: &Telegram,
-        notify: &Notify,
+        notify: &NotifySettings,
         message: &ChatMessage,
         update: i64,
     ) {

@@ -17,7 +17,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::future::join_all;
-use inspan_config::Notify;
+use inspan_config::NotifySettings;
 use inspan_core::ask::AskKind;
 use inspan_core::event::{Event, EventKind};
 use inspan_core::task::{Dormancy, State};
@@ -27,11 +27,11 @@ use inspan_sys::{Home, random_token};
 use jiff::Timestamp;
 use tokio::sync::watch;
 
-pub(crate) use self::answers::Answers;
+pub(crate) use self::answers::ReplyHandler;
 use self::channels::ntfy::Ntfy;
 use self::channels::telegram::Telegram;
 use self::channels::{Channel, Failure, Message, Retry};
-use self::outbox::{Item, Notice, Outbox};
+use self::outbox::{Notice, Outbox, OutboxItem};
 use self::problems::Direction;
 pub(crate) use self::problems::NotifyProblems;
 use crate::cursor::CursorFile;
@@ -97,7 +97,7 @@ impl Notifier {
             let mut items = Vec::new();
             for event in events {
                 seq = event.seq;
-                items.extend(self.notice(event).await.map(Item::Notice));
+                items.extend(self.notice(event).await.map(OutboxItem::Notice));
             }
             if !items.is_empty() {
                 self.add_to_all(&items).await;
@@ -154,7 +154,7 @@ impl Notifier {
             if next.is_some_and(|next| next <= now) {
                 let since = self.outbox.read(|contents| contents.last_brief);
                 let brief = self.brief(since).await.or_log("make the brief");
-                self.add_to_all(&Vec::from_iter(brief.map(Item::Message))).await;
+                self.add_to_all(&Vec::from_iter(brief.map(OutboxItem::Message))).await;
                 self.outbox
                     .update(|contents| {
                         contents.briefs_checked = Some(now);
@@ -180,7 +180,7 @@ impl Notifier {
         Ok(Message { url: self.web.url_of("/brief"), ..Message::plain(text) })
     }
 
-    async fn add_to_all(&self, items: &[Item]) {
+    async fn add_to_all(&self, items: &[OutboxItem]) {
         let channels = self.channels(&self.config.cached().notify);
         if channels.is_empty() {
             return;
@@ -194,7 +194,7 @@ impl Notifier {
             .await;
     }
 
-    fn channels(&self, notify: &Notify) -> Vec<Channel> {
+    fn channels(&self, notify: &NotifySettings) -> Vec<Channel> {
         Channel::ALL
             .into_iter()
             .filter(|channel| channel.is_on(notify, &self.environment))
@@ -202,7 +202,7 @@ impl Notifier {
     }
 
     /// The one Telegram chat that is written to and heard.
-    fn chat(&self, notify: &Notify) -> Option<i64> {
+    fn chat(&self, notify: &NotifySettings) -> Option<i64> {
         notify.telegram_chat.or(self.outbox.read(|contents| contents.paired_chat))
     }
 
@@ -235,7 +235,7 @@ impl Notifier {
     async fn test_channel(
         &self,
         channel: Channel,
-        notify: &Notify,
+        notify: &NotifySettings,
     ) -> Result<Option<&'static str>, Failure> {
         let message = Message { url: self.web.url_of("/"), ..Message::plain(TEST_TEXT) };
         match self.send(channel, notify, &message).await {

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use inspan_core::task::State;
 use inspan_core::{AskId, CommitId, TaskId, Token};
 use inspan_protocol::view::AskView;
-use inspan_sys::{At, files, random_token};
+use inspan_sys::{IoContext, files, random_token};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use tokio::sync::{Mutex, watch};
@@ -22,16 +22,16 @@ const KEPT: usize = 1_000;
 
 #[derive(Clone)]
 pub(super) struct Outbox {
-    contents: watch::Sender<Contents>,
+    contents: watch::Sender<OutboxState>,
     /// Locked while it is written, so that an older state never replaces a newer one.
     file: Arc<Mutex<PathBuf>>,
 }
 
 #[derive(Default, Serialize, Deserialize)]
-pub(super) struct Contents {
+pub(super) struct OutboxState {
     /// Oldest first.
-    pub(super) waiting: BTreeMap<Channel, Vec<Waiting>>,
-    offers: Vec<Offer>,
+    pub(super) waiting: BTreeMap<Channel, Vec<QueuedItem>>,
+    offers: Vec<ButtonSet>,
     /// The last message that was read on ntfy's topic for answers.
     pub(super) last_ntfy_answer: Option<String>,
     pub(super) paired_chat: Option<i64>,
@@ -43,14 +43,14 @@ pub(super) struct Contents {
 }
 
 #[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub(super) struct Waiting {
+pub(super) struct QueuedItem {
     pub(super) since: Timestamp,
-    pub(super) item: Item,
+    pub(super) item: OutboxItem,
 }
 
 #[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub(super) enum Item {
+pub(super) enum OutboxItem {
     /// Quiet hours hold it, and it may be sent together with others.
     Notice(Notice),
     /// A person has asked for it, so it is sent at once and as it is.
@@ -72,16 +72,16 @@ pub(super) struct Notice {
 
 /// What the buttons of a message stand for. Only a message's readers know the code.
 #[derive(Clone, Serialize, Deserialize)]
-pub(super) struct Offer {
+pub(super) struct ButtonSet {
     pub(super) code: Token,
-    pub(super) subject: Subject,
+    pub(super) subject: ButtonTarget,
     /// The Telegram messages that have it, which a person can reply to.
     messages: Vec<MessageKey>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub(super) enum Subject {
+pub(super) enum ButtonTarget {
     /// There is a button for each of the choices.
     Ask { ask: AskKey, choices: Vec<String> },
     /// The one button sends each open ask.
@@ -117,16 +117,16 @@ impl Outbox {
         }
     }
 
-    pub(super) fn read<T>(&self, read: impl FnOnce(&Contents) -> T) -> T {
+    pub(super) fn read<T>(&self, read: impl FnOnce(&OutboxState) -> T) -> T {
         read(&self.contents.borrow())
     }
 
-    pub(super) fn changes(&self) -> watch::Receiver<Contents> {
+    pub(super) fn changes(&self) -> watch::Receiver<OutboxState> {
         self.contents.subscribe()
     }
 
     /// If the file cannot be written, the change still holds until the daemon stops.
-    pub(super) async fn update(&self, change: impl FnOnce(&mut Contents)) {
+    pub(super) async fn update(&self, change: impl FnOnce(&mut OutboxState)) {
         self.contents.send_modify(change);
         let outbox = self.clone();
         // A caller that is cancelled must not release the lock during the write.
@@ -141,11 +141,11 @@ impl Outbox {
     }
 
     pub(super) async fn send(&self, channel: Channel, messages: Vec<Message>) {
-        let items = messages.into_iter().map(Item::Message);
+        let items = messages.into_iter().map(OutboxItem::Message);
         self.update(|contents| items.for_each(|item| contents.add(channel, item))).await;
     }
 
-    pub(super) async fn remove(&self, channel: Channel, done: &[Waiting]) {
+    pub(super) async fn remove(&self, channel: Channel, done: &[QueuedItem]) {
         self.update(|contents| {
             contents.waiting.entry(channel).or_default().retain(|waiting| !done.contains(waiting));
         })
@@ -153,38 +153,38 @@ impl Outbox {
     }
 
     /// Gives a message the code that its buttons need. That is stored before the message is sent.
-    pub(super) async fn offer(&self, message: Message, subject: Subject) -> Message {
+    pub(super) async fn offer(&self, message: Message, subject: ButtonTarget) -> Message {
         // A message that is tried again keeps its code. A task can be added twice on purpose.
-        let is_same = |offer: &&Offer| {
-            offer.subject == subject && !matches!(subject, Subject::NewTask { .. })
+        let is_same = |offer: &&ButtonSet| {
+            offer.subject == subject && !matches!(subject, ButtonTarget::NewTask { .. })
         };
         let known = self.read(|contents| contents.offers.iter().find(is_same).cloned());
-        if let Some(Offer { code, .. }) = known {
+        if let Some(ButtonSet { code, .. }) = known {
             return Message { offer: Some(code), ..message };
         }
         let code = Token(random_token().0 + &random_token().0);
-        let offer = Offer { code: code.clone(), subject, messages: Vec::new() };
+        let offer = ButtonSet { code: code.clone(), subject, messages: Vec::new() };
         self.update(|contents| push_bounded(&mut contents.offers, offer)).await;
         Message { offer: Some(code), ..message }
     }
 }
 
-impl Contents {
-    pub(super) fn add(&mut self, channel: Channel, item: Item) {
+impl OutboxState {
+    pub(super) fn add(&mut self, channel: Channel, item: OutboxItem) {
         let waiting = self.waiting.entry(channel).or_default();
         // After a crash, the last events are read again.
         let is_repeat =
-            matches!(item, Item::Notice(_)) && waiting.iter().any(|other| other.item == item);
+            matches!(item, OutboxItem::Notice(_)) && waiting.iter().any(|other| other.item == item);
         if !is_repeat {
-            push_bounded(waiting, Waiting { since: Timestamp::now(), item });
+            push_bounded(waiting, QueuedItem { since: Timestamp::now(), item });
         }
     }
 
-    pub(super) fn offer(&self, code: &Token) -> Option<Offer> {
+    pub(super) fn offer(&self, code: &Token) -> Option<ButtonSet> {
         self.offers.iter().find(|offer| offer.code == *code).cloned()
     }
 
-    pub(super) fn offer_in(&self, message: MessageKey) -> Option<Offer> {
+    pub(super) fn offer_in(&self, message: MessageKey) -> Option<ButtonSet> {
         self.offers.iter().rfind(|offer| offer.messages.contains(&message)).cloned()
     }
 

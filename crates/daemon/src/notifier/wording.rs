@@ -23,13 +23,17 @@ const GRANTS: [Choice; 3] = [Choice::Allow, Choice::Always, Choice::Trust];
 
 /// What a channel can do.
 #[derive(Clone, Copy)]
-pub(super) struct Abilities {
+pub(super) struct ChannelFeatures {
     pub(super) buttons: usize,
     pub(super) takes_replies: bool,
 }
 
 /// An ask in full, followed by `others`. Also returns the choices that get a button.
-pub(super) fn ask(ask: &AskView, others: &[&Notice], can: Abilities) -> (String, Vec<String>) {
+pub(super) fn ask(
+    ask: &AskView,
+    others: &[&Notice],
+    can: ChannelFeatures,
+) -> (String, Vec<String>) {
     let question = text::visible(&ask.question);
     let mut is_cut = question.len() > QUESTION_BYTES;
     let title = text::subject(&ask.title);
@@ -159,7 +163,7 @@ mod tests {
 
     use super::*;
 
-    const PHONE: Abilities = Abilities { buttons: 3, takes_replies: false };
+    const PHONE: ChannelFeatures = ChannelFeatures { buttons: 3, takes_replies: false };
 
     fn permission(detail: &str) -> AskView {
         let ask = json!({

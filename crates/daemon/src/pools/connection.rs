@@ -4,10 +4,10 @@ use std::sync::Arc;
 
 use inspan_core::UserError;
 use inspan_core::run::Worker;
-use inspan_host::journal::Replica;
+use inspan_host::journal::JournalReplica;
 use inspan_remote::nomad::{Allocation, Exec, Nomad};
-use inspan_remote::relay::{Link, Target};
-use inspan_remote::worker::{Greeting, Wire, WireError, WorkerRequest};
+use inspan_remote::relay::{RelayConnection, StreamTarget};
+use inspan_remote::worker::{WireError, WorkerInfo, WorkerRequest, WorkerSocket};
 use semver::Version;
 use serde::de::DeserializeOwned;
 use tokio::net::UnixStream;
@@ -19,9 +19,9 @@ const CONNECT_TIMEOUT: Duration = Duration::from_secs(15);
 
 #[derive(Clone)]
 pub(crate) struct WorkerConnection {
-    pub(crate) link: Link,
+    pub(crate) link: RelayConnection,
     pub(crate) worker: Worker,
-    pub(crate) greeting: Arc<Greeting>,
+    pub(crate) greeting: Arc<WorkerInfo>,
 }
 
 impl WorkerConnection {
@@ -33,7 +33,7 @@ impl WorkerConnection {
         on_call: impl Fn(UnixStream) + Send + 'static,
     ) -> Result<Self, PoolError> {
         let Exec { pipe, exit } = nomad.exec(&allocation.id, &["relay", task, run]).await?;
-        let link = match timeout(CONNECT_TIMEOUT, Link::open(pipe, on_call)).await {
+        let link = match timeout(CONNECT_TIMEOUT, RelayConnection::open(pipe, on_call)).await {
             Ok(Ok(link)) => link,
             Ok(Err(_)) => {
                 return Err(exit.await.map_or_else(|_| PoolError::disconnected(), PoolError::from));
@@ -58,20 +58,20 @@ impl WorkerConnection {
         Ok(())
     }
 
-    pub(crate) async fn wire(&self) -> Result<Wire, PoolError> {
+    pub(crate) async fn wire(&self) -> Result<WorkerSocket, PoolError> {
         wire(&self.link).await
     }
 
     /// Runs a blocking exchange with the worker agent on another thread. Closing the link ends it.
     pub(crate) async fn exchange<T: Send + 'static>(
         &self,
-        talk: impl FnOnce(&mut Wire) -> Result<T, WireError> + Send + 'static,
+        talk: impl FnOnce(&mut WorkerSocket) -> Result<T, WireError> + Send + 'static,
     ) -> Result<T, PoolError> {
         exchange(&self.link, talk).await
     }
 
     /// Brings the copy of the run's journal up to date, and syncs it to disk.
-    pub(crate) async fn copy_journal(&self, mut replica: Replica) -> Result<(), PoolError> {
+    pub(crate) async fn copy_journal(&self, mut replica: JournalReplica) -> Result<(), PoolError> {
         self.exchange(move |wire| {
             wire.send(&WorkerRequest::Journal(replica.seq()))?;
             while let Some(entry) = wire.receive()? {
@@ -90,15 +90,16 @@ impl WorkerConnection {
     }
 }
 
-async fn wire(link: &Link) -> Result<Wire, PoolError> {
-    let socket = link.dial(&Target::WorkerAgent).await.map_err(|_| PoolError::disconnected())?;
+async fn wire(link: &RelayConnection) -> Result<WorkerSocket, PoolError> {
+    let socket =
+        link.dial(&StreamTarget::WorkerAgent).await.map_err(|_| PoolError::disconnected())?;
     let socket = socket.map_err(|error| PoolError::Unreachable(error.message))?;
-    socket.into_std().and_then(Wire::new).map_err(|_| PoolError::disconnected())
+    socket.into_std().and_then(WorkerSocket::new).map_err(|_| PoolError::disconnected())
 }
 
 async fn exchange<T: Send + 'static>(
-    link: &Link,
-    talk: impl FnOnce(&mut Wire) -> Result<T, WireError> + Send + 'static,
+    link: &RelayConnection,
+    talk: impl FnOnce(&mut WorkerSocket) -> Result<T, WireError> + Send + 'static,
 ) -> Result<T, PoolError> {
     let mut wire = wire(link).await?;
     Ok(tokio::task::spawn_blocking(move || talk(&mut wire))

@@ -5,9 +5,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use inspan_core::input::Command;
-use inspan_core::run::{Leftover, LeftoverResult};
+use inspan_core::run::{LeftoverResult, WorkerLeftover};
 use inspan_core::{Task, UserError};
-use inspan_host::journal::Replica;
+use inspan_host::journal::JournalReplica;
 use inspan_remote::worker::WorkerRequest;
 use inspan_sys::{Home, files};
 use jiff::Timestamp;
@@ -19,7 +19,7 @@ use super::{
 use crate::engine::Engine;
 use crate::janitor::Janitor;
 use crate::logging::LogError;
-use crate::marks;
+use crate::process_marks;
 use crate::sandbox::Sandboxes;
 use crate::state::StateReader;
 use crate::threads::Offload;
@@ -51,7 +51,7 @@ impl LeftoverCleaner {
         Self { home, engine, state, pools, sandboxes, janitor }
     }
 
-    pub(crate) async fn run(self, leftover: Leftover) {
+    pub(crate) async fn run(self, leftover: WorkerLeftover) {
         let id = leftover.task;
         let mut job = None;
         let mut pause = FIRST_RETRY;
@@ -85,7 +85,7 @@ impl LeftoverCleaner {
     /// Returns the refs under which work was saved.
     async fn attempt(
         &self,
-        leftover: &Leftover,
+        leftover: &WorkerLeftover,
         job: &mut Option<WorkerJob>,
     ) -> Result<Vec<String>, PoolError> {
         let task = self.state.task_async(leftover.task).await?;
@@ -114,11 +114,12 @@ impl LeftoverCleaner {
         &self,
         worker: &WorkerConnection,
         task: &Arc<Task>,
-        leftover: &Leftover,
+        leftover: &WorkerLeftover,
     ) -> Result<(), PoolError> {
         let Some((run, host)) = leftover.run.zip(leftover.host.clone()) else { return Ok(()) };
         worker.request::<()>(WorkerRequest::Stop(host.clone())).await?;
-        let settle = WorkerRequest::Settle { host, process: None, mark: marks::of_run(task, run) };
+        let settle =
+            WorkerRequest::Settle { host, process: None, mark: process_marks::of_run(task, run) };
         if worker.request::<Option<bool>>(settle).await?.is_none() {
             return Err(PoolError::Unreachable("its run did not stop".to_owned()));
         }
@@ -128,7 +129,7 @@ impl LeftoverCleaner {
         let place = self.home.run(&task.token, run);
         let replica = place.offload(|place| {
             files::private_dir(&place.dir)?;
-            Ok(Replica::open(&place.journal())?)
+            Ok(JournalReplica::open(&place.journal())?)
         });
         worker.copy_journal(replica.await?).await?;
         let task = Arc::clone(task);

@@ -8,7 +8,7 @@ mod error;
 mod leftovers;
 mod nomad_job;
 mod probe;
-mod receipt;
+mod received_results;
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
@@ -17,14 +17,14 @@ use std::time::Duration;
 use inspan_core::{CommitId, RunId, Task, TaskId, UserError};
 use inspan_git::Git;
 use inspan_remote::nomad::Nomad;
-use inspan_remote::worker::{Pair, WorktreeCopy};
+use inspan_remote::worker::{MirroredWorktree, WorktreeCopy};
 
 pub(crate) use self::connection::WorkerConnection;
 pub(crate) use self::error::PoolError;
 pub(crate) use self::leftovers::LeftoverCleaner;
 pub(crate) use self::nomad_job::WorkerJob;
-pub use self::probe::{Probed, probe};
-pub(crate) use self::receipt::{Receipt, changed_on_worker, ignored_on_worker};
+pub use self::probe::{WorkerProbe, probe};
+pub(crate) use self::received_results::{ReceivedResults, changed_on_worker, ignored_on_worker};
 use crate::live_config::LiveConfig;
 use crate::task_files::TaskFiles;
 use crate::threads::{Offload, lock};
@@ -78,7 +78,7 @@ impl Pools {
     }
 
     /// The name of a repository's mirror on a worker. No two homes share one.
-    pub(crate) fn mirror_name(&self, pair: &Pair) -> String {
+    pub(crate) fn mirror_name(&self, pair: &MirroredWorktree) -> String {
         let home = self.files.home().dir();
         let names = format!("{home:?} {:?} {}", pair.repo.git_dir, pair.repo.shallow());
         inspan_sys::digest(names.as_bytes())
@@ -88,7 +88,7 @@ impl Pools {
     pub(crate) fn live_checkpoints(&self, git: &Git, task: &Task) -> Option<Vec<CommitId>> {
         let (run, worker) = lock(&self.connections).get(&task.id).cloned()?;
         let scratch = self.files.home().run(&task.token, run).dir;
-        let fetch = |pair: &Pair| {
+        let fetch = |pair: &MirroredWorktree| {
             let mut wire = tokio::runtime::Handle::current().block_on(worker.wire()).ok()?;
             Some(pair.fetch(&mut wire, false, &scratch).ok()?.checkpoint)
         };
@@ -97,11 +97,11 @@ impl Pools {
 }
 
 /// Each of a task's worktrees, with its copy on the worker.
-pub(crate) fn worktree_pairs(git: &Git, task: &Task) -> Vec<Pair> {
+pub(crate) fn worktree_pairs(git: &Git, task: &Task) -> Vec<MirroredWorktree> {
     let Some(workspace) = &task.workspace else { return Vec::new() };
     let parts = task.spec.repos.iter().zip(&workspace.trees).zip(worktrees(git, task));
     parts
-        .map(|((source, tree), worktree)| Pair {
+        .map(|((source, tree), worktree)| MirroredWorktree {
             repo: git.repo(source),
             worktree,
             copy: WorktreeCopy {

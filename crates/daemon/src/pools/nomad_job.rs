@@ -1,8 +1,8 @@
 //! The Nomad job that runs inspan's worker agent for one run.
 
-use inspan_core::run::{Leftover, Worker};
+use inspan_core::run::{Worker, WorkerLeftover};
 use inspan_core::{RunId, Task, UserError};
-use inspan_remote::nomad::{Allocation, AllocationState, Job, Nomad, RunOn};
+use inspan_remote::nomad::{Allocation, AllocationState, Job, JobPlacement, Nomad};
 use tokio::net::UnixStream;
 
 use super::{PoolError, WorkerConnection};
@@ -36,7 +36,7 @@ impl WorkerJob {
     }
 
     /// An abandoned run's own job, or else one that only removes the task's files.
-    pub(super) fn for_leftover(task: &Task, leftover: &Leftover) -> Self {
+    pub(super) fn for_leftover(task: &Task, leftover: &WorkerLeftover) -> Self {
         let name = leftover.placement.name(&task.token);
         let (id, run_dir) = match leftover.run {
             Some(run) => (Self::for_run(task, run).id, format!("run-{run}")),
@@ -127,8 +127,10 @@ impl WorkerJob {
 
     async fn submit(&mut self, nomad: &Nomad) -> Result<(), PoolError> {
         let [task, run] = &self.dirs;
-        let run_on =
-            self.worker.as_ref().map_or(RunOn::AnyWorker, |worker| RunOn::Worker(&worker.id));
+        let run_on = self
+            .worker
+            .as_ref()
+            .map_or(JobPlacement::AnyWorker, |worker| JobPlacement::Worker(&worker.id));
         let job = Job {
             id: &self.id,
             args: &["keep", task, run],

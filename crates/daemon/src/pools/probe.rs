@@ -5,7 +5,7 @@ use std::time::Duration;
 use futures_util::StreamExt;
 use inspan_config::Pool;
 use inspan_core::{Environment, UserError};
-use inspan_remote::nomad::{Allocation, AllocationState, Job, Nomad, RunOn};
+use inspan_remote::nomad::{Allocation, AllocationState, Job, JobPlacement, Nomad};
 use inspan_remote::worker::WorkerRequest;
 use inspan_sys::random_token;
 use tokio::time::Instant;
@@ -17,7 +17,7 @@ use super::{PoolError, WorkerConnection};
 const START_TIMEOUT: Duration = Duration::from_secs(20);
 const CONCURRENT_PROBES: usize = 16;
 
-pub struct Probed {
+pub struct WorkerProbe {
     pub worker: String,
     /// The worker's versions, and which of the programs it has.
     pub found: Result<String, UserError>,
@@ -28,12 +28,17 @@ pub async fn probe(
     pool: &Pool,
     environment: &Environment,
     programs: &[String],
-) -> Result<Vec<Probed>, UserError> {
+) -> Result<Vec<WorkerProbe>, UserError> {
     let nomad = Nomad::new(pool, environment)?;
     let dirs = [format!("doctor-{}", random_token()), "probe".to_owned()];
     let id = format!("inspan-{}", dirs[0]);
     let args = ["keep", &dirs[0], &dirs[1], "--briefly"];
-    let job = Job { id: &id, args: &args, run_on: RunOn::EveryWorker, needs_pool_resources: false };
+    let job = Job {
+        id: &id,
+        args: &args,
+        run_on: JobPlacement::EveryWorker,
+        needs_pool_resources: false,
+    };
     nomad.create(&job).await?;
     let probed = async {
         let allocations = futures_util::stream::iter(started(&nomad, &id).await?);
@@ -52,7 +57,7 @@ async fn probe_one(
     allocation: Allocation,
     dirs: &[String; 2],
     programs: &[String],
-) -> Probed {
+) -> WorkerProbe {
     let mut found = try_worker(nomad, &allocation, dirs, programs).await.map_err(UserError::from);
     // Nomad briefly reports an agent that exits at once as running, so ask it again.
     if found.is_err()
@@ -62,7 +67,7 @@ async fn probe_one(
     {
         found = Err(does_not_start(&allocation.worker, &why));
     }
-    Probed { worker: allocation.worker.name, found }
+    WorkerProbe { worker: allocation.worker.name, found }
 }
 
 async fn started(nomad: &Nomad, job: &str) -> Result<Vec<Allocation>, UserError> {

@@ -11,7 +11,7 @@ use jiff::Timestamp;
 
 use super::overlaps::Overlaps;
 use super::{Queries, tasks};
-use crate::presence::Presence;
+use crate::user_activity::UserActivity;
 
 const LARGEST_LIMIT: usize = 12_800;
 /// How many finished tasks are shown when the query does not ask for them.
@@ -44,14 +44,18 @@ fn has_words(task: &Task, words: &[String]) -> bool {
     words.iter().all(has)
 }
 
-struct Matches {
+struct MatchingTasks {
     tasks: BTreeMap<TaskId, Arc<Task>>,
     /// Whether there are older finished tasks that match.
     has_older: bool,
 }
 
 /// Groups the tasks by section, with each task's children under it.
-fn grouped(world: &World, Matches { tasks, has_older }: &Matches, limit: usize) -> Vec<Group> {
+fn grouped(
+    world: &World,
+    MatchingTasks { tasks, has_older }: &MatchingTasks,
+    limit: usize,
+) -> Vec<Group> {
     let mut children: BTreeMap<TaskId, Vec<&Task>> = BTreeMap::new();
     let mut sections: BTreeMap<Section, Vec<&Task>> = BTreeMap::new();
     for task in tasks.values() {
@@ -97,7 +101,7 @@ impl Queries {
             asks: tasks::asks_of(&world, |task| has_words(task, &words(query)))
                 .take(limit)
                 .collect(),
-            is_after_absence: Presence::read(self.files.home())
+            is_after_absence: UserActivity::read(self.files.home())
                 .is_some_and(|presence| presence.is_away(Timestamp::now())),
             groups: grouped(&world, &self.search(&world, query, limit)?, limit),
             counts,
@@ -110,7 +114,7 @@ impl Queries {
         world: &World,
         query: &BoardQuery,
         limit: usize,
-    ) -> Result<Matches, UserError> {
+    ) -> Result<MatchingTasks, UserError> {
         let words = words(query);
         let is_wanted = |task: &Task| {
             query.section.is_none_or(|wanted| wanted == section(task)) && has_words(task, &words)
@@ -142,6 +146,6 @@ impl Queries {
             }
         }
 
-        Ok(Matches { tasks, has_older })
+        Ok(MatchingTasks { tasks, has_older })
     }
 }

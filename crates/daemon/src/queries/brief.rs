@@ -11,7 +11,7 @@ use jiff::Timestamp;
 
 use super::overlaps::Overlaps;
 use super::{Queries, tasks};
-use crate::presence;
+use crate::user_activity;
 
 /// The codes of waits that may last for hours, though nobody is asked.
 const DELAYS: &[&str] = &[
@@ -32,7 +32,8 @@ const DELAYS: &[&str] = &[
 impl Queries {
     pub(crate) fn brief(&self, query: BriefQuery) -> Result<Brief, UserError> {
         let now = Timestamp::now();
-        let since = query.since.unwrap_or_else(|| presence::start_of_brief(self.files.home(), now));
+        let since =
+            query.since.unwrap_or_else(|| user_activity::start_of_brief(self.files.home(), now));
         let world = self.world();
         let overlaps = Overlaps::of(&world);
 

@@ -45,8 +45,7 @@ impl Queries {
             diff.heads.clear();
         }
         let has_uncommitted = task.evidence.is_uncommitted() && end.is_none();
-        let is_on_worker =
-            task.pool().is_some() && task.run().is_some_and(|run| run.host.is_some());
+        let is_on_worker = !task.runs_locally() && task.run().is_some_and(|run| run.host.is_some());
         let mut live_checkpoints = None;
         if has_uncommitted && is_on_worker {
             live_checkpoints = self.pools.live_checkpoints(&git, task);

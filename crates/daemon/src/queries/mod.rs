@@ -3,12 +3,12 @@
 mod board;
 mod brief;
 mod capacity;
-mod catalog;
 mod cleaning;
 mod diff;
 mod overlaps;
 mod report;
 mod schedules;
+mod task_choices;
 mod tasks;
 mod trace;
 
@@ -20,7 +20,7 @@ use inspan_core::{Task, TaskId, UserError, World};
 use inspan_protocol::api::StepPrompt;
 
 pub(crate) use self::board::open_asks;
-use self::catalog::RepoScanner;
+use self::task_choices::RepoScanner;
 pub(crate) use self::tasks::inbox;
 use crate::live_config::LiveConfig;
 use crate::pools::Pools;

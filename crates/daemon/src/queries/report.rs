@@ -12,7 +12,7 @@ use jiff::Timestamp;
 use super::Queries;
 
 #[derive(Default)]
-struct Tally {
+struct UsageTotal {
     row: ReportRow,
     usage: Usage,
     tasks: BTreeSet<TaskId>,
@@ -22,7 +22,7 @@ impl Queries {
     /// A script's run counts for the agent and model whose work it follows.
     pub(crate) fn report(&self, since: Option<Timestamp>) -> Result<Report, UserError> {
         let zone = self.world().policy.time_zone.clone();
-        let mut groups: [BTreeMap<Option<String>, Tally>; 5] = Default::default();
+        let mut groups: [BTreeMap<Option<String>, UsageTotal>; 5] = Default::default();
         self.state.scan(|task| {
             let repos: Vec<String> =
                 task.spec.repos.iter().map(|repo| repo.path.display().to_string()).collect();
@@ -47,7 +47,7 @@ impl Queries {
             }
             None::<()>
         })?;
-        let rows = |group: BTreeMap<_, Tally>| -> Vec<ReportRow> {
+        let rows = |group: BTreeMap<_, UsageTotal>| -> Vec<ReportRow> {
             group
                 .into_iter()
                 .map(|(key, tally)| ReportRow { key, usage: tally.usage.into(), ..tally.row })
@@ -65,7 +65,7 @@ impl Queries {
     }
 }
 
-impl Tally {
+impl UsageTotal {
     fn add(&mut self, task: &Task, run: Option<&RunRecord>) {
         if self.tasks.insert(task.id) {
             match task.lifecycle {

@@ -57,7 +57,7 @@ pub(super) fn row(task: &Task, overlaps: &Overlaps) -> TaskRow {
         created_at: task.created_at,
         updated_at: task.updated_at,
         repos: repos.collect(),
-        usage: task.usage.into(),
+        usage: task.spending.usage.into(),
         overlaps: overlaps.with(task),
         open_children: open_children(task),
     }
@@ -206,7 +206,7 @@ impl Queries {
             draft: settings.pull.is_draft,
             merge: settings.pull.merge,
             issue: spec.issue.clone(),
-            imported: spec.imported.clone(),
+            imported: spec.imported.as_deref().cloned(),
             auto_land: settings.auto_land,
             budget_usd: settings.budget.micro_usd.map(to_dollars),
             token_budget: settings.budget.tokens,
@@ -241,7 +241,7 @@ impl Queries {
             key: spec.key.clone(),
             attachments: spec.attachments.clone(),
             port: workspace.map(|workspace| workspace.port),
-            messages: task.receipts.clone(),
+            messages: task.inbox.receipts.clone(),
             workspace_error: workspace.and_then(|workspace| workspace.halted.clone()),
             // Nobody waits for a tracker that is down.
             settled: task.is_settled() || task.is_settled_locally() && task.forge.problem.is_some(),

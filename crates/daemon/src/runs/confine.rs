@@ -4,31 +4,34 @@ use inspan_core::agent::{Agent, AgentKind};
 use inspan_core::grant::GrantKind;
 use inspan_core::input::RunUpdate;
 use inspan_core::run::{Run, RunKind, TurnAccess};
-use inspan_core::sandbox::{Purpose, SandboxSetting, Spec, Tier, UNCONFINED_CHECKS};
+use inspan_core::sandbox::{SandboxPurpose, SandboxSetting, SandboxSpec, Tier, UNCONFINED_CHECKS};
 use inspan_core::{Task, UserError, World};
 
-use super::launch::Machine;
+use super::launch::TargetMachine;
 use crate::sandbox::{confines_base_setup, paths_in};
 
 /// The run's own sandbox, derived from that of its workspace. `agent` is the profile of a turn.
 pub(super) fn sandbox_of_run(
-    machine: &Machine,
+    machine: &TargetMachine,
     task: &Task,
     run: &Run,
     agent: Option<&Agent>,
-) -> Spec {
+) -> SandboxSpec {
     let mut spec = machine.sandbox.clone();
     let is_confined = match &run.work {
         RunKind::Turn(turn) => {
-            spec.purpose =
-                if turn.access == TurnAccess::Write { Purpose::Work } else { Purpose::Script };
+            spec.purpose = if turn.access == TurnAccess::Write {
+                SandboxPurpose::Work
+            } else {
+                SandboxPurpose::Script
+            };
             agent.is_some_and(|agent| match agent.kind {
                 AgentKind::Command => task.settings.sandbox == SandboxSetting::Required,
                 _ => agent.can_be_confined() && !overrides_sandbox(machine, agent),
             })
         }
         RunKind::Setup(script) if task.sets_up_untouched_base() => {
-            spec.purpose = Purpose::BaseSetup;
+            spec.purpose = SandboxPurpose::BaseSetup;
             confines_base_setup(task.settings.sandbox, script)
         }
         RunKind::Check(_) | RunKind::Setup(_) | RunKind::Teardown(_) => true,
@@ -38,13 +41,13 @@ pub(super) fn sandbox_of_run(
     }
     if task.settings.sandbox == SandboxSetting::Off {
         // With the sandbox off, there is no need to record which registries the setup reaches.
-        spec.purpose = Purpose::Script;
+        spec.purpose = SandboxPurpose::Script;
     }
-    Spec { tier: if is_confined { spec.tier } else { Tier::Off }, ..spec }
+    SandboxSpec { tier: if is_confined { spec.tier } else { Tier::Off }, ..spec }
 }
 
 /// Whether a machine-wide setting of the agent's would keep its commands out of the sandbox.
-fn overrides_sandbox(machine: &Machine, agent: &Agent) -> bool {
+fn overrides_sandbox(machine: &TargetMachine, agent: &Agent) -> bool {
     let known =
         inspan_agents::program_of(agent).and_then(|program| program.sandbox_override.as_ref());
     known.is_some_and(|known| machine.sandbox_overrides.iter().any(|set| set == known.setting))

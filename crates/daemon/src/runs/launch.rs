@@ -5,12 +5,12 @@ use std::path::{Path, PathBuf};
 use inspan_agents::{Confinement, Invocation, Program, Project};
 use inspan_config::Config;
 use inspan_core::agent::{AgentKind, Mode};
-use inspan_core::allow::Allowed;
+use inspan_core::allow::AllowList;
 use inspan_core::check::CheckTarget;
 use inspan_core::goal::MetricValue;
 use inspan_core::input::RunUpdate;
 use inspan_core::run::{RunKind, Turn, TurnAccess};
-use inspan_core::sandbox::{Spec, Tier};
+use inspan_core::sandbox::{SandboxSpec, Tier};
 use inspan_core::script::Script;
 use inspan_core::trace::TRACE_VARIABLE;
 use inspan_core::workspace::Workspace;
@@ -30,7 +30,7 @@ use crate::state::StateReader;
 use crate::task_files::TaskFiles;
 
 /// What a launch needs to know about the machine that it will run on. The paths are that machine's.
-pub(super) struct Machine {
+pub(super) struct TargetMachine {
     pub(super) workspace: Workspace,
     pub(super) repos: Vec<PathBuf>,
     pub(super) place: RunDir,
@@ -40,12 +40,12 @@ pub(super) struct Machine {
     /// The `inspan` binary.
     pub(super) program: Option<PathBuf>,
     /// The workspace's sandbox, at the best tier that the machine has and the task allows.
-    pub(super) sandbox: Spec,
+    pub(super) sandbox: SandboxSpec,
     /// The machine-wide agent settings there that would keep commands out of the sandbox.
     pub(super) sandbox_overrides: Vec<String>,
 }
 
-impl Machine {
+impl TargetMachine {
     /// Moves a run from the task's workspace to the directory of its check.
     pub(super) fn use_check_dir(&mut self, dir: &CheckDir) {
         self.workspace.dir.clone_from(&dir.path);
@@ -77,7 +77,7 @@ pub(super) fn undelivered<'a>(
 ) -> impl Iterator<Item = UserMessage> + 'a {
     turn.offered
         .iter()
-        .filter_map(|id| task.messages.iter().find(|message| message.id == *id))
+        .filter_map(|id| task.inbox.messages.iter().find(|message| message.id == *id))
         .filter(|message| !message.delivered)
         .map(|message| UserMessage { id: message.id.on_wire(), text: message.text.to_string() })
 }
@@ -99,7 +99,7 @@ impl Launcher {
         confine::missing_sandbox(&self.state.world(), task, task.run()?, tier)
     }
 
-    pub(super) fn launch(&self, task: &Task, machine: &Machine) -> Result<Launch, UserError> {
+    pub(super) fn launch(&self, task: &Task, machine: &TargetMachine) -> Result<Launch, UserError> {
         let run =
             task.run().ok_or_else(|| UserError::failure("the task has no run", "retry it"))?;
         let config = self.config.in_force();
@@ -160,7 +160,7 @@ impl Launcher {
         &self,
         task: &Task,
         program: &Program,
-        machine: &Machine,
+        machine: &TargetMachine,
     ) -> Result<Vec<Project>, UserError> {
         let git = Git::new(self.files.environment_of(task)?);
         let mut projects = agent_projects(&git, &self.state.world().grants, task, program)?;
@@ -176,7 +176,7 @@ impl Launcher {
         config: &Config,
         task: &Task,
         turn: &Turn,
-        machine: &Machine,
+        machine: &TargetMachine,
     ) -> Result<(), UserError> {
         let profile = config.profile(&turn.agent)?;
         let settings = &task.settings;
@@ -205,7 +205,7 @@ impl Launcher {
             .collect();
         let commands = settings.checks.iter().map(|check| check.command.clone()).collect();
         if turn.access == TurnAccess::Write {
-            launch.allowed = Allowed { patterns: settings.allow.clone(), commands };
+            launch.allowed = AllowList { patterns: settings.allow.clone(), commands };
         }
         launch.prices = profile.agent.prices;
         launch.context_tokens = profile.context_tokens;
@@ -277,7 +277,11 @@ impl Launcher {
 }
 
 /// inspan's own MCP server, which gives the agent its tools.
-fn mcp_server(task: &Task, machine: &Machine, environment: &Environment) -> Option<McpServer> {
+fn mcp_server(
+    task: &Task,
+    machine: &TargetMachine,
+    environment: &Environment,
+) -> Option<McpServer> {
     let finding_the_home =
         ["HOME", "INSPAN_HOME", "XDG_CONFIG_HOME", "XDG_DATA_HOME", faults::VARIABLE];
     let naming_the_run = ["INSPAN_TASK", MARK_VARIABLE, RUN_HOME_VARIABLE, TRACE_VARIABLE];

@@ -12,19 +12,19 @@ use inspan_git::{Git, Worktree};
 use inspan_host::{PendingHost, STOP_TIMEOUT};
 use inspan_protocol::host;
 use inspan_sys::process::{self, Signal};
-use inspan_sys::{At, faults, files};
+use inspan_sys::{IoContext, faults, files};
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
 use tokio::process::{ChildStdin, ChildStdout};
 use tokio::time::{Instant, sleep, timeout};
 
 use super::confine::cannot_start;
-use super::launch::{Machine, attachments_dir};
+use super::launch::{TargetMachine, attachments_dir};
 use super::monitor::is_stopping;
-use super::{Launcher, Monitor, Runner};
+use super::{Launcher, RunMonitor, Runner};
 use crate::forges::remove_tokens;
 use crate::live_config::LiveConfig;
 use crate::logging::LogError;
-use crate::marks;
+use crate::process_marks;
 use crate::sandbox::Sandboxes;
 use crate::state::TaskWatch;
 use crate::task_files::TaskFiles;
@@ -48,10 +48,10 @@ pub(crate) struct LocalRunner {
 
 impl Runner for LocalRunner {
     fn accepts(&self, task: &Task) -> bool {
-        task.pool().is_none()
+        task.runs_locally()
     }
 
-    fn run<'a>(&'a self, monitor: &'a mut Monitor) -> BoxFuture<'a, Option<RunUpdate>> {
+    fn run<'a>(&'a self, monitor: &'a mut RunMonitor) -> BoxFuture<'a, Option<RunUpdate>> {
         self.supervise(monitor).boxed()
     }
 }
@@ -66,7 +66,7 @@ impl LocalRunner {
         Self { launcher, files, config, sandboxes }
     }
 
-    async fn supervise(&self, monitor: &mut Monitor) -> Option<RunUpdate> {
+    async fn supervise(&self, monitor: &mut RunMonitor) -> Option<RunUpdate> {
         let run = monitor.task.run()?;
         let socket = monitor.socket().await;
         // The child is reaped only at the end: an async wait would hold a descriptor for each run.
@@ -102,7 +102,7 @@ impl LocalRunner {
         Some(RunUpdate::Ended { rebooted: rebooted.await.or_log("end a run").unwrap_or(false) })
     }
 
-    async fn missing_sandbox(&self, monitor: &Monitor) -> Option<RunUpdate> {
+    async fn missing_sandbox(&self, monitor: &RunMonitor) -> Option<RunUpdate> {
         let task = monitor.task.clone();
         match self.sandboxes.offload(move |sandboxes| Ok(sandboxes.tier_of(&task))).await {
             Ok(tier) => self.launcher.missing_sandbox(&monitor.task, tier),
@@ -114,7 +114,7 @@ impl LocalRunner {
     /// permit was revoked.
     async fn start_host(
         &self,
-        monitor: &Monitor,
+        monitor: &RunMonitor,
         socket: PathBuf,
         unreaped: &mut Option<Child>,
     ) -> Result<Option<ProcessId>, UserError> {
@@ -156,10 +156,11 @@ impl LocalRunner {
         Ok(())
     }
 
-    fn machine(&self, task: &Task, run: RunId) -> Result<Machine, UserError> {
-        let mut environment = self.files.marked_environment(task, &marks::of_run(task, run))?;
+    fn machine(&self, task: &Task, run: RunId) -> Result<TargetMachine, UserError> {
+        let mut environment =
+            self.files.marked_environment(task, &process_marks::of_run(task, run))?;
         remove_tokens(&self.config.in_force(), task, &mut environment);
-        let mut machine = Machine {
+        let mut machine = TargetMachine {
             workspace: workspace_of(task)?.clone(),
             repos: task.spec.repos.iter().map(|source| source.path.clone()).collect(),
             place: self.files.home().run(&task.token, run),
@@ -176,7 +177,7 @@ impl LocalRunner {
     }
 }
 
-async fn follow_until_dead(monitor: &mut Monitor, socket: &Path, host: &ProcessId) {
+async fn follow_until_dead(monitor: &mut RunMonitor, socket: &Path, host: &ProcessId) {
     let mut last_contact = Instant::now();
     loop {
         if monitor.follow(socket, None).await {
@@ -199,7 +200,7 @@ async fn follow_until_dead(monitor: &mut Monitor, socket: &Path, host: &ProcessI
 }
 
 /// Reads the rest of a dead host's journal, and ends any process that the host left running.
-async fn clean_up_after(monitor: &mut Monitor, host: &ProcessId) {
+async fn clean_up_after(monitor: &mut RunMonitor, host: &ProcessId) {
     while !monitor.has_ended {
         match monitor.read_journal().await {
             Ok(()) if monitor.has_ended || end_leftovers(monitor, host).await => return,
@@ -212,11 +213,11 @@ async fn clean_up_after(monitor: &mut Monitor, host: &ProcessId) {
 }
 
 /// Returns whether they are all proven dead.
-async fn end_leftovers(monitor: &Monitor, host: &ProcessId) -> bool {
-    let Monitor { task, place, .. } = monitor;
+async fn end_leftovers(monitor: &RunMonitor, host: &ProcessId) -> bool {
+    let RunMonitor { task, place, .. } = monitor;
     let own_dir = task.workspace.as_ref().map_or(&place.dir, |workspace| &workspace.dir);
     let dir = check_dir(&monitor.home, task).map_or_else(|| own_dir.clone(), |dir| dir.path);
-    let mark = marks::of_run(task, monitor.id);
+    let mark = process_marks::of_run(task, monitor.id);
     let process = monitor.process.clone();
     let ended = host
         .offload(move |host| Ok(inspan_host::end_leftovers(&mark, host, process.as_ref(), dir)));

@@ -20,7 +20,7 @@ use inspan_sys::Home;
 
 pub(crate) use self::launch::Launcher;
 pub(crate) use self::local::LocalRunner;
-pub(crate) use self::monitor::{HostConnections, Monitor};
+pub(crate) use self::monitor::{HostConnections, RunMonitor};
 pub(crate) use self::pool::PoolRunner;
 use crate::engine::Engine;
 use crate::state::{StateReader, TaskWatch};
@@ -33,7 +33,7 @@ pub(crate) trait Runner: Send + Sync {
     /// dead. Returns how it ended, or `None` if the planner has abandoned it.
     ///
     /// The next daemon calls this again after a crash, so every step must be safe to repeat.
-    fn run<'a>(&'a self, monitor: &'a mut Monitor) -> BoxFuture<'a, Option<RunUpdate>>;
+    fn run<'a>(&'a self, monitor: &'a mut RunMonitor) -> BoxFuture<'a, Option<RunUpdate>>;
 }
 
 #[derive(Clone)]
@@ -59,7 +59,7 @@ impl Supervisor {
 
     /// `is_inherited` says that an earlier daemon may have begun the run.
     pub(crate) async fn run(self, watch: TaskWatch, id: RunId, is_inherited: bool) {
-        let Some(mut monitor) = Monitor::new(&self, watch, id, is_inherited) else { return };
+        let Some(mut monitor) = RunMonitor::new(&self, watch, id, is_inherited) else { return };
         let Some(runner) = self.runners.iter().find(|runner| runner.accepts(&monitor.task)) else {
             return monitor
                 .report(RunUpdate::HostFailed("no runner accepts this task".into()))

@@ -8,9 +8,9 @@ use inspan_core::input::{Observation, RunUpdate};
 use inspan_core::run::{Run, RunEvent};
 use inspan_core::{ProcessId, RunId, Task, UserError};
 use inspan_host::client::Connection;
-use inspan_host::journal::{self, Replica};
+use inspan_host::journal::{self, JournalReplica};
 use inspan_protocol::host::{Entry, FromHost, Role, ToHost};
-use inspan_sys::{At, Home, RunDir, faults};
+use inspan_sys::{Home, IoContext, RunDir, faults};
 use tokio::sync::watch;
 
 use super::{Supervisor, launch};
@@ -29,7 +29,7 @@ impl HostConnections {
     }
 }
 
-pub(crate) struct Monitor {
+pub(crate) struct RunMonitor {
     pub(super) home: Arc<Home>,
     engine: Engine,
     state: StateReader,
@@ -51,7 +51,7 @@ pub(crate) struct Monitor {
     pub(super) is_inherited: bool,
 }
 
-impl Monitor {
+impl RunMonitor {
     /// `None` if the task has no run.
     pub(super) fn new(
         supervisor: &Supervisor,
@@ -117,7 +117,7 @@ impl Monitor {
     pub(super) async fn follow(
         &mut self,
         socket: &Path,
-        mut replica: Option<&mut Replica>,
+        mut replica: Option<&mut JournalReplica>,
     ) -> bool {
         let from = replica.as_ref().map_or(self.cursor, |replica| replica.seq().min(self.cursor));
         let lifecycle_only = replica.is_none();

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use inspan_core::Environment;
-use inspan_core::sandbox::Spec;
+use inspan_core::sandbox::SandboxSpec;
 
 /// The secrets in inspan's home. The home also holds the workspace, so it cannot be hidden whole.
 const IN_HOME: [&str; 5] = ["*.bak", "*.db*", "*.json", "*.toml", "tasks/*/environment-*"];
@@ -11,7 +11,7 @@ const IN_HOME: [&str; 5] = ["*.bak", "*.db*", "*.json", "*.toml", "tasks/*/envir
 const CLAUDE_LOGIN: &str = ".credentials.json";
 
 /// A pattern under the user's home starts with `~`, so that it also applies on a worker.
-pub(super) fn patterns(spec: &Spec, environment: &Environment) -> Vec<PathBuf> {
+pub(super) fn patterns(spec: &SandboxSpec, environment: &Environment) -> Vec<PathBuf> {
     let home = environment.path("HOME").map(Path::to_owned).or_else(std::env::home_dir);
     let mut patterns = Vec::new();
     for path in inspan_sandbox::credential_stores(environment).iter().chain(&spec.private) {

@@ -2,6 +2,9 @@
 //!
 //! The planner knows nothing of them. A task that starts is offered a spare's directory and ports,
 //! and owns the spare once those are stored. Until then each spare has a record on disk.
+//!
+//! If the config gives no number, a large repository gets one automatic spare. That is only checked
+//! out: it runs no hook or script, so it has no effect that the user did not ask for.
 
 mod restock;
 
@@ -16,7 +19,8 @@ use inspan_core::spec::{Origin, Settings, TaskRepo};
 use inspan_core::workspace::is_manifest;
 use inspan_core::{CommitId, Environment, Task, Token, UserError, World};
 use inspan_git::Worktree;
-use inspan_sys::{At, Home, Lock, files};
+use inspan_sys::{Home, IoContext, Lock, files};
+use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 use tokio::sync::Notify;
 
@@ -29,20 +33,40 @@ use crate::threads::lock;
 /// the setup may have written it into files.
 const DIR_PREFIX: &str = "ready-";
 const RECORD: &str = "spare.json";
+/// A repository is large if its index is, which takes about 10,000 files.
+const LARGE_INDEX_BYTES: u64 = 1 << 20;
+/// How long an automatic spare is kept after a task has started in its repository.
+const AUTOMATIC_LIFETIME: SignedDuration = SignedDuration::from_hours(7 * 24);
 
 #[derive(Clone)]
 pub(crate) struct Spares {
     home: Arc<Home>,
-    shared: Arc<Shared>,
+    shared: Arc<RestockState>,
 }
 
 #[derive(Default)]
-struct Shared {
-    /// The repositories that tasks have started in, with the base and environment of the last task.
-    used: Mutex<BTreeMap<PathBuf, (TaskRepo, Environment)>>,
+struct RestockState {
+    /// The repositories that tasks have started in.
+    used: Mutex<BTreeMap<PathBuf, SpareSource>>,
     restock: Notify,
     /// The errors of the latest restock.
     errors: Mutex<Vec<UserError>>,
+}
+
+/// A repository to keep spares of, with the base and the environment of its last task.
+#[derive(Clone)]
+struct SpareSource {
+    repo: TaskRepo,
+    environment: Environment,
+    /// Set if it is large: until when it has an automatic spare.
+    automatic_until: Option<Timestamp>,
+}
+
+impl SpareSource {
+    fn wanted(&self, config: &Config) -> u32 {
+        let is_automatic = self.automatic_until.is_some_and(|end| Timestamp::now() < end);
+        config.spare_workspaces(&self.repo.path).unwrap_or(is_automatic.into())
+    }
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -56,10 +80,12 @@ pub(crate) struct Spare {
     commit: CommitId,
     pub(crate) copied: Vec<String>,
     pub(crate) is_ready: bool,
+    /// Set if the spare is automatic.
+    expires: Option<Timestamp>,
 }
 
 /// The settings that a task must share with a spare to use it.
-#[derive(Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 struct SpareSettings {
     setup: Vec<Script>,
     teardown: Vec<Script>,
@@ -81,7 +107,7 @@ impl Spare {
         let source = source_for_spare(task, settings);
         self.is_ready
             && source.is_some_and(|source| source.git_dir == self.source.git_dir)
-            && self.recipe == SpareSettings::of(settings)
+            && (self.expires.is_some() || self.recipe == SpareSettings::of(settings))
     }
 
     /// Makes it a task's worktree, and returns the files that changed. `None` if that fails.
@@ -140,13 +166,23 @@ impl Spares {
     }
 
     /// Asks for a restock of the task's repository, with the task's base and environment.
-    pub(crate) fn restock_after(&self, config: &Config, task: &Task, mut environment: Environment) {
-        if let Some(source) = source_for_spare(task, &task.settings)
-            && config.spare_workspaces(&source.path) > 0
-        {
-            let trunk = TaskRepo { base: source.trunk().to_owned(), trunk: None, ..source.clone() };
-            remove_tokens(config, task, &mut environment);
-            lock(&self.shared.used).insert(source.path.clone(), (trunk, environment));
+    pub(crate) fn restock_after(
+        &self,
+        config: &Config,
+        task: &Task,
+        worktrees: &[Worktree],
+        mut environment: Environment,
+    ) {
+        let Some(repo) = source_for_spare(task, &task.settings) else { return };
+        let is_large = worktrees.iter().any(|tree| tree.index_bytes() >= LARGE_INDEX_BYTES);
+        remove_tokens(config, task, &mut environment);
+        let source = SpareSource {
+            repo: TaskRepo { base: repo.trunk().to_owned(), trunk: None, ..repo.clone() },
+            environment,
+            automatic_until: is_large.then(|| Timestamp::now() + AUTOMATIC_LIFETIME),
+        };
+        if source.wanted(config) > 0 {
+            lock(&self.shared.used).insert(repo.path.clone(), source);
             self.request_restock();
         }
     }

@@ -11,17 +11,17 @@ use inspan_core::spec::TaskRepo;
 use inspan_core::workspace::WorktreeRecord;
 use inspan_core::{CommitId, Environment, MARK_VARIABLE, RUN_HOME_VARIABLE, UserError, text};
 use inspan_git::{Git, GitError, Worktree};
-use inspan_setup::{Snapshots, Target};
-use inspan_sys::sweep::Sweep;
+use inspan_setup::{SnapshotTarget, Snapshots};
+use inspan_sys::run_processes::RunProcesses;
 use inspan_sys::{faults, files, random_token};
 
-use super::{DIR_PREFIX, Spare, SpareSettings, Spares, lock_record};
-use crate::base::{self, Resolved};
+use super::{DIR_PREFIX, Spare, SpareSettings, SpareSource, Spares, lock_record};
+use crate::base::{self, ResolvedSettings};
 use crate::live_config::LiveConfig;
 use crate::logging::LogError;
-use crate::marks::KILL_GRACE;
 use crate::ports::free_ports;
-use crate::scratch::{Scratch, ScriptResult, default_order};
+use crate::process_marks::KILL_GRACE;
+use crate::scratch::{ScratchWorkspace, ScriptResult, default_spec};
 use crate::state::StateReader;
 use crate::threads::lock;
 use crate::workspace::{disk_shortage, keep_setup_output, setup_files_dir, worktree_name};
@@ -68,18 +68,19 @@ impl Restocker {
     fn restock(&self) {
         let config = self.config.in_force();
         lock(&self.spares.shared.errors).clear();
-        let entry = |source: TaskRepo| {
-            (source.path.clone(), (source, Environment::clone(&self.environment)))
+        let entry = |repo: TaskRepo, automatic_until| {
+            let environment = Environment::clone(&self.environment);
+            (repo.path.clone(), SpareSource { repo, environment, automatic_until })
         };
         let mut sources = BTreeMap::new();
         let mut unusable = Vec::new();
         for path in config.repos_with_spares() {
             match self.default_source(&config, &path) {
-                Some(source) => sources.extend([entry(source)]),
+                Some(source) => sources.extend([entry(source, None)]),
                 None => unusable.push(path),
             }
         }
-        sources.extend(self.spares.list().map(|spare| entry(spare.source)));
+        sources.extend(self.spares.list().map(|spare| entry(spare.source, spare.expires)));
         sources.extend(lock(&self.spares.shared.used).clone());
         for path in unusable.iter().filter(|path| !sources.contains_key(*path)) {
             let cause = "it is not a repository, or its base has no commit";
@@ -88,13 +89,17 @@ impl Restocker {
                 UserError::failure(cause, "check its path and `base` in the config"),
             );
         }
-        for (path, (mut source, environment)) in sources {
+        for (path, mut source) in sources {
             // The last task's base may have been a branch that has since been deleted.
-            if let Ok(None) = Git::new(environment.clone()).repo(&source).tip(&source.base) {
-                source = self.default_source(&config, &path).unwrap_or(source);
+            let repo = Git::new(source.environment.clone()).repo(&source.repo);
+            if let Ok(None) = repo.tip(&source.repo.base) {
+                source.repo = self.default_source(&config, &path).unwrap_or(source.repo);
             }
-            if let Err(error) = self.restock_repo(&config, &source, &environment) {
-                self.record_error(&path, error);
+            match self.restock_repo(&config, &source) {
+                Err(error) if config.spare_workspaces(&path).is_some() => {
+                    self.record_error(&path, error);
+                }
+                result => drop(result.or_log("keep an automatic spare workspace")),
             }
         }
     }
@@ -111,17 +116,13 @@ impl Restocker {
         git.discover(path).ok()?.source(&base).ok()
     }
 
-    fn restock_repo(
-        &self,
-        config: &Config,
-        source: &TaskRepo,
-        environment: &Environment,
-    ) -> Result<(), UserError> {
-        let wanted = config.spare_workspaces(&source.path);
-        let plan = (wanted > 0).then(|| self.recipe(config, source, environment)).transpose();
+    fn restock_repo(&self, config: &Config, source: &SpareSource) -> Result<(), UserError> {
+        let SpareSource { repo, environment, .. } = source;
+        let wanted = source.wanted(config);
+        let plan = (wanted > 0).then(|| self.recipe(config, repo, environment)).transpose();
         let recipe = plan.as_ref().ok().and_then(Option::as_ref).map(|(recipe, _)| recipe);
         let mut kept = 0;
-        for spare in self.spares.list().filter(|spare| spare.source.path == source.path) {
+        for spare in self.spares.list().filter(|spare| spare.source.path == repo.path) {
             if spare.is_ready && Some(&spare.recipe) == recipe && kept < wanted {
                 kept += 1;
             } else {
@@ -132,7 +133,7 @@ impl Restocker {
         for made in kept..wanted {
             // A setup may take a long time, and the config may have changed meanwhile.
             let current = self.config.in_force();
-            if made >= current.spare_workspaces(&source.path) {
+            if made >= source.wanted(&current) {
                 break;
             }
             if let Some(reason) = disk_shortage(&self.spares.home, &current, 0) {
@@ -147,44 +148,51 @@ impl Restocker {
         Ok(())
     }
 
-    /// The recipe of a task with no flags, and the tip of its base.
+    /// The recipe of a task with no flags, or the empty one of an automatic spare; and the tip of the
+    /// base.
     fn recipe(
         &self,
         config: &Config,
         source: &TaskRepo,
         environment: &Environment,
     ) -> Result<(SpareSettings, CommitId), UserError> {
-        let spec = default_order(config, source, environment);
-        let Resolved { settings, mut tips, .. } =
+        let spec = default_spec(config, source, environment);
+        let ResolvedSettings { settings, mut tips, .. } =
             base::resolve(&self.spares.home, config, &spec, None, environment)?;
+        let tip = tips.swap_remove(0);
+        if config.spare_workspaces(&source.path).is_none() {
+            return Ok((SpareSettings::default(), tip));
+        }
         if !settings.needs.iter().all(|need| self.state.world().grants.contains(need)) {
             return Err(UserError::failure(
                 "its commands are not trusted yet",
                 "run `inspan trust`",
             ));
         }
-        Ok((SpareSettings::of(&settings), tips.swap_remove(0)))
+        Ok((SpareSettings::of(&settings), tip))
     }
 
     fn plan_spare(
         &self,
         config: &Config,
-        source: &TaskRepo,
+        source: &SpareSource,
         recipe: &SpareSettings,
         commit: &CommitId,
     ) -> Result<Spare, UserError> {
+        let is_automatic = config.spare_workspaces(&source.repo.path).is_none();
         let token = random_token();
         let world = self.state.world();
         let dir = self.spares.home.workspaces().join(format!("{DIR_PREFIX}{token}"));
         let taken = self.spares.taken_ports(&world);
         Ok(Spare {
-            worktree: dir.join(worktree_name(&source.path)),
+            worktree: dir.join(worktree_name(&source.repo.path)),
             port: free_ports(config.first_port, world.counters.task + 1, &taken)?,
-            source: source.clone(),
+            source: source.repo.clone(),
             recipe: recipe.clone(),
             commit: commit.clone(),
             copied: Vec::new(),
             is_ready: false,
+            expires: source.automatic_until.filter(|_| is_automatic),
             token,
             dir,
         })
@@ -195,6 +203,9 @@ impl Restocker {
         self.spares.write_record(spare)?;
         let worktree = spare.worktree(self.marked(spare, environment));
         worktree.make_spare()?;
+        if spare.expires.is_none() {
+            worktree.finish()?;
+        }
         faults::point("spare-before-setup");
         spare.copied = worktree.copy_in(spare.recipe.copy.first().map_or(&[], Vec::as_slice))?;
         for script in &spare.recipe.setup {
@@ -211,7 +222,7 @@ impl Restocker {
         let snapshots = Snapshots::new(home.snapshots(), self.config.in_force().min_free_disk);
         let worktree = worktree.with_copied(spare.copied.clone());
         for script in &spare.recipe.setup {
-            let target = Target {
+            let target = SnapshotTarget {
                 repo: Git::new(environment.clone()).repo(&spare.source),
                 workspace: &spare.dir,
                 worktree: &worktree,
@@ -235,7 +246,7 @@ impl Restocker {
             return Ok(());
         }
         self.spares.write_record(&Spare { is_ready: false, ..spare.clone() })?;
-        if !Sweep::marked(&spare.mark()).end(KILL_GRACE) {
+        if !RunProcesses::marked(&spare.mark()).end(KILL_GRACE) {
             return Err(UserError::failure(
                 "a process of its setup could not be killed",
                 "end it by hand",
@@ -260,7 +271,7 @@ impl Restocker {
         step: &str,
         environment: &Environment,
     ) -> Result<(), UserError> {
-        let scratch = Scratch {
+        let scratch = ScratchWorkspace {
             home: &self.spares.home,
             config: &self.config.in_force(),
             grants: &self.state.world().grants,

@@ -13,18 +13,18 @@ use inspan_core::script::{Exit, Script};
 use inspan_core::spec::{CheckFlag, Settings, TaskRepo};
 use inspan_core::{Environment, UserError};
 use inspan_git::Worktree;
-use inspan_setup::{Snapshots, Target};
+use inspan_setup::{SnapshotTarget, Snapshots};
 use inspan_store::Reader;
 use inspan_sys::{Home, files};
 
 use self::workspace::Workspace;
 pub use self::workspace::remove_when_free;
 pub(crate) use self::workspace::{remove_abandoned, worktrees};
-use crate::base::{self, Resolved};
+use crate::base::{self, ResolvedSettings};
 use crate::logging::LogError;
-use crate::scratch::{Scratch, ScriptResult, default_order};
+use crate::scratch::{ScratchWorkspace, ScriptResult, default_spec};
 
-pub struct Trial<'a> {
+pub struct SetupTrial<'a> {
     pub home: &'a Home,
     pub config: &'a Config,
     pub environment: &'a Environment,
@@ -36,7 +36,7 @@ pub struct Trial<'a> {
 }
 
 /// Receives a trial's progress.
-pub trait Watcher {
+pub trait TrialProgress {
     fn starts(&mut self, step: &'static str, script: &Script);
     fn prints(&mut self, output: &str);
     fn ends(&mut self, result: StepResult);
@@ -54,13 +54,13 @@ pub struct StepResult {
     pub changed: Vec<String>,
 }
 
-impl Trial<'_> {
+impl SetupTrial<'_> {
     /// An error says why nothing could be tried.
-    pub fn run(&self, watcher: &mut dyn Watcher) -> Result<(), UserError> {
-        let mut spec = default_order(self.config, &self.source, self.environment);
+    pub fn run(&self, watcher: &mut dyn TrialProgress) -> Result<(), UserError> {
+        let mut spec = default_spec(self.config, &self.source, self.environment);
         spec.flags.check = self.check.clone().map(CheckFlag::Command);
         spec.flags.sandbox = self.sandbox;
-        let Resolved { settings, tips, .. } =
+        let ResolvedSettings { settings, tips, .. } =
             base::resolve(self.home, self.config, &spec, None, self.environment)?;
         if settings.setup.is_empty() && settings.checks.is_empty() {
             return Ok(());
@@ -93,10 +93,10 @@ impl Trial<'_> {
 
     fn try_scripts(
         &self,
-        scratch: &Scratch,
+        scratch: &ScratchWorkspace,
         worktree: &Worktree,
         settings: &Settings,
-        watcher: &mut dyn Watcher,
+        watcher: &mut dyn TrialProgress,
     ) -> Result<(), UserError> {
         let mut passes = |step, script: &Script| {
             watcher.starts(step, script);
@@ -130,10 +130,15 @@ impl Trial<'_> {
     }
 
     /// A failure does not fail the trial: the first task just installs from scratch.
-    fn save_snapshot(&self, scratch: &Scratch, worktree: &Worktree, script: Option<&Script>) {
+    fn save_snapshot(
+        &self,
+        scratch: &ScratchWorkspace,
+        worktree: &Worktree,
+        script: Option<&Script>,
+    ) {
         let Some((script, paths)) = script.zip(worktree.installed().ok()) else { return };
         let repo = inspan_git::Git::new(self.environment.clone()).repo(&self.source);
-        let target = Target {
+        let target = SnapshotTarget {
             repo,
             workspace: scratch.dir,
             worktree,

@@ -17,13 +17,13 @@ use inspan_core::spec::{Settings, TaskRepo};
 use inspan_core::workspace::WorktreeRecord;
 use inspan_core::{CommitId, Environment, MARK_VARIABLE, RunId, Token, UserError};
 use inspan_git::{Git, Worktree};
-use inspan_sys::sweep::Sweep;
-use inspan_sys::{At, Home, Lock, RunDir, files, process, random_token};
+use inspan_sys::run_processes::RunProcesses;
+use inspan_sys::{Home, IoContext, Lock, RunDir, files, process, random_token};
 use serde::{Deserialize, Serialize};
 
 use crate::logging::LogError;
-use crate::marks::KILL_GRACE;
-use crate::scratch::Scratch;
+use crate::process_marks::KILL_GRACE;
+use crate::scratch::ScratchWorkspace;
 use crate::workspace::worktree_name;
 
 const RECORD: &str = "trial.json";
@@ -140,8 +140,8 @@ impl Workspace {
         config: &'a Config,
         grants: &'a BTreeSet<Grant>,
         environment: &Environment,
-    ) -> Scratch<'a> {
-        Scratch {
+    ) -> ScratchWorkspace<'a> {
+        ScratchWorkspace {
             home,
             config,
             grants,
@@ -169,7 +169,7 @@ impl Workspace {
             |dir: PathBuf| dir.is_dir() && Lock::is_held(&RunDir { dir }.lock()).unwrap_or(false);
         loop {
             let has_host = files::children(&records).any(is_hosted);
-            if !Sweep::marked(&self.mark()).end(KILL_GRACE) {
+            if !RunProcesses::marked(&self.mark()).end(KILL_GRACE) {
                 return Err(UserError::failure(
                     "a process of the trial could not be killed",
                     "end it by hand",

@@ -45,7 +45,7 @@ struct SignIn {
     token: String,
 }
 
-enum Admission {
+enum AcceptedRequest {
     Pass(Access),
     /// A script or a style sheet, which is the same for everyone.
     Asset,
@@ -67,11 +67,11 @@ pub(super) async fn authenticate(
     let expiry = settings.and_then(|settings| expire_old_cookie(&settings, &request));
     let mut response = match admission {
         Err((status, why)) => reject(&request, status, why),
-        Ok(Admission::Asset) => next.run(request).await,
-        Ok(Admission::Navigation(token)) => {
+        Ok(AcceptedRequest::Asset) => next.run(request).await,
+        Ok(AcceptedRequest::Navigation(token)) => {
             Html(inspan_board::web::shell(token.as_deref())).into_response()
         }
-        Ok(Admission::Pass(access)) => {
+        Ok(AcceptedRequest::Pass(access)) => {
             request.extensions_mut().insert(access);
             let response = next.run(request).await;
             let is_stream = response
@@ -105,7 +105,7 @@ fn admit(
     sessions: &Sessions,
     settings: &WebSettings,
     request: &Request,
-) -> Result<Admission, (StatusCode, &'static str)> {
+) -> Result<AcceptedRequest, (StatusCode, &'static str)> {
     let forbid = |why| Err((StatusCode::FORBIDDEN, why));
     let host = header(request, "host").unwrap_or_default().to_ascii_lowercase();
     if !settings.answers_to(&host) {
@@ -130,22 +130,22 @@ fn admit(
             .take_if(|(once, _)| is_same(once, &token))
             .map_or(token, |(_, lasting)| lasting);
         if settings.access(&token).is_some() {
-            return Ok(Admission::Navigation(Some(token)));
+            return Ok(AcceptedRequest::Navigation(Some(token)));
         }
     }
     let path = request.uri().path();
     if reads && path.strip_prefix("/assets/").and_then(inspan_board::web::asset).is_some() {
-        return Ok(Admission::Asset);
+        return Ok(AcceptedRequest::Asset);
     }
     let is_navigation = reads
         && !path.starts_with("/v1/")
         && header(request, "accept").is_some_and(|kinds| kinds.contains("text/html"));
     let bearer = header(request, "authorization").and_then(|value| value.strip_prefix("Bearer "));
     match bearer.and_then(|token| settings.access(token)) {
-        None if is_navigation => Ok(Admission::Navigation(None)),
+        None if is_navigation => Ok(AcceptedRequest::Navigation(None)),
         None => Err((StatusCode::UNAUTHORIZED, "you are not signed in")),
         Some(Access::Observer) if !reads => forbid("this sign-in may only read"),
-        Some(access) => Ok(Admission::Pass(access)),
+        Some(access) => Ok(AcceptedRequest::Pass(access)),
     }
 }
 

@@ -10,7 +10,7 @@ use axum::http::Uri;
 use axum::{Router, middleware};
 use inspan_core::{UserError, text};
 use inspan_protocol::board::{WebLinks, WebRequest};
-use inspan_sys::{At, files, random_token};
+use inspan_sys::{IoContext, files, random_token};
 use serde::{Deserialize, Serialize};
 use tokio::net::TcpListener;
 use tokio::sync::watch;

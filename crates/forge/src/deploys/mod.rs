@@ -9,7 +9,7 @@ mod tests;
 
 use inspan_core::text;
 
-use self::scripts::Reader;
+use self::scripts::ScriptReader;
 
 /// In the order in which Gitea and Forgejo look for one. They read their subdirectories too.
 const ACTIONS_DIRECTORIES: [&str; 3] =
@@ -65,7 +65,7 @@ pub fn deploying_workflows(
         if workflow.as_ref().is_some_and(|workflow| !actions::runs_on_merge(workflow, base)) {
             return None;
         }
-        let (contents, why) = Reader::new(paths, read, !is_actions).follow(path);
+        let (contents, why) = ScriptReader::new(paths, read, !is_actions).follow(path);
         let unknown = Workflow::unknown(path, contents);
         let Some(workflow) = workflow else { return Some(unknown) };
         let name = workflow["name"].as_str().map(text::subject);

@@ -46,7 +46,7 @@ const RUNNERS: [(&str, &str); 10] = [
     ("yarn", "package.json"),
 ];
 
-pub(super) struct Reader<'a> {
+pub(super) struct ScriptReader<'a> {
     paths: &'a [String],
     read: &'a dyn Fn(&str) -> Option<String>,
     /// Whether any YAML file that is named may be included, as in GitLab's pipelines.
@@ -57,7 +57,7 @@ pub(super) struct Reader<'a> {
     words: BTreeSet<String>,
 }
 
-impl<'a> Reader<'a> {
+impl<'a> ScriptReader<'a> {
     pub(super) fn new(
         paths: &'a [String],
         read: &'a dyn Fn(&str) -> Option<String>,

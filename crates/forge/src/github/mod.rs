@@ -15,7 +15,9 @@ use crate::checks::Check;
 use crate::error::Result;
 use crate::forge::NewPull;
 use crate::kind::{ForgeKind, token_from};
-use crate::rest::{Comment, Dialect, Identity, Names, Pull, Repo, Review, classify_merge_error};
+use crate::rest::{
+    Comment, Dialect, Pull, Repo, RepoIdentity, Review, RouteNames, classify_merge_error,
+};
 
 pub(crate) const GITHUB: ForgeKind = ForgeKind {
     name: "github",
@@ -55,7 +57,7 @@ const REVIEWER: &str = "query($owner: String!, $name: String!, $number: Int!, $l
   }
 }";
 
-fn pull_variables(repository: &Identity, number: u64) -> Value {
+fn pull_variables(repository: &RepoIdentity, number: u64) -> Value {
     json!({"owner": repository.owner(), "name": repository.name(), "number": number})
 }
 
@@ -89,8 +91,8 @@ fn token_of_gh(host: &str, environment: &Environment) -> Option<String> {
 struct GitHub;
 
 impl Dialect for GitHub {
-    fn names(&self) -> Names {
-        Names {
+    fn names(&self) -> RouteNames {
+        RouteNames {
             page_size: "per_page",
             max_page_size: 100,
             assignee: "assignee",
@@ -104,7 +106,7 @@ impl Dialect for GitHub {
         repo.list(&format!("pulls?{}", query(&[("state", "all"), ("head", &head)])), None)
     }
 
-    fn complete_new_pull(&self, request: &mut Value, pull: &NewPull, fork: Option<&Identity>) {
+    fn complete_new_pull(&self, request: &mut Value, pull: &NewPull, fork: Option<&RepoIdentity>) {
         request["draft"] = pull.is_draft.into();
         // An organisation may own both the repository and its fork.
         if let Some(fork) = fork {

@@ -40,7 +40,7 @@ struct DiffRefs {
 }
 
 #[derive(Deserialize)]
-struct TrainCar {
+struct MergeTrainEntry {
     status: String,
 }
 
@@ -189,7 +189,7 @@ impl Forge for GitLab {
             return Ok(None);
         }
         let path = format!("merge_trains/merge_requests/{}", pull.number);
-        let car: Option<TrainCar> = optional(self.get(&path))?;
+        let car: Option<MergeTrainEntry> = optional(self.get(&path))?;
         Ok(Some(match car {
             Some(car) if !car.status.ends_with("merged") || pull.is_queued() => MergeResult::Queued,
             _ if pull.is_queued() => MergeResult::Dropped,

@@ -5,7 +5,7 @@ use serde::Deserialize;
 use serde::de::IgnoredAny;
 
 use super::{GitLab, User};
-use crate::comments::{self, Remark};
+use crate::comments::{self, PullComment};
 use crate::error::{Result, optional};
 use crate::forge::KnownPull;
 
@@ -67,9 +67,9 @@ impl Reviewer {
 }
 
 impl Note {
-    fn remark(&self) -> Remark<'_> {
+    fn remark(&self) -> PullComment<'_> {
         let position = self.position.as_ref();
-        Remark {
+        PullComment {
             id: format!("note {}", self.id),
             author: &self.author.username,
             body: &self.body,

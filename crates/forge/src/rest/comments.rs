@@ -7,7 +7,7 @@ use serde::Deserialize;
 
 use super::{Repo, User};
 use crate::address::is_path_segment;
-use crate::comments::{self, Remark};
+use crate::comments::{self, PullComment};
 use crate::error::{Result, optional};
 use crate::forge::KnownPull;
 
@@ -46,8 +46,8 @@ impl Comment {
         self.user.as_ref().map_or("", |user| &user.login)
     }
 
-    fn remark(&self, kind: &str) -> Remark<'_> {
-        Remark {
+    fn remark(&self, kind: &str) -> PullComment<'_> {
+        PullComment {
             id: format!("{kind} {}", self.id),
             author: self.author(),
             body: self.body.as_deref().unwrap_or_default(),

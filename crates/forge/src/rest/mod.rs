@@ -34,7 +34,7 @@ pub(crate) struct Repo {
 
 /// A repository as it is now.
 #[derive(Deserialize)]
-pub(crate) struct Identity {
+pub(crate) struct RepoIdentity {
     id: u64,
     pub(crate) full_name: String,
     /// Only Gitea says this.
@@ -42,7 +42,7 @@ pub(crate) struct Identity {
     has_actions: bool,
 }
 
-impl Identity {
+impl RepoIdentity {
     pub(crate) fn owner(&self) -> &str {
         self.full_name.split('/').next().unwrap_or_default()
     }
@@ -53,13 +53,13 @@ impl Identity {
 }
 
 pub(crate) trait Dialect {
-    fn names(&self) -> Names;
+    fn names(&self) -> RouteNames;
 
     /// Includes at least the open and recently closed pull requests from `owner`'s `branch`.
     fn pulls_from(&self, repo: &Repo, owner: &str, branch: &str) -> Result<Vec<Pull>>;
 
     /// Adds to the request that opens a pull request.
-    fn complete_new_pull(&self, request: &mut Value, pull: &NewPull, fork: Option<&Identity>);
+    fn complete_new_pull(&self, request: &mut Value, pull: &NewPull, fork: Option<&RepoIdentity>);
 
     /// Adds the other checks of a pull request's head to its statuses.
     fn add_checks(&self, _repo: &Repo, _pull: &Pull, _checks: &mut Vec<Check>) -> Result<()> {
@@ -94,7 +94,7 @@ pub(crate) trait Dialect {
 }
 
 /// The query parameters and routes that differ only in name.
-pub(crate) struct Names {
+pub(crate) struct RouteNames {
     pub(crate) page_size: &'static str,
     pub(crate) max_page_size: usize,
     pub(crate) assignee: &'static str,
@@ -119,12 +119,12 @@ impl Repo {
         Box::new(Self { dialect, api, address, fork })
     }
 
-    pub(crate) fn identity(&self) -> Result<Identity> {
+    pub(crate) fn identity(&self) -> Result<RepoIdentity> {
         self.api.get(&format!("/repos/{}", self.address.full_name()))
     }
 
     /// The repository that has the task's branch.
-    fn source(&self) -> Result<Identity> {
+    fn source(&self) -> Result<RepoIdentity> {
         let address = self.fork.as_ref().unwrap_or(&self.address);
         self.api.get(&format!("/repos/{}", address.full_name()))
     }
@@ -150,7 +150,7 @@ impl Repo {
         path: &str,
         field: Option<&str>,
     ) -> Result<Vec<T>> {
-        let Names { page_size, max_page_size, .. } = self.dialect.names();
+        let RouteNames { page_size, max_page_size, .. } = self.dialect.names();
         let separator = if path.contains('?') { '&' } else { '?' };
         let route = self.route(format_args!("{path}{separator}{page_size}={max_page_size}"));
         self.api.get_all(&route, max_page_size, field)

@@ -6,13 +6,13 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
 
 use inspan_core::Environment;
-use inspan_core::sandbox::{Purpose, Repo, SPEC_VARIABLE, Spec, Tier};
+use inspan_core::sandbox::{SPEC_VARIABLE, SandboxPurpose, SandboxSpec, SandboxWorktree, Tier};
 use inspan_sys::process;
 
 use crate::command::Command;
 use crate::command::Git;
 use crate::command::config::Config;
-use crate::layout::entry_in_sandbox;
+use crate::entry_path::entry_in_sandbox;
 
 /// A shell reads a filter's command, so the path of inspan is not spliced into it.
 const PROGRAM_VARIABLE: &str = "INSPAN_RUN_PROGRAM";
@@ -21,22 +21,22 @@ const FILTER_PLACEHOLDERS: &[&str] = &["%f"];
 const DRIVER_PLACEHOLDERS: &[&str] = &["%O", "%A", "%B", "%L", "%P", "%S", "%X", "%Y"];
 
 #[derive(Debug)]
-pub(crate) struct Guard {
-    pub(crate) spec: Spec,
+pub(crate) struct SandboxGuard {
+    pub(crate) spec: SandboxSpec,
     /// For each worktree, the settings that move its filters and merge drivers inside.
     drivers: Mutex<BTreeMap<PathBuf, Vec<OsString>>>,
 }
 
 impl Git {
     /// In the worktrees of `spec`, it runs hooks, filters and merge drivers only in the sandbox.
-    pub fn guarded(environment: Environment, spec: Spec) -> Self {
+    pub fn guarded(environment: Environment, spec: SandboxSpec) -> Self {
         let is_on = spec.tier != Tier::Off;
-        let guard = is_on.then(|| Arc::new(Guard { spec, drivers: Mutex::default() }));
+        let guard = is_on.then(|| Arc::new(SandboxGuard { spec, drivers: Mutex::default() }));
         Self { guard, ..Self::new(environment) }
     }
 
     /// A git with the same environment, for the worktrees of another sandbox.
-    pub fn guarding(&self, spec: Spec) -> Self {
+    pub fn guarding(&self, spec: SandboxSpec) -> Self {
         Self::guarded(Environment::clone(&self.environment), spec)
     }
 
@@ -45,15 +45,21 @@ impl Git {
     }
 
     /// The guard, if `dir` is in one of its worktrees.
-    pub(crate) fn guard_of(&self, dir: &Path) -> Option<(&Guard, &Repo)> {
+    pub(crate) fn guard_of(&self, dir: &Path) -> Option<(&SandboxGuard, &SandboxWorktree)> {
         let guard = self.guard.as_deref()?;
         Some((guard, guard.spec.repos.iter().find(|repo| dir.starts_with(&repo.worktree))?))
     }
 }
 
-impl Guard {
+impl SandboxGuard {
     /// Adds what must come before git's subcommand.
-    pub(crate) fn apply(&self, git: &Git, repo: &Repo, dir: &Path, to: &mut std::process::Command) {
+    pub(crate) fn apply(
+        &self,
+        git: &Git,
+        repo: &SandboxWorktree,
+        dir: &Path,
+        to: &mut std::process::Command,
+    ) {
         let real = entry_in_sandbox(repo);
         if dir == repo.worktree {
             // Without mounts, a command can rewrite the worktree's `.git`.
@@ -70,7 +76,8 @@ impl Guard {
             }
         });
         if !drivers.is_empty() {
-            to.env(SPEC_VARIABLE, self.spec_for(Purpose::Filter)).env(PROGRAM_VARIABLE, program());
+            to.env(SPEC_VARIABLE, self.spec_for(SandboxPurpose::Filter))
+                .env(PROGRAM_VARIABLE, program());
         }
         for setting in drivers.iter() {
             to.arg("-c").arg(setting);
@@ -78,7 +85,13 @@ impl Guard {
     }
 
     /// Runs a program in a sandbox of its own.
-    pub(crate) fn inside(&self, git: &Git, dir: &Path, purpose: Purpose, verb: &str) -> Command {
+    pub(crate) fn inside(
+        &self,
+        git: &Git,
+        dir: &Path,
+        purpose: SandboxPurpose,
+        verb: &str,
+    ) -> Command {
         let mut process = std::process::Command::new(program());
         process.env_clear().envs(git.environment.iter()).current_dir(dir);
         process.env("GIT_EDITOR", "true").env(SPEC_VARIABLE, self.spec_for(purpose));
@@ -86,8 +99,8 @@ impl Guard {
         Command::new(process, verb, dir)
     }
 
-    fn spec_for(&self, purpose: Purpose) -> String {
-        serde_json::to_string(&Spec { purpose, ..self.spec.clone() }).unwrap_or_default()
+    fn spec_for(&self, purpose: SandboxPurpose) -> String {
+        serde_json::to_string(&SandboxSpec { purpose, ..self.spec.clone() }).unwrap_or_default()
     }
 }
 

@@ -14,9 +14,9 @@ use std::sync::{Arc, Mutex, PoisonError};
 use std::time::SystemTime;
 
 use inspan_core::{CommitId, Environment, UserError};
-use inspan_sys::{At, files};
+use inspan_sys::{IoContext, files};
 
-pub(crate) use self::guard::Guard;
+pub(crate) use self::guard::SandboxGuard;
 use crate::{GitError, Result};
 
 /// What an error says of a git that a signal ended.
@@ -50,7 +50,7 @@ const SETTINGS: [&str; 9] = [
 #[derive(Clone, Debug)]
 pub struct Git {
     pub(crate) environment: Arc<Environment>,
-    pub(crate) guard: Option<Arc<Guard>>,
+    pub(crate) guard: Option<Arc<SandboxGuard>>,
 }
 
 pub(crate) struct Command {

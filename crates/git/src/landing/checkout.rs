@@ -8,9 +8,9 @@ use std::ffi::OsString;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use inspan_core::landing::{BaseMove, Obstacle};
+use inspan_core::landing::{BaseMove, LandingObstacle};
 use inspan_core::{CommitId, text};
-use inspan_sys::{At, faults, files};
+use inspan_sys::{IoContext, faults, files};
 
 use crate::Result;
 use crate::command::{Command, shown};
@@ -28,10 +28,10 @@ pub(crate) struct BaseCheckout<'a> {
     git_dir: PathBuf,
     locks: Vec<LockFile>,
     /// Set once this try has begun to write a checkout that was whole.
-    undo: Option<Undo>,
+    undo: Option<CheckoutUndo>,
 }
 
-struct Undo {
+struct CheckoutUndo {
     /// Every path that the landing writes.
     paths: Vec<PathBuf>,
     /// Those of them that were files before.
@@ -71,7 +71,7 @@ impl<'a> BaseCheckout<'a> {
     }
 
     /// Takes git's locks, and makes sure that writing can harm nothing.
-    pub(crate) fn lock(&mut self, landing: &BaseMove) -> Result<Option<Obstacle>> {
+    pub(crate) fn lock(&mut self, landing: &BaseMove) -> Result<Option<LandingObstacle>> {
         for lock in LOCKS.map(|name| self.git_dir.join(name)) {
             match LockFile::take(&lock, &self.task.token.0)? {
                 Some(lock) => self.locks.push(lock),
@@ -79,7 +79,7 @@ impl<'a> BaseCheckout<'a> {
             }
         }
         if self.task.repo.git.branch_at(&self.path)?.as_ref() != Some(&self.task.base) {
-            return Ok(Some(Obstacle::BaseMoved));
+            return Ok(Some(LandingObstacle::BaseMoved));
         }
         if let Some(obstacle) = self.obstacle(landing)? {
             return Ok(Some(obstacle));
@@ -94,15 +94,19 @@ impl<'a> BaseCheckout<'a> {
         Ok((trial.code != Some(0)).then(|| {
             let path = self.path.display();
             let stderr = trial.printed();
-            Obstacle::Blocked(format!("git cannot update your checkout at {path}.\n{stderr}"))
+            LandingObstacle::Blocked(format!(
+                "git cannot update your checkout at {path}.\n{stderr}"
+            ))
         }))
     }
 
-    pub(crate) fn obstacle(&self, landing: &BaseMove) -> Result<Option<Obstacle>> {
+    pub(crate) fn obstacle(&self, landing: &BaseMove) -> Result<Option<LandingObstacle>> {
         let place = self.path.display();
         let mut operations = OPERATIONS.iter().chain(&[("MERGE_HEAD", "merge")]);
         if let Some((_, name)) = operations.find(|(file, _)| self.git_dir.join(file).exists()) {
-            return Ok(Some(Obstacle::Busy(format!("It waits for the {name} in {place} to end."))));
+            return Ok(Some(LandingObstacle::Busy(format!(
+                "It waits for the {name} in {place} to end."
+            ))));
         }
         let changes = self.task.repo.changes(&landing.from, &landing.to)?;
         let files = if self.is_half_written() {
@@ -111,7 +115,7 @@ impl<'a> BaseCheckout<'a> {
             self.overlap(&changes)?
         };
         Ok((!files.is_empty()).then(|| {
-            Obstacle::Blocked(format!(
+            LandingObstacle::Blocked(format!(
                 "Landing would overwrite your changes to {} in {place}.\n\
                  Commit, stash or move them; then retry.",
                 text::listing(&shown(&files))
@@ -195,7 +199,7 @@ impl<'a> BaseCheckout<'a> {
     /// Puts back what [`BaseCheckout::write`] has changed. The new files go first, so that a full
     /// disk has room for the old ones.
     pub(crate) fn undo(&self) -> Result<()> {
-        let Some(Undo { paths, files }) = &self.undo else { return Ok(()) };
+        let Some(CheckoutUndo { paths, files }) = &self.undo else { return Ok(()) };
         for path in paths {
             // It may be gone, or be a directory. Only empty directories are removed.
             let _ = fs::remove_file(self.path.join(path));
@@ -232,8 +236,10 @@ impl<'a> BaseCheckout<'a> {
             let is_file = |path: &&PathBuf| {
                 self.path.join(path).symlink_metadata().is_ok_and(|found| !found.is_dir())
             };
-            self.undo =
-                Some(Undo { files: paths.iter().filter(is_file).cloned().collect(), paths });
+            self.undo = Some(CheckoutUndo {
+                files: paths.iter().filter(is_file).cloned().collect(),
+                paths,
+            });
             let marker = self.own_file("writing");
             files::append(&marker).and_then(|_| files::sync_parent(&marker))?;
             faults::point("land-before-write");

@@ -1,7 +1,7 @@
 //! Building the commits to land. The last of them always has the tree that was checked.
 
 use inspan_core::job::CatchUp;
-use inspan_core::landing::{BaseMove, LandMethod, Obstacle};
+use inspan_core::landing::{BaseMove, LandMethod, LandingObstacle};
 use inspan_core::workspace::WorktreeRecord;
 use inspan_core::{CommitId, text};
 use inspan_sys::files;
@@ -13,14 +13,14 @@ use crate::worktree::Worktree;
 use crate::worktree::merge_base::{REFUSED_MERGE, REWRITTEN};
 
 /// An obstacle is not an error: the task waits for it to pass, or asks.
-pub(crate) type OrObstacle<T> = Result<std::result::Result<T, Obstacle>>;
+pub(crate) type OrObstacle<T> = Result<std::result::Result<T, LandingObstacle>>;
 
 impl Worktree {
     /// Builds the landing, and looks for what is in its way. `None` if there is nothing to land.
     pub fn stage(&self, how: LandMethod, wording: &CommitMessage) -> OrObstacle<Option<BaseMove>> {
         let tip = self.repo.base_tip(&self.base)?;
         if tip != self.tree.base_commit {
-            return Ok(Err(self.repo.rewriting(&self.base).unwrap_or(Obstacle::BaseMoved)));
+            return Ok(Err(self.repo.rewriting(&self.base).unwrap_or(LandingObstacle::BaseMoved)));
         }
         let built = self.build(&tip, how, wording)?;
         if let Ok(Some(landing)) = &built {
@@ -75,7 +75,7 @@ impl Worktree {
         }
         let links = shown(&self.dangling_links(&from)?);
         if !links.is_empty() {
-            return Ok(Err(Obstacle::Blocked(format!(
+            return Ok(Err(LandingObstacle::Blocked(format!(
                 "The submodule {} points at a commit that exists only in this workspace.\n\
                  Push that commit, or fetch it into your own clone of the submodule; then retry.",
                 text::listing(&links)

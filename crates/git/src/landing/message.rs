@@ -1,7 +1,7 @@
 //! The message of a commit that stands for a task's work, and finding one that the hooks accept.
 
 use inspan_core::CommitId;
-use inspan_core::landing::Obstacle;
+use inspan_core::landing::LandingObstacle;
 
 use crate::Result;
 use crate::landing::commits::OrObstacle;
@@ -84,8 +84,8 @@ impl Worktree {
     }
 }
 
-fn refused(HookFailure { hook, output }: HookFailure) -> Obstacle {
-    Obstacle::Blocked(format!(
+fn refused(HookFailure { hook, output }: HookFailure) -> LandingObstacle {
+    LandingObstacle::Blocked(format!(
         "The {hook} hook refused the landing's message, even with nothing but the title.\n{output}\n\
          Change the title with `inspan edit ID --title TEXT`, or keep the work on its branch with \
          `inspan edit ID --land none`; then retry."

@@ -15,8 +15,8 @@ use std::path::{Path, PathBuf};
 use std::process::{Child, ChildStdout, Stdio};
 
 use inspan_core::Token;
-use inspan_core::landing::{BaseMove, Obstacle};
-use inspan_sys::{At, faults, files};
+use inspan_core::landing::{BaseMove, LandingObstacle};
+use inspan_sys::{IoContext, faults, files};
 
 use self::checkout::BaseCheckout;
 pub use self::message::CommitMessage;
@@ -39,7 +39,7 @@ impl Repo {
 
     /// A rebase or bisect of `branch` shows as a detached HEAD. The branch could be moved, but
     /// `rebase --abort` would then erase the landing.
-    pub(crate) fn rewriting(&self, branch: &str) -> Option<Obstacle> {
+    pub(crate) fn rewriting(&self, branch: &str) -> Option<LandingObstacle> {
         let full = format!("refs/heads/{branch}");
         let signs = [
             ("rebase-merge/head-name", full.as_str(), "rebase"),
@@ -56,7 +56,7 @@ impl Repo {
             })?;
             let linked = fs::read_to_string(dir.join("gitdir")).unwrap_or_default();
             let place = Path::new(linked.trim_end()).parent().unwrap_or(&self.path).display();
-            Some(Obstacle::Busy(format!(
+            Some(LandingObstacle::Busy(format!(
                 "It waits for the {operation} of {branch} in {place} to end."
             )))
         })
@@ -78,7 +78,7 @@ impl Worktree {
 
     /// Looks for obstacles without taking locks, so that a task can still be cancelled if its
     /// landing cannot work.
-    pub fn obstacle_in_checkouts(&self, landing: &BaseMove) -> Result<Option<Obstacle>> {
+    pub fn obstacle_in_checkouts(&self, landing: &BaseMove) -> Result<Option<LandingObstacle>> {
         let checkouts = self.base_checkouts()?;
         checkouts.iter().find_map(|checkout| checkout.obstacle(landing).transpose()).transpose()
     }
@@ -89,7 +89,7 @@ impl Worktree {
         &self,
         landing: &BaseMove,
         parts: &[(Token, BaseMove)],
-    ) -> Result<Option<Obstacle>> {
+    ) -> Result<Option<LandingObstacle>> {
         if let Some(obstacle) = self.move_base(landing)? {
             return Ok(Some(obstacle));
         }
@@ -101,7 +101,7 @@ impl Worktree {
         Ok(None)
     }
 
-    fn move_base(&self, landing: &BaseMove) -> Result<Option<Obstacle>> {
+    fn move_base(&self, landing: &BaseMove) -> Result<Option<LandingObstacle>> {
         self.repair()?;
         let mut checkouts = self.base_checkouts()?;
         let was_tried = self.attempt_marker().exists();
@@ -118,17 +118,17 @@ impl Worktree {
 
         let tip = self.repo.base_tip(&self.base)?;
         if !self.repo.has_commit(&landing.to)? {
-            return Ok(Some(Obstacle::MaybeLanded));
+            return Ok(Some(LandingObstacle::MaybeLanded));
         }
         if self.repo.contains(&tip, &landing.to)? {
             checkouts.iter().try_for_each(BaseCheckout::forget_writing)?;
             return Ok(None);
         }
         if was_tried && !was_killed && self.reflog_has(landing)? {
-            return Ok(Some(Obstacle::MaybeLanded));
+            return Ok(Some(LandingObstacle::MaybeLanded));
         }
         if tip != landing.from {
-            return Ok(Some(Obstacle::BaseMoved));
+            return Ok(Some(LandingObstacle::BaseMoved));
         }
 
         fs::write(self.attempt_marker(), "").at("write in", &self.entry)?;
@@ -137,7 +137,7 @@ impl Worktree {
             Ok(transaction) => transaction,
             Err(_) if branch_lock.exists() => return Ok(Some(foreign_lock(&branch_lock))),
             Err(_) if self.repo.base_tip(&self.base)? != tip => {
-                return Ok(Some(Obstacle::BaseMoved));
+                return Ok(Some(LandingObstacle::BaseMoved));
             }
             Err(error) => return Err(error),
         };

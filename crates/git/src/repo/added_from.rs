@@ -5,11 +5,11 @@ use std::fs;
 use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 
-use inspan_sys::{At, digest, files};
+use inspan_sys::{IoContext, digest, files};
 
 use crate::Result;
 use crate::command::Command;
-use crate::layout::is_inspans;
+use crate::entry_path::is_inspans;
 use crate::repo::Repo;
 
 const CONFIG: &str = "config.worktree";

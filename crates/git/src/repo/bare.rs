@@ -4,7 +4,7 @@ use std::fs;
 use std::path::Path;
 
 use inspan_core::CommitId;
-use inspan_sys::{At, files};
+use inspan_sys::{IoContext, files};
 
 use crate::Result;
 use crate::command::Git;

@@ -4,7 +4,7 @@ use std::fs;
 use std::path::Path;
 
 use inspan_core::CommitId;
-use inspan_sys::{At, random_token};
+use inspan_sys::{IoContext, random_token};
 
 use crate::repo::Repo;
 use crate::{GitError, Result};

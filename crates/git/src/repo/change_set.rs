@@ -5,7 +5,7 @@ use std::fs::File;
 use std::io::{BufRead, BufReader, Seek};
 
 use inspan_core::CommitId;
-use inspan_sys::{At, files};
+use inspan_sys::{IoContext, files};
 
 use crate::Result;
 use crate::command::records;

@@ -24,7 +24,7 @@ pub struct CommittedFile {
 }
 
 /// What a path of a commit leads to.
-pub enum Followed {
+pub enum PathTarget {
     File(Vec<u8>),
     /// A symlink leads out of the repository. A relative path starts at its top.
     Outside(PathBuf),
@@ -32,7 +32,7 @@ pub enum Followed {
 }
 
 /// The mode and the blob of each file, by its path.
-type Listing<'a> = BTreeMap<&'a str, (&'a str, &'a str)>;
+type TreeListing<'a> = BTreeMap<&'a str, (&'a str, &'a str)>;
 
 impl Repo {
     /// The files whose paths are wanted. A wanted symlink stands for the file or directory that it
@@ -43,7 +43,7 @@ impl Repo {
         is_wanted: impl Fn(&str) -> bool,
     ) -> Result<Vec<CommittedFile>> {
         let listed = self.git("ls-tree -r -z --full-tree").arg(commit).bytes()?;
-        let listing: Listing = records(&listed).filter_map(entry).collect();
+        let listing: TreeListing = records(&listed).filter_map(entry).collect();
         // The path under which each is wanted, and the path at which it is.
         let mut pending: Vec<(String, &str)> = listing
             .keys()
@@ -72,18 +72,18 @@ impl Repo {
     }
 
     /// Up to about `limit` bytes of a file, through any symlinks on the way to it.
-    pub fn follow(&self, commit: &CommitId, path: &str, limit: u64) -> Result<Followed> {
+    pub fn follow(&self, commit: &CommitId, path: &str, limit: u64) -> Result<PathTarget> {
         const HEADER_BYTES: u64 = 32;
         let read = self.git("cat-file --follow-symlinks --batch=%(objecttype)");
         let output = read.input(format!("{commit}:{path}\n")).bytes_up_to(limit + HEADER_BYTES)?;
         let output = output.strip_suffix(b"\n").unwrap_or(&output);
         let mut parts = output.splitn(2, |byte| *byte == b'\n');
         Ok(match (parts.next(), parts.next()) {
-            (Some(b"blob"), Some(bytes)) => Followed::File(bytes.to_vec()),
+            (Some(b"blob"), Some(bytes)) => PathTarget::File(bytes.to_vec()),
             (Some(header), Some(target)) if header.starts_with(b"symlink ") => {
-                Followed::Outside(OsStr::from_bytes(target).into())
+                PathTarget::Outside(OsStr::from_bytes(target).into())
             }
-            _ => Followed::Nothing,
+            _ => PathTarget::Nothing,
         })
     }
 

@@ -5,8 +5,8 @@ use std::io::{ErrorKind, Write};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
-use inspan_core::landing::Obstacle;
-use inspan_sys::{At, files};
+use inspan_core::landing::LandingObstacle;
+use inspan_sys::{IoContext, files};
 
 use crate::Result;
 use crate::repo::Repo;
@@ -70,7 +70,7 @@ impl Repo {
 }
 
 /// A lock that inspan cannot prove its own is never removed.
-pub(crate) fn foreign_lock(lock: &Path) -> Obstacle {
+pub(crate) fn foreign_lock(lock: &Path) -> LandingObstacle {
     let age = lock
         .metadata()
         .and_then(|found| found.modified())
@@ -78,9 +78,11 @@ pub(crate) fn foreign_lock(lock: &Path) -> Obstacle {
         .and_then(|time| time.elapsed().ok());
     let lock = lock.display();
     match age {
-        Some(age) if age > LOCK_IN_USE => Obstacle::Blocked(format!(
+        Some(age) if age > LOCK_IN_USE => LandingObstacle::Blocked(format!(
             "The lock {lock} is in the way of the landing.\nIf no git command is running, delete it; then retry."
         )),
-        _ => Obstacle::Busy(format!("It waits for another git command to let go of {lock}.")),
+        _ => {
+            LandingObstacle::Busy(format!("It waits for another git command to let go of {lock}."))
+        }
     }
 }

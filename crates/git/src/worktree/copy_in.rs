@@ -6,7 +6,7 @@ use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 
 use inspan_core::CommitId;
-use inspan_sys::{At, files};
+use inspan_sys::{IoContext, files};
 
 use crate::Result;
 use crate::worktree::Worktree;

@@ -7,9 +7,9 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use inspan_core::CommitId;
-use inspan_sys::{At, faults, files};
+use inspan_sys::{IoContext, faults, files};
 
-use crate::layout::points_at;
+use crate::entry_path::points_at;
 use crate::worktree::PrivateRepo;
 use crate::worktree::Worktree;
 use crate::{GitError, Result};

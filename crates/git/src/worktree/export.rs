@@ -9,18 +9,18 @@ use std::io::{BufRead, BufReader, Read, Seek, SeekFrom};
 use std::path::{Path, PathBuf};
 
 use inspan_core::CommitId;
-use inspan_core::sandbox::{Purpose, Tier};
-use inspan_sys::{At, faults, files};
+use inspan_core::sandbox::{SandboxPurpose, Tier};
+use inspan_sys::{IoContext, faults, files};
 
 use crate::Result;
 use crate::command::Command;
 use crate::command::Git;
-use crate::command::Guard;
+use crate::command::SandboxGuard;
 use crate::worktree::PrivateRepo;
 use crate::worktree::Worktree;
 use crate::worktree::commit::OPERATIONS;
-use crate::worktree::private_repo::Start;
-use crate::worktree::stash::{self, Stashed};
+use crate::worktree::private_repo::StartingPoint;
+use crate::worktree::stash::{self, StashEntry};
 
 /// The script's exit status if the private repository is broken.
 const BROKEN: i32 = 3;
@@ -28,7 +28,7 @@ const STATE_BYTES: u64 = 1 << 20;
 
 /// Where a private repository stands.
 #[derive(Default)]
-struct State {
+struct ExportedState {
     /// The ref that HEAD names.
     on: String,
     head: Option<CommitId>,
@@ -36,7 +36,7 @@ struct State {
     merge_head: Option<CommitId>,
     /// `None` while it has conflicts.
     index: Option<CommitId>,
-    stash: Vec<Stashed>,
+    stash: Vec<StashEntry>,
     /// Where HEAD has been.
     visited: BTreeSet<CommitId>,
 }
@@ -44,7 +44,7 @@ struct State {
 struct Export<'a> {
     git: &'a Git,
     repo: &'a PrivateRepo,
-    start: Start,
+    start: StartingPoint,
 }
 
 impl Worktree {
@@ -63,6 +63,10 @@ impl Worktree {
         // The worktree's own comes last, as its directory is the sign that there is work to do.
         for (index, repo) in all.iter().enumerate().rev().filter(|_| self.is_linked()) {
             let Some(start) = repo.start() else { continue };
+            if repo.is_untouched(&start) {
+                repo.discard()?;
+                continue;
+            }
             self.clear_locks()?;
             let export = Export { git, repo, start };
             let Some(state) = export.fetch(guard, &self.branch_ref())? else {
@@ -98,7 +102,7 @@ impl Worktree {
         format!("refs/inspan/sandbox/{}", self.token)
     }
 
-    fn keep(&self, state: &State) -> Result<()> {
+    fn keep(&self, state: &ExportedState) -> Result<()> {
         let stashed = state.stash.iter().map(|entry| &entry.commit);
         let mut commits: BTreeSet<&CommitId> = state.visited.iter().chain(stashed).collect();
         commits.extend(state.head.iter().chain(&state.tip).chain(&state.merge_head));
@@ -116,7 +120,7 @@ impl Worktree {
         self.repo.set_own_ref(&self.sandbox_ref(), &kept)
     }
 
-    fn apply(&self, export: &Export, state: &State) -> Result<()> {
+    fn apply(&self, export: &Export, state: &ExportedState) -> Result<()> {
         stash::write(&self.entry, &state.stash)?;
         let Some(head) = state.head.as_ref().filter(|_| !export.has_moved_outside(state)) else {
             return self.keep(state);
@@ -173,12 +177,12 @@ impl Export<'_> {
     }
 
     /// Copies its objects. `None` if it is broken, or holds objects that git refuses.
-    fn fetch(&self, guard: &Guard, branch: &str) -> Result<Option<State>> {
+    fn fetch(&self, guard: &SandboxGuard, branch: &str) -> Result<Option<ExportedState>> {
         let dir = &self.repo.dir;
         let mut file =
             tempfile::tempfile_in(&guard.spec.state).at("write in", &guard.spec.state)?;
         let output = guard
-            .inside(self.git, &self.repo.worktree, Purpose::Export, "pack-objects")
+            .inside(self.git, &self.repo.worktree, SandboxPurpose::Export, "pack-objects")
             .args(["/bin/sh", "-c", include_str!("export.sh"), "sh"])
             .arg(dir)
             .args([branch, self.start.head.as_ref().map_or("", CommitId::as_str)])
@@ -188,7 +192,7 @@ impl Export<'_> {
             Some(BROKEN) => return Ok(None),
             _ => return Err(output.error()),
         }
-        let Some(state) = State::read(&mut file).at("read", dir)? else { return Ok(None) };
+        let Some(state) = ExportedState::read(&mut file).at("read", dir)? else { return Ok(None) };
         let output =
             self.git("unpack-objects -q --strict").env("LC_ALL", "C").input_file(file).output()?;
         match output.code {
@@ -216,7 +220,7 @@ impl Export<'_> {
 
     /// Whether a person has committed in the worktree meanwhile. After a kill, HEAD may also be at
     /// the sandbox's commit already, or at a signed copy of it.
-    fn has_moved_outside(&self, state: &State) -> bool {
+    fn has_moved_outside(&self, state: &ExportedState) -> bool {
         let resolve = |name: &str| self.git("rev-parse --quiet --verify").arg(name).id().ok();
         let now = resolve("HEAD");
         let is_copy =
@@ -224,7 +228,7 @@ impl Export<'_> {
         now != self.start.head && !state.head.iter().chain(&state.tip).any(is_copy)
     }
 
-    fn apply_to_submodule(&self, state: &State) -> Result<()> {
+    fn apply_to_submodule(&self, state: &ExportedState) -> Result<()> {
         let Some(head) = state.head.as_ref().filter(|_| !self.has_moved_outside(state)) else {
             return Ok(());
         };
@@ -239,7 +243,7 @@ impl Export<'_> {
         self.git("update-ref --no-deref -m inspan HEAD").arg(commit).run()
     }
 
-    fn copy_index_and_merge(&self, state: &State) -> Result<()> {
+    fn copy_index_and_merge(&self, state: &ExportedState) -> Result<()> {
         if let Some(tree) = &state.index {
             self.git("reset --quiet --no-refresh").arg(tree).args(["--", ":/"]).run()?;
         }
@@ -264,7 +268,7 @@ impl Export<'_> {
     }
 }
 
-impl State {
+impl ExportedState {
     /// Leaves `file` at the start of the pack. `None` if the script's output is not as it should be.
     fn read(file: &mut File) -> std::io::Result<Option<Self>> {
         file.rewind()?;
@@ -289,7 +293,7 @@ impl State {
                 "index" => state.index = id,
                 "stash" => {
                     let message = message.to_owned();
-                    state.stash.extend(id.map(|commit| Stashed { commit, message }));
+                    state.stash.extend(id.map(|commit| StashEntry { commit, message }));
                 }
                 "visited" => state.visited.extend(id),
                 _ => break,

@@ -4,11 +4,11 @@ use std::fs;
 use std::path::{Component, Path, PathBuf};
 
 use inspan_core::CommitId;
-use inspan_core::sandbox::{BLOCKS_FILE, NOT_STARTED, Purpose};
-use inspan_sys::{At, files};
+use inspan_core::sandbox::{BLOCKS_FILE, NOT_STARTED, SandboxPurpose};
+use inspan_sys::{IoContext, files};
 
 use crate::Result;
-use crate::command::Guard;
+use crate::command::SandboxGuard;
 use crate::command::config::Config;
 use crate::command::{Command, Output, UTF8_MESSAGES};
 use crate::worktree::PrivateRepo;
@@ -38,7 +38,7 @@ impl Worktree {
         let config = self.config()?;
         let (output, has_message) = match self.guard() {
             Some(guard) if self.has_hook(&config, &COMMIT_HOOKS) => {
-                let commit = self.inside(guard, Purpose::Work, "commit");
+                let commit = self.inside(guard, SandboxPurpose::Work, "commit");
                 let commit = commit.args(["git", "-c", UTF8_MESSAGES]).args(COMMIT.split(' '));
                 let output = finish(guard, commit.input(message));
                 let private = PrivateRepo::dir_for(&guard.spec, self.path());
@@ -71,7 +71,7 @@ impl Worktree {
             let source = (hook == "prepare-commit-msg").then_some("message");
             let output = match self.guard() {
                 Some(guard) => {
-                    let shell = self.inside(guard, Purpose::Script, "hook");
+                    let shell = self.inside(guard, SandboxPurpose::Script, "hook");
                     let script = shell.args(["/bin/sh", "-c", MESSAGE_HOOK, "sh", hook]);
                     let mut output = finish(guard, script.args(source).input(message))?;
                     message = std::mem::take(&mut output.stdout);
@@ -122,7 +122,7 @@ impl Worktree {
         match self.guard() {
             None => self.git_with_hooks(&config, words).args(arguments).run(),
             Some(guard) if self.has_hook(&config, &["post-checkout"]) => {
-                let hook = self.inside(guard, Purpose::Script, "hook").arg("git");
+                let hook = self.inside(guard, SandboxPurpose::Script, "hook").arg("git");
                 succeed(guard, hook.args(words.split(' ')).args(arguments))
             }
             Some(_) => Ok(()),
@@ -147,7 +147,7 @@ impl Worktree {
         };
         match self.guard() {
             Some(guard) => {
-                let shell = self.inside(guard, Purpose::Script, "push");
+                let shell = self.inside(guard, SandboxPurpose::Script, "push");
                 succeed(guard, given(shell.args(["/bin/sh", "-c", PRE_PUSH, "sh"])))?;
             }
             None => {
@@ -195,13 +195,13 @@ impl Worktree {
         names.iter().any(is_there)
     }
 
-    fn inside(&self, guard: &Guard, purpose: Purpose, verb: &str) -> Command {
+    fn inside(&self, guard: &SandboxGuard, purpose: SandboxPurpose, verb: &str) -> Command {
         guard.inside(&self.repo.git, self.path(), purpose, verb)
     }
 }
 
 /// A hook that failed on a block, was killed or never ran has not refused the work.
-fn finish(guard: &Guard, command: Command) -> Result<Output> {
+fn finish(guard: &SandboxGuard, command: Command) -> Result<Output> {
     let output = command.output()?;
     let was_blocked = guard.spec.state.join(BLOCKS_FILE).exists();
     if was_blocked || matches!(output.code, None | Some(NOT_STARTED)) {
@@ -210,7 +210,7 @@ fn finish(guard: &Guard, command: Command) -> Result<Output> {
     Ok(output)
 }
 
-fn succeed(guard: &Guard, command: Command) -> Result<()> {
+fn succeed(guard: &SandboxGuard, command: Command) -> Result<()> {
     let output = finish(guard, command)?;
     if output.code == Some(0) { Ok(()) } else { Err(output.error()) }
 }

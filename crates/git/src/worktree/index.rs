@@ -5,7 +5,7 @@ use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 
 use inspan_core::CommitId;
-use inspan_sys::{At, files};
+use inspan_sys::{IoContext, files};
 
 use crate::Result;
 use crate::worktree::Worktree;
@@ -22,6 +22,11 @@ pub(crate) fn copy_index(from: &Path, to: &Path) -> Result<()> {
 impl Worktree {
     pub(crate) fn index(&self) -> PathBuf {
         self.entry.join("index")
+    }
+
+    /// The size of its index, which grows with the number of files.
+    pub fn index_bytes(&self) -> u64 {
+        self.index().metadata().map_or(0, |found| found.len())
     }
 
     /// Gives these paths of an index the entries that `commit` has for them, or none.

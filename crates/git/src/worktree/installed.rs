@@ -6,7 +6,7 @@ use std::time::SystemTime;
 
 use inspan_core::CommitId;
 use inspan_core::workspace::{WorktreeRecord, is_manifest};
-use inspan_sys::{At, files};
+use inspan_sys::{IoContext, files};
 
 use crate::Result;
 use crate::command::{records, shown};

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use inspan_core::CommitId;
 use inspan_core::job::CatchUp;
-use inspan_sys::{At, faults};
+use inspan_sys::{IoContext, faults};
 
 use crate::Result;
 use crate::command::shown;

@@ -6,12 +6,13 @@ pub(crate) mod commit;
 pub(crate) mod copy_in;
 pub(crate) mod entry;
 pub(crate) mod export;
+pub(crate) mod for_checks;
 pub(crate) mod hooks;
+pub(crate) mod incidental_changes;
 pub(crate) mod index;
 pub(crate) mod inspect;
 pub(crate) mod installed;
 pub(crate) mod merge_base;
-pub(crate) mod not_work;
 pub(crate) mod private_repo;
 pub(crate) mod reclone;
 pub(crate) mod reset;
@@ -19,7 +20,6 @@ pub(crate) mod save;
 pub(crate) mod spare;
 pub(crate) mod stash;
 pub(crate) mod submodule;
-pub(crate) mod unlisted;
 
 use std::path::{Path, PathBuf};
 
@@ -30,8 +30,8 @@ use inspan_sys::faults;
 
 pub use self::private_repo::PrivateRepo;
 use crate::command::status::Status;
-use crate::command::{Command, Guard, shown};
-use crate::layout::entry_of;
+use crate::command::{Command, SandboxGuard, shown};
+use crate::entry_path::entry_of;
 use crate::repo::Repo;
 use crate::{GitError, Result};
 
@@ -82,7 +82,7 @@ impl Worktree {
         self.repo.git.at(self.path(), words)
     }
 
-    pub(crate) fn guard(&self) -> Option<&Guard> {
+    pub(crate) fn guard(&self) -> Option<&SandboxGuard> {
         self.repo.git.guard_of(self.path()).map(|(guard, _)| guard)
     }
 
@@ -164,7 +164,7 @@ impl Worktree {
     }
 
     /// What `git worktree add` and `git submodule update` do once the files are there.
-    pub(crate) fn finish(&self) -> Result<()> {
+    pub fn finish(&self) -> Result<()> {
         self.finish_by(&self.checkout_settings()?)
     }
 

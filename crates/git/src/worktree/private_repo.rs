@@ -7,26 +7,29 @@
 //! hooks that must run are run inside, one by one (`hooks`).
 
 use std::fs;
-use std::os::unix::fs::symlink;
+use std::os::unix::fs::{MetadataExt, symlink};
 use std::path::{Component, Path, PathBuf};
 
 use inspan_core::CommitId;
-use inspan_core::sandbox::{self, Purpose, Spec};
-use inspan_sys::{At, files};
+use inspan_core::sandbox::{self, SandboxPurpose, SandboxSpec};
+use inspan_sys::{IoContext, files};
 use serde::{Deserialize, Serialize};
+use walkdir::WalkDir;
 
 use crate::Result;
 use crate::command::Command;
 use crate::command::Git;
 use crate::command::config::Config;
-use crate::layout::entry_in_sandbox;
+use crate::entry_path::entry_in_sandbox;
 use crate::repo::added_from::{CRYPT_KEYS, users_checkouts};
 use crate::worktree::index::copy_index;
-use crate::worktree::stash::{self, Stashed};
+use crate::worktree::stash::{self, StashEntry};
 
 /// Files that are copied as they are, from the worktree's own git directory and from the shared one.
 const OWN_FILES: [&str; 4] = ["MERGE_HEAD", "MERGE_MODE", "MERGE_MSG", "info/sparse-checkout"];
 const SHARED_FILES: [&str; 3] = ["info/attributes", "info/exclude", "shallow"];
+/// A new private repository has far fewer files than fill a listing of this size.
+const FINGERPRINT_BYTES: usize = 16 << 10;
 
 /// Of a worktree, or of a submodule in it.
 #[derive(Clone, Debug)]
@@ -43,16 +46,22 @@ pub struct PrivateRepo {
 /// Where the real repository stood when the private one was made. While this record exists, the
 /// private one may hold commits that the real one lacks, and is kept from run to run.
 #[derive(Serialize, Deserialize)]
-pub(crate) struct Start {
+pub(crate) struct StartingPoint {
     pub(crate) head: Option<CommitId>,
     pub(crate) merge_head: Option<CommitId>,
     /// Where the hooks are, and the directory that must be readable for them to run.
     hooks: PathBuf,
+    /// [`PrivateRepo::fingerprint`], as it was made.
+    fingerprint: Option<String>,
 }
 
 impl PrivateRepo {
     /// The worktree's, and then those of its submodules. Nothing is made yet.
-    pub fn all(git: &Git, spec: &Spec, repo: &sandbox::Repo) -> Result<Vec<Self>> {
+    pub fn all(
+        git: &Git,
+        spec: &SandboxSpec,
+        repo: &sandbox::SandboxWorktree,
+    ) -> Result<Vec<Self>> {
         let real = entry_in_sandbox(repo);
         let checkouts = users_checkouts(&repo.checkout, &repo.git_dir, repo.added_from.as_deref());
         let dir = Self::dir_for(spec, &repo.worktree);
@@ -84,19 +93,19 @@ impl PrivateRepo {
         }
     }
 
-    pub(crate) fn dir_for(spec: &Spec, worktree: &Path) -> PathBuf {
+    pub(crate) fn dir_for(spec: &SandboxSpec, worktree: &Path) -> PathBuf {
         let name = inspan_sys::digest(worktree.as_os_str().as_encoded_bytes());
         spec.state.join("git").join(&name[..12])
     }
 
     /// Makes it as the real one now is, unless it has commits to keep. Returns the parts of the real
     /// repository that it needs to read.
-    pub fn open(&self, git: &Git, purpose: Purpose) -> Result<Vec<PathBuf>> {
+    pub fn open(&self, git: &Git, purpose: SandboxPurpose) -> Result<Vec<PathBuf>> {
         let start = match self.start() {
             Some(start) => start,
             None => self.make(git)?,
         };
-        if purpose == Purpose::Work && !self.record().exists() {
+        if purpose == SandboxPurpose::Work && !self.record().exists() {
             let text = serde_json::to_vec(&start).at("write", self.record())?;
             files::replace(&self.record(), &text)?;
         }
@@ -138,8 +147,27 @@ impl PrivateRepo {
         self.dir.with_extension("json")
     }
 
-    pub(crate) fn start(&self) -> Option<Start> {
+    pub(crate) fn start(&self) -> Option<StartingPoint> {
         serde_json::from_slice(&fs::read(self.record()).ok()?).ok()
+    }
+
+    /// Whether nothing has written to it, so that it has nothing to export.
+    pub(crate) fn is_untouched(&self, start: &StartingPoint) -> bool {
+        start.fingerprint.is_some() && start.fingerprint == self.fingerprint()
+    }
+
+    /// A digest of the name, inode, size and time of change of each file. No process can set that time.
+    fn fingerprint(&self) -> Option<String> {
+        let mut listing = String::new();
+        for entry in WalkDir::new(&self.dir).sort_by_file_name() {
+            let entry = entry.ok()?;
+            let found = entry.metadata().ok().filter(|_| listing.len() < FINGERPRINT_BYTES)?;
+            if !found.is_dir() {
+                let stamp = (found.ino(), found.len(), found.ctime(), found.ctime_nsec());
+                listing += &format!("{:?} {stamp:?}\n", entry.path());
+            }
+        }
+        Some(inspan_sys::digest(listing.as_bytes()))
     }
 
     /// Once its commits are in the real repository.
@@ -156,7 +184,7 @@ impl PrivateRepo {
             .env("GIT_WORK_TREE", &self.worktree)
     }
 
-    pub(crate) fn make(&self, git: &Git) -> Result<Start> {
+    pub(crate) fn make(&self, git: &Git) -> Result<StartingPoint> {
         files::remove(&self.dir)?;
         for dir in ["objects/info", "refs", "info", "logs/refs"] {
             files::private_dir(&self.dir.join(dir))?;
@@ -181,10 +209,11 @@ impl PrivateRepo {
         if let Some(keys) = self.crypt_keys() {
             symlink(keys, self.dir.join(CRYPT_KEYS)).at("write in", &self.dir)?;
         }
-        Ok(Start {
+        Ok(StartingPoint {
             head: self.copy_refs(git)?,
             merge_head: merge_head.lines().next().map(|id| CommitId(id.to_owned())),
             hooks: self.copy_config(git)?,
+            fingerprint: self.fingerprint(),
         })
     }
 
@@ -216,7 +245,7 @@ impl PrivateRepo {
     fn copy_stash(&self) -> Result<()> {
         let entries = stash::read(&self.real);
         let Some(newest) = entries.first() else { return Ok(()) };
-        let log = entries.iter().rev().map(|Stashed { commit, message }| {
+        let log = entries.iter().rev().map(|StashEntry { commit, message }| {
             format!("{commit} {commit} inspan <inspan> 1 +0000\t{message}\n")
         });
         self.write("logs/refs/stash", log.collect::<String>())?;

@@ -5,7 +5,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use inspan_core::{CommitId, text};
-use inspan_sys::{At, files};
+use inspan_sys::{IoContext, files};
 
 use crate::command::shown;
 use crate::worktree::{PrivateRepo, Worktree};

@@ -9,13 +9,13 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use inspan_core::{CommitId, text};
-use inspan_sys::{At, faults, files};
+use inspan_sys::{IoContext, faults, files};
 
 use crate::command::{records, shown};
 use crate::worktree::Worktree;
+use crate::worktree::incidental_changes::SETUP_FILES;
 use crate::worktree::index::copy_index;
 use crate::worktree::merge_base::MERGING;
-use crate::worktree::not_work::SETUP_FILES;
 use crate::worktree::stash;
 use crate::{GitError, Result};
 

@@ -10,11 +10,10 @@ use crate::worktree::Worktree;
 use crate::{GitError, Result};
 
 impl Worktree {
-    /// Creates it with a detached HEAD.
+    /// Checks it out with a detached HEAD, and runs no hook.
     pub fn make_spare(&self) -> Result<()> {
         self.link(Some(&self.tree.head))?;
         self.git("read-tree --reset -u HEAD").run()?;
-        self.finish()?;
         self.mark_complete()
     }
 

@@ -11,7 +11,7 @@ use std::sync::{Mutex, PoisonError};
 use std::{fmt, fs};
 
 use inspan_core::CommitId;
-use inspan_sys::{At, files};
+use inspan_sys::{IoContext, files};
 
 use crate::command::Git;
 use crate::worktree::PrivateRepo;
@@ -25,30 +25,30 @@ const PRIVATE: &str = "inspan-stash.git";
 /// Those of git's options before the subcommand that take the next word as their value.
 const OPTIONS_WITH_VALUE: [&str; 5] = ["-C", "-c", "--git-dir", "--namespace", "--work-tree"];
 
-pub(crate) struct Stashed {
+pub(crate) struct StashEntry {
     pub(crate) commit: CommitId,
     pub(crate) message: String,
 }
 
-impl fmt::Display for Stashed {
+impl fmt::Display for StashEntry {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{} {}", self.commit, self.message)
     }
 }
 
-fn parse(list: &str) -> Vec<Stashed> {
-    let entry = |(commit, message): (&str, &str)| Stashed {
+fn parse(list: &str) -> Vec<StashEntry> {
+    let entry = |(commit, message): (&str, &str)| StashEntry {
         commit: CommitId(commit.to_owned()),
         message: message.to_owned(),
     };
     list.lines().filter_map(|line| line.split_once(' ')).map(entry).collect()
 }
 
-pub(crate) fn read(entry: &Path) -> Vec<Stashed> {
+pub(crate) fn read(entry: &Path) -> Vec<StashEntry> {
     parse(&fs::read_to_string(entry.join(LIST)).unwrap_or_default())
 }
 
-pub(crate) fn write(entry: &Path, stash: &[Stashed]) -> Result<()> {
+pub(crate) fn write(entry: &Path, stash: &[StashEntry]) -> Result<()> {
     if stash.is_empty() {
         return Ok(files::remove(&entry.join(LIST))?);
     }
@@ -66,7 +66,7 @@ fn close_private(entry: &Path) -> Result<()> {
     let stashed = |line: &str| {
         let (about, message) = line.split_once('\t')?;
         let commit = CommitId(about.split(' ').nth(1)?.to_owned());
-        Some(Stashed { commit, message: message.to_owned() })
+        Some(StashEntry { commit, message: message.to_owned() })
     };
     let stash: Vec<_> = String::from_utf8_lossy(&log).lines().rev().filter_map(stashed).collect();
     write(entry, &stash)?;
@@ -128,7 +128,7 @@ impl Git {
 }
 
 /// An argument such as `stash@{1}:file`, with the commit in place of the name.
-fn with_commit(arg: &OsString, stash: &[Stashed]) -> OsString {
+fn with_commit(arg: &OsString, stash: &[StashEntry]) -> OsString {
     let replaced = || {
         let (number, rest) = arg.to_str()?.strip_prefix("stash@{")?.split_once('}')?;
         let stashed = stash.get(number.parse::<usize>().ok()?);
@@ -141,7 +141,7 @@ fn with_commit(arg: &OsString, stash: &[Stashed]) -> OsString {
 impl Worktree {
     /// The task's stash. Entries that were made on its branch in the shared stash, by a git that
     /// inspan was not in front of, are moved to it first.
-    pub(crate) fn collect_stash(&self) -> Result<Vec<Stashed>> {
+    pub(crate) fn collect_stash(&self) -> Result<Vec<StashEntry>> {
         // An entry is dropped by its position, which another drop would change.
         static MOVING: Mutex<()> = Mutex::new(());
         close_private(&self.entry)?;
@@ -152,7 +152,8 @@ impl Worktree {
         }
         let _moving = MOVING.lock().unwrap_or_else(PoisonError::into_inner);
         let starts = ["WIP on", "On"].map(|words| format!("{words} {}: ", self.branch));
-        let is_own = |entry: &Stashed| starts.iter().any(|start| entry.message.starts_with(start));
+        let is_own =
+            |entry: &StashEntry| starts.iter().any(|start| entry.message.starts_with(start));
         loop {
             let mut shared = parse(&self.git("stash list").arg("--format=%H %gs").text()?);
             let Some(position) = shared.iter().rposition(is_own) else { return Ok(own) };

@@ -7,13 +7,13 @@ use super::Host;
 
 /// The asks for a person to look at the screen. Only the latest can be open.
 #[derive(Default)]
-pub(super) struct ScreenAsks {
+pub(super) struct IdleScreenAsks {
     count: u32,
     /// The screen that the latest showed.
     shown: String,
 }
 
-impl ScreenAsks {
+impl IdleScreenAsks {
     fn request(&self) -> String {
         format!("screen-{}", self.count)
     }
@@ -69,7 +69,7 @@ impl Host {
         {
             self.progress();
             self.screen_asks =
-                ScreenAsks { count: self.screen_asks.count + 1, shown: screen.clone() };
+                IdleScreenAsks { count: self.screen_asks.count + 1, shown: screen.clone() };
             let request = self.screen_asks.request();
             self.event(RunEvent::Asked { request, about: Request::Screen { screen } });
         }

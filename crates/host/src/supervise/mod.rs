@@ -9,7 +9,7 @@ use std::io;
 use std::time::Duration;
 
 use inspan_agents::{Adapter, Effect, Utf8Decoder};
-use inspan_core::allow::Allowed;
+use inspan_core::allow::AllowList;
 use inspan_core::budget::Usage;
 use inspan_core::run::{Request, RequestAnswer, RunEvent, TurnEnd};
 use inspan_core::script::Exit;
@@ -21,7 +21,7 @@ use tokio::signal::unix::{SignalKind, signal};
 use tokio::task::JoinHandle;
 use tokio::time::{Instant, sleep_until};
 
-use self::idle_screen::ScreenAsks;
+use self::idle_screen::IdleScreenAsks;
 use self::messages::MessageState;
 use crate::child::Child;
 use crate::confinement::Confinement;
@@ -49,7 +49,7 @@ pub(crate) struct Host {
     /// Whether its whole process is one command: a script, or a `command` agent.
     is_script: bool,
     errors: Utf8Decoder,
-    allowed: Allowed,
+    allowed: AllowList,
     /// Requests that wait for a person. Silence does not count as a stall while there is one.
     asks: BTreeSet<String>,
     messages: BTreeMap<String, MessageState>,
@@ -58,7 +58,7 @@ pub(crate) struct Host {
     cause: Option<Exit>,
     limits: Limits,
     terminal: Option<Terminal>,
-    screen_asks: ScreenAsks,
+    screen_asks: IdleScreenAsks,
     /// When to stop waiting for the process to exit by itself.
     kill_at: Option<Instant>,
     sweep: Option<JoinHandle<()>>,
@@ -131,7 +131,7 @@ impl Host {
             turn_is_over: false,
             cause: None,
             terminal,
-            screen_asks: ScreenAsks::default(),
+            screen_asks: IdleScreenAsks::default(),
             kill_at: None,
             sweep: None,
         };

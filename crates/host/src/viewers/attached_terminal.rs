@@ -18,22 +18,22 @@ const BEHIND_BYTES: usize = 256 << 10;
 
 /// The input side. Dropping it releases the terminal, even in the middle of a write.
 pub(super) struct AttachedTerminal {
-    display: Arc<Display>,
+    display: Arc<TerminalOutput>,
     keys: nonblocking::Reader,
     decoder: Utf8Decoder,
 }
 
 pub(super) enum TerminalEvent {
     Typed(String),
-    WantsPaint(Arc<Display>),
+    WantsPaint(Arc<TerminalOutput>),
     Ended,
 }
 
 /// The output side.
-pub(crate) struct Display {
+pub(crate) struct TerminalOutput {
     terminal: OwnedFd,
     initial_modes: Modes,
-    unwritten: Mutex<Unwritten>,
+    unwritten: Mutex<PendingOutput>,
     wants_paint: Notify,
     ended: CancellationToken,
 }
@@ -41,7 +41,7 @@ pub(crate) struct Display {
 type Modes = (LocalModes, OutputModes);
 
 #[derive(Default)]
-struct Unwritten {
+struct PendingOutput {
     text: String,
     /// How much more output may be queued. `None` if the terminal needs a repaint first.
     room: Option<usize>,
@@ -52,7 +52,7 @@ impl AttachedTerminal {
     pub(super) fn new(terminal: OwnedFd) -> Option<Self> {
         let initial_modes = modes(&terminal)?;
         let keys = terminal.try_clone().and_then(nonblocking::reader).ok()?;
-        let display = Arc::new(Display {
+        let display = Arc::new(TerminalOutput {
             terminal,
             initial_modes,
             unwritten: Mutex::default(),
@@ -94,8 +94,8 @@ impl Drop for AttachedTerminal {
     }
 }
 
-impl Display {
-    /// Queues output. Returns whether the caller must schedule a [`Display::flush`].
+impl TerminalOutput {
+    /// Queues output. Returns whether the caller must schedule a [`TerminalOutput::flush`].
     pub(super) fn add(&self, output: &str) -> bool {
         let mut unwritten = self.unwritten();
         let was_empty = unwritten.text.is_empty();
@@ -112,9 +112,9 @@ impl Display {
         self.unwritten().room.is_none()
     }
 
-    /// Replaces the queued output with a repaint. Returns the same as [`Display::add`].
+    /// Replaces the queued output with a repaint. Returns the same as [`TerminalOutput::add`].
     pub(super) fn paint(&self, painting: String) -> bool {
-        let new = Unwritten { text: painting, room: Some(BEHIND_BYTES) };
+        let new = PendingOutput { text: painting, room: Some(BEHIND_BYTES) };
         std::mem::replace(&mut *self.unwritten(), new).text.is_empty()
     }
 
@@ -141,7 +141,7 @@ impl Display {
         modes(&self.terminal) == Some(self.initial_modes)
     }
 
-    fn unwritten(&self) -> MutexGuard<'_, Unwritten> {
+    fn unwritten(&self) -> MutexGuard<'_, PendingOutput> {
         self.unwritten.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }

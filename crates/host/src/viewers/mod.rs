@@ -17,7 +17,7 @@ use tokio::sync::mpsc;
 use tokio::task::JoinSet;
 use tokio::time::{Instant, timeout};
 
-use self::attached_terminal::Display;
+use self::attached_terminal::TerminalOutput;
 use self::connection::Connection;
 use self::outbox::Outbox;
 use crate::journal::{Journal, Line};
@@ -37,7 +37,7 @@ pub(crate) enum ViewerRequest {
     /// A frame that the viewer's role allows. A dropped connection is also reported as `Bye`.
     Frame(ViewerId, ToHost),
     /// A terminal was attached, or has caught up after skipping output.
-    Paint(ViewerId, Arc<Display>),
+    Paint(ViewerId, Arc<TerminalOutput>),
 }
 
 pub(crate) struct NewViewer {
@@ -51,7 +51,7 @@ struct Viewer {
     outbox: Outbox,
     lifecycle_only: bool,
     /// Where the run's terminal is shown, in place of `screen` frames.
-    display: Option<Arc<Display>>,
+    display: Option<Arc<TerminalOutput>>,
 }
 
 pub(crate) struct Viewers {
@@ -155,7 +155,7 @@ impl Viewers {
         self.joined.retain(|_, viewer| viewer.offer(&line, false));
     }
 
-    pub(crate) fn show_on(&mut self, id: ViewerId, display: Arc<Display>) {
+    pub(crate) fn show_on(&mut self, id: ViewerId, display: Arc<TerminalOutput>) {
         if let Some(viewer) = self.joined.get_mut(&id) {
             viewer.display = Some(display);
         }

@@ -11,26 +11,26 @@ use inspan_core::text;
 use inspan_protocol::host::{self, ErrorCode, FromHost, LAG_BYTES};
 use tokio::sync::mpsc;
 
-use super::attached_terminal::Display;
-use crate::journal::Backlog;
+use super::attached_terminal::TerminalOutput;
+use crate::journal::JournalRange;
 use crate::nonblocking;
 
 #[derive(Clone)]
 pub(super) struct Outbox {
-    queue: mpsc::UnboundedSender<Outgoing>,
-    lag: Arc<Lag>,
+    queue: mpsc::UnboundedSender<OutgoingItem>,
+    lag: Arc<UnsentBytes>,
 }
 
 #[derive(Default)]
-struct Lag {
+struct UnsentBytes {
     bytes: AtomicUsize,
     has_overflowed: AtomicBool,
 }
 
-enum Outgoing {
+enum OutgoingItem {
     Line(Arc<str>),
-    Flush(Arc<Display>),
-    Backlog { backlog: Backlog, lifecycle_only: bool },
+    Flush(Arc<TerminalOutput>),
+    Backlog { backlog: JournalRange, lifecycle_only: bool },
     Close,
 }
 
@@ -53,11 +53,11 @@ impl Outbox {
             return false;
         }
         if self.lag.bytes.fetch_add(line.len(), Relaxed) <= LAG_BYTES {
-            return self.enqueue(Outgoing::Line(line));
+            return self.enqueue(OutgoingItem::Line(line));
         }
         self.lag.has_overflowed.store(true, Relaxed);
         let error = user_error(ErrorCode::Lagged, "32 MiB behind; connect again with `from`");
-        self.enqueue(Outgoing::Line(error));
+        self.enqueue(OutgoingItem::Line(error));
         self.close();
         false
     }
@@ -71,26 +71,26 @@ impl Outbox {
     }
 
     /// The backlog is read from the journal as the viewer consumes it, so it does not count as lag.
-    pub(super) fn replay(&self, backlog: Backlog, lifecycle_only: bool) {
-        self.enqueue(Outgoing::Backlog { backlog, lifecycle_only });
+    pub(super) fn replay(&self, backlog: JournalRange, lifecycle_only: bool) {
+        self.enqueue(OutgoingItem::Backlog { backlog, lifecycle_only });
     }
 
     /// An attached terminal is written in order with the frames, so it has all output before the
     /// connection ends.
-    pub(super) fn flush(&self, display: &Arc<Display>) {
-        self.enqueue(Outgoing::Flush(Arc::clone(display)));
+    pub(super) fn flush(&self, display: &Arc<TerminalOutput>) {
+        self.enqueue(OutgoingItem::Flush(Arc::clone(display)));
     }
 
     /// Closes the connection after what is already queued.
     pub(super) fn close(&self) {
-        self.enqueue(Outgoing::Close);
+        self.enqueue(OutgoingItem::Close);
     }
 
     pub(super) fn is_done(&self) -> bool {
         self.queue.is_closed()
     }
 
-    fn enqueue(&self, outgoing: Outgoing) -> bool {
+    fn enqueue(&self, outgoing: OutgoingItem) -> bool {
         self.queue.send(outgoing).is_ok()
     }
 }
@@ -102,17 +102,17 @@ fn user_error(code: ErrorCode, message: &str) -> Arc<str> {
 
 async fn write(
     socket: &UnixStream,
-    mut queued: mpsc::UnboundedReceiver<Outgoing>,
-    lag: &Lag,
+    mut queued: mpsc::UnboundedReceiver<OutgoingItem>,
+    lag: &UnsentBytes,
 ) -> io::Result<()> {
     while let Some(outgoing) = queued.recv().await {
         match outgoing {
-            Outgoing::Line(line) => {
+            OutgoingItem::Line(line) => {
                 nonblocking::write(socket, line.as_bytes()).await?;
                 lag.bytes.fetch_sub(line.len(), Relaxed);
             }
-            Outgoing::Flush(display) => display.flush().await,
-            Outgoing::Backlog { backlog, lifecycle_only } => {
+            OutgoingItem::Flush(display) => display.flush().await,
+            OutgoingItem::Backlog { backlog, lifecycle_only } => {
                 for entry in backlog.entries() {
                     let entry = entry?;
                     if !lifecycle_only || entry.event.is_lifecycle() {
@@ -120,7 +120,7 @@ async fn write(
                     }
                 }
             }
-            Outgoing::Close => break,
+            OutgoingItem::Close => break,
         }
     }
     Ok(())

@@ -13,7 +13,7 @@ use inspan_sys::files;
 use serde_json::Value;
 
 use crate::record::{self, Record, fault};
-use crate::{Entry, Place, ToolData, must_be_stopped};
+use crate::{ImportEntry, RecordedRepo, ToolData, must_be_stopped};
 
 const STATES: [(&str, ImportedStage); 4] = [
     ("todo", ImportedStage::Unstarted),
@@ -103,10 +103,14 @@ fn board_mode(board: &Value) -> Mode {
     }
 }
 
-fn card(job: &Value, board_mode: Mode, data: &mut ToolData) -> Result<Entry, UserError> {
+fn card(job: &Value, board_mode: Mode, data: &mut ToolData) -> Result<ImportEntry, UserError> {
     let id = job.id("id");
-    let mut entry =
-        Entry::new(ImportTool::Agent007, &id, job.text("title").unwrap_or(&id), job.text("detail"));
+    let mut entry = ImportEntry::new(
+        ImportTool::Agent007,
+        &id,
+        job.text("title").unwrap_or(&id),
+        job.text("detail"),
+    );
     let is_schedule = job["type"] == "scheduled";
     entry.places.extend(place(job));
     entry.agent = Some(if job["agent"] == "codex" { "codex" } else { "claude" }.to_owned());
@@ -151,9 +155,9 @@ fn card(job: &Value, board_mode: Mode, data: &mut ToolData) -> Result<Entry, Use
     Ok(entry)
 }
 
-fn place(record: &Value) -> Option<Place> {
+fn place(record: &Value) -> Option<RecordedRepo> {
     let worktree = record.text("worktreePath").map(PathBuf::from);
-    Some(Place { repo: record.text("repoPath")?.into(), base: None, worktree })
+    Some(RecordedRepo { repo: record.text("repoPath")?.into(), base: None, worktree })
 }
 
 /// Early versions ran a card once through a rule that names its minute, hour, day and month.
@@ -198,19 +202,19 @@ fn orphan_key(agent: &Value) -> String {
     format!("orphan {} of {}", agent.id("branchName"), agent.id("repoPath"))
 }
 
-fn card_of<'a>(agent: &Value, entries: &'a mut [Entry]) -> Option<&'a mut Entry> {
-    let is_agents = |card: &&mut Entry| {
+fn card_of<'a>(agent: &Value, entries: &'a mut [ImportEntry]) -> Option<&'a mut ImportEntry> {
+    let is_agents = |card: &&mut ImportEntry| {
         matches!(card.history.stage, ImportedStage::Working | ImportedStage::Review)
             && card.branch.is_some()
             && card.branch.as_deref() == agent.text("branchName")
             && card.places.iter().any(|place| place.repo.to_str() == agent.text("repoPath"))
     };
-    let rank = |card: &&mut Entry| (agent["jobId"] != card.key.as_str(), card.history.stage);
+    let rank = |card: &&mut ImportEntry| (agent["jobId"] != card.key.as_str(), card.history.stage);
     entries.iter_mut().filter(is_agents).min_by_key(rank)
 }
 
 /// What the agent really ran counts for more than what its card asked for.
-fn adopt(entry: &mut Entry, agent: &Value) {
+fn adopt(entry: &mut ImportEntry, agent: &Value) {
     let cli = agent.string("agent");
     if cli.is_some() && cli != entry.agent {
         entry.agent = cli;
@@ -224,13 +228,13 @@ fn adopt(entry: &mut Entry, agent: &Value) {
     }
 }
 
-fn orphan(agent: &Value) -> Entry {
+fn orphan(agent: &Value) -> ImportEntry {
     let name = agent.text("name").unwrap_or("an agent");
     let branch = agent.string("branchName");
     let on_branch = branch.as_ref().map(|branch| format!(" on {branch}")).unwrap_or_default();
     let title = format!("Finish the work of {name}{on_branch}");
     let mut entry =
-        Entry::new(ImportTool::Agent007, agent.text("id").unwrap_or(name), &title, None);
+        ImportEntry::new(ImportTool::Agent007, agent.text("id").unwrap_or(name), &title, None);
     entry.key = orphan_key(agent);
     entry.branch = branch;
     entry.labels.push("orphan".to_owned());

@@ -15,8 +15,8 @@ use super::{
     usage_in,
 };
 use crate::database::Database;
-use crate::record::{Groups, Record, fault};
-use crate::{Entry, Place};
+use crate::record::{Record, RecordGroups, fault};
+use crate::{ImportEntry, RecordedRepo};
 
 const STATUSES: [(&str, ImportedStage); 6] = [
     ("ready", ImportedStage::Unstarted),
@@ -31,15 +31,15 @@ const SESSION_STATUSES: [(&str, ()); 1] = [("queued running done failed timed_ou
 pub(super) fn read(
     database: &Database,
     context: &Context,
-    artifacts: &mut Groups,
-) -> Result<Vec<Entry>, UserError> {
+    artifacts: &mut RecordGroups,
+) -> Result<Vec<ImportEntry>, UserError> {
     let issues = database.rows("issues")?;
-    let by_issue = |table| database.rows(table).map(|rows| Groups::by("issue_id", rows));
+    let by_issue = |table| database.rows(table).map(|rows| RecordGroups::by("issue_id", rows));
     let mut sessions = by_issue("worker_sessions")?;
     let mut events = by_issue("workflow_events")?;
     let mut actions = by_issue("human_actions")?;
-    let mut findings = Groups::by("issue_id", database.rows_if_any("findings")?);
-    let mut spending = Groups::by("worker_session_id", database.rows("usage_events")?);
+    let mut findings = RecordGroups::by("issue_id", database.rows_if_any("findings")?);
+    let mut spending = RecordGroups::by("worker_session_id", database.rows("usage_events")?);
 
     let mut entries = Vec::new();
     for issue in &issues {
@@ -85,7 +85,7 @@ pub(super) fn read(
 }
 
 /// The task goes on as its developer last worked: in that conversation, and with no more rights.
-fn keep_developer(entry: &mut Entry, sessions: &[Value], agent: &Value) {
+fn keep_developer(entry: &mut ImportEntry, sessions: &[Value], agent: &Value) {
     let last = entry.history.attempts.iter().rfind(|run| run.step == "work").cloned();
     entry.history.conversation = last.as_ref().and_then(|run| run.conversation.clone());
     entry.provenance.agent_name = agent.string("name");
@@ -98,7 +98,7 @@ fn keep_developer(entry: &mut Entry, sessions: &[Value], agent: &Value) {
 }
 
 /// An issue, with where its work is.
-fn entry_with_repo(issue: &Value, sessions: &[Value], home: &Path) -> Entry {
+fn entry_with_repo(issue: &Value, sessions: &[Value], home: &Path) -> ImportEntry {
     let id = issue.id("id");
     let mut entry = super::entry(issue);
     // The cutover gives a lineage a new id, though it may have been imported before.
@@ -111,7 +111,7 @@ fn entry_with_repo(issue: &Value, sessions: &[Value], home: &Path) -> Entry {
     let repo =
         local_repo(issue).or_else(|| clone_of(issue.text("repo")?, worktree.as_deref(), home));
     let base = issue.string("base_branch");
-    entry.places.extend(repo.map(|repo| Place { repo, base, worktree }));
+    entry.places.extend(repo.map(|repo| RecordedRepo { repo, base, worktree }));
     entry.branch = issue.string("branch").or(developers().next().map(|_| format!("issue-{id}")));
     entry.provenance.pr_urls.extend(issue.string("pr_url"));
     entry.wants_pull = !sessions.iter().any(|session| session["role"] == "legacy")
@@ -134,7 +134,7 @@ fn clone_of(repo: &str, worktree: Option<&Path>, home: &Path) -> Option<PathBuf>
 fn attempt_of(
     row: &Value,
     artifacts: &[Value],
-    spending: &mut Groups,
+    spending: &mut RecordGroups,
 ) -> Result<RunRecord, UserError> {
     row.status("session", "status", &SESSION_STATUSES)?;
     let mut attempt = attempt(row, if row["role"] == "reviewer" { "review" } else { "work" });

@@ -15,8 +15,8 @@ use inspan_sys::files;
 use serde_json::Value;
 
 use crate::database::Database;
-use crate::record::{self, Groups, Record};
-use crate::{Entry, ToolData, bare_attempt, must_be_stopped};
+use crate::record::{self, Record, RecordGroups};
+use crate::{ImportEntry, ToolData, bare_attempt, must_be_stopped};
 
 /// What both layouts share.
 struct Context<'a> {
@@ -34,8 +34,8 @@ pub(crate) fn read(file: &Path, scratch: &Path, data: &mut ToolData) -> Result<(
     let artifacts = database.rows("artifacts")?.into_iter();
     let (of_issues, of_runs): (Vec<_>, _) =
         artifacts.partition(|row| row.text("issue_id").is_some());
-    let mut of_issues = Groups::by("issue_id", of_issues);
-    let mut of_runs = Groups::by("run_id", of_runs);
+    let mut of_issues = RecordGroups::by("issue_id", of_issues);
+    let mut of_runs = RecordGroups::by("run_id", of_runs);
 
     let has_issues =
         ["issues", "worker_sessions", "legacy_v0_runs"].iter().any(|table| database.has(table));
@@ -80,9 +80,9 @@ impl Context<'_> {
 }
 
 /// The parts that a run and an issue have in common.
-fn entry(row: &Value) -> Entry {
+fn entry(row: &Value) -> ImportEntry {
     let id = row.id("id");
-    let mut entry = Entry::new(
+    let mut entry = ImportEntry::new(
         ImportTool::Dealer,
         &id,
         row.text("title").unwrap_or(&id),
@@ -171,7 +171,7 @@ fn attempt(row: &Value, step: &str) -> RunRecord {
 }
 
 /// The task goes on with the CLI, the model and the budget of its last attempt, or else its agent's.
-fn choose_agent(entry: &mut Entry, last: Option<&RunRecord>, agent: &Value) {
+fn choose_agent(entry: &mut ImportEntry, last: Option<&RunRecord>, agent: &Value) {
     let default_cli = agent.text("runtime").map(cli);
     entry.agent = last.and_then(|run| run.agent.clone()).or(default_cli.clone());
     let agent = if entry.agent == default_cli { agent } else { &Value::Null };

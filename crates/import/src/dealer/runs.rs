@@ -9,8 +9,8 @@ use serde_json::Value;
 
 use super::{Context, attempt, choose_agent, decisions, event, local_repo, newest, usage_in};
 use crate::database::Database;
-use crate::record::{Groups, Record, fault};
-use crate::{Entry, Place};
+use crate::record::{Record, RecordGroups, fault};
+use crate::{ImportEntry, RecordedRepo};
 
 const STATUSES: [(&str, ImportedStage); 5] = [
     ("queued plan_pending plan_approved running", ImportedStage::Unstarted),
@@ -23,14 +23,14 @@ const STATUSES: [(&str, ImportedStage); 5] = [
 pub(super) fn read(
     database: &Database,
     context: &Context,
-    artifacts: &mut Groups,
-) -> Result<Vec<Entry>, UserError> {
+    artifacts: &mut RecordGroups,
+) -> Result<Vec<ImportEntry>, UserError> {
     let mut runs = database.rows("runs")?;
     runs.sort_by_key(|run| run.time("created_at"));
-    let mut events = Groups::by("run_id", database.rows("events")?);
+    let mut events = RecordGroups::by("run_id", database.rows("events")?);
     // Nothing is imported from this table, but a database that lacks it is damaged.
     database.rows("approval_gates")?;
-    let mut actions = Groups::by("run_id", database.rows_if_any("human_actions")?);
+    let mut actions = RecordGroups::by("run_id", database.rows_if_any("human_actions")?);
 
     let migrated = database.rows_if_any("legacy_v0_runs")?;
     let link = |run: &Value| (run.id("id"), run.string("lineage_id"));
@@ -49,7 +49,7 @@ pub(super) fn read(
     let mut entries = Vec::new();
     for (root, lineage) in lineages {
         let Some(last) = lineage.last() else { continue };
-        let mut entry = Entry { key: format!("run {root}"), ..super::entry(last) };
+        let mut entry = ImportEntry { key: format!("run {root}"), ..super::entry(last) };
         entry.history.created_at = lineage[0].time("created_at");
         entry.history.stage = last.status("run", "status", &STATUSES)?;
         let mut of_run = Vec::new();
@@ -89,8 +89,10 @@ fn root(run: &str, links: &BTreeMap<String, Option<String>>) -> Result<String, U
 }
 
 /// `artifacts` are those of its `last` run.
-fn describe(entry: &mut Entry, last: &Value, artifacts: &[Value], agent: &Value) {
-    entry.places.extend(local_repo(last).map(|repo| Place { repo, ..Place::default() }));
+fn describe(entry: &mut ImportEntry, last: &Value, artifacts: &[Value], agent: &Value) {
+    entry
+        .places
+        .extend(local_repo(last).map(|repo| RecordedRepo { repo, ..RecordedRepo::default() }));
     entry.provenance.agent_name = last.string("agent_name").or(agent.string("name"));
     entry.provenance.issue_url = newest(artifacts, "task_snapshot").string("url");
     let result = newest(artifacts, "execution_result");

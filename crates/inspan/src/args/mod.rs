@@ -304,21 +304,21 @@ pub(crate) enum ClientCommand {
     /// message the parent task
     Report(ReportArgs),
     /// Pause tasks, and stop their agents
-    Pause(Selection),
+    Pause(TaskSelection),
     /// Resume paused tasks
-    Resume(Selection),
+    Resume(TaskSelection),
     /// Cancel tasks. Their workspaces stay until you clean them
-    Cancel(Ids),
+    Cancel(TaskIds),
     /// Reopen tasks that are cancelled, stuck or paused, with this shell's environment
     Retry {
         #[command(flatten)]
-        tasks: Ids,
+        tasks: TaskIds,
         /// Start a new conversation from a brief
         #[arg(long)]
         fresh: bool,
     },
     /// Run the check again, after a flake or a fix by hand
-    Recheck(Ids),
+    Recheck(TaskIds),
     /// Change a task's settings, or its prompt before it starts. This also reloads its config
     Edit {
         id: TaskId,
@@ -411,11 +411,11 @@ pub(crate) struct WaitArgs {
     pub(crate) any: bool,
     /// Keep waiting while a task needs you
     #[arg(long, value_name = "STATE")]
-    pub(crate) until: Option<Until>,
+    pub(crate) until: Option<WaitUntil>,
 }
 
 #[derive(Clone, Copy, Debug, ValueEnum)]
-pub(crate) enum Until {
+pub(crate) enum WaitUntil {
     Done,
 }
 
@@ -429,14 +429,14 @@ pub(crate) struct ReportArgs {
     pub(crate) urgent: bool,
     /// Only this table
     #[arg(long, value_name = "GROUP")]
-    pub(crate) by: Option<Grouping>,
+    pub(crate) by: Option<ReportGrouping>,
     /// Only the runs that started within this time, such as 7d
     #[arg(long, value_name = "TIME", value_parser = parse_duration)]
     pub(crate) since: Option<Duration>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
-pub(crate) enum Grouping {
+pub(crate) enum ReportGrouping {
     Day,
     Repo,
     Agent,
@@ -444,13 +444,13 @@ pub(crate) enum Grouping {
 }
 
 #[derive(Debug, clap::Args)]
-pub(crate) struct Ids {
+pub(crate) struct TaskIds {
     #[arg(required = true, value_name = "ID")]
     pub(crate) ids: Vec<TaskId>,
 }
 
 #[derive(Debug, clap::Args)]
-pub(crate) struct Selection {
+pub(crate) struct TaskSelection {
     #[arg(value_name = "ID", required_unless_present = "all")]
     pub(crate) ids: Vec<TaskId>,
     /// Every task that it applies to

@@ -7,7 +7,7 @@ use hyper::Method;
 use inspan_core::{Environment, UserError, limits};
 use inspan_protocol::api::TaskRequest;
 use inspan_protocol::board::{Upload, UploadQuery};
-use inspan_sys::At;
+use inspan_sys::IoContext;
 
 use super::{Call, Client, url};
 

@@ -6,9 +6,9 @@ use std::time::Duration;
 use hyper::Method;
 use inspan_core::UserError;
 use inspan_protocol::api::{DaemonStatus, Shutdown};
-use inspan_remote::relay::Target;
+use inspan_remote::relay::StreamTarget;
 use inspan_sys::process::{self, Liveness};
-use inspan_sys::{At, files};
+use inspan_sys::{IoContext, files};
 use tokio::io::{AsyncBufReadExt, BufReader};
 
 use super::{Call, Client, read_json};
@@ -21,7 +21,8 @@ impl Client {
     /// has died. The next request finds out which.
     pub(super) async fn start(&self) -> Result<(), UserError> {
         if let Some(ssh) = &self.ssh {
-            let dialled = ssh.dial(&Target::Daemon { may_start: true }, self.is_board).await?;
+            let dialled =
+                ssh.dial(&StreamTarget::Daemon { may_start: true }, self.is_board).await?;
             dialled.transpose()?;
             return Ok(());
         }

@@ -24,7 +24,7 @@ use inspan_protocol::api::DiffQuery;
 use inspan_protocol::api::{self, Acted, Action, Diff, ErrorBody, TasksQuery};
 use inspan_protocol::trace;
 use inspan_protocol::view::TaskView;
-use inspan_remote::relay::Target;
+use inspan_remote::relay::StreamTarget;
 use inspan_sys::{Home, random_token};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -33,7 +33,7 @@ use tokio::net::UnixStream;
 pub(crate) use self::caller::absolute;
 use self::ssh::Ssh;
 pub(crate) use self::stream::Stream;
-use crate::out;
+use crate::printer;
 
 /// How many times a request is sent if the daemon keeps going away.
 const ATTEMPTS: u32 = 10;
@@ -105,7 +105,7 @@ impl Client {
     pub(crate) async fn connect_to_host(&self, socket: &Path) -> Option<UnixStream> {
         match &self.ssh {
             Some(ssh) => {
-                ssh.dial(&Target::Host { socket: socket.to_owned() }, true).await.ok()??.ok()
+                ssh.dial(&StreamTarget::Host { socket: socket.to_owned() }, true).await.ok()??.ok()
             }
             None => UnixStream::connect(socket).await.ok(),
         }
@@ -113,7 +113,7 @@ impl Client {
 
     fn warn(&self, text: &str) {
         if !self.is_board {
-            out::warn(text);
+            printer::warn(text);
         }
     }
 
@@ -250,7 +250,8 @@ impl Client {
     /// `None` if there is no daemon.
     async fn connect(&self) -> Result<Option<UnixStream>, UserError> {
         if let Some(ssh) = &self.ssh {
-            let dialled = ssh.dial(&Target::Daemon { may_start: false }, self.is_board).await?;
+            let dialled =
+                ssh.dial(&StreamTarget::Daemon { may_start: false }, self.is_board).await?;
             return Ok(dialled.and_then(Result::ok));
         }
         // A sandbox hides the home, and has a socket of its own that leads to the daemon.

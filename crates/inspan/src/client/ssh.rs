@@ -6,7 +6,7 @@ use std::process::{Command, Stdio};
 use std::sync::Arc;
 
 use inspan_core::{UserError, text};
-use inspan_remote::relay::{Link, Target};
+use inspan_remote::relay::{RelayConnection, StreamTarget};
 use tokio::net::UnixStream;
 use tokio::sync::Mutex;
 
@@ -18,7 +18,7 @@ const NOT_FOUND: i32 = 127;
 pub(crate) struct Ssh {
     pub(crate) destination: String,
     /// Shared by all of a command's requests, and reopened if it breaks.
-    link: Arc<Mutex<Option<Link>>>,
+    link: Arc<Mutex<Option<RelayConnection>>>,
 }
 
 impl Ssh {
@@ -56,7 +56,7 @@ impl Ssh {
     /// `None` if the connection broke on the way. `is_quiet` hides ssh's own messages.
     pub(crate) async fn dial(
         &self,
-        target: &Target,
+        target: &StreamTarget,
         is_quiet: bool,
     ) -> Result<Option<Result<UnixStream, UserError>>, UserError> {
         let mut shared = self.link.lock().await;
@@ -68,13 +68,13 @@ impl Ssh {
         Ok(link.dial(target).await.inspect_err(|_| link.close()).ok())
     }
 
-    async fn connect(&self, is_quiet: bool) -> Result<Link, UserError> {
+    async fn connect(&self, is_quiet: bool) -> Result<RelayConnection, UserError> {
         let mut ssh = tokio::process::Command::from(self.inspan(["relay"], false));
         ssh.stdin(Stdio::piped()).stdout(Stdio::piped()).kill_on_drop(true);
         ssh.stderr(if is_quiet { Stdio::null() } else { Stdio::inherit() });
         let mut ssh = ssh.spawn().map_err(|error| cannot_run(&error))?;
         if let Some((input, output)) = ssh.stdout.take().zip(ssh.stdin.take())
-            && let Ok(link) = Link::open(tokio::io::join(input, output), drop).await
+            && let Ok(link) = RelayConnection::open(tokio::io::join(input, output), drop).await
         {
             let watched = link.clone();
             tokio::spawn(async move {

@@ -9,7 +9,7 @@ use inspan_protocol::view::TaskView;
 
 use super::input::text_of;
 use crate::args::{LeadArgs, TaskArgs, TaskOptions, TaskSetting};
-use crate::{Context, Exit, Outcome, out, render};
+use crate::{Context, Exit, Outcome, printer, render};
 
 pub(super) async fn add(args: TaskArgs, follow_up: Option<TaskId>, cx: &Context) -> Outcome {
     let task = if follow_up.is_some() {
@@ -83,12 +83,12 @@ pub(super) async fn revert(id: TaskId, options: TaskOptions, cx: &Context) -> Ou
 
 /// Prints any warnings and the task's base, check and landing, and returns the task.
 fn print_summary(mut acted: Acted, no_check: bool, cx: &Context) -> Result<TaskView, UserError> {
-    acted.warnings.iter().for_each(out::warn);
+    acted.warnings.iter().for_each(printer::warn);
     let Some(task) = acted.tasks.pop() else {
         return Err(UserError::failure("the daemon returned no task", "see `inspan list`"));
     };
     if !cx.out.json {
-        out::note(&render::task_details::summary(&task, no_check));
+        printer::note(&render::task_details::summary(&task, no_check));
     }
     Ok(task)
 }

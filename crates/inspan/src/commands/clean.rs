@@ -8,9 +8,9 @@ use inspan_protocol::view::TaskView;
 use inspan_sys::files;
 use itertools::Itertools;
 
-use super::space;
+use super::disk_usage;
 use crate::client::url;
-use crate::out::{PLAIN, paint};
+use crate::printer::{PLAIN, paint};
 use crate::{Context, Exit, Outcome};
 
 pub(super) async fn clean(ids: Vec<TaskId>, dry_run: bool, cx: &Context) -> Outcome {
@@ -42,9 +42,9 @@ pub(super) async fn clean(ids: Vec<TaskId>, dry_run: bool, cx: &Context) -> Outc
         .data(&cleanings, |all| all.iter().map(|cleaning| describe(cleaning, dry_run)).join("\n"));
     // Reading the whole home takes a while, so cleaning named tasks goes without.
     if ids.is_empty() && !cx.out.json {
-        let parts = space::parts(&cx.client.home);
-        cx.out.info(format!("{}:", space::summary(&cx.client.home, &parts)));
-        space::lines(&parts).for_each(|line| cx.out.info(line));
+        let parts = disk_usage::parts(&cx.client.home);
+        cx.out.info(format!("{}:", disk_usage::summary(&cx.client.home, &parts)));
+        disk_usage::lines(&parts).for_each(|line| cx.out.info(line));
     }
     let is_stopped = cleanings.iter().any(|cleaning| cleaning.stopped.is_some());
     Ok(if is_stopped && !dry_run { Exit::Failure } else { Exit::Success })
@@ -117,7 +117,7 @@ pub(super) async fn restore(id: TaskId, cx: &Context) -> Outcome {
                 format!("fix that, and run `inspan restore {id}` again"),
             ));
         }
-        (Some(_), Some(why)) => crate::out::warn(why),
+        (Some(_), Some(why)) => crate::printer::warn(why),
         _ => {}
     }
     let worktrees = task.row.repos.iter().filter_map(|repo| repo.worktree.as_ref());

@@ -10,7 +10,7 @@ use inspan_protocol::view::TaskView;
 use serde_json::json;
 
 use super::input::text_of;
-use crate::out::{self, PLAIN, paint};
+use crate::printer::{self, PLAIN, paint};
 use crate::{Context, Exit, Outcome, render};
 
 /// How long `send` waits for delivery. An agent reads messages between tool calls, which may be
@@ -42,7 +42,7 @@ pub(super) async fn act(action: Action, cx: &Context) -> Outcome {
             !task.edits_would_be_reset || task.row.state != State::Paused
         });
         if tokio::time::timeout(PAUSE_TIMEOUT, restored).await.is_err() {
-            out::warn(format!(
+            printer::warn(format!(
                 "the worktree of task {id} is still in use; any edits there now will be set aside"
             ));
         }

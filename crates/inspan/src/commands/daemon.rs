@@ -4,16 +4,16 @@ use std::io::Write;
 use std::time::Duration;
 
 use inspan_core::{Environment, UserError, text};
-use inspan_daemon::Ending;
+use inspan_daemon::ExitReason;
 use inspan_protocol::api::DaemonStatus;
 use inspan_protocol::host::line;
-use inspan_sys::sweep::Sweep;
-use inspan_sys::{At, Home, process};
+use inspan_sys::run_processes::RunProcesses;
+use inspan_sys::{Home, IoContext, process};
 use serde_json::json;
 
 use super::{db, offline_spans, service};
 use crate::args::DaemonControl;
-use crate::out::{PLAIN, paint};
+use crate::printer::{PLAIN, paint};
 use crate::{Context, Exit, Outcome};
 
 /// Runs the daemon. When detached, it writes one line to its parent: empty once it has started, or
@@ -37,10 +37,10 @@ pub(crate) fn run(home: Home, environment: Environment, detached: bool) -> Outco
     match inspan_daemon::run(home, environment, || notify_parent("\n"))
         .inspect_err(|error| notify_parent(&line(error)))?
     {
-        Ending::AlreadyRunning if !detached => {
+        ExitReason::AlreadyRunning if !detached => {
             Err(UserError::conflict("a daemon is running already", "`inspan daemon stop` stops it"))
         }
-        Ending::AlreadyRunning | Ending::Stopped => Ok(Exit::Success),
+        ExitReason::AlreadyRunning | ExitReason::Stopped => Ok(Exit::Success),
     }
 }
 
@@ -87,7 +87,7 @@ async fn stop(all: bool, cx: &Context) -> Result<(), UserError> {
     // Kill the processes that belong to no task, such as after the database was lost.
     if all
         && !client.home.is_inside_run(&client.environment)
-        && !Sweep::of_home(&client.home).end(Duration::from_secs(3))
+        && !RunProcesses::of_home(&client.home).end(Duration::from_secs(3))
     {
         return Err(UserError::failure("a run's process would not die", "see `inspan daemon log`"));
     }

@@ -3,14 +3,14 @@
 use std::path::Path;
 
 use inspan_core::{TaskId, UserError, text};
-use inspan_store::{Restored, StoreError};
-use inspan_sys::sweep::Sweep;
+use inspan_store::{RestoreResult, StoreError};
+use inspan_sys::run_processes::RunProcesses;
 use inspan_sys::{Home, Lock, files};
 use serde_json::json;
 
 use crate::args::DbCommand;
 use crate::client::{Client, absolute};
-use crate::out::{PLAIN, paint};
+use crate::printer::{PLAIN, paint};
 use crate::{Context, Exit, Outcome};
 
 pub(super) fn db(command: DbCommand, cx: &Context) -> Outcome {
@@ -50,7 +50,7 @@ pub(super) fn check(database: &Path) -> Result<String, UserError> {
     Ok(format!("{} is sound, with {}", database.display(), text::count(tasks, "task")))
 }
 
-fn restore(client: &Client, backup: &Path) -> Result<Restored, UserError> {
+fn restore(client: &Client, backup: &Path) -> Result<RestoreResult, UserError> {
     let home = &client.home;
     let in_use = |who: &str| {
         UserError::conflict(format!("{who} is running"), "run `inspan daemon stop --all` first")
@@ -77,7 +77,7 @@ fn restore(client: &Client, backup: &Path) -> Result<Restored, UserError> {
     })
 }
 
-fn describe(restored: &Restored, database: &Path) -> String {
+fn describe(restored: &RestoreResult, database: &Path) -> String {
     let mut lines = vec![format!("Restored {}.", database.display())];
     lines.extend(
         restored.kept.iter().map(|path| format!("The old database is now {}.", path.display())),
@@ -99,5 +99,5 @@ pub(super) fn any_run_lives(home: &Home) -> Result<bool, UserError> {
             return Ok(true);
         }
     }
-    Ok(Sweep::of_home(home).find().is_ok_and(|found| !found.is_empty()))
+    Ok(RunProcesses::of_home(home).find().is_ok_and(|found| !found.is_empty()))
 }

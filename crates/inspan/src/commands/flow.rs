@@ -4,7 +4,9 @@ use std::collections::BTreeSet;
 use std::io::{ErrorKind, Read};
 use std::path::{Path, PathBuf};
 
-use inspan_config::{ConfigError, Expanded, Library, Owner, READ_BYTES, RepoFiles, Source};
+use inspan_config::{
+    ConfigError, ExpandedFlow, FileOwner, FlowLoader, READ_BYTES, RepoFiles, SourceFile,
+};
 use inspan_core::flow::Flow;
 use inspan_core::prompt::PromptContext;
 use inspan_core::{TaskId, UserError, text};
@@ -15,7 +17,7 @@ use serde_json::json;
 
 use crate::args::{FlowCommand, FlowShowArgs};
 use crate::client::url;
-use crate::out::{self, BAD, BOLD, DIM, GOOD, PLAIN, paint};
+use crate::printer::{self, BAD, BOLD, DIM, GOOD, PLAIN, paint};
 use crate::render::table::{cell, with_heading};
 use crate::{Context, Exit, Outcome, render};
 
@@ -63,7 +65,7 @@ pub(super) async fn flow(command: FlowCommand, repo: Option<PathBuf>, cx: &Conte
         Err(_) => None,
     };
     let repo = checkout.as_ref().map(|checkout| checkout as &dyn RepoFiles);
-    let library = Library { config: &config, repo, config_file, environment };
+    let library = FlowLoader { config: &config, repo, config_file, environment };
     match command {
         FlowCommand::List => Ok(list(&library, cx)),
         FlowCommand::Show(args) => show(&library, args, cx),
@@ -72,19 +74,19 @@ pub(super) async fn flow(command: FlowCommand, repo: Option<PathBuf>, cx: &Conte
 }
 
 /// A flow by its name, or by the path of its file.
-fn find(library: &Library, name: &str) -> Result<Source, ConfigError> {
+fn find(library: &FlowLoader, name: &str) -> Result<SourceFile, ConfigError> {
     if name.ends_with(".toml") || name.contains('/') {
-        Source::at(Path::new(name))
+        SourceFile::at(Path::new(name))
     } else {
         library.source(name)
     }
 }
 
-fn expand(library: &Library, name: &str) -> Result<Expanded, Vec<ConfigError>> {
+fn expand(library: &FlowLoader, name: &str) -> Result<ExpandedFlow, Vec<ConfigError>> {
     library.expand(&find(library, name).map_err(|error| vec![error])?)
 }
 
-fn list(library: &Library, cx: &Context) -> Exit {
+fn list(library: &FlowLoader, cx: &Context) -> Exit {
     let mut rows = Vec::new();
     let mut data = Vec::new();
     for name in library.names() {
@@ -106,7 +108,8 @@ fn list(library: &Library, cx: &Context) -> Exit {
             None => cell(BAD, format!("It has a fault: inspan flow check {name}")),
         };
         rows.push(vec![cell(BOLD, &name), cell(PLAIN, owner.unwrap_or("-")), about]);
-        let file = source.filter(|source| source.owner != Owner::BuiltIn).map(|source| source.file);
+        let file =
+            source.filter(|source| source.owner != FileOwner::BuiltIn).map(|source| source.file);
         let error = expanded.as_ref().err().map(|errors| errors[0].to_string());
         data.push(json!({"name": name, "source": owner, "file": file, "description": description, "steps": steps, "error": error}));
     }
@@ -114,13 +117,13 @@ fn list(library: &Library, cx: &Context) -> Exit {
     Exit::Success
 }
 
-fn show(library: &Library, args: FlowShowArgs, cx: &Context) -> Outcome {
+fn show(library: &FlowLoader, args: FlowShowArgs, cx: &Context) -> Outcome {
     let source = find(library, args.name.as_deref().unwrap_or(inspan_config::DEFAULT_FLOW))?;
     if args.toml {
         cx.out.data(&json!({"toml": source.text}), |_| paint(PLAIN, source.text.trim_end()));
         return Ok(Exit::Success);
     }
-    let Expanded { flow, description, .. } =
+    let ExpandedFlow { flow, description, .. } =
         library.expand(&source).map_err(|mut errors| errors.remove(0))?;
     if let Some(step) = args.prompt {
         print_prompt(&StepPrompt { prompt: prompt_of(&flow, &step, args.text)?, step }, cx);
@@ -175,7 +178,7 @@ fn print_prompt(prompt: &StepPrompt, cx: &Context) {
     cx.out.data(prompt, |step| paint(PLAIN, &step.prompt));
 }
 
-fn check(library: &Library, named: Vec<String>, cx: &Context) -> Exit {
+fn check(library: &FlowLoader, named: Vec<String>, cx: &Context) -> Exit {
     let known = library.names();
     let valid_flows = known.iter().filter_map(|name| expand(library, name).ok());
     let included: BTreeSet<String> = valid_flows.flat_map(|flow| flow.includes).collect();
@@ -201,7 +204,7 @@ fn check(library: &Library, named: Vec<String>, cx: &Context) -> Exit {
         });
         return Exit::Success;
     }
-    errors.into_iter().for_each(|error| out::print_error(&error.into()));
+    errors.into_iter().for_each(|error| printer::print_error(&error.into()));
     cx.out.json_only(&data);
     Exit::BadInput
 }

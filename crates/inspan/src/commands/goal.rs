@@ -9,7 +9,7 @@ use serde_json::json;
 use super::{add, schedule};
 use crate::args::{GoalArgs, GoalCommand};
 use crate::client::Client;
-use crate::{Context, Exit, Outcome, out, render};
+use crate::{Context, Exit, Outcome, printer, render};
 
 const USUAL_RULE: &str = "@daily";
 
@@ -98,7 +98,7 @@ async fn act(name: &str, verb: ScheduleVerb, cx: &Context) -> Result<Scheduled, 
 }
 
 fn print(Scheduled { schedule, warnings, .. }: Scheduled, cx: &Context) {
-    warnings.iter().for_each(out::warn);
+    warnings.iter().for_each(printer::warn);
     if let Some(schedule @ ScheduleView { goal: Some(goal), .. }) = &schedule {
         cx.out.data(schedule, |schedule| render::goal::summary(schedule, goal));
     }

@@ -6,7 +6,7 @@ use inspan_protocol::import::{ImportReport, ImportRequest, UndoRequest};
 
 use crate::args::ImportArgs;
 use crate::client::absolute;
-use crate::out::{self, BOLD, DIM, PLAIN, paint};
+use crate::printer::{self, BOLD, DIM, PLAIN, paint};
 use crate::render::table::{cell, with_heading};
 use crate::{Context, Exit, Outcome};
 
@@ -23,7 +23,7 @@ pub(super) async fn import(
         }
         _ => cx.client.post("/v1/imports/undo", UndoRequest { tool }).await?,
     };
-    report.warnings.iter().for_each(out::warn);
+    report.warnings.iter().for_each(printer::warn);
     cx.out.data(&report, |report| paint(PLAIN, describe(report, dry_run, undo)));
     let counts = report.counts;
     if !dry_run && !undo && counts.unfinished + counts.schedules > 0 {

@@ -12,7 +12,7 @@ use serde_json::json;
 
 use crate::args::ListArgs;
 use crate::client::url;
-use crate::out::{self, PLAIN, paint};
+use crate::printer::{self, PLAIN, paint};
 use crate::{Context, Exit, Outcome, render};
 
 pub(super) async fn list(ListArgs { all, repo, state, label }: ListArgs, cx: &Context) -> Outcome {
@@ -21,7 +21,7 @@ pub(super) async fn list(ListArgs { all, repo, state, label }: ListArgs, cx: &Co
         if dir.exists() {
             return cx.repo(Some(&dir)).map(|(repo, _)| repo.path);
         }
-        out::warn(format!("{} does not exist", dir.display()));
+        printer::warn(format!("{} does not exist", dir.display()));
         Ok(files::resolve(&dir))
     };
     let query = ListQuery { all, repo: repo.map(repo_path).transpose()?, state, label };
@@ -35,7 +35,7 @@ pub(super) async fn list(ListArgs { all, repo, state, label }: ListArgs, cx: &Co
     }
     cx.out.data(&tasks, |tasks| render::task::list(tasks));
     if !cx.out.json {
-        render::task::overlaps(&tasks).into_iter().for_each(out::warn);
+        render::task::overlaps(&tasks).into_iter().for_each(printer::warn);
     }
     Ok(Exit::Success)
 }
@@ -62,16 +62,24 @@ pub(super) async fn diff(id: TaskId, part: DiffQuery, stat: bool, cx: &Context) 
         cx.out.info("This includes work that has yet to be committed and checked.");
     }
     if !stat && !cx.out.json && render::diff::hides_line_endings(&diff.diff) {
-        out::warn("some lines change between LF and CRLF; on a terminal, this shows each CR as ^M");
+        printer::warn(
+            "some lines change between LF and CRLF; on a terminal, this shows each CR as ^M",
+        );
     }
     if !part.is_whole() && !cx.out.json {
-        diff.findings.iter().for_each(|finding| out::note(&render::task_details::finding(finding)));
+        diff.findings
+            .iter()
+            .for_each(|finding| printer::note(&render::task_details::finding(finding)));
     }
     if diff.behind {
-        out::warn("its worker could not be read, so this lacks what the run under way has done");
+        printer::warn(
+            "its worker could not be read, so this lacks what the run under way has done",
+        );
     }
     if diff.truncated && !stat {
-        out::warn(format!("the diff was cut at 16 MiB; git shows the rest, in `inspan path {id}`"));
+        printer::warn(format!(
+            "the diff was cut at 16 MiB; git shows the rest, in `inspan path {id}`"
+        ));
     }
     Ok(Exit::Success)
 }

@@ -7,12 +7,12 @@ use inspan_protocol::view::TaskView;
 
 use crate::args::EventsArgs;
 use crate::client::{Stream, url};
-use crate::out::{BOLD, DIM, paint};
+use crate::printer::{BOLD, DIM, paint};
 use crate::render::log::{Transcript, describe_event};
 use crate::{Context, Exit, Outcome};
 
 /// Reads a task's log, and resumes at the same position if the daemon restarts.
-pub(super) struct Follower<'a> {
+pub(super) struct LogFollower<'a> {
     cx: &'a Context,
     id: TaskId,
     stream: Stream<'a>,
@@ -21,7 +21,7 @@ pub(super) struct Follower<'a> {
     last_ask: Option<inspan_core::AskId>,
 }
 
-impl<'a> Follower<'a> {
+impl<'a> LogFollower<'a> {
     pub(super) fn new(id: TaskId, follow: bool, cx: &'a Context) -> Self {
         let query = LogQuery { follow, ..LogQuery::default() };
         Self {
@@ -65,7 +65,7 @@ impl<'a> Follower<'a> {
 }
 
 pub(super) async fn log(id: TaskId, follow: bool, cx: &Context) -> Outcome {
-    let mut log = Follower::new(id, follow, cx);
+    let mut log = LogFollower::new(id, follow, cx);
     let mut is_empty = true;
     while let Some(item) = log.next().await? {
         log.print(&item);

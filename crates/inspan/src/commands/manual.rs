@@ -3,14 +3,14 @@
 use std::path::Path;
 
 use clap::CommandFactory;
-use inspan_sys::At;
+use inspan_sys::IoContext;
 use serde_json::json;
 
 use crate::args::Args;
-use crate::out::{Out, PLAIN, paint};
+use crate::printer::{PLAIN, Printer, paint};
 use crate::{Exit, Outcome};
 
-pub(crate) fn completions(shell: clap_complete::Shell, out: Out) -> Exit {
+pub(crate) fn completions(shell: clap_complete::Shell, out: Printer) -> Exit {
     let mut script = Vec::new();
     clap_complete::generate(shell, &mut Args::command(), "inspan", &mut script);
     let script = String::from_utf8_lossy(&script);
@@ -18,7 +18,7 @@ pub(crate) fn completions(shell: clap_complete::Shell, out: Out) -> Exit {
     Exit::Success
 }
 
-pub(crate) fn man(dir: &Path, out: Out) -> Outcome {
+pub(crate) fn man(dir: &Path, out: Printer) -> Outcome {
     let written =
         std::fs::create_dir_all(dir).and_then(|()| clap_mangen::generate_to(Args::command(), dir));
     written.at("write in", dir)?;

@@ -10,6 +10,7 @@ mod control;
 pub(crate) mod daemon;
 mod db;
 pub(crate) mod demo;
+mod disk_usage;
 mod doctor;
 mod flow;
 mod goal;
@@ -30,7 +31,6 @@ mod report;
 mod run;
 mod schedule;
 mod service;
-mod space;
 mod trace;
 mod trust;
 mod wait;
@@ -41,7 +41,7 @@ use inspan_protocol::api::DiffQuery;
 
 pub(crate) use self::init::remove_trial;
 use self::input::not_a_flag;
-use crate::args::{ClientCommand, DbCommand, Ids, ReportArgs, Selection};
+use crate::args::{ClientCommand, DbCommand, ReportArgs, TaskIds, TaskSelection};
 use crate::{Context, Outcome};
 
 /// Commands with their own module return early. The rest are a single action, sent at the end.
@@ -110,15 +110,15 @@ pub(crate) async fn dispatch(command: ClientCommand, cx: &Context) -> Outcome {
         Reject { id, note, at, removed, commit } => {
             control::rejection(id, not_a_flag(note)?, at, removed, commit)?
         }
-        Pause(Selection { all: true, .. }) => Action::PauseAll,
-        Pause(Selection { ids, .. }) => Action::Pause { tasks: ids },
-        Resume(Selection { all: true, .. }) => Action::ResumeAll,
-        Resume(Selection { ids, .. }) => Action::Resume { tasks: ids },
-        Cancel(Ids { ids }) => Action::Cancel { tasks: ids },
+        Pause(TaskSelection { all: true, .. }) => Action::PauseAll,
+        Pause(TaskSelection { ids, .. }) => Action::Pause { tasks: ids },
+        Resume(TaskSelection { all: true, .. }) => Action::ResumeAll,
+        Resume(TaskSelection { ids, .. }) => Action::Resume { tasks: ids },
+        Cancel(TaskIds { ids }) => Action::Cancel { tasks: ids },
         Retry { tasks, fresh } => {
             Action::Retry { tasks: tasks.ids, fresh, environment: cx.client.task_environment() }
         }
-        Recheck(Ids { ids }) => Action::Recheck { tasks: ids },
+        Recheck(TaskIds { ids }) => Action::Recheck { tasks: ids },
     };
     control::act(action, cx).await
 }

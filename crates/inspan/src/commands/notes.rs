@@ -8,13 +8,13 @@ use inspan_core::UserError;
 use inspan_core::delegation::{NoteEdit, NotesOwner};
 use inspan_protocol::api::{Action, Notes, RepoQuery};
 use inspan_protocol::view::TaskView;
-use inspan_sys::At;
+use inspan_sys::IoContext;
 
 use super::goal;
 use super::input::read;
 use crate::args::NotesArgs;
 use crate::client::{Client, url};
-use crate::out::{PLAIN, paint};
+use crate::printer::{PLAIN, paint};
 use crate::{Context, Exit, Outcome};
 
 pub(super) async fn notes(args: NotesArgs, cx: &Context) -> Outcome {

@@ -5,7 +5,7 @@ use inspan_protocol::api::{ChannelTest, Pairing};
 use itertools::Itertools;
 
 use crate::args::NotifyCommand;
-use crate::out::{ATTENTION, BAD, GOOD, PLAIN, paint};
+use crate::printer::{ATTENTION, BAD, GOOD, PLAIN, paint};
 use crate::{Context, Exit, Outcome};
 
 pub(super) async fn notify(command: NotifyCommand, cx: &Context) -> Outcome {

@@ -2,7 +2,7 @@
 
 use inspan_core::UserError;
 use inspan_core::trace::{Actor, Span, SpanKind, SpanOutcome, TRACE_VARIABLE, TraceParent};
-use inspan_sys::{At, files, random_token};
+use inspan_sys::{IoContext, files, random_token};
 use itertools::Itertools;
 use jiff::Timestamp;
 use serde_json::json;

@@ -35,5 +35,5 @@ pub(crate) fn exec_remotely(ssh: &Ssh) -> UserError {
     if let Some(at) = args.iter().position(|arg| arg.as_encoded_bytes().starts_with(b"--host")) {
         args.drain(at..=at + usize::from(args[at] == "--host"));
     }
-    ssh::cannot_run(&ssh.inspan(args, crate::out::is_interactive()).exec())
+    ssh::cannot_run(&ssh.inspan(args, crate::printer::is_interactive()).exec())
 }

@@ -11,12 +11,12 @@ use inspan_protocol::preview::{Preview, PreviewLaunch};
 use inspan_sandbox::PreviewSandbox;
 use inspan_setup::CheckDir;
 use inspan_sys::process::Process;
-use inspan_sys::{At, process};
+use inspan_sys::{IoContext, process};
 use tokio::io::AsyncReadExt;
 use tokio::process::Command;
 use tokio::signal::unix::SignalKind;
 
-use crate::out::{self, BOLD, paint};
+use crate::printer::{self, BOLD, paint};
 use crate::signals::Signals;
 use crate::{Context, Exit, Outcome};
 
@@ -155,7 +155,7 @@ impl Session<'_> {
                 self.cx.out.json_only(&self.preview);
             } else {
                 self.cx.out.line(&paint(BOLD, url));
-                out::note("That address leads to the work, for as long as this command runs.");
+                printer::note("That address leads to the work, for as long as this command runs.");
             }
         }
         Ok(())

@@ -5,9 +5,9 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use inspan_core::{Environment, UserError};
-use inspan_remote::relay::Target;
+use inspan_remote::relay::StreamTarget;
 use inspan_remote::worker::WorkerPaths;
-use inspan_sys::{At, Home, files};
+use inspan_sys::{Home, IoContext, files};
 use serde::de::IgnoredAny;
 use tokio::io::{join, stdin, stdout};
 use tokio::net::{UnixListener, UnixStream};
@@ -60,22 +60,22 @@ fn stand_in_for_daemon(paths: &WorkerPaths) -> Result<UnixListener, UserError> {
 }
 
 async fn connect(
-    target: Target,
+    target: StreamTarget,
     client: &Client,
     paths: Option<&WorkerPaths>,
 ) -> Result<UnixStream, UserError> {
     let open =
         async |socket: &Path| Ok(UnixStream::connect(socket).await.at("connect to", socket)?);
     match (target, paths) {
-        (Target::Host { socket }, _) => open(&socket).await,
-        (Target::Daemon { may_start }, None) => {
+        (StreamTarget::Host { socket }, _) => open(&socket).await,
+        (StreamTarget::Daemon { may_start }, None) => {
             if may_start {
                 // Like any command here, this also replaces a daemon that is older.
                 client.get::<IgnoredAny>("/v1/grants").await?;
             }
             open(&client.home.daemon_socket()?).await
         }
-        (Target::WorkerAgent, Some(paths)) => {
+        (StreamTarget::WorkerAgent, Some(paths)) => {
             let socket = paths.agent_socket()?;
             let deadline = Instant::now() + AGENT_START_TIMEOUT;
             loop {

@@ -7,9 +7,9 @@ use inspan_protocol::api::{Report, ReportQuery, ReportRow};
 use itertools::Itertools;
 use jiff::Timestamp;
 
-use crate::args::{Grouping, ReportArgs};
+use crate::args::{ReportArgs, ReportGrouping};
 use crate::client::url;
-use crate::out::{self, BOLD, PLAIN};
+use crate::printer::{self, BOLD, PLAIN};
 use crate::render::table::{Cell, cell, heading, table};
 use crate::{Context, Exit, Outcome, render};
 
@@ -18,10 +18,10 @@ pub(super) async fn report(ReportArgs { by, since, .. }: ReportArgs, cx: &Contex
     let report: Report = cx.client.get(&url("/v1/report", ReportQuery { since })).await?;
     cx.out.data(&report, |report| {
         let groups = [
-            (Grouping::Day, "DAY", &report.by_day),
-            (Grouping::Repo, "REPOSITORY", &report.by_repo),
-            (Grouping::Agent, "AGENT", &report.by_agent),
-            (Grouping::Model, "MODEL", &report.by_model),
+            (ReportGrouping::Day, "DAY", &report.by_day),
+            (ReportGrouping::Repo, "REPOSITORY", &report.by_repo),
+            (ReportGrouping::Agent, "AGENT", &report.by_agent),
+            (ReportGrouping::Model, "MODEL", &report.by_model),
         ];
         let mut rows = Vec::new();
         for (grouping, name, group) in groups {
@@ -48,7 +48,7 @@ pub(super) async fn report(ReportArgs { by, since, .. }: ReportArgs, cx: &Contex
         }
         rows.push(row(cell(BOLD, "total"), &report.total));
         let quotas = report.quotas.iter().map(render::brief::quota).join("\n");
-        [table(&rows, out::width()), quotas].iter().filter(|part| !part.is_empty()).join("\n\n")
+        [table(&rows, printer::width()), quotas].iter().filter(|part| !part.is_empty()).join("\n\n")
     });
     Ok(Exit::Success)
 }

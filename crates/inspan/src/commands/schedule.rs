@@ -12,7 +12,7 @@ use serde_json::json;
 
 use super::add;
 use crate::args::{ScheduleCommand, TaskArgs, WatchArgs};
-use crate::out::{self, ATTENTION, BOLD, DIM, PLAIN, paint};
+use crate::printer::{self, ATTENTION, BOLD, DIM, PLAIN, paint};
 use crate::render::table::{cell, with_heading};
 use crate::{Context, Exit, Outcome};
 
@@ -26,7 +26,7 @@ pub(super) async fn schedule(command: ScheduleCommand, cx: &Context) -> Outcome 
             let edit = ScheduleEdit { cron, zone: tz, task, ..ScheduleEdit::default() };
             let edited: Scheduled =
                 cx.client.send(Method::PATCH, &format!("/v1/schedules/{id}"), edit).await?;
-            edited.warnings.iter().for_each(out::warn);
+            edited.warnings.iter().for_each(printer::warn);
             print(edited, cx);
         }
         ScheduleCommand::List => {
@@ -78,7 +78,7 @@ async fn add(
     let request =
         ScheduleRequest { cron, zone, filter, goal: None, task: add::new_task(task, cx).await? };
     let added: Scheduled = cx.client.post("/v1/schedules", request).await?;
-    added.warnings.iter().for_each(out::warn);
+    added.warnings.iter().for_each(printer::warn);
     if let Some(schedule) = &added.schedule {
         cx.out.info(describe(schedule));
         cx.out.data(schedule, |schedule| schedule.id.to_string());

@@ -3,11 +3,11 @@
 use std::path::{Path, PathBuf};
 
 use inspan_core::{UserError, text};
-use inspan_sys::{At, files};
+use inspan_sys::{IoContext, files};
 use serde_json::json;
 
 use crate::Context;
-use crate::out::{PLAIN, paint};
+use crate::printer::{PLAIN, paint};
 
 /// The variables that the daemon needs to find the same home, and git.
 const VARIABLES: [&str; 4] = ["INSPAN_HOME", "XDG_CONFIG_HOME", "XDG_DATA_HOME", "PATH"];
@@ -52,7 +52,7 @@ pub(super) fn install(print: bool, cx: &Context) -> Result<(), UserError> {
     if let Some(old) = std::fs::read(&path).ok().filter(|old| old != contents.as_bytes()) {
         let kept = files::with_suffix(&path, ".bak");
         files::replace(&kept, &old)?;
-        crate::out::warn(format!("the file that was there is now {}", kept.display()));
+        crate::printer::warn(format!("the file that was there is now {}", kept.display()));
     }
     files::replace(&path, contents.as_bytes())?;
     cx.out.data(&json!({"path": path, "enable": enable}), |_| paint(PLAIN, path.display()));

@@ -7,7 +7,7 @@ use inspan_protocol::trace::TraceView;
 use serde_json::json;
 
 use crate::args::TraceArgs;
-use crate::out::{self, Out};
+use crate::printer::{self, Printer};
 use crate::{Context, Exit, Outcome, render};
 
 pub(super) async fn trace(TraceArgs { id, jsonl, otlp }: TraceArgs, cx: &Context) -> Outcome {
@@ -26,11 +26,11 @@ pub(super) async fn trace(TraceArgs { id, jsonl, otlp }: TraceArgs, cx: &Context
     }
     let trace: TraceView = cx.client.get(&format!("/v1/traces/{id}")).await?;
     if let Some(why) = &trace.export_error {
-        out::warn(format!("spans are not reaching the endpoint in the config: {why}"));
+        printer::warn(format!("spans are not reaching the endpoint in the config: {why}"));
     }
     match otlp {
         Some(url) => export(url, trace, cx).await?,
-        None if jsonl => trace.spans.iter().for_each(|span| Out { json: true }.json_only(span)),
+        None if jsonl => trace.spans.iter().for_each(|span| Printer { json: true }.json_only(span)),
         None if trace.spans.is_empty() && !cx.out.json => {
             cx.out.info("The trace has no spans. Old ones are removed after `history_retention`.")
         }

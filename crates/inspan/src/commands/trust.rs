@@ -1,15 +1,15 @@
 //! `trust`.
 
-use inspan_config::{Config, Library};
+use inspan_config::{Config, FlowLoader};
 use inspan_core::UserError;
 use inspan_core::allow::ToolUse;
 use inspan_core::grant::{Grant, GrantKind};
-use inspan_daemon::Committed;
+use inspan_daemon::CommittedFiles;
 use inspan_protocol::api::Action;
 use itertools::Itertools;
 
 use crate::args::TrustArgs;
-use crate::out::{DIM, PLAIN, paint};
+use crate::printer::{DIM, PLAIN, paint};
 use crate::{Context, Exit, Outcome};
 
 pub(super) async fn trust(args: TrustArgs, cx: &Context) -> Outcome {
@@ -47,13 +47,13 @@ async fn grant(args: &TrustArgs, cx: &Context) -> Result<Vec<Grant>, UserError> 
     let base = args.base.clone().or(cx.git().branch_at(&dir)?);
     let base =
         base.ok_or_else(|| UserError::bad_input("HEAD is detached", "name a branch with --base"))?;
-    let base = Committed { commit: repo.base_tip(&repo.source(&base)?.base)?, repo };
+    let base = CommittedFiles { commit: repo.base_tip(&repo.source(&base)?.base)?, repo };
     let config = &Config::default();
     let client = &cx.client;
     let mut grants = config.layers(&base.repo.path, base.section()?).own_commands();
     let config_file = client.home.config();
     let environment = &client.environment;
-    grants.extend(Library { config, repo: Some(&base), config_file, environment }.own_flows()?);
+    grants.extend(FlowLoader { config, repo: Some(&base), config_file, environment }.own_flows()?);
     grants.extend(base.agent_grants()?);
     cx.client.act(Action::Grant { grants: grants.clone() }).await?;
     Ok(grants)

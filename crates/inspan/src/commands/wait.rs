@@ -61,7 +61,7 @@ pub(super) async fn wait(args: WaitArgs, cx: &Context) -> Outcome {
             && !task.settled
             && let Some(error) = &task.store_error
         {
-            crate::out::warn(format!("{}; {}", error.message, error.remedy));
+            crate::printer::warn(format!("{}; {}", error.message, error.remedy));
         }
         tasks.insert(task.row.id, task);
     }

@@ -9,7 +9,7 @@ use serde_json::json;
 
 use crate::args::WebArgs;
 use crate::client::Client;
-use crate::out::{self, Out, PLAIN, paint};
+use crate::printer::{self, PLAIN, Printer, paint};
 use crate::{Context, Exit, Outcome};
 
 pub(super) async fn web(args: WebArgs, cx: &Context) -> Outcome {
@@ -27,12 +27,12 @@ pub(super) async fn open(
     client: &Client,
     request: WebRequest,
     desktop: Option<&Environment>,
-    out: Out,
+    out: Printer,
 ) -> Result<(), UserError> {
     let observes = request.observe;
     let links: WebLinks = client.post("/v1/web", request).await?;
     if links.is_exposed {
-        out::warn(
+        printer::warn(
             "other machines can reach this address, and nothing encrypts the token on its way",
         );
     }
@@ -64,7 +64,7 @@ fn browse(url: &str, environment: &Environment) {
         let mut browser = Command::new(program);
         browser.arg(url).stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null());
         if let Err(error) = browser.spawn() {
-            out::warn(format!("cannot open a browser: {error}"));
+            printer::warn(format!("cannot open a browser: {error}"));
         }
     }
 }

@@ -9,7 +9,7 @@ use itertools::Itertools;
 
 use super::markdown;
 use super::{age, quoted};
-use crate::out::{ATTENTION, BOLD, DIM, PLAIN, paint};
+use crate::printer::{ATTENTION, BOLD, DIM, PLAIN, paint};
 
 /// An ask's question, with up to `max_lines` of its detail.
 pub(crate) fn question(ask: &AskView, max_lines: usize) -> String {

@@ -5,7 +5,7 @@ use inspan_protocol::api::{Brief, QuotaView};
 use jiff::tz::TimeZone;
 
 use super::style;
-use crate::out::{BOLD, DIM, PLAIN, paint};
+use crate::printer::{BOLD, DIM, PLAIN, paint};
 
 pub(crate) fn brief(brief: &Brief) -> String {
     let mut lines = vec![paint(PLAIN, brief_summary(brief, &TimeZone::system()))];

@@ -8,7 +8,7 @@ use inspan_protocol::api::{Diff, FileChange};
 use itertools::Itertools;
 
 use super::table::{cell, table};
-use crate::out::{self, ACTIVE, BAD, BOLD, GOOD, PLAIN, paint};
+use crate::printer::{self, ACTIVE, BAD, BOLD, GOOD, PLAIN, paint};
 
 /// On a terminal, invisible characters are escaped. In a pipe they are kept, so that the patch
 /// applies.
@@ -60,7 +60,7 @@ pub(crate) fn stat(diff: &Diff) -> String {
         }
     };
     let rows = diff.files.iter().map(row);
-    table(&rows.collect::<Vec<_>>(), out::width())
+    table(&rows.collect::<Vec<_>>(), printer::width())
 }
 
 /// The patch if it fits in `max_lines`. Otherwise the list of files, and how to see the rest.

@@ -3,7 +3,7 @@
 use inspan_protocol::view::StepView;
 use itertools::Itertools;
 
-use crate::out::{ACTIVE, BOLD, DIM, PLAIN, paint};
+use crate::printer::{ACTIVE, BOLD, DIM, PLAIN, paint};
 
 pub(crate) fn draw(steps: &[StepView], current: Option<&str>) -> String {
     let width = steps.iter().map(|step| step.name.chars().count()).max().unwrap_or(0);

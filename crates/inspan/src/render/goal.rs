@@ -9,7 +9,7 @@ use itertools::Itertools;
 use jiff::tz::TimeZone;
 
 use super::table::{cell, with_heading};
-use crate::out::{ACTIVE, ATTENTION, BOLD, DIM, PLAIN, paint};
+use crate::printer::{ACTIVE, ATTENTION, BOLD, DIM, PLAIN, paint};
 
 const BAR_WIDTH: f64 = 24.0;
 const ROUNDS_SHOWN: usize = 30;

@@ -1,6 +1,6 @@
 //! Formats events and transcripts.
 
-use inspan_board::Tone;
+use inspan_board::ColourRole;
 use inspan_board::is_redundant;
 use inspan_core::budget::Usage;
 use inspan_core::event::EventKind;
@@ -11,7 +11,7 @@ use inspan_protocol::api::LogItem;
 use super::task::usage;
 use super::{markdown, with_margin};
 use super::{quoted, style};
-use crate::out::{ACTIVE, ATTENTION, BAD, DIM, PLAIN, paint};
+use crate::printer::{ACTIVE, ATTENTION, BAD, DIM, PLAIN, paint};
 
 /// An event as one painted line, after `prefix`.
 pub(crate) fn describe_event(what: &EventKind, prefix: &str) -> String {
@@ -66,8 +66,8 @@ impl Transcript {
                 self.calls.push((call.clone(), format!("{tool} {subject}")));
                 self.is_at_call = true;
                 let changes = diff.iter().flat_map(|diff| diff.lines());
-                let changes =
-                    changes.map(|line| paint(style(Tone::of_diff_line(line)), text::visible(line)));
+                let changes = changes
+                    .map(|line| paint(style(ColourRole::of_diff_line(line)), text::visible(line)));
                 let heading =
                     format!("{} {}", paint(ACTIVE, format!("▸ {tool}")), paint(PLAIN, subject));
                 format!("{heading}\n{}", with_margin(changes.collect(), "  ", 24))

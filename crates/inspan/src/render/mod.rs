@@ -14,27 +14,27 @@ pub(crate) mod trace;
 use std::io::{IsTerminal, stdout};
 
 use anstyle::Style;
+use inspan_board::ColourRole;
 use inspan_board::StyledLine;
-use inspan_board::Tone;
 use inspan_core::text;
 use itertools::Itertools;
 use jiff::Timestamp;
 
-use crate::out::{ACTIVE, ATTENTION, BAD, BOLD, DIM, GOOD, PLAIN, paint};
+use crate::printer::{ACTIVE, ATTENTION, BAD, BOLD, DIM, GOOD, PLAIN, paint};
 
 fn age(since: Timestamp) -> String {
     inspan_board::age(since, Timestamp::now())
 }
 
-fn style(tone: Tone) -> Style {
+fn style(tone: ColourRole) -> Style {
     match tone {
-        Tone::Plain => PLAIN,
-        Tone::Strong => BOLD,
-        Tone::Dim => DIM,
-        Tone::Good => GOOD,
-        Tone::Bad => BAD,
-        Tone::Attention => ATTENTION,
-        Tone::Active => ACTIVE,
+        ColourRole::Plain => PLAIN,
+        ColourRole::Strong => BOLD,
+        ColourRole::Dim => DIM,
+        ColourRole::Good => GOOD,
+        ColourRole::Bad => BAD,
+        ColourRole::Attention => ATTENTION,
+        ColourRole::Active => ACTIVE,
     }
 }
 

@@ -6,7 +6,7 @@ use inspan_core::text;
 use itertools::Itertools;
 use unicode_width::UnicodeWidthStr;
 
-use crate::out::{self, DIM, paint};
+use crate::printer::{self, DIM, paint};
 
 const GAP: usize = 2;
 /// No column is cut to less than this.
@@ -35,7 +35,7 @@ pub(crate) fn heading(names: &[&str]) -> Vec<Cell> {
 /// A table that fits the terminal, under a heading; or nothing, if it has no rows.
 pub(crate) fn with_heading(names: &[&str], rows: impl IntoIterator<Item = Vec<Cell>>) -> String {
     let rows: Vec<_> = [heading(names)].into_iter().chain(rows).collect();
-    if rows.len() > 1 { table(&rows, out::width()) } else { String::new() }
+    if rows.len() > 1 { table(&rows, printer::width()) } else { String::new() }
 }
 
 /// With a `width`, the widest columns are cut until the rows fit.
@@ -72,7 +72,7 @@ pub(crate) fn table(rows: &[Vec<Cell>], width: Option<usize>) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::out::PLAIN;
+    use crate::printer::PLAIN;
 
     #[test]
     fn wide_characters_stay_aligned_and_within_any_width() {

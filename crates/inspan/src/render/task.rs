@@ -9,12 +9,12 @@ use itertools::Itertools;
 
 use super::age;
 use super::table::{cell, with_heading};
-use crate::out::{BOLD, DIM, PLAIN, paint};
+use crate::printer::{BOLD, DIM, PLAIN, paint};
 
 const OVERLAPS_SHOWN: usize = 5;
 
 pub(super) fn state_style(state: State) -> Style {
-    super::style(inspan_board::Tone::of(state))
+    super::style(inspan_board::ColourRole::of(state))
 }
 
 pub(crate) fn list<'a>(tasks: impl IntoIterator<Item = &'a TaskRow>) -> String {

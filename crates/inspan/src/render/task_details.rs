@@ -21,7 +21,7 @@ use super::ask::{evidence_line, question};
 use super::markdown;
 use super::task::{state_style, usage};
 use super::{age, quoted};
-use crate::out::{ATTENTION, BOLD, DIM, PLAIN, paint};
+use crate::printer::{ATTENTION, BOLD, DIM, PLAIN, paint};
 
 const LABEL_WIDTH: usize = 11;
 /// How many runs, messages and resolved findings are shown.
@@ -31,9 +31,9 @@ const QUOTED_LINES: usize = 12;
 
 /// Labelled values. One that is empty is left out.
 #[derive(Default)]
-struct Fields(Vec<String>);
+struct LabelledValues(Vec<String>);
 
-impl Fields {
+impl LabelledValues {
     fn painted(&mut self, label: &str, value: String) {
         if !value.is_empty() {
             let label = paint(DIM, format!("{label:<0$} ", LABEL_WIDTH - 1));
@@ -51,7 +51,7 @@ impl Fields {
 pub(crate) fn summary(task: &TaskView, no_check: bool) -> String {
     let row = &task.row;
     let none = if no_check { "none" } else { "none (give one with --check, or `inspan init`)" };
-    let mut fields = Fields::default();
+    let mut fields = LabelledValues::default();
     fields.plain("Base", Some(bases(row).join(", ")));
     fields.plain("Check", task.check.as_deref().or(Some(none)));
     fields.plain("Landing", Some(landing(task)));
@@ -66,7 +66,7 @@ pub(crate) fn summary(task: &TaskView, no_check: bool) -> String {
 }
 
 pub(crate) fn show(task: &TaskView) -> String {
-    let mut fields = Fields::default();
+    let mut fields = LabelledValues::default();
     state_fields(task, &mut fields);
     setting_fields(task, &mut fields);
     relation_fields(task, &mut fields);
@@ -76,7 +76,7 @@ pub(crate) fn show(task: &TaskView) -> String {
     format!("{}\n{}", paint(BOLD, title), fields.0.join("\n"))
 }
 
-fn state_fields(task: &TaskView, fields: &mut Fields) {
+fn state_fields(task: &TaskView, fields: &mut LabelledValues) {
     let row = &task.row;
     let step = row.step.as_ref().map(|step| format!(" at {step}")).unwrap_or_default();
     let since =
@@ -95,7 +95,7 @@ fn state_fields(task: &TaskView, fields: &mut Fields) {
     }
 }
 
-fn setting_fields(task: &TaskView, fields: &mut Fields) {
+fn setting_fields(task: &TaskView, fields: &mut LabelledValues) {
     let row = &task.row;
     let mode = task.mode.map_or("it has no modes".to_owned(), |mode| format!("mode {mode}"));
     let model = task.model.as_ref().map(|model| format!(", {model}")).unwrap_or_default();
@@ -114,7 +114,7 @@ fn setting_fields(task: &TaskView, fields: &mut Fields) {
     fields.plain("Cleaning", task.workspace_error.as_ref());
 }
 
-fn relation_fields(task: &TaskView, fields: &mut Fields) {
+fn relation_fields(task: &TaskView, fields: &mut LabelledValues) {
     for (label, ids) in related_tasks(task) {
         fields.painted(label, ids.iter().join(", "));
     }
@@ -134,7 +134,7 @@ fn relation_fields(task: &TaskView, fields: &mut Fields) {
     }
 }
 
-fn other_fields(task: &TaskView, fields: &mut Fields) {
+fn other_fields(task: &TaskView, fields: &mut LabelledValues) {
     let row = &task.row;
     fields.plain("Criteria", Some(text::bullets(&task.criteria)));
     match &task.evidence {
@@ -163,7 +163,7 @@ fn other_fields(task: &TaskView, fields: &mut Fields) {
     fields.plain("Sandbox", Some(task.sandbox));
 }
 
-fn history_fields(task: &TaskView, fields: &mut Fields) {
+fn history_fields(task: &TaskView, fields: &mut LabelledValues) {
     let row = &task.row;
     fields.painted("Runs", newest(&task.runs, |each| run(each, task)));
     fields.painted(

@@ -9,7 +9,7 @@ use jiff::Timestamp;
 
 use super::age;
 use super::table::{cell, with_heading};
-use crate::out::{ACTIVE, ATTENTION, BAD, BOLD, DIM, GOOD, PLAIN, paint};
+use crate::printer::{ACTIVE, ATTENTION, BAD, BOLD, DIM, GOOD, PLAIN, paint};
 
 pub(crate) fn tree(trace: &TraceView) -> String {
     let mut rows = Vec::new();

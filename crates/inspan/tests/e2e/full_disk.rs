@@ -1,48 +1,14 @@
 //! Disks that really fill, made of small file systems in the tests' own mount namespace.
 
-use std::path::PathBuf;
-use std::process::Command;
-
-use inspan_testkit::{Sandbox, assert_has};
+use inspan_testkit::{Disk, assert_has};
 
 use crate::sandbox;
-
-struct Disk(PathBuf);
-
-impl Disk {
-    /// Moves a directory of the sandbox onto a disk of its own.
-    fn under(s: &Sandbox, dir: &str) -> Self {
-        s.sh(&format!("cd $ROOT; mv {dir} moved; mkdir {dir}"));
-        let mut mount = Command::new("mount");
-        mount.args(["-t", "tmpfs", "-o", "size=24m,mode=700", "none"]).arg(s.path(dir));
-        assert!(mount.status().unwrap().success());
-        s.sh(&format!("cd $ROOT; cp -a moved/. {dir}; rm -r moved"));
-        Self(s.path(dir))
-    }
-
-    fn fill(&self, free: u64) {
-        let filler = self.0.join("filler.ignored");
-        assert!(std::fs::write(&filler, vec![1; 24 << 20]).is_err());
-        let file = std::fs::File::options().write(true).open(filler).unwrap();
-        file.set_len(file.metadata().unwrap().len() - free).unwrap();
-    }
-
-    fn free(&self) {
-        std::fs::remove_file(self.0.join("filler.ignored")).unwrap();
-    }
-}
-
-impl Drop for Disk {
-    fn drop(&mut self) {
-        let _ = Command::new("umount").arg("--lazy").arg(&self.0).status();
-    }
-}
 
 #[test]
 #[ignore = "needs to mount; run `cargo xtask e2e`"]
 fn a_landing_that_fills_the_disk_leaves_the_checkout_as_it_was() {
     let s = sandbox();
-    let disk = Disk::under(&s, "repo");
+    let disk = Disk::under(&s, "repo", 24);
     s.sh("for n in 1 2 3 4; do echo old >f$n; done; git add .; git commit -qm files");
     s.ask(s.add("for n in 1 2 3 4; do yes | head -c 1000000 >f$n; done", ""), "approval");
     disk.fill(1_500_000);
@@ -60,7 +26,7 @@ fn a_landing_that_fills_the_disk_leaves_the_checkout_as_it_was() {
 fn while_the_homes_disk_is_full_every_view_of_a_task_says_so() {
     let s = sandbox();
     s.configure("min_free_disk = '1KB'");
-    let disk = Disk::under(&s, "home");
+    let disk = Disk::under(&s, "home", 24);
     s.reaches(s.add_auto("yes | head -c 3000000 >large"), "done");
     s.sh("git rm -q large; git commit -qm small");
     s.add_auto("touch c; gate work");

@@ -16,13 +16,13 @@ pub struct Job<'a> {
     /// Must be safe to put in a URL path.
     pub id: &'a str,
     pub args: &'a [&'a str],
-    pub run_on: RunOn<'a>,
+    pub run_on: JobPlacement<'a>,
     /// Whether it needs the pool's CPU and memory, rather than a minimum.
     pub needs_pool_resources: bool,
 }
 
 #[derive(Clone, Copy)]
-pub enum RunOn<'a> {
+pub enum JobPlacement<'a> {
     AnyWorker,
     /// By its node's id.
     Worker(&'a str),
@@ -57,7 +57,7 @@ impl Nomad {
     fn specification(&self, job: &Job) -> Value {
         let pool = &self.pool;
         let constraints: Vec<Value> = match job.run_on {
-            RunOn::Worker(id) => vec![constraint("${node.unique.id}", "=", id)],
+            JobPlacement::Worker(id) => vec![constraint("${node.unique.id}", "=", id)],
             _ => pool
                 .constraints
                 .iter()
@@ -84,7 +84,7 @@ impl Nomad {
                 "LogConfig": {"MaxFiles": 1, "MaxFileSizeMB": 1},
             }],
         });
-        let is_everywhere = matches!(job.run_on, RunOn::EveryWorker);
+        let is_everywhere = matches!(job.run_on, JobPlacement::EveryWorker);
         if !is_everywhere {
             group["ReschedulePolicy"] = json!({"Attempts": 0, "Unlimited": false});
             group["Disconnect"] = json!({
@@ -98,7 +98,7 @@ impl Nomad {
             "NodePool": pool.node_pool,
             "Datacenters": ["*"],
             // A task that has started goes first on its worker. The gap is too small to preempt.
-            "Priority": if matches!(job.run_on, RunOn::Worker(_)) { 55 } else { 50 },
+            "Priority": if matches!(job.run_on, JobPlacement::Worker(_)) { 55 } else { 50 },
             "Constraints": constraints,
             "TaskGroups": [group],
         })

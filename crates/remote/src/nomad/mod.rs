@@ -10,5 +10,5 @@ mod tls;
 pub use self::client::Nomad;
 pub use self::error::NomadError;
 pub use self::exec::Exec;
-pub use self::job::{Job, RunOn};
+pub use self::job::{Job, JobPlacement};
 pub use self::placement::{Allocation, AllocationState, PlacementFailure};

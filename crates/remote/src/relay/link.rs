@@ -11,20 +11,22 @@ use tokio::time::{sleep, timeout};
 use tokio_util::sync::{CancellationToken, DropGuard};
 use yamux::Mode;
 
-use crate::relay::mux::{Mux, Opener, Stream};
-use crate::relay::wire::{GREETING, HEARTBEAT_INTERVAL, Target, read_line, receive, send, splice};
+use crate::relay::mux::{Mux, Stream, StreamOpener};
+use crate::relay::wire::{
+    GREETING, HEARTBEAT_INTERVAL, StreamTarget, read_line, receive, send, splice,
+};
 
 const HEARTBEAT_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// Closes, with all its streams, when its last clone is dropped.
 #[derive(Clone)]
-pub struct Link {
-    opener: Opener,
+pub struct RelayConnection {
+    opener: StreamOpener,
     closed: CancellationToken,
     _close_on_drop: Arc<DropGuard>,
 }
 
-impl Link {
+impl RelayConnection {
     /// `on_incoming` gets each connection that is made to the remote end's listener.
     pub async fn open(
         mut pipe: impl AsyncRead + AsyncWrite + Unpin + Send + 'static,
@@ -50,7 +52,7 @@ impl Link {
     }
 
     /// The outer error is the link's, and the inner one is the remote end's.
-    pub async fn dial(&self, target: &Target) -> io::Result<Result<UnixStream, UserError>> {
+    pub async fn dial(&self, target: &StreamTarget) -> io::Result<Result<UnixStream, UserError>> {
         let dialled = self.closed.run_until_cancelled(dial(self.opener.clone(), target)).await;
         match dialled.ok_or(io::ErrorKind::ConnectionAborted)?? {
             Ok(stream) => local_socket(stream, &self.closed).map(Ok),
@@ -71,7 +73,10 @@ impl Link {
     }
 }
 
-async fn dial(opener: Opener, target: &Target) -> io::Result<Result<Stream, UserError>> {
+async fn dial(
+    opener: StreamOpener,
+    target: &StreamTarget,
+) -> io::Result<Result<Stream, UserError>> {
     let mut stream = opener.open().await?;
     send(&mut stream, target).await?;
     Ok(receive::<Result<(), UserError>>(&mut stream).await?.map(|()| stream))
@@ -85,8 +90,8 @@ fn local_socket(stream: Stream, closed: &CancellationToken) -> io::Result<UnixSt
 }
 
 /// Returns once the remote end has stopped answering.
-async fn heartbeat(opener: Opener) -> io::Result<()> {
-    let mut echo = timeout(HEARTBEAT_TIMEOUT, dial(opener, &Target::Echo))
+async fn heartbeat(opener: StreamOpener) -> io::Result<()> {
+    let mut echo = timeout(HEARTBEAT_TIMEOUT, dial(opener, &StreamTarget::Echo))
         .await??
         .map_err(io::Error::other)?;
     loop {

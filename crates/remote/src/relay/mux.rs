@@ -25,17 +25,17 @@ pub(crate) struct Mux<T> {
 }
 
 #[derive(Clone)]
-pub(crate) struct Opener(mpsc::UnboundedSender<oneshot::Sender<Stream>>);
+pub(crate) struct StreamOpener(mpsc::UnboundedSender<oneshot::Sender<Stream>>);
 
 impl<T: AsyncRead + AsyncWrite + Unpin> Mux<T> {
-    pub(crate) fn new(pipe: T, mode: Mode) -> (Self, Opener) {
+    pub(crate) fn new(pipe: T, mode: Mode) -> (Self, StreamOpener) {
         let mut config = Config::default();
         config
             .set_max_num_streams(MAX_STREAMS)
             .set_max_connection_receive_window(Some(WINDOW_BYTES));
         let connection = Connection::new(pipe.compat(), config, mode);
         let (opener, requests) = mpsc::unbounded_channel();
-        (Self { connection, requests, pending: None }, Opener(opener))
+        (Self { connection, requests, pending: None }, StreamOpener(opener))
     }
 
     /// The next stream that the other end opens, or `None` once the pipe has closed. All streams
@@ -63,7 +63,7 @@ impl<T: AsyncRead + AsyncWrite + Unpin> Mux<T> {
     }
 }
 
-impl Opener {
+impl StreamOpener {
     /// The other end sees the stream once something is written to it.
     pub(crate) async fn open(&self) -> io::Result<Stream> {
         let (request, stream) = oneshot::channel();

@@ -12,7 +12,7 @@ use tokio::time::timeout;
 use yamux::Mode;
 
 use crate::relay::mux::{Mux, Stream};
-use crate::relay::wire::{GREETING, HEARTBEAT_INTERVAL, Target, receive, send, splice};
+use crate::relay::wire::{GREETING, HEARTBEAT_INTERVAL, StreamTarget, receive, send, splice};
 
 /// After this many, the local end is assumed to be gone.
 const MAX_MISSED_HEARTBEATS: u32 = 10;
@@ -22,7 +22,7 @@ const MAX_MISSED_HEARTBEATS: u32 = 10;
 pub async fn serve<F>(
     mut pipe: impl AsyncRead + AsyncWrite + Unpin,
     listener: Option<UnixListener>,
-    connect: impl Fn(Target) -> F + Send + Sync + 'static,
+    connect: impl Fn(StreamTarget) -> F + Send + Sync + 'static,
 ) -> io::Result<()>
 where
     F: Future<Output = Result<UnixStream, UserError>> + Send,
@@ -62,14 +62,14 @@ where
 
 async fn handle_stream<F>(
     mut stream: Stream,
-    connect: &impl Fn(Target) -> F,
+    connect: &impl Fn(StreamTarget) -> F,
     heartbeats: &Notify,
 ) -> io::Result<()>
 where
     F: Future<Output = Result<UnixStream, UserError>>,
 {
     let socket = match receive(&mut stream).await? {
-        Target::Echo => return echo(stream, heartbeats).await,
+        StreamTarget::Echo => return echo(stream, heartbeats).await,
         target => connect(target).await,
     };
     send(&mut stream, &socket.as_ref().map(|_| ())).await?;

@@ -17,7 +17,7 @@ pub(crate) const HEARTBEAT_INTERVAL: Duration = Duration::from_secs(3);
 /// What a stream connects to.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Target {
+pub enum StreamTarget {
     /// The relay itself, which echoes what it receives.
     Echo,
     Daemon {

@@ -4,17 +4,22 @@ use std::path::Path;
 
 use inspan_core::CommitId;
 use inspan_git::Worktree;
-use inspan_setup::{Additions, SetupOutput};
+use inspan_setup::{ExtraFiles, SetupOutput};
 use inspan_sys::files;
 
 use crate::worker::transfer::{receive_bundle, send_bundle};
 use crate::worker::wire::Result;
 use crate::worker::worker_agent::WorkerAgent;
-use crate::worker::{CheckCopy, Pair, Wire, WorkerRequest, WorktreeCopy};
+use crate::worker::{CheckCopy, MirroredWorktree, WorkerRequest, WorkerSocket, WorktreeCopy};
 
-impl Pair {
-    /// Call this after [`Pair::send`], which has brought the task's own commits.
-    pub fn prepare_check(&self, wire: &mut Wire, check: CheckCopy, scratch: &Path) -> Result<()> {
+impl MirroredWorktree {
+    /// Call this after [`MirroredWorktree::send`], which has brought the task's own commits.
+    pub fn prepare_check(
+        &self,
+        wire: &mut WorkerSocket,
+        check: CheckCopy,
+        scratch: &Path,
+    ) -> Result<()> {
         let commit = check.commit.clone();
         wire.ask::<()>(&WorkerRequest::PrepareCheck { copy: self.copy.clone(), check })?;
         let known = [self.copy.head.clone(), self.base_commit.clone()];
@@ -26,7 +31,7 @@ impl Pair {
 impl WorkerAgent {
     pub(crate) fn prepare_check(
         &self,
-        wire: &mut Wire,
+        wire: &mut WorkerSocket,
         copy: &WorktreeCopy,
         check: &CheckCopy,
     ) -> Result<()> {
@@ -40,7 +45,7 @@ impl WorkerAgent {
             let all = files::children(&self.paths.repos()).map(|repo| dir.worktree_path(&repo));
             dir.clear_around(&Vec::from_iter(all))?;
             let setup = &SetupOutput::default();
-            dir.prepare(&worktree, &Additions { task: &task, setup, copy: None })?;
+            dir.prepare(&worktree, &ExtraFiles { task: &task, setup, copy: None })?;
         } else {
             worktree.record_setup_files()?;
         }

@@ -20,8 +20,8 @@ use inspan_git::PortableSettings;
 use serde::{Deserialize, Serialize};
 
 pub use self::paths::WorkerPaths;
-pub use self::transfer::{Pair, ReturnedCheckpoint};
-pub use self::wire::{Wire, WireError};
+pub use self::transfer::{MirroredWorktree, ReturnedCheckpoint};
+pub use self::wire::{WireError, WorkerSocket};
 pub use self::worker_agent::run_agent;
 
 /// The first line of a connection. Worker agents outlive upgrades, so these are only ever added to,
@@ -29,7 +29,7 @@ pub use self::worker_agent::run_agent;
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum WorkerRequest {
-    /// Answered with a [`Greeting`], which says which of these programs are on its `PATH`.
+    /// Answered with a [`WorkerInfo`], which says which of these programs are on its `PATH`.
     Greet {
         programs: Vec<String>,
     },
@@ -37,7 +37,7 @@ pub enum WorkerRequest {
     #[serde(rename = "furnish")]
     ApplyCheckpoint {
         copy: WorktreeCopy,
-        origin: Upstream,
+        origin: CopySource,
     },
     /// Answered with whether an attachment of this name is wanted, which then follows.
     Attach(String),
@@ -74,7 +74,7 @@ pub enum WorkerRequest {
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Greeting {
+pub struct WorkerInfo {
     pub version: String,
     pub git: Result<String, inspan_core::UserError>,
     pub program: PathBuf,
@@ -116,7 +116,7 @@ pub struct CheckCopy {
 
 /// What a copy is made from.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Upstream {
+pub struct CopySource {
     /// Identifies the repository across machines.
     pub key: String,
     pub shallow: String,

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use inspan_core::sandbox::{Purpose, Repo, Spec, Tier};
+use inspan_core::sandbox::{SandboxPurpose, SandboxSpec, SandboxWorktree, Tier};
 use inspan_core::{Token, UserError};
 use inspan_setup::CheckDir;
 use inspan_sys::{Home, RunDir};
@@ -54,14 +54,14 @@ impl WorkerPaths {
     pub fn sandbox<'a>(
         &self,
         tier: Tier,
-        like: Option<&Spec>,
+        like: Option<&SandboxSpec>,
         worktrees: impl Iterator<Item = &'a Path>,
-    ) -> Spec {
+    ) -> SandboxSpec {
         let theirs = |index: usize| like.and_then(|spec| spec.repos.get(index));
         let repo = |(index, worktree): (usize, &Path)| {
             let git_dir = self.repos().join(worktree.file_name().unwrap_or_default());
             let base = theirs(index).map(|repo| repo.base.clone()).unwrap_or_default();
-            Repo {
+            SandboxWorktree {
                 worktree: worktree.to_owned(),
                 added_from: None,
                 entry: None,
@@ -72,10 +72,10 @@ impl WorkerPaths {
             }
         };
         let name = like.and_then(|spec| spec.shared.file_name()).unwrap_or_default();
-        Spec {
+        SandboxSpec {
             is_read_only: false,
             tier,
-            purpose: Purpose::Script,
+            purpose: SandboxPurpose::Script,
             settings: like.map(|spec| spec.settings.clone()).unwrap_or_default(),
             workspace: self.workspace(),
             repos: worktrees.enumerate().map(repo).collect(),

@@ -9,15 +9,15 @@ use inspan_host::PendingHost;
 use inspan_host::{STOP_TIMEOUT, journal};
 use inspan_protocol::host::{Entry, Launch};
 use inspan_sys::process::{self, Liveness, Signal};
-use inspan_sys::{At, files};
+use inspan_sys::{IoContext, files};
 
 use crate::worker::paths::plain;
 use crate::worker::wire::Result;
 use crate::worker::worker_agent::WorkerAgent;
-use crate::worker::{Greeting, Wire, WorkerRequest};
+use crate::worker::{WorkerInfo, WorkerRequest, WorkerSocket};
 
 impl WorkerAgent {
-    pub(crate) fn serve(&self, wire: &mut Wire) -> Result<()> {
+    pub(crate) fn serve(&self, wire: &mut WorkerSocket) -> Result<()> {
         let paths = &self.paths;
         match wire.receive()? {
             WorkerRequest::Greet { programs } => wire.send(&self.greeting(programs)?),
@@ -60,9 +60,9 @@ impl WorkerAgent {
         }
     }
 
-    fn greeting(&self, mut programs: Vec<String>) -> Result<Greeting> {
+    fn greeting(&self, mut programs: Vec<String>) -> Result<WorkerInfo> {
         programs.retain(|name| files::find_program(name, self.environment.get("PATH")).is_some());
-        Ok(Greeting {
+        Ok(WorkerInfo {
             version: inspan_sys::version(),
             git: self.git.version(),
             program: process::installed_program().at("find", "inspan itself")?,
@@ -75,7 +75,7 @@ impl WorkerAgent {
         })
     }
 
-    fn attach(&self, wire: &mut Wire, name: &str) -> Result<()> {
+    fn attach(&self, wire: &mut WorkerSocket, name: &str) -> Result<()> {
         let dir = self.paths.attachments();
         let staged = self.paths.run.join("attachment");
         let _alone = self.alone();
@@ -89,7 +89,7 @@ impl WorkerAgent {
     }
 
     /// Starts a host, and relays its claim to the daemon and the daemon's permit back.
-    fn start_host(&self, wire: &mut Wire) -> Result<()> {
+    fn start_host(&self, wire: &mut WorkerSocket) -> Result<()> {
         let PendingHost { mut child, claim, permit } =
             PendingHost::start(&self.paths.place(), &self.paths.host_socket()?)?;
         std::thread::spawn(move || child.wait());

@@ -6,16 +6,16 @@ use std::path::{Path, PathBuf};
 use inspan_core::CommitId;
 use inspan_core::workspace::WorktreeRecord;
 use inspan_git::{Git, Repo, Worktree};
-use inspan_sys::{At, Lock, files};
+use inspan_sys::{IoContext, Lock, files};
 use serde::{Deserialize, Serialize};
 
 use crate::worker::paths::{copy_token, plain};
 use crate::worker::wire::Result;
 use crate::worker::worker_agent::WorkerAgent;
-use crate::worker::{Upstream, Wire, WorkerRequest, WorktreeCopy};
+use crate::worker::{CopySource, WorkerRequest, WorkerSocket, WorktreeCopy};
 
 /// A worktree on the daemon's machine, and its copy.
-pub struct Pair {
+pub struct MirroredWorktree {
     pub repo: Repo,
     pub worktree: Worktree,
     pub copy: WorktreeCopy,
@@ -33,12 +33,12 @@ pub struct ReturnedCheckpoint {
     pub ignored: Vec<String>,
 }
 
-impl Pair {
+impl MirroredWorktree {
     /// Makes the copy as the worktree is. Bundles are written in `scratch`.
-    pub fn send(&self, wire: &mut Wire, key: String, scratch: &Path) -> Result<()> {
+    pub fn send(&self, wire: &mut WorkerSocket, key: String, scratch: &Path) -> Result<()> {
         let repo = &self.repo;
         let checkpoint = self.worktree.checkpoint()?;
-        let origin = Upstream {
+        let origin = CopySource {
             key,
             shallow: repo.shallow(),
             portable_settings: repo.portable_settings(&self.base_commit)?,
@@ -59,7 +59,7 @@ impl Pair {
     /// Gets a checkpoint of the copy into the repository, and changes nothing else.
     pub fn fetch(
         &self,
-        wire: &mut Wire,
+        wire: &mut WorkerSocket,
         is_last: bool,
         scratch: &Path,
     ) -> Result<ReturnedCheckpoint> {
@@ -76,11 +76,11 @@ impl Pair {
 impl WorkerAgent {
     pub(crate) fn apply_checkpoint(
         &self,
-        wire: &mut Wire,
+        wire: &mut WorkerSocket,
         copy: &WorktreeCopy,
-        origin: &Upstream,
+        origin: &CopySource,
     ) -> Result<()> {
-        let Upstream { key, shallow, portable_settings, base, base_commit, checkpoint } = origin;
+        let CopySource { key, shallow, portable_settings, base, base_commit, checkpoint } = origin;
         let dir = self.paths.mirrors().join(plain(key)?);
         let scratch = &self.paths.run;
         files::private_dir(&self.paths.mirrors())?;
@@ -113,7 +113,7 @@ impl WorkerAgent {
 
     pub(crate) fn checkpoint(
         &self,
-        wire: &mut Wire,
+        wire: &mut WorkerSocket,
         copy: &WorktreeCopy,
         known: &[CommitId],
         is_last: bool,
@@ -205,7 +205,7 @@ impl WorkerAgent {
 }
 
 pub(crate) fn send_bundle(
-    wire: &mut Wire,
+    wire: &mut WorkerSocket,
     repo: &Repo,
     commit: &CommitId,
     known: &[CommitId],
@@ -217,7 +217,7 @@ pub(crate) fn send_bundle(
 }
 
 /// Whether there was one.
-pub(crate) fn receive_bundle(wire: &mut Wire, repo: &Repo, scratch: &Path) -> Result<bool> {
+pub(crate) fn receive_bundle(wire: &mut WorkerSocket, repo: &Repo, scratch: &Path) -> Result<bool> {
     let dir = tempfile::tempdir_in(scratch).at("write in", scratch)?;
     let file = dir.path().join("bundle");
     let has_come = wire.receive_file(&file)?;

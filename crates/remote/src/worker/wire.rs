@@ -8,11 +8,11 @@ use std::path::Path;
 use inspan_core::UserError;
 use inspan_git::GitError;
 use inspan_protocol::host::{self, FRAME_BYTES};
-use inspan_sys::{At, IoError};
+use inspan_sys::{IoContext, IoError};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-pub struct Wire(BufReader<UnixStream>);
+pub struct WorkerSocket(BufReader<UnixStream>);
 
 #[derive(Debug, thiserror::Error)]
 pub enum WireError {
@@ -25,7 +25,7 @@ pub enum WireError {
 
 pub(crate) type Result<T> = std::result::Result<T, WireError>;
 
-impl Wire {
+impl WorkerSocket {
     pub fn new(socket: UnixStream) -> io::Result<Self> {
         socket.set_nonblocking(false).map(|()| Self(BufReader::new(socket)))
     }

@@ -5,11 +5,11 @@ use std::time::Duration;
 
 use inspan_core::{Environment, UserError};
 use inspan_git::Git;
-use inspan_sys::{At, files};
+use inspan_sys::{IoContext, files};
 use tokio::net::UnixListener;
 use tokio::signal::unix::{SignalKind, signal};
 
-use crate::worker::{Wire, WireError, WorkerPaths};
+use crate::worker::{WireError, WorkerPaths, WorkerSocket};
 
 pub(crate) struct WorkerAgent {
     pub(crate) paths: WorkerPaths,
@@ -53,7 +53,7 @@ pub async fn run_agent(
             let socket = listener.accept().await?.0.into_std()?;
             let worker_agent = Arc::clone(&worker_agent);
             std::thread::spawn(move || {
-                let mut wire = Wire::new(socket)?;
+                let mut wire = WorkerSocket::new(socket)?;
                 match worker_agent.serve(&mut wire) {
                     Err(WireError::Refused(error)) => wire.write(&Err::<(), _>(error)),
                     other => other,

@@ -17,23 +17,23 @@ use rustix::process::{
     Pid, Signal, WaitId, WaitIdOptions, WaitOptions, kill_process_group, wait, waitid,
 };
 
-use super::refusals::Refusals;
-use super::relay::{Ending, Relay};
-use super::suspects::{Evidence, suspects};
+use super::refused_ports::RefusedPorts;
+use super::relay::{CommandEnd, Relay};
+use super::suspected_blocks::{FailedCommand, suspects};
 use super::variables::Variables;
-use crate::layout::Layout;
-use crate::wire::{self, Finished, Request};
+use crate::path_rules::PathRules;
+use crate::wire::{self, CommandResult, Request};
 
 /// Between TERM and KILL.
 const GRACE: Duration = Duration::from_secs(2);
 /// As `wait` gives the status 127, with which a shell says that it could not run a command.
 const NOT_RUN: i32 = 127 << 8;
 
-pub(super) struct Commands {
+pub(super) struct CommandRunner {
     tier: Tier,
-    layout: Layout,
+    layout: PathRules,
     variables: Variables,
-    refusals: Refusals,
+    refusals: RefusedPorts,
     children: Mutex<Children>,
     changed: Condvar,
 }
@@ -47,12 +47,12 @@ struct Children {
     has_any: bool,
 }
 
-impl Commands {
+impl CommandRunner {
     pub(super) fn new(
         tier: Tier,
-        layout: Layout,
+        layout: PathRules,
         variables: Variables,
-        refusals: Refusals,
+        refusals: RefusedPorts,
     ) -> Arc<Self> {
         let commands = Arc::new(Self {
             tier,
@@ -89,29 +89,33 @@ impl Commands {
                 )?;
                 return wire::send(
                     client,
-                    &Finished { status: NOT_RUN, suspects: Vec::new() },
+                    &CommandResult { status: NOT_RUN, suspects: Vec::new() },
                     &[],
                 );
             }
         };
         drop(complaints);
         match relay.until_end(&exit, Some(client), None)? {
-            Ending::Exited(status) => {
+            CommandEnd::Exited(status) => {
                 let refused = self.refusals.take();
                 let output =
                     if status == 0 && refused.is_empty() { String::new() } else { relay.tail() };
                 let command = argv.join(" ".as_ref());
                 let command = &command.to_string_lossy();
-                let evidence =
-                    Evidence { command, output: &output, secrets: &secrets, refused: &refused };
+                let evidence = FailedCommand {
+                    command,
+                    output: &output,
+                    secrets: &secrets,
+                    refused: &refused,
+                };
                 let mut suspects = suspects(&evidence, &self.layout, self.tier);
                 // A pipe can hide a failure, and only a refused connection is known for certain.
                 suspects.retain(|suspect| status != 0 || suspect.host().is_some());
-                wire::send(client, &Finished { status, suspects }, &[])?;
+                wire::send(client, &CommandResult { status, suspects }, &[])?;
             }
-            Ending::Abandoned => {
+            CommandEnd::Abandoned => {
                 let _ = kill_process_group(pid, Signal::TERM);
-                if let Ending::Abandoned = relay.until_end(&exit, None, Some(GRACE))? {
+                if let CommandEnd::Abandoned = relay.until_end(&exit, None, Some(GRACE))? {
                     let _ = kill_process_group(pid, Signal::KILL);
                 }
             }

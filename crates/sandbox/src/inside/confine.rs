@@ -5,58 +5,58 @@ use std::net::{Ipv4Addr, TcpListener};
 use std::os::unix::net::UnixListener;
 use std::path::Path;
 
-use inspan_core::sandbox::{Host, Tier};
+use inspan_core::sandbox::{NetworkHost, Tier};
 use inspan_core::workspace::PORTS_PER_TASK;
 use inspan_git::PrivateRepo;
-use inspan_sys::{At, files, process, socket};
+use inspan_sys::{IoContext, files, process, socket};
 
-use super::refusals::Refusals;
+use super::refused_ports::RefusedPorts;
 use super::variables::Variables;
 use crate::caches::Caches;
-use crate::checkout::{Redirect, cargo_config};
-use crate::layout::{Access, Layout};
-use crate::wire::Start;
+use crate::checkout::{CheckoutRedirect, cargo_config};
+use crate::path_rules::{Access, PathRules};
+use crate::wire::StartRequest;
 use crate::{Error, system};
 
 /// Each with the host that it leads to, or `None` for the proxy.
-type Listeners = Vec<(Option<Host>, TcpListener)>;
+type Listeners = Vec<(Option<NetworkHost>, TcpListener)>;
 /// What is left to do on the thread that starts commands, before the first.
-type LastStep = Box<dyn FnOnce() + Send>;
+type DeferredSetup = Box<dyn FnOnce() + Send>;
 
-pub(super) struct Confined {
+pub(super) struct RunningSandbox {
     pub(super) requests: UnixListener,
     pub(super) listeners: Listeners,
-    pub(super) layout: Layout,
+    pub(super) layout: PathRules,
     pub(super) variables: Variables,
-    pub(super) refusals: Refusals,
-    pub(super) last_step: Option<LastStep>,
+    pub(super) refusals: RefusedPorts,
+    pub(super) last_step: Option<DeferredSetup>,
 }
 
 /// What each tier prepares in its own way.
-struct Prepared {
+struct TierSetup {
     caches: Caches,
     listeners: Listeners,
-    last_step: Option<LastStep>,
+    last_step: Option<DeferredSetup>,
 }
 
-pub(super) fn confine(start: &Start) -> Result<Confined, Error> {
-    let Start { spec, environment, dir, .. } = start;
-    let redirect = Redirect::new(spec, environment)?;
-    let mut layout = Layout::of(start)?;
+pub(super) fn confine(start: &StartRequest) -> Result<RunningSandbox, Error> {
+    let StartRequest { spec, environment, dir, .. } = start;
+    let redirect = CheckoutRedirect::new(spec, environment)?;
+    let mut layout = PathRules::of(start)?;
     if let Some(cargo_dir) = &redirect.cargo_dir {
         files::private_dir(cargo_dir)?;
         layout.set(cargo_dir, Access::Write);
     }
     let cargo_config = cargo_config(environment);
     let requests = socket::bind(&dir.socket()).at("listen on", dir.socket())?;
-    let Prepared { caches, listeners, last_step } = match spec.tier {
+    let TierSetup { caches, listeners, last_step } = match spec.tier {
         Tier::Full => with_namespaces(start, &mut layout)?,
         Tier::Partial | Tier::Off => without_namespaces(start, &mut layout)?,
     };
     let refusals = match spec.tier {
         #[cfg(target_os = "linux")]
-        Tier::Full => Refusals::watch(),
-        _ => Refusals::default(),
+        Tier::Full => RefusedPorts::watch(),
+        _ => RefusedPorts::default(),
     };
     // With no terminal of its own, a command cannot type into the user's.
     process::leave_session();
@@ -65,11 +65,11 @@ pub(super) fn confine(start: &Start) -> Result<Confined, Error> {
     system::drop_privileges().at("drop the privileges of", &dir.0)?;
     caches.copy_cargo_config(cargo_config.as_deref());
     let variables = Variables::new(start, caches, redirect, port_of(&listeners[0].1)?);
-    Ok(Confined { requests, listeners, layout, variables, refusals, last_step })
+    Ok(RunningSandbox { requests, listeners, layout, variables, refusals, last_step })
 }
 
 #[cfg(target_os = "linux")]
-fn with_namespaces(start: &Start, layout: &mut Layout) -> Result<Prepared, Error> {
+fn with_namespaces(start: &StartRequest, layout: &mut PathRules) -> Result<TierSetup, Error> {
     use system::namespaces;
 
     namespaces::hide_sockets(layout, &start.spec);
@@ -84,17 +84,17 @@ fn with_namespaces(start: &Start, layout: &mut Layout) -> Result<Prepared, Error
     })?;
     let listeners = forward(start, layout)?;
     namespaces::apply(layout, &start.dir)?;
-    Ok(Prepared { caches, listeners, last_step: None })
+    Ok(TierSetup { caches, listeners, last_step: None })
 }
 
 #[cfg(not(target_os = "linux"))]
-fn with_namespaces(_: &Start, _: &mut Layout) -> Result<Prepared, Error> {
+fn with_namespaces(_: &StartRequest, _: &mut PathRules) -> Result<TierSetup, Error> {
     Err(Error::Unsupported("only Linux has namespaces".to_owned()))
 }
 
 /// In a network of its own, each forwarded host gets a listener there, and a name that leads to it.
 #[cfg(target_os = "linux")]
-fn forward(start: &Start, layout: &mut Layout) -> Result<Listeners, Error> {
+fn forward(start: &StartRequest, layout: &mut PathRules) -> Result<Listeners, Error> {
     let mut listeners = Vec::new();
     let mut names = String::new();
     for (host, number) in start.forwarded.iter().zip(1..) {
@@ -119,8 +119,8 @@ fn forward(start: &Start, layout: &mut Layout) -> Result<Listeners, Error> {
     Ok(listeners)
 }
 
-fn without_namespaces(start: &Start, layout: &mut Layout) -> Result<Prepared, Error> {
-    let Start { spec, dir, .. } = start;
+fn without_namespaces(start: &StartRequest, layout: &mut PathRules) -> Result<TierSetup, Error> {
+    let StartRequest { spec, dir, .. } = start;
     let mut caches = Caches::prepare(start, layout, None, |_| false)?;
     for (index, access) in layout.entries.values().enumerate() {
         if let Access::Replaced { text, variable: Some(variable) } = access {
@@ -137,33 +137,41 @@ fn without_namespaces(start: &Start, layout: &mut Layout) -> Result<Prepared, Er
     let forwarded = start.forwarded.iter().filter_map(|host| host.port);
     let ports: Vec<u16> = own.chain(forwarded).chain([port_of(&proxy)?]).collect();
     let last_step = restrict(start, layout, &ports)?;
-    Ok(Prepared { caches, listeners: vec![(None, proxy)], last_step })
+    Ok(TierSetup { caches, listeners: vec![(None, proxy)], last_step })
 }
 
 #[cfg(target_os = "linux")]
-fn restrict(start: &Start, layout: &Layout, ports: &[u16]) -> Result<Option<LastStep>, Error> {
+fn restrict(
+    start: &StartRequest,
+    layout: &PathRules,
+    ports: &[u16],
+) -> Result<Option<DeferredSetup>, Error> {
     let unix_sockets = system::landlock::apply(layout, &start.spec, &start.dir, ports)?;
     let guard = system::socket_guard::SocketGuard::new(&start.forwarded, unix_sockets);
     Ok(Some(Box::new(|| guard.apply())))
 }
 
 #[cfg(target_os = "macos")]
-fn restrict(start: &Start, layout: &Layout, ports: &[u16]) -> Result<Option<LastStep>, Error> {
-    let Start { spec, dir, .. } = start;
+fn restrict(
+    start: &StartRequest,
+    layout: &PathRules,
+    ports: &[u16],
+) -> Result<Option<DeferredSetup>, Error> {
+    let StartRequest { spec, dir, .. } = start;
     let sockets = [&spec.settings.paths[..], &[dir.public(), dir.socket()]].concat();
     system::seatbelt::apply(&system::seatbelt::profile(layout, ports, &sockets))?;
     Ok(None)
 }
 
 #[cfg(not(any(target_os = "linux", target_os = "macos")))]
-fn restrict(_: &Start, _: &Layout, _: &[u16]) -> Result<Option<LastStep>, Error> {
+fn restrict(_: &StartRequest, _: &PathRules, _: &[u16]) -> Result<Option<DeferredSetup>, Error> {
     Err(Error::Unsupported("inspan has no sandbox for this system".to_owned()))
 }
 
 fn proxy() -> Result<TcpListener, Error> {
-    Ok(TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).at("listen on", Host::LOCAL)?)
+    Ok(TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).at("listen on", NetworkHost::LOCAL)?)
 }
 
 fn port_of(listener: &TcpListener) -> Result<u16, Error> {
-    Ok(listener.local_addr().at("listen on", Host::LOCAL)?.port())
+    Ok(listener.local_addr().at("listen on", NetworkHost::LOCAL)?.port())
 }

@@ -2,9 +2,9 @@
 
 mod commands;
 mod confine;
-mod refusals;
+mod refused_ports;
 mod relay;
-mod suspects;
+mod suspected_blocks;
 mod variables;
 
 use std::collections::BTreeSet;
@@ -14,29 +14,29 @@ use std::os::fd::AsFd;
 use std::os::unix::net::UnixStream;
 use std::sync::Arc;
 
-use self::commands::Commands;
-use self::confine::Confined;
+use self::commands::CommandRunner;
+use self::confine::RunningSandbox;
 use crate::system;
 use crate::wire::PortRequest;
-use crate::wire::{self, Start, Started};
+use crate::wire::{self, StartReply, StartRequest};
 
 /// `inspan sandbox`. Its standard input is a socket to its owner. It must have only one thread.
 pub fn serve() -> io::Result<()> {
     let owner = UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
-    let (start, _): (Start, _) = wire::receive(&owner)?;
-    let Confined { requests, listeners, layout, variables, refusals, last_step } =
+    let (start, _): (StartRequest, _) = wire::receive(&owner)?;
+    let RunningSandbox { requests, listeners, layout, variables, refusals, last_step } =
         match confine::confine(&start) {
             Ok(confined) => confined,
-            Err(error) => return wire::send(&owner, &Started::Err(error), &[]),
+            Err(error) => return wire::send(&owner, &StartReply::Err(error), &[]),
         };
     let (targets, sockets): (Vec<_>, Vec<_>) = listeners.into_iter().unzip();
     let own_ports: BTreeSet<u16> =
         sockets.iter().flat_map(TcpListener::local_addr).map(|address| address.port()).collect();
     let descriptors: Vec<_> = sockets.iter().map(AsFd::as_fd).collect();
-    wire::send(&owner, &Started::Ok(targets), &descriptors)?;
+    wire::send(&owner, &StartReply::Ok(targets), &descriptors)?;
     drop(sockets);
 
-    let commands = Commands::new(start.spec.tier, layout, variables, refusals);
+    let commands = CommandRunner::new(start.spec.tier, layout, variables, refusals);
     let serving = Arc::clone(&commands);
     std::thread::spawn(move || {
         if let Some(last_step) = last_step {

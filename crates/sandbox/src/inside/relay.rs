@@ -22,7 +22,7 @@ struct Stream {
     to: OwnedFd,
 }
 
-pub(super) enum Ending {
+pub(super) enum CommandEnd {
     /// With this status, and all that it had written has been passed on.
     Exited(i32),
     /// Its client has gone, or the time is up.
@@ -61,7 +61,7 @@ impl Relay {
         mut exit: &PipeReader,
         client: Option<&UnixStream>,
         limit: Option<Duration>,
-    ) -> io::Result<Ending> {
+    ) -> io::Result<CommandEnd> {
         let deadline = limit.map(|limit| Instant::now() + limit);
         let watched: Vec<BorrowedFd> =
             [exit.as_fd()].into_iter().chain(client.map(AsFd::as_fd)).collect();
@@ -69,8 +69,8 @@ impl Relay {
             let left = deadline.map(|deadline| deadline.saturating_duration_since(Instant::now()));
             match self.step(&watched, left)? {
                 Some(0) => break,
-                Some(_) => return Ok(Ending::Abandoned),
-                None if left == Some(Duration::ZERO) => return Ok(Ending::Abandoned),
+                Some(_) => return Ok(CommandEnd::Abandoned),
+                None if left == Some(Duration::ZERO) => return Ok(CommandEnd::Abandoned),
                 None => {}
             }
         }
@@ -83,7 +83,7 @@ impl Relay {
         }
         let mut status = [0; 4];
         exit.read_exact(&mut status)?;
-        Ok(Ending::Exited(i32::from_ne_bytes(status)))
+        Ok(CommandEnd::Exited(i32::from_ne_bytes(status)))
     }
 
     /// For the processes that a command left behind.

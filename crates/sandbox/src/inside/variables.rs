@@ -4,12 +4,12 @@ use std::ffi::OsString;
 use std::path::Path;
 
 use inspan_core::Environment;
-use inspan_core::sandbox::{DAEMON_VARIABLE, Purpose, Tier};
+use inspan_core::sandbox::{DAEMON_VARIABLE, SandboxPurpose, Tier};
 
 use crate::caches::Caches;
-use crate::checkout::Redirect;
-use crate::layout::TMP;
-use crate::wire::Start;
+use crate::checkout::CheckoutRedirect;
+use crate::path_rules::TMP;
+use crate::wire::StartRequest;
 use crate::{network, secrets};
 
 /// Signing keys are outside, and commits are signed on their way out. These are variables so that
@@ -20,18 +20,23 @@ pub(super) struct Variables {
     /// `sandbox_env`.
     kept: Vec<String>,
     set: Vec<(String, OsString)>,
-    redirect: Redirect,
+    redirect: CheckoutRedirect,
     _caches: Caches,
 }
 
 impl Variables {
-    pub(super) fn new(start: &Start, caches: Caches, redirect: Redirect, proxy_port: u16) -> Self {
-        let Start { spec, dir, .. } = start;
+    pub(super) fn new(
+        start: &StartRequest,
+        caches: Caches,
+        redirect: CheckoutRedirect,
+        proxy_port: u16,
+    ) -> Self {
+        let StartRequest { spec, dir, .. } = start;
         let mut set = Vec::new();
         let mut add = |name: &str, value: OsString| set.push((name.to_owned(), value));
         // The shorter path leaves room for the sockets that tests make there. An agent also reads
         // its temporary files from outside.
-        let is_short = spec.tier == Tier::Full && spec.purpose != Purpose::Work;
+        let is_short = spec.tier == Tier::Full && spec.purpose != SandboxPurpose::Work;
         let tmp: OsString = if is_short { TMP.into() } else { dir.tmp().into() };
         // Before version 15, nyc writes to the home directory unless this is set.
         add("SPAWN_WRAP_SHIM_ROOT", tmp.clone());

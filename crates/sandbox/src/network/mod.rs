@@ -5,7 +5,7 @@ mod registries;
 mod rules;
 mod upstream;
 
-use inspan_core::sandbox::Host;
+use inspan_core::sandbox::NetworkHost;
 
 pub(crate) use self::proxy::Proxy;
 
@@ -39,7 +39,7 @@ pub(crate) fn names_proxy(name: &str) -> bool {
 }
 
 /// The host of an HTTP or HTTPS address, with its port.
-fn host_of(url: &str) -> Option<Host> {
+fn host_of(url: &str) -> Option<NetworkHost> {
     let (scheme, rest) = url.split_once("://")?;
     let usual = match scheme.rsplit(|c: char| !c.is_ascii_alphabetic()).next()? {
         "http" => 80,
@@ -47,10 +47,11 @@ fn host_of(url: &str) -> Option<Host> {
         _ => return None,
     };
     let authority = rest.split(['/', '?', '#']).next()?;
-    let host = Host::parse(authority.rsplit('@').next()?).filter(|host| !host.has_wildcard())?;
-    Some(Host { port: host.port.or(Some(usual)), ..host })
+    let host =
+        NetworkHost::parse(authority.rsplit('@').next()?).filter(|host| !host.has_wildcard())?;
+    Some(NetworkHost { port: host.port.or(Some(usual)), ..host })
 }
 
-fn hosts_in(text: &str) -> impl Iterator<Item = Host> {
+fn hosts_in(text: &str) -> impl Iterator<Item = NetworkHost> {
     text.split(|c: char| c.is_whitespace() || "\"',|".contains(c)).filter_map(host_of)
 }

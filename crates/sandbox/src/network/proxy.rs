@@ -9,12 +9,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use inspan_core::Environment;
-use inspan_core::sandbox::{Block, Host, Spec};
+use inspan_core::sandbox::{Block, NetworkHost, SandboxSpec};
 use rustix::event::{PollFd, PollFlags, poll};
 use rustix::net::{Shutdown, shutdown};
 
 use super::host_of;
-use super::rules::{Allowed, Rules, is_this_machine};
+use super::rules::{AllowedAddresses, HostRules, is_this_machine};
 use super::upstream::Upstreams;
 use crate::dir::BlockLog;
 use crate::wire::MOST_DESCRIPTORS;
@@ -25,13 +25,13 @@ const MOST_HEADERS: usize = 128;
 const MOST_CONNECTIONS: usize = 400;
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(20);
 
-type Ask = Box<dyn Fn(&str) -> bool + Send + Sync>;
+type AskForHost = Box<dyn Fn(&str) -> bool + Send + Sync>;
 
 pub(crate) struct Proxy {
-    rules: Rules,
+    rules: HostRules,
     upstreams: Upstreams,
     refused: Option<BlockLog>,
-    ask: Ask,
+    ask: AskForHost,
 }
 
 enum Failure {
@@ -47,13 +47,13 @@ impl From<io::Error> for Failure {
 
 impl Proxy {
     pub(crate) fn new(
-        spec: &Spec,
+        spec: &SandboxSpec,
         environment: &Environment,
         refused: Option<BlockLog>,
-        ask: Ask,
+        ask: AskForHost,
     ) -> Self {
         Self {
-            rules: Rules::new(spec, environment),
+            rules: HostRules::new(spec, environment),
             upstreams: Upstreams::of(environment),
             refused,
             ask,
@@ -61,8 +61,8 @@ impl Proxy {
     }
 
     /// The named hosts that programs reach without a proxy, as a database's clients do.
-    pub(crate) fn forwarded(&self) -> Vec<Host> {
-        let has_own_port = |host: &&Host| match host.port {
+    pub(crate) fn forwarded(&self) -> Vec<NetworkHost> {
+        let has_own_port = |host: &&NetworkHost| match host.port {
             Some(80 | 443) => host.is_local(),
             port => port.is_some() && !host.has_wildcard(),
         };
@@ -89,7 +89,7 @@ impl Proxy {
     /// comes with it, or else is the proxy's. `daemon` is one that leads to the daemon's socket.
     pub(crate) fn serve(
         self,
-        listeners: Vec<(Option<Host>, TcpListener)>,
+        listeners: Vec<(Option<NetworkHost>, TcpListener)>,
         daemon: Option<(UnixListener, PathBuf)>,
     ) {
         let proxy = Arc::new(self);
@@ -98,7 +98,7 @@ impl Proxy {
 
     fn accept(
         self: &Arc<Self>,
-        listeners: &[(Option<Host>, TcpListener)],
+        listeners: &[(Option<NetworkHost>, TcpListener)],
         daemon: Option<&(UnixListener, PathBuf)>,
     ) -> io::Result<()> {
         let sockets = listeners.iter().map(|(_, listener)| listener.as_fd());
@@ -141,7 +141,7 @@ impl Proxy {
         }
     }
 
-    fn forward(&self, client: &TcpStream, target: &Host) -> io::Result<()> {
+    fn forward(&self, client: &TcpStream, target: &NetworkHost) -> io::Result<()> {
         join(client, client, &connect(&addresses(target)?)?)
     }
 
@@ -189,7 +189,11 @@ impl Proxy {
     }
 
     /// If the connection is to the user's proxy, it comes with the header that logs in there.
-    fn open(&self, target: &Host, is_tunnel: bool) -> Result<(TcpStream, Option<String>), Failure> {
+    fn open(
+        &self,
+        target: &NetworkHost,
+        is_tunnel: bool,
+    ) -> Result<(TcpStream, Option<String>), Failure> {
         let upstream = self.upstreams.for_target(target, is_tunnel).map_err(io::Error::other)?;
         let ask = || {
             let label = target.label();
@@ -197,13 +201,13 @@ impl Proxy {
         };
         let allowed = self.rules.allow(target);
         // Before the name is looked up, as that alone would send it somewhere.
-        if allowed == Allowed::No {
+        if allowed == AllowedAddresses::No {
             ask()?;
         }
         // Behind a proxy, a name need not resolve here.
         let found = addresses(target)
             .or_else(|error| upstream.as_ref().map(|_| Vec::new()).ok_or(error))?;
-        if allowed == Allowed::Elsewhere
+        if allowed == AllowedAddresses::Elsewhere
             && found.iter().any(|address| is_this_machine(address.ip()))
         {
             ask()?;
@@ -217,7 +221,7 @@ impl Proxy {
     }
 }
 
-fn addresses(host: &Host) -> io::Result<Vec<SocketAddr>> {
+fn addresses(host: &NetworkHost) -> io::Result<Vec<SocketAddr>> {
     let port = host.port.unwrap_or_default();
     if host.is_local() {
         return Ok(vec![
@@ -245,7 +249,7 @@ fn read_head(input: &mut impl BufRead) -> io::Result<Vec<u8>> {
 
 /// The request as the next server gets it. That closes the connection after its answer, so that the
 /// next request, which may be for another host, is judged afresh.
-fn plain_head(request: &httparse::Request, target: &Host, login: Option<&str>) -> Vec<u8> {
+fn plain_head(request: &httparse::Request, target: &NetworkHost, login: Option<&str>) -> Vec<u8> {
     let address = request.path.unwrap_or_default();
     let path = address.splitn(4, '/').nth(3).unwrap_or_default();
     let start = if login.is_some() { format!("http://{target}") } else { String::new() };

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::fs;
 
 use inspan_core::Environment;
-use inspan_core::sandbox::{Host, Repo};
+use inspan_core::sandbox::{NetworkHost, SandboxWorktree};
 use inspan_git::Git;
 
 use super::hosts_in;
@@ -31,9 +31,9 @@ const LOCK_FILES: [(&str, &[&str]); 13] = [
 ];
 
 /// From the user's own variables and files, so they count as named by the user.
-pub(super) fn in_settings(environment: &Environment) -> BTreeSet<Host> {
+pub(super) fn in_settings(environment: &Environment) -> BTreeSet<NetworkHost> {
     let variables = environment.iter().filter(|(name, _)| secrets::names_registry(name));
-    let mut hosts: BTreeSet<Host> =
+    let mut hosts: BTreeSet<NetworkHost> =
         variables.filter_map(|(_, value)| value.to_str()).flat_map(hosts_in).collect();
     for (key, value) in settings(environment) {
         if !is_proxy_key(&key) {
@@ -73,7 +73,10 @@ fn settings(environment: &Environment) -> Vec<(String, String)> {
 }
 
 /// As the base has them, so that an agent cannot add a host by editing one.
-pub(super) fn in_lock_files(repo: &Repo, environment: &Environment) -> BTreeSet<Host> {
+pub(super) fn in_lock_files(
+    repo: &SandboxWorktree,
+    environment: &Environment,
+) -> BTreeSet<NetworkHost> {
     let names = LOCK_FILES.map(|(name, _)| name);
     let git = Git::new(environment.clone());
     let lines =

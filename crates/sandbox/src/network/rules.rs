@@ -7,25 +7,25 @@ use std::path::PathBuf;
 use std::sync::OnceLock;
 
 use inspan_core::Environment;
-use inspan_core::sandbox::{Host, Purpose, Repo, Spec};
+use inspan_core::sandbox::{NetworkHost, SandboxPurpose, SandboxSpec, SandboxWorktree};
 use inspan_sys::files;
 
 use super::registries;
 
-pub(super) struct Rules {
+pub(super) struct HostRules {
     /// By the user: in `sandbox_hosts`, in an answer, or in a package manager's settings.
-    pub(super) named: BTreeSet<Host>,
+    pub(super) named: BTreeSet<NetworkHost>,
     /// Read when they are first needed, which for most runs is never.
-    in_lock_files: OnceLock<BTreeSet<Host>>,
+    in_lock_files: OnceLock<BTreeSet<NetworkHost>>,
     /// Lists the hosts that setup has reached on the untouched base, one a line.
     reached: PathBuf,
     is_base_setup: bool,
-    repos: Vec<Repo>,
+    repos: Vec<SandboxWorktree>,
     environment: Environment,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Allowed {
+pub(super) enum AllowedAddresses {
     /// The user has named it.
     Anywhere,
     /// The host comes from a repository or matches a wildcard, so it must not resolve to this
@@ -34,24 +34,24 @@ pub(super) enum Allowed {
     No,
 }
 
-impl Rules {
-    pub(super) fn new(spec: &Spec, environment: &Environment) -> Self {
+impl HostRules {
+    pub(super) fn new(spec: &SandboxSpec, environment: &Environment) -> Self {
         let mut named = registries::in_settings(environment);
-        named.extend(spec.settings.hosts.iter().filter_map(|entry| Host::parse(entry)));
+        named.extend(spec.settings.hosts.iter().filter_map(|entry| NetworkHost::parse(entry)));
         Self {
             named,
             in_lock_files: OnceLock::new(),
             reached: spec.shared.join("hosts"),
-            is_base_setup: spec.purpose == Purpose::BaseSetup,
+            is_base_setup: spec.purpose == SandboxPurpose::BaseSetup,
             repos: spec.repos.clone(),
             environment: environment.clone(),
         }
     }
 
-    pub(super) fn allow(&self, target: &Host) -> Allowed {
+    pub(super) fn allow(&self, target: &NetworkHost) -> AllowedAddresses {
         let covering = || self.named.iter().filter(|entry| entry.covers(target));
         if covering().any(|entry| !entry.has_wildcard()) {
-            return Allowed::Anywhere;
+            return AllowedAddresses::Anywhere;
         }
         let in_lock_files = || {
             let each =
@@ -62,11 +62,15 @@ impl Rules {
             || covering().next().is_some()
             || self.was_reached(target)
             || self.in_lock_files.get_or_init(in_lock_files).contains(target);
-        if is_allowed && !target.is_local() { Allowed::Elsewhere } else { Allowed::No }
+        if is_allowed && !target.is_local() {
+            AllowedAddresses::Elsewhere
+        } else {
+            AllowedAddresses::No
+        }
     }
 
     /// If it cannot be written down, a later task asks about the host.
-    pub(super) fn note_reached(&self, target: &Host) {
+    pub(super) fn note_reached(&self, target: &NetworkHost) {
         if self.is_base_setup && !self.was_reached(target) {
             let file = files::private_dir(&self.reached.with_file_name(""))
                 .and_then(|()| files::append(&self.reached));
@@ -74,7 +78,7 @@ impl Rules {
         }
     }
 
-    fn was_reached(&self, target: &Host) -> bool {
+    fn was_reached(&self, target: &NetworkHost) -> bool {
         let list = std::fs::read_to_string(&self.reached).unwrap_or_default();
         list.lines().any(|line| line == target.to_string())
     }

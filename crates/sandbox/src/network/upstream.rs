@@ -3,7 +3,7 @@
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use inspan_core::Environment;
-use inspan_core::sandbox::Host;
+use inspan_core::sandbox::NetworkHost;
 use percent_encoding::percent_decode_str;
 
 use super::{TOOL_VARIABLES, host_of, registries};
@@ -18,7 +18,7 @@ pub(super) struct Upstreams {
 }
 
 pub(super) struct Upstream {
-    pub(super) host: Host,
+    pub(super) host: NetworkHost,
     /// A whole header line, or nothing.
     pub(super) authorization: String,
 }
@@ -54,7 +54,7 @@ impl Upstreams {
     /// `Err` if the proxy for it is of a kind that inspan cannot speak to.
     pub(super) fn for_target(
         &self,
-        target: &Host,
+        target: &NetworkHost,
         is_tunnel: bool,
     ) -> Result<Option<Upstream>, &'static str> {
         let is_direct = |entry: &String| {

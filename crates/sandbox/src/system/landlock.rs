@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use inspan_core::sandbox::Spec;
+use inspan_core::sandbox::SandboxSpec;
 use inspan_sys::{faults, files};
 use landlock::{
     ABI, Access as _, AccessFs, AccessNet, CompatLevel, Compatible, NetPort, Ruleset, RulesetAttr,
@@ -11,7 +11,7 @@ use landlock::{
 };
 
 use super::socket_guard::UnixSockets;
-use crate::layout::{Access, Layout};
+use crate::path_rules::{Access, PathRules};
 use crate::{Error, SandboxDir};
 
 /// The first that can refuse to truncate a file.
@@ -25,8 +25,8 @@ const SOURCES: [&str; 2] = ["/dev/random", "/dev/urandom"];
 /// Confines this thread, and all that it starts. `ports` are those that commands may connect to.
 /// If this kernel's Landlock leaves Unix sockets open, it returns a guard for them.
 pub(crate) fn apply(
-    layout: &Layout,
-    spec: &Spec,
+    layout: &PathRules,
+    spec: &SandboxSpec,
     dir: &SandboxDir,
     ports: &[u16],
 ) -> Result<Option<UnixSockets>, Error> {
@@ -83,7 +83,7 @@ pub(crate) fn apply(
 }
 
 /// Landlock can only allow. So a directory with something hidden in it is allowed piece by piece.
-fn pieces(path: &Path, layout: &Layout) -> Vec<PathBuf> {
+fn pieces(path: &Path, layout: &PathRules) -> Vec<PathBuf> {
     let mut below =
         layout.entries.range(path.to_owned()..).take_while(|(entry, _)| entry.starts_with(path));
     let access = layout.access_to(path);

@@ -7,8 +7,8 @@ use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::fs::{FileTypeExt, PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
 
-use inspan_core::sandbox::Spec;
-use inspan_sys::{At, IoError, faults, files, isolation};
+use inspan_core::sandbox::SandboxSpec;
+use inspan_sys::{IoContext, IoError, faults, files, isolation};
 use rustix::fs::CWD;
 use rustix::mount::{
     MountFlags, MountPropagationFlags, MoveMountFlags, OpenTreeFlags, mount, mount_bind,
@@ -17,7 +17,7 @@ use rustix::mount::{
 use rustix::process::{WaitOptions, getegid, geteuid, waitpid};
 
 use crate::caches::Overlay;
-use crate::layout::{Access, Layout, TMP};
+use crate::path_rules::{Access, PathRules, TMP};
 use crate::{Error, SandboxDir};
 
 const DEVICES: [&str; 6] = ["full", "null", "random", "tty", "urandom", "zero"];
@@ -33,7 +33,7 @@ const KERNEL_SETTINGS: [&str; 4] = ["/proc/bus", "/proc/irq", "/proc/sys", "/pro
 const PLAIN: MountFlags = MountFlags::NOSUID.union(MountFlags::NODEV);
 
 /// A read-only mount does not keep a command from connecting, so every socket is hidden.
-pub(crate) fn hide_sockets(layout: &mut Layout, spec: &Spec) {
+pub(crate) fn hide_sockets(layout: &mut PathRules, spec: &SandboxSpec) {
     let table = fs::read("/proc/net/unix").unwrap_or_default();
     let table = String::from_utf8_lossy(&table);
     let opened: Vec<PathBuf> =
@@ -111,7 +111,7 @@ enum Mount<'a> {
 }
 
 /// Makes everything read-only, and then mounts each entry over that.
-pub(crate) fn apply(layout: &Layout, dir: &SandboxDir) -> Result<(), Error> {
+pub(crate) fn apply(layout: &PathRules, dir: &SandboxDir) -> Result<(), Error> {
     let own_tmp = dir.mounts().join("tmp");
     files::private_dir(&own_tmp)?;
     fs::set_permissions(&own_tmp, fs::Permissions::from_mode(0o1777)).at("open", &own_tmp)?;

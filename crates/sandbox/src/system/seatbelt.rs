@@ -3,7 +3,7 @@
 use std::fmt::Write;
 use std::path::{Path, PathBuf};
 
-use crate::layout::{Access, Layout};
+use crate::path_rules::{Access, PathRules};
 
 /// The rules that every sandbox shares. The last matching rule wins.
 const PREAMBLE: &str = r#"(version 1)
@@ -19,7 +19,7 @@ const PREAMBLE: &str = r#"(version 1)
 const FIRST_FREE_PORT: u16 = 49_152;
 
 /// `ports` and `sockets` are what commands may connect to, besides sockets that they can write to.
-pub(crate) fn profile(layout: &Layout, ports: &[u16], sockets: &[PathBuf]) -> String {
+pub(crate) fn profile(layout: &PathRules, ports: &[u16], sockets: &[PathBuf]) -> String {
     let mut profile = PREAMBLE.to_owned();
     let mut rule = |verdict: &str, operations: &str, path: &Path| {
         let path = path.to_string_lossy().replace('\\', "\\\\").replace('"', "\\\"");
@@ -60,7 +60,7 @@ mod tests {
 
     #[test]
     fn a_deeper_entry_comes_later_and_so_wins_and_paths_stay_quoted() {
-        let mut layout = Layout::default();
+        let mut layout = PathRules::default();
         layout.entries.insert("/h/in\"span/work".into(), Access::Write);
         layout.entries.insert("/h/in\"span".into(), Access::Hidden);
         let profile = profile(&layout, &[5432], &[]);

@@ -10,23 +10,23 @@ use inspan_core::UserError;
 use inspan_git::Worktree;
 use inspan_sys::{IoError, files};
 
-use super::Additions;
-use crate::snapshot::copy::{self, Contents, Placement, Relocation};
+use super::ExtraFiles;
+use crate::snapshot::copy::{self, CopyOptions, DirectoryContents, PathRewrite};
 
-pub(super) struct Layer {
+pub(super) struct FileLayer {
     pub(super) source: PathBuf,
-    pub(super) contents: Contents,
-    placement: Placement,
+    pub(super) contents: DirectoryContents,
+    placement: CopyOptions,
     /// The tracked files that setup edited, and that it replaces.
     replaces: Vec<PathBuf>,
 }
 
-impl Layer {
+impl FileLayer {
     /// An earlier layer wins. `created_at` is when the worktree's oldest file was written.
     pub(super) fn all(
         dir: &Path,
         worktree: &Worktree,
-        additions: &Additions,
+        additions: &ExtraFiles,
         created_at: SystemTime,
     ) -> Result<Vec<Self>, UserError> {
         // Build output must be older than the tracked files, or it would be taken for fresh.
@@ -36,8 +36,8 @@ impl Layer {
         for (checkout, paths) in copies.transpose()?.unwrap_or_default() {
             layers.push(Self {
                 contents: copy::walk(&checkout, &paths)?,
-                placement: Placement {
-                    relocation: Relocation::identity(dir),
+                placement: CopyOptions {
+                    relocation: PathRewrite::identity(dir),
                     to_rewrite: BTreeSet::new(),
                     newest,
                 },
@@ -54,7 +54,7 @@ impl Layer {
             layers.push(Self {
                 source: own.stored.files(),
                 contents: own.stored.contents.clone(),
-                placement: Placement { newest, ..own.stored.record.placement(dir) },
+                placement: CopyOptions { newest, ..own.stored.record.placement(dir) },
                 replaces,
             });
         }

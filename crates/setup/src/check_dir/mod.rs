@@ -15,14 +15,14 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
-use inspan_core::sandbox::Spec;
+use inspan_core::sandbox::SandboxSpec;
 use inspan_core::{CommitId, UserError};
 use inspan_git::{Repo, Worktree};
-use inspan_sys::{At, IoError, Lock, faults, files};
+use inspan_sys::{IoContext, IoError, Lock, faults, files};
 use serde::{Deserialize, Serialize};
 
 pub use self::ignored_changes::{describe_changes, written_since};
-use self::layer::Layer;
+use self::layer::FileLayer;
 use crate::snapshot::SetupOutput;
 
 const STATE_ENDING: &str = ".state";
@@ -35,7 +35,7 @@ pub struct CheckDir {
 }
 
 /// What a worktree of a check gets besides its commit.
-pub struct Additions<'a> {
+pub struct ExtraFiles<'a> {
     /// The task's own worktree of the same repository.
     pub task: &'a Worktree,
     pub setup: &'a SetupOutput,
@@ -45,7 +45,7 @@ pub struct Additions<'a> {
 
 /// Written once a worktree is complete, and removed before it is changed.
 #[derive(Serialize, Deserialize)]
-struct Record {
+struct WorktreeMarker {
     /// No tracked file is older than this.
     created_at: SystemTime,
     /// The directories that files were copied from.
@@ -79,7 +79,7 @@ impl CheckDir {
 
     /// Turns the sandbox of a task's workspace into this directory's. It shares no writable cache
     /// layer with the agent, which could have patched a dependency there.
-    pub fn sandbox(&self, mut spec: Spec) -> Spec {
+    pub fn sandbox(&self, mut spec: SandboxSpec) -> SandboxSpec {
         spec.workspace.clone_from(&self.path);
         spec.state = self.state().join("sandbox");
         for repo in &mut spec.repos {
@@ -132,7 +132,7 @@ impl CheckDir {
     }
 
     /// Gives one of its worktrees its commit and the additions, and nothing else.
-    pub fn prepare(&self, worktree: &Worktree, additions: &Additions) -> Result<(), UserError> {
+    pub fn prepare(&self, worktree: &Worktree, additions: &ExtraFiles) -> Result<(), UserError> {
         let name = worktree.root().file_name().unwrap_or_default();
         let record = files::with_suffix(&self.state().join(name), ".json");
         let previous = read_record(&record).filter(|(previous, _)| {
@@ -167,12 +167,12 @@ impl CheckDir {
     fn update(
         &self,
         worktree: &Worktree,
-        additions: &Additions,
-        previous: Option<(Record, SystemTime)>,
-    ) -> Result<Record, UserError> {
+        additions: &ExtraFiles,
+        previous: Option<(WorktreeMarker, SystemTime)>,
+    ) -> Result<WorktreeMarker, UserError> {
         let created_at =
             previous.as_ref().map_or_else(SystemTime::now, |(record, _)| record.created_at);
-        let layers = Layer::all(&self.path, worktree, additions, created_at)?;
+        let layers = FileLayer::all(&self.path, worktree, additions, created_at)?;
         let tracked = worktree.open_unlisted()?;
         let kept = match previous {
             Some((record, prepared_at)) => {
@@ -186,13 +186,13 @@ impl CheckDir {
         for layer in layers {
             layer.copy_missing(worktree.root(), &kept)?;
         }
-        Ok(Record { created_at, sources })
+        Ok(WorktreeMarker { created_at, sources })
     }
 }
 
 /// File timestamps are coarse. The record is written again until its mtime advances, so that every
 /// prepared file is older than the record, and no file that a check writes is.
-fn write_record(path: &Path, record: &Record) -> io::Result<()> {
+fn write_record(path: &Path, record: &WorktreeMarker) -> io::Result<()> {
     let text = serde_json::to_vec(record)?;
     let write = || fs::write(path, &text).and_then(|()| path.metadata()?.modified());
     let first = write()?;
@@ -203,7 +203,7 @@ fn write_record(path: &Path, record: &Record) -> io::Result<()> {
 }
 
 /// The record, and when it was written.
-fn read_record(path: &Path) -> Option<(Record, SystemTime)> {
+fn read_record(path: &Path) -> Option<(WorktreeMarker, SystemTime)> {
     let record = serde_json::from_slice(&fs::read(path).ok()?).ok()?;
     Some((record, path.metadata().ok()?.modified().ok()?))
 }

@@ -7,17 +7,17 @@ use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use inspan_git::TrackedPaths;
-use inspan_sys::{At, IoError, files};
+use inspan_sys::{IoContext, IoError, files};
 use walkdir::WalkDir;
 
 use super::changed_at;
-use super::layer::Layer;
+use super::layer::FileLayer;
 
-struct Sweep<'a> {
+struct StaleFileRemover<'a> {
     root: &'a Path,
     prepared_at: SystemTime,
     tracked: &'a TrackedPaths,
-    wanted: HashMap<&'a Path, (&'a Layer, &'a Metadata)>,
+    wanted: HashMap<&'a Path, (&'a FileLayer, &'a Metadata)>,
     kept: HashSet<PathBuf>,
 }
 
@@ -27,7 +27,7 @@ pub(super) fn remove<'a>(
     root: &'a Path,
     prepared_at: SystemTime,
     tracked: &'a TrackedPaths,
-    layers: impl Iterator<Item = &'a Layer>,
+    layers: impl Iterator<Item = &'a FileLayer>,
 ) -> Result<HashSet<PathBuf>, IoError> {
     let mut wanted = HashMap::new();
     for layer in layers {
@@ -35,12 +35,12 @@ pub(super) fn remove<'a>(
             wanted.entry(path.as_path()).or_insert((layer, original));
         }
     }
-    let mut sweep = Sweep { root, prepared_at, tracked, wanted, kept: HashSet::new() };
+    let mut sweep = StaleFileRemover { root, prepared_at, tracked, wanted, kept: HashSet::new() };
     sweep.directory(Path::new(""))?;
     Ok(sweep.kept)
 }
 
-impl Sweep<'_> {
+impl StaleFileRemover<'_> {
     fn has_changed(&self, found: &Metadata) -> bool {
         changed_at(found) >= self.prepared_at
     }

@@ -14,7 +14,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::thread;
 use std::time::SystemTime;
 
-use inspan_sys::{At, IoError, files};
+use inspan_sys::{IoContext, IoError, files};
 use memchr::memmem;
 use serde::{Deserialize, Serialize};
 use walkdir::WalkDir;
@@ -26,7 +26,7 @@ const MAX_THREADS: usize = 8;
 
 /// What is known of a snapshot's files.
 #[derive(Serialize, Deserialize)]
-pub(crate) struct Listing {
+pub(crate) struct FileListing {
     pub(crate) bytes: u64,
     /// The size of each topmost path. A power cut can leave files short, as they are not flushed.
     sizes: Vec<(PathBuf, u64)>,
@@ -36,20 +36,20 @@ pub(crate) struct Listing {
 
 /// Each path is relative to the root that was walked, and comes after its directory.
 #[derive(Clone)]
-pub(crate) struct Contents {
+pub(crate) struct DirectoryContents {
     pub(crate) tops: Vec<PathBuf>,
     pub(crate) entries: Vec<(PathBuf, Metadata)>,
 }
 
 /// How files are changed on their way into a worktree.
-pub(crate) struct Placement {
-    pub(crate) relocation: Relocation,
+pub(crate) struct CopyOptions {
+    pub(crate) relocation: PathRewrite,
     pub(crate) to_rewrite: BTreeSet<PathBuf>,
     /// No copy gets a later modification time than this.
     pub(crate) newest: Option<SystemTime>,
 }
 
-impl Placement {
+impl CopyOptions {
     pub(crate) fn modified(&self, original: &Metadata) -> io::Result<SystemTime> {
         let time = original.modified()?;
         Ok(self.newest.map_or(time, |newest| time.min(newest)))
@@ -58,12 +58,12 @@ impl Placement {
 
 /// Workspaces lie side by side, so only the last part of a path changes. That also holds where
 /// the rest of it is quoted, escaped or relative.
-pub(crate) struct Relocation {
+pub(crate) struct PathRewrite {
     old: Vec<u8>,
     new: Vec<u8>,
 }
 
-impl Relocation {
+impl PathRewrite {
     pub(crate) fn new(old: &Path, new: &Path) -> Self {
         let ending = |dir: &Path| {
             let name = |dir: &Path| dir.file_name().unwrap_or_default().display().to_string();
@@ -101,7 +101,7 @@ impl Relocation {
     }
 }
 
-impl Contents {
+impl DirectoryContents {
     pub(crate) fn bytes(&self) -> u64 {
         self.bytes_under(Path::new(""))
     }
@@ -118,7 +118,7 @@ impl Contents {
         &self,
         from: &Path,
         to: &Path,
-        relocation: &Relocation,
+        relocation: &PathRewrite,
         copy: impl Fn(&Path, &Metadata) -> io::Result<bool> + Sync,
     ) -> Result<BTreeSet<PathBuf>, IoError> {
         for parent in self.tops.iter().filter_map(|top| top.parent()) {
@@ -170,7 +170,7 @@ pub(crate) fn is_left_out(path: &Path) -> bool {
 }
 
 /// Follows no symlink.
-pub(crate) fn walk(root: &Path, tops: &[PathBuf]) -> Result<Contents, IoError> {
+pub(crate) fn walk(root: &Path, tops: &[PathBuf]) -> Result<DirectoryContents, IoError> {
     let relative = |path: &Path| path.strip_prefix(root).unwrap_or(path).to_owned();
     let mut entries = Vec::new();
     for top in tops.iter().map(|top| root.join(top)) {
@@ -180,28 +180,32 @@ pub(crate) fn walk(root: &Path, tops: &[PathBuf]) -> Result<Contents, IoError> {
             entries.push((relative(entry.path()), entry.metadata().at("read", entry.path())?));
         }
     }
-    Ok(Contents { tops: tops.to_vec(), entries })
+    Ok(DirectoryContents { tops: tops.to_vec(), entries })
 }
 
 /// Copies a worktree's files into a snapshot. Modification times are capped at `newest`.
 pub(crate) fn save(
     from: &Path,
     to: &Path,
-    contents: &Contents,
-    relocation: &Relocation,
+    contents: &DirectoryContents,
+    relocation: &PathRewrite,
     newest: SystemTime,
-) -> Result<Listing, IoError> {
+) -> Result<FileListing, IoError> {
     let to_rewrite = contents.copy(from, to, relocation, |path, found| {
         fs::copy(from.join(path), to.join(path))?;
         File::open(to.join(path))?.set_modified(found.modified()?.min(newest))?;
         relocation.applies_to(&to.join(path))
     })?;
     let sizes = contents.tops.iter().map(|top| (top.clone(), contents.bytes_under(top))).collect();
-    Ok(Listing { bytes: contents.bytes(), sizes, to_rewrite })
+    Ok(FileListing { bytes: contents.bytes(), sizes, to_rewrite })
 }
 
 /// Lists some of a snapshot's topmost paths, unless they are damaged or of no use any more.
-pub(crate) fn check(from: &Path, tops: &[PathBuf], listing: &Listing) -> Result<Contents, IoError> {
+pub(crate) fn check(
+    from: &Path,
+    tops: &[PathBuf],
+    listing: &FileListing,
+) -> Result<DirectoryContents, IoError> {
     let contents = walk(from, tops)?;
     let mut sizes = listing.sizes.iter().filter(|(top, _)| tops.contains(top));
     if sizes.any(|(top, bytes)| contents.bytes_under(top) != *bytes) {
@@ -218,8 +222,8 @@ pub(crate) fn check(from: &Path, tops: &[PathBuf], listing: &Listing) -> Result<
 pub(crate) fn place(
     from: &Path,
     to: &Path,
-    contents: &Contents,
-    placement: &Placement,
+    contents: &DirectoryContents,
+    placement: &CopyOptions,
 ) -> Result<(), IoError> {
     contents.copy(from, to, &placement.relocation, |path, found| {
         let source = from.join(path);
@@ -255,13 +259,13 @@ mod tests {
 
     use super::*;
 
-    struct Saved {
+    struct SavedFiles {
         dir: tempfile::TempDir,
-        listing: Listing,
+        listing: FileListing,
         written: SystemTime,
     }
 
-    fn saved() -> Saved {
+    fn saved() -> SavedFiles {
         let dir = tempfile::tempdir().unwrap();
         let old = dir.path().join("workspaces/1-a/repo");
         let written = SystemTime::now() - Duration::from_secs(60);
@@ -282,16 +286,17 @@ mod tests {
         let here = old.parent().unwrap();
         let stored = dir.path().join("snapshot");
         let listing =
-            save(&old, &stored, &contents, &Relocation::identity(here), SystemTime::now()).unwrap();
-        Saved { dir, listing, written }
+            save(&old, &stored, &contents, &PathRewrite::identity(here), SystemTime::now())
+                .unwrap();
+        SavedFiles { dir, listing, written }
     }
 
-    fn restored(Saved { dir, listing, .. }: &Saved) -> Result<PathBuf, IoError> {
+    fn restored(SavedFiles { dir, listing, .. }: &SavedFiles) -> Result<PathBuf, IoError> {
         let [old, new] = ["1-a", "2-b"].map(|name| dir.path().join("workspaces").join(name));
         let stored = dir.path().join("snapshot");
         let worktree = new.join("repo");
-        let placement = Placement {
-            relocation: Relocation::new(&old, &new),
+        let placement = CopyOptions {
+            relocation: PathRewrite::new(&old, &new),
             to_rewrite: listing.to_rewrite.clone(),
             newest: None,
         };

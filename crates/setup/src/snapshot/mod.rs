@@ -19,7 +19,7 @@ use inspan_git::{Repo, Worktree};
 use inspan_sys::{Lock, digest, faults, files};
 use serde::{Deserialize, Serialize};
 
-use self::copy::{Listing, Placement, Relocation};
+use self::copy::{CopyOptions, FileListing, PathRewrite};
 pub use self::output::SetupOutput;
 pub use self::storage::Snapshots;
 
@@ -30,7 +30,7 @@ const INSTALLED: &str = ".bundle .husky .pnp.cjs .pnp.loader.mjs .venv .yarn Car
 const INTERPRETERS: [&str; 3] = ["node", "python3", "ruby"];
 
 /// A worktree that a snapshot is taken of, or copied to.
-pub struct Target<'a> {
+pub struct SnapshotTarget<'a> {
     pub repo: Repo,
     /// The directory that holds the worktree.
     pub workspace: &'a Path,
@@ -44,14 +44,14 @@ pub struct Target<'a> {
 /// The snapshot is not pruned while this value lives.
 pub struct Snapshot {
     dir: PathBuf,
-    record: Record,
+    record: SnapshotRecord,
     shared_lock: Lock,
 }
 
 #[derive(Serialize, Deserialize)]
-pub(crate) struct Record {
+pub(crate) struct SnapshotRecord {
     git_dir: PathBuf,
-    /// See [`Target::key`].
+    /// See [`SnapshotTarget::key`].
     key: String,
     pub(crate) commit: CommitId,
     /// Where it was taken from.
@@ -62,14 +62,14 @@ pub(crate) struct Record {
     paths: Vec<PathBuf>,
     /// Whether setup left the tracked files alone, so that `paths` are all that it made.
     is_complete: bool,
-    listing: Listing,
+    listing: FileListing,
 }
 
-impl Record {
+impl SnapshotRecord {
     /// How its files are copied into the workspace `to`.
-    pub(crate) fn placement(&self, to: &Path) -> Placement {
-        let relocation = Relocation::new(&self.workspace, to);
-        Placement { relocation, to_rewrite: self.listing.to_rewrite.clone(), newest: None }
+    pub(crate) fn placement(&self, to: &Path) -> CopyOptions {
+        let relocation = PathRewrite::new(&self.workspace, to);
+        CopyOptions { relocation, to_rewrite: self.listing.to_rewrite.clone(), newest: None }
     }
 }
 
@@ -79,7 +79,7 @@ pub fn is_installed(path: &Path) -> bool {
     names.any(|name| name.ends_with(".egg-info") || INSTALLED.split(' ').any(|known| name == known))
 }
 
-impl Target<'_> {
+impl SnapshotTarget<'_> {
     /// A snapshot can be copied to any worktree with the same key.
     fn key(&self) -> String {
         let interpreters = INTERPRETERS.map(|name| {
@@ -108,8 +108,8 @@ impl Snapshot {
     }
 
     /// Whether it has all that setup would make for the worktree's head.
-    fn is_current(&self, target: &Target) -> bool {
-        let Record { commit, paths, is_complete, .. } = &self.record;
+    fn is_current(&self, target: &SnapshotTarget) -> bool {
+        let SnapshotRecord { commit, paths, is_complete, .. } = &self.record;
         // Anything else, such as the output of an install script, may be built from any file.
         let depends_on_manifests = paths.iter().all(|path| is_installed(path));
         let has_same_manifests =
@@ -119,7 +119,7 @@ impl Snapshot {
     }
 
     /// A snapshot that cannot be copied is discarded, and setup then starts from scratch.
-    pub fn copy_to(self, target: &Target) -> Result<SnapshotCopy, UserError> {
+    pub fn copy_to(self, target: &SnapshotTarget) -> Result<SnapshotCopy, UserError> {
         self.try_copy_to(target).or_else(|error| {
             tracing::warn!("cannot use the snapshot {}: {error}", self.dir.display());
             storage::invalidate(&self.dir);
@@ -128,7 +128,7 @@ impl Snapshot {
         })
     }
 
-    fn try_copy_to(&self, target: &Target) -> Result<SnapshotCopy, UserError> {
+    fn try_copy_to(&self, target: &SnapshotTarget) -> Result<SnapshotCopy, UserError> {
         let record = &self.record;
         let worktree = target.worktree;
         let paths: Vec<PathBuf> =

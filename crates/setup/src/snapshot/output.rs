@@ -9,27 +9,27 @@ use std::time::SystemTime;
 
 use inspan_core::UserError;
 use inspan_git::Worktree;
-use inspan_sys::{At, Lock, files};
+use inspan_sys::{IoContext, Lock, files};
 use serde::{Deserialize, Serialize};
 
-use super::copy::{self, Contents, Relocation};
-use super::{Record, Snapshots, Target, is_installed, storage};
+use super::copy::{self, DirectoryContents, PathRewrite};
+use super::{SnapshotRecord, SnapshotTarget, Snapshots, is_installed, storage};
 
 #[derive(Default)]
 pub struct SetupOutput {
-    pub(crate) shared: Option<(Stored, Lock)>,
+    pub(crate) shared: Option<(StoredSnapshot, Lock)>,
     pub(crate) own: Option<WorkspaceFiles>,
 }
 
 /// Files that were found to be whole.
-pub(crate) struct Stored {
+pub(crate) struct StoredSnapshot {
     dir: PathBuf,
-    pub(crate) record: Record,
-    pub(crate) contents: Contents,
+    pub(crate) record: SnapshotRecord,
+    pub(crate) contents: DirectoryContents,
 }
 
 pub(crate) struct WorkspaceFiles {
-    pub(crate) stored: Stored,
+    pub(crate) stored: StoredSnapshot,
     /// The paths that were left to the snapshot.
     shared: Vec<PathBuf>,
     /// Those of its files that are tracked.
@@ -38,13 +38,13 @@ pub(crate) struct WorkspaceFiles {
 
 #[derive(Serialize, Deserialize)]
 struct SetupFilesRecord {
-    record: Record,
+    record: SnapshotRecord,
     shared: Vec<PathBuf>,
     edited: Vec<PathBuf>,
 }
 
-impl Stored {
-    fn open(dir: PathBuf, record: Record) -> Option<Self> {
+impl StoredSnapshot {
+    fn open(dir: PathBuf, record: SnapshotRecord) -> Option<Self> {
         let contents =
             copy::check(&storage::files_of(&dir), &record.paths, &record.listing).ok()?;
         Some(Self { dir, record, contents })
@@ -58,7 +58,7 @@ impl Stored {
 impl Snapshots {
     /// Stores in `dir` what setup has made in a worktree and no snapshot has. No agent may have run
     /// there.
-    pub fn keep_rest(&self, target: &Target, dir: &Path) -> Result<(), UserError> {
+    pub fn keep_rest(&self, target: &SnapshotTarget, dir: &Path) -> Result<(), UserError> {
         let worktree = target.worktree;
         let snapshot = self.find(target).filter(|snapshot| {
             worktree.has_other_manifests_than(&snapshot.record.commit).is_ok_and(|differ| !differ)
@@ -76,10 +76,10 @@ impl Snapshots {
         files::private_dir(&storage::files_of(dir))?;
         let taken_at = SystemTime::now();
         let contents = copy::walk(worktree.root(), &paths)?;
-        let relocation = Relocation::identity(target.workspace);
+        let relocation = PathRewrite::identity(target.workspace);
         let listing =
             copy::save(worktree.root(), &storage::files_of(dir), &contents, &relocation, taken_at)?;
-        let record = Record {
+        let record = SnapshotRecord {
             git_dir: target.repo.git_dir.clone(),
             key: String::new(),
             commit: worktree.head().clone(),
@@ -95,23 +95,27 @@ impl Snapshots {
     }
 
     /// What is stored for a task's worktree. `dir` is where [`Snapshots::keep_rest`] wrote.
-    pub fn output_of(&self, target: &Target, dir: &Path) -> SetupOutput {
+    pub fn output_of(&self, target: &SnapshotTarget, dir: &Path) -> SetupOutput {
         let read_own = || {
             let text = fs::read(storage::record_of(dir)).ok()?;
             let SetupFilesRecord { record, shared, edited } = serde_json::from_slice(&text).ok()?;
-            Some(WorkspaceFiles { stored: Stored::open(dir.to_owned(), record)?, shared, edited })
+            Some(WorkspaceFiles {
+                stored: StoredSnapshot::open(dir.to_owned(), record)?,
+                shared,
+                edited,
+            })
         };
         let own = read_own();
         let needs_snapshot = own.as_ref().is_none_or(|own| !own.shared.is_empty());
         let shared = needs_snapshot.then(|| self.find(target)).flatten().and_then(|snapshot| {
-            Some((Stored::open(snapshot.dir, snapshot.record)?, snapshot.shared_lock))
+            Some((StoredSnapshot::open(snapshot.dir, snapshot.record)?, snapshot.shared_lock))
         });
         SetupOutput { shared, own }
     }
 }
 
 impl SetupOutput {
-    fn records(&self) -> impl Iterator<Item = &Record> {
+    fn records(&self) -> impl Iterator<Item = &SnapshotRecord> {
         let own = self.own.iter().map(|own| &own.stored.record);
         own.chain(self.shared.iter().map(|(shared, _)| &shared.record))
     }
@@ -146,7 +150,7 @@ impl SetupOutput {
                 .all(|path| snapshot.is_some_and(|snapshot| snapshot.paths.contains(path))),
             None => is_detected && snapshot.is_some_and(|snapshot| snapshot.is_complete),
         };
-        let is_current = |record: &Record| {
+        let is_current = |record: &SnapshotRecord| {
             let adds_nothing =
                 record.paths.is_empty() && snapshot.is_some() && record.key.is_empty();
             let builds = is_detected && !record.paths.iter().all(|path| is_installed(path));

@@ -6,10 +6,10 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
 use inspan_core::UserError;
-use inspan_sys::{At, IoError, Lock, faults, files, random_token};
+use inspan_sys::{IoContext, IoError, Lock, faults, files, random_token};
 
-use super::copy::{self, Relocation};
-use super::{Record, Snapshot, Target, is_installed};
+use super::copy::{self, PathRewrite};
+use super::{Snapshot, SnapshotRecord, SnapshotTarget, is_installed};
 
 /// Dependencies that no lock file pins are installed again this often.
 const MAX_AGE: Duration = Duration::from_secs(7 * 86_400);
@@ -28,9 +28,10 @@ impl Snapshots {
     }
 
     /// Newest first.
-    fn records(&self) -> Vec<(PathBuf, Record)> {
+    fn records(&self) -> Vec<(PathBuf, SnapshotRecord)> {
         let read = |dir: PathBuf| {
-            let record: Record = serde_json::from_slice(&fs::read(record_of(&dir)).ok()?).ok()?;
+            let record: SnapshotRecord =
+                serde_json::from_slice(&fs::read(record_of(&dir)).ok()?).ok()?;
             Some((dir, record))
         };
         let mut records: Vec<_> = files::children(&self.dir).filter_map(read).collect();
@@ -39,21 +40,22 @@ impl Snapshots {
         records
     }
 
-    pub fn find(&self, target: &Target) -> Option<Snapshot> {
+    pub fn find(&self, target: &SnapshotTarget) -> Option<Snapshot> {
         let key = target.key();
-        let matches = |record: &Record| record.git_dir == target.repo.git_dir && record.key == key;
+        let matches =
+            |record: &SnapshotRecord| record.git_dir == target.repo.git_dir && record.key == key;
         let (dir, record) = self.records().into_iter().find(|(_, record)| matches(record))?;
         let shared_lock = Lock::try_share(&dir.join("lock")).ok()??;
         record_of(&dir).exists().then_some(Snapshot { dir, record, shared_lock })
     }
 
     /// Whether a new snapshot of the worktree would be no better than the existing one.
-    pub fn is_current(&self, target: &Target) -> bool {
+    pub fn is_current(&self, target: &SnapshotTarget) -> bool {
         self.find(target).is_some_and(|snapshot| snapshot.is_current(target))
     }
 
     /// Snapshots these ignored paths of a worktree in which only the base's own code has run.
-    pub fn take(&self, target: &Target, mut paths: Vec<PathBuf>) -> Result<(), UserError> {
+    pub fn take(&self, target: &SnapshotTarget, mut paths: Vec<PathBuf>) -> Result<(), UserError> {
         let worktree = target.worktree;
         // A setup that a person wrote always runs, and may not expect its other files to be there.
         let is_directory = |path: &Path| {
@@ -76,11 +78,11 @@ impl Snapshots {
         }
         let (dir, write_lock) = self.begin()?;
         let taken_at = SystemTime::now();
-        let relocation = Relocation::identity(target.workspace);
+        let relocation = PathRewrite::identity(target.workspace);
         let listing =
             copy::save(worktree.root(), &files_of(&dir), &contents, &relocation, taken_at)?;
         faults::point("snapshot-before-record");
-        let record = Record {
+        let record = SnapshotRecord {
             git_dir: target.repo.git_dir.clone(),
             key: target.key(),
             commit: worktree.head().clone(),
@@ -122,7 +124,7 @@ impl Snapshots {
     }
 
     fn wanted(&self) -> Vec<PathBuf> {
-        let mut wanted: Vec<(PathBuf, Record)> = Vec::new();
+        let mut wanted: Vec<(PathBuf, SnapshotRecord)> = Vec::new();
         for (dir, record) in self.records() {
             let newer = || wanted.iter().filter(|(_, other)| other.git_dir == record.git_dir);
             if newer().count() < MAX_PER_REPOSITORY

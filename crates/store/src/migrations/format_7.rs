@@ -33,7 +33,6 @@ pub(super) fn migrate(transaction: &Transaction) -> Result<()> {
 /// Rows apply in order, and `*` stands for each element of an array.
 const RENAMED_KEYS: &[(&str, &str, &str)] = &[
     ("", "counts", "failures"),
-    ("", "forgiven", "spent_at_renewal"),
     ("", "mail", "messages"),
     ("", "trail", "spans"),
     ("activity/run", "hitch", "pool_problem"),
@@ -106,7 +105,6 @@ fn task(task: &mut Value) {
     checks(task);
     status(task);
     task["control"] = if take(task, "in_hand") == true { "person" } else { "agent" }.into();
-    task["may_use_reserve"] = false.into();
     let imported = take(task, "newcomer");
     task["dormancy"] = match (imported["is_untouched"] == true, imported["is_dormant"] == true) {
         (true, _) => "untouched",
@@ -138,6 +136,7 @@ fn task(task: &mut Value) {
         }
     }
     forge(task);
+    group_fields(task);
     for (job, input) in JOB_INPUTS {
         for path in [format!("activity/job/job/{job}"), format!("unfinished/{job}")] {
             for value in find(task, &path) {
@@ -145,6 +144,21 @@ fn task(task: &mut Value) {
             }
         }
     }
+}
+
+/// These were fields of the task itself.
+fn group_fields(task: &mut Value) {
+    task["inbox"] = json!({
+        "messages": take(task, "messages"),
+        "last_id": take(task, "last_message"),
+        "receipts": take(task, "receipts"),
+    });
+    task["spending"] = json!({
+        "usage": take(task, "usage"),
+        "worked": take(task, "worked"),
+        "at_renewal": take(task, "forgiven"),
+        "may_use_reserve": false,
+    });
 }
 
 /// The waits on a forge had no deadlines. They count from the task's last change.
@@ -236,7 +250,11 @@ fn evidence(task: &mut Value) {
         let checks: Vec<Value> = scripts.iter().map(pass).collect();
         evidence["passes"] = json!({"heads": checked["heads"], "checks": checks});
     }
-    for list in ["flakes", "denied", "verified"] {
+    let approved = take(evidence, "approved");
+    if !approved.is_null() {
+        evidence["approval"] = json!({"heads": approved, "verified": []});
+    }
+    for list in ["flakes", "denied"] {
         evidence[list] = json!([]);
     }
 }
@@ -391,7 +409,7 @@ mod tests {
         assert!(task.is_taken_over() && run.turn().unwrap().has_conversation);
         assert!(run.turn_end.is_some() && run.pool_problem.is_some());
         assert_eq!(task.asks[0].cause, AskCause::OpenQuestion);
-        assert_eq!(task.messages[0].purpose, MessagePurpose::Reminder);
+        assert_eq!(task.inbox.messages[0].purpose, MessagePurpose::Reminder);
     }
 
     #[test]
@@ -411,8 +429,8 @@ mod tests {
         ]);
         assert!(task.run().unwrap().stop.is_some() && task.batch.is_none());
         assert_eq!(task.unfinished, Some(Job::Reset));
-        assert_eq!(task.evidence.failure.unwrap().result.output, "own");
-        assert_eq!(task.evidence.passes.unwrap().checks[0].commits[0].as_str(), "c");
+        assert_eq!(task.evidence.failure.as_ref().unwrap().result.output, "own");
+        assert_eq!(task.evidence.passes.as_ref().unwrap().checks[0].commits[0].as_str(), "c");
     }
 
     #[test]
@@ -462,6 +480,7 @@ mod tests {
             ("/course", json!({"paused": {"reason": "It was imported from marver."}})),
             ("/newcomer/is_dormant", json!(true)),
             ("/evidence/reviewed", json!({"2": ["c"]})),
+            ("/evidence/approved", json!(["d"])),
         ]);
         assert_eq!(task.queue, QueueStatus::Locked(Batching::Suspect));
         assert_eq!(
@@ -470,7 +489,8 @@ mod tests {
         );
         assert!(task.is_dormant());
         assert_eq!(task.evidence.reviews[&2].heads[0].as_str(), "c");
-        let problem = task.messages[0].problem.as_deref();
+        assert_eq!(task.evidence.approval.as_ref().unwrap().heads[0].as_str(), "d");
+        let problem = task.inbox.messages[0].problem.as_deref();
         assert_eq!(problem, Some("The check `test ! -e red` exited with status 1"));
 
         let carried = migrated([("/seat", json!({"carried_by": 2}))]);

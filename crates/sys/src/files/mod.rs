@@ -10,7 +10,7 @@ use std::path::Path;
 
 pub use self::paths::{children, find_program, resolve, under_home, with_suffix};
 pub use self::text::{TextError, read_text};
-use crate::{At, IoError, random_token};
+use crate::{IoContext, IoError, random_token};
 
 /// Makes a directory and its parents, open to the owner alone.
 pub fn private_dir(path: &Path) -> Result<(), IoError> {

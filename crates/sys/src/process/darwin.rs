@@ -14,14 +14,14 @@ use std::ptr::null_mut;
 use libc::{CTL_KERN, KERN_PROC, KERN_PROC_ALL, KERN_PROC_PID, KERN_PROCARGS2, proc_vnodepathinfo};
 use rustix::process::{Pid, getsid};
 
-use super::{Process, Source, darwin_records};
+use super::{Process, ProcessTable, darwin_records};
 
 const ATTEMPTS: u32 = 5;
 const SPARE_BYTES: usize = 4 << 10;
 
 pub(super) struct Darwin;
 
-impl Source for Darwin {
+impl ProcessTable for Darwin {
     fn boot(&self) -> io::Result<String> {
         let name = c"kern.bootsessionuuid";
         // SAFETY: `read` gives a null buffer, or one with room for `size` bytes. Nothing is set.

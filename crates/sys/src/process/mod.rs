@@ -25,9 +25,9 @@ pub use self::signals::with_default_signals;
 use crate::faults;
 
 #[cfg(target_os = "macos")]
-const SOURCE: &dyn Source = &darwin::Darwin;
+const SOURCE: &dyn ProcessTable = &darwin::Darwin;
 #[cfg(not(target_os = "macos"))]
-const SOURCE: &dyn Source = &procfs::Procfs;
+const SOURCE: &dyn ProcessTable = &procfs::Procfs;
 
 /// A live process. A zombie is dead.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -45,7 +45,7 @@ pub enum Liveness {
     Unknown,
 }
 
-trait Source: Sync {
+trait ProcessTable: Sync {
     fn boot(&self) -> io::Result<String>;
     fn one(&self, pid: u32) -> io::Result<Option<Process>>;
     fn all(&self) -> io::Result<Vec<Process>>;

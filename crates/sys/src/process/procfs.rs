@@ -7,11 +7,11 @@ use procfs_core::FromRead;
 use procfs_core::process::Stat;
 use rustix::io::Errno;
 
-use super::{Process, Source};
+use super::{Process, ProcessTable};
 
 pub(super) struct Procfs;
 
-impl Source for Procfs {
+impl ProcessTable for Procfs {
     fn boot(&self) -> io::Result<String> {
         Ok(fs::read_to_string("/proc/sys/kernel/random/boot_id")?.trim().to_owned())
     }

@@ -15,27 +15,26 @@ use std::collections::BTreeMap;
 
 use agent_client_protocol_schema as schema;
 use inspan_core::allow::MCP_SERVER;
-use inspan_core::run::{Delivery, RequestAnswer, TurnEnd};
+use inspan_core::run::{Delivery, RequestAnswer, RunEvent, TurnEnd};
 use inspan_protocol::host::{McpServer, Session, UserMessage};
 use schema::{
     AGENT_METHOD_NAMES as AGENT, CLIENT_METHOD_NAMES as CLIENT, ContentBlock, PermissionOption,
-    PermissionOptionKind, RequestPermissionOutcome, SessionUpdate, StopReason, ToolCallStatus,
-    ToolCallUpdate,
+    PermissionOptionKind, RequestPermissionOutcome, SessionConfigKind, SessionConfigOption,
+    SessionConfigOptionCategory, SessionUpdate, StopReason, ToolCallStatus, ToolCallUpdate,
 };
 use serde::de::DeserializeOwned;
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use self::tool_call::ToolCall;
 use self::usage::UsageMeter;
 use crate::adapter::decode::FrameReader;
 use crate::adapter::dialect::Dialect;
 use crate::adapter::effect::{
-    assistant_text, conversation, delivered, end_turn, finished, model, notice, tool_call,
-    tool_result,
+    assistant_text, conversation, delivered, end_turn, finished, notice, tool_call, tool_result,
 };
 use crate::adapter::messages::{escape_command, join_messages};
 use crate::adapter::permissions::{self, Permissions, ask, resolved};
-use crate::adapter::rpc::{self, Incoming, Rpc};
+use crate::adapter::rpc::{self, IncomingFrame, Rpc};
 use crate::adapter::{Adapter, Effect, provider_error};
 use crate::json::{items, str_of};
 
@@ -45,7 +44,7 @@ const MAX_RATE_LIMIT_RETRIES: u32 = 2;
 const TEXT_BYTES: usize = 1 << 20;
 
 /// What one of inspan's requests was for.
-enum Purpose {
+enum RequestKind {
     Initialize,
     Session,
     Model,
@@ -54,7 +53,7 @@ enum Purpose {
 
 pub(super) struct Acp {
     frames: FrameReader,
-    rpc: Rpc<Purpose>,
+    rpc: Rpc<RequestKind>,
     session: Session,
     permissions: Permissions,
     /// Empty until a new session has been opened.
@@ -115,7 +114,7 @@ impl Acp {
             blocks.push(format!("\n\n{system_prompt}").into());
         }
         let request = schema::PromptRequest::new(self.session_id.clone(), blocks);
-        out.push(self.rpc.request(Purpose::Prompt, AGENT.session_prompt, request));
+        out.push(self.rpc.request(RequestKind::Prompt, AGENT.session_prompt, request));
     }
 
     fn acknowledge(&mut self, out: &mut Vec<Effect>) {
@@ -127,15 +126,17 @@ impl Acp {
 
     fn response(
         &mut self,
-        purpose: Purpose,
+        purpose: RequestKind,
         result: Result<&Value, &Value>,
         out: &mut Vec<Effect>,
     ) {
         match (purpose, result) {
             (_, Err(error)) => self.end(classify_error(error), out),
-            (Purpose::Initialize, Ok(result)) => self.open_session(result, out),
-            (Purpose::Session | Purpose::Model, Ok(result)) => self.session_opened(result, out),
-            (Purpose::Prompt, Ok(result)) => self.prompt_answered(result, out),
+            (RequestKind::Initialize, Ok(result)) => self.open_session(result, out),
+            (RequestKind::Session | RequestKind::Model, Ok(result)) => {
+                self.session_opened(result, out)
+            }
+            (RequestKind::Prompt, Ok(result)) => self.prompt_answered(result, out),
         }
     }
 
@@ -147,11 +148,11 @@ impl Acp {
         match self.session.resumes.clone() {
             None => {
                 let request = schema::NewSessionRequest::new(cwd).mcp_servers(servers);
-                out.push(self.rpc.request(Purpose::Session, AGENT.session_new, request));
+                out.push(self.rpc.request(RequestKind::Session, AGENT.session_new, request));
             }
             Some(id) if capabilities.load_session => {
                 let request = schema::LoadSessionRequest::new(id, cwd).mcp_servers(servers);
-                out.push(self.rpc.request(Purpose::Session, AGENT.session_load, request));
+                out.push(self.rpc.request(RequestKind::Session, AGENT.session_load, request));
             }
             Some(_) => self.end(TurnEnd::CannotResume, out),
         }
@@ -159,29 +160,37 @@ impl Acp {
 
     fn session_opened(&mut self, result: &Value, out: &mut Vec<Effect>) {
         if self.session_id.is_empty() {
-            self.session_id = str_of(&result["sessionId"]).to_owned();
+            self.session_id = parse(&result["sessionId"]).unwrap_or_default();
         }
-        let option = items(&result["configOptions"]).find(|option| option["category"] == "model");
+        let option = items(&result["configOptions"])
+            .filter_map(parse::<SessionConfigOption>)
+            .find(|option| option.category == Some(SessionConfigOptionCategory::Model));
         if let Some(model) = self.session.model.take() {
             return out.push(self.set_model(option, model));
         }
-        let current = option.map(|option| &option["currentValue"]);
-        out.extend(model(current.unwrap_or(&result["models"]["currentModelId"])));
+        let current = match option.map(|option| option.kind) {
+            Some(SessionConfigKind::Select(select)) => Some(select.current_value.to_string()),
+            _ => parse::<schema::SessionModelState>(&result["models"])
+                .map(|models| models.current_model_id.to_string()),
+        };
+        out.extend(current.map(|name| Effect::Event(RunEvent::Model { name })));
         self.is_ready = true;
         self.send(out);
     }
 
     /// An agent with no option for its model may still have the method that options replaced.
-    fn set_model(&mut self, option: Option<&Value>, model: String) -> Effect {
-        let session = &self.session_id;
-        let (method, params) = match option {
-            Some(option) => (
-                AGENT.session_set_config_option,
-                json!({"sessionId": session, "configId": option["id"], "value": model}),
-            ),
-            None => ("session/set_model", json!({"sessionId": session, "modelId": model})),
-        };
-        self.rpc.request(Purpose::Model, method, params)
+    fn set_model(&mut self, option: Option<SessionConfigOption>, model: String) -> Effect {
+        let session = self.session_id.clone();
+        match option {
+            Some(option) => {
+                let request = schema::SetSessionConfigOptionRequest::new(session, option.id, model);
+                self.rpc.request(RequestKind::Model, AGENT.session_set_config_option, request)
+            }
+            None => {
+                let request = schema::SetSessionModelRequest::new(session, model);
+                self.rpc.request(RequestKind::Model, AGENT.session_set_model, request)
+            }
+        }
     }
 
     fn prompt_answered(&mut self, result: &Value, out: &mut Vec<Effect>) {
@@ -332,14 +341,16 @@ impl Adapter for Acp {
 
     fn begin(&mut self, out: &mut Vec<Effect>) {
         let request = schema::InitializeRequest::new(schema::ProtocolVersion::V1);
-        out.push(self.rpc.request(Purpose::Initialize, AGENT.initialize, request));
+        out.push(self.rpc.request(RequestKind::Initialize, AGENT.initialize, request));
     }
 
     fn read(&mut self, bytes: &[u8], out: &mut Vec<Effect>) {
         for frame in self.frames.read(bytes, out) {
             match self.rpc.classify(&frame) {
-                Some(Incoming::Response(purpose, result)) => self.response(purpose, result, out),
-                Some(Incoming::Notification { method, params }) => {
+                Some(IncomingFrame::Response(purpose, result)) => {
+                    self.response(purpose, result, out)
+                }
+                Some(IncomingFrame::Notification { method, params }) => {
                     if method == CLIENT.session_update
                         && self.prompt.is_some()
                         && let Some(update) = parse(&params["update"])
@@ -350,12 +361,12 @@ impl Adapter for Acp {
                         self.update(update, out);
                     }
                 }
-                Some(Incoming::Request { id, method, params })
+                Some(IncomingFrame::Request { id, method, params })
                     if method == CLIENT.session_request_permission =>
                 {
                     self.permission(id, params, out)
                 }
-                Some(Incoming::Request { id, .. }) => out.push(rpc::unsupported(id)),
+                Some(IncomingFrame::Request { id, .. }) => out.push(rpc::unsupported(id)),
                 None => {}
             }
         }

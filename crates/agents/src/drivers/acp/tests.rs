@@ -1,6 +1,8 @@
 use inspan_core::agent::Mode;
 use inspan_core::run::RunEvent;
 
+use serde_json::json;
+
 use super::*;
 use crate::programs::program_named;
 

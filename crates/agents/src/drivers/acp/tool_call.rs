@@ -9,7 +9,7 @@ use inspan_core::allow::{MCP_SERVER, ToolUse};
 use serde_json::{Value, json};
 
 use crate::adapter::dialect::{CallInput, Dialect};
-use crate::adapter::permissions::{self, Access, Permissions};
+use crate::adapter::permissions::{self, Permissions, ToolAccess};
 use crate::json::{items, str_of};
 
 #[derive(Clone, Default)]
@@ -56,31 +56,35 @@ impl ToolCall {
         &self,
         permissions: &Permissions,
         dialect: Dialect,
-    ) -> (ToolUse, Access<'_>) {
+    ) -> (ToolUse, ToolAccess<'_>) {
         let mcp = &self.meta["gemini-cli"]["mcp"];
         let named = |tool: &str| ToolUse { tool: tool.to_owned(), subject: self.title.clone() };
         let (kind, paths) = match (dialect.read_input)(self.kind, &self.input) {
-            Some(CallInput::Command(command)) => return (ToolUse::shell(&command), Access::Run),
-            Some(CallInput::Opaque) => return (named("Tool"), Access::Opaque),
+            Some(CallInput::Command(command)) => {
+                return (ToolUse::shell(&command), ToolAccess::Run);
+            }
+            Some(CallInput::Opaque) => return (named("Tool"), ToolAccess::Opaque),
             Some(CallInput::Read(paths)) => (ToolKind::Read, paths),
             Some(CallInput::Edit(paths)) => (ToolKind::Edit, paths),
             None => (self.kind, self.paths()),
         };
         match kind {
-            ToolKind::Execute => {
-                (ToolUse::shell(self.input["command"].as_str().unwrap_or(&self.title)), Access::Run)
-            }
+            ToolKind::Execute => (
+                ToolUse::shell(self.input["command"].as_str().unwrap_or(&self.title)),
+                ToolAccess::Run,
+            ),
             ToolKind::Edit | ToolKind::Delete | ToolKind::Move if !paths.is_empty() => {
-                (permissions.file_tool_use("Edit", &paths), Access::Edit(paths))
+                (permissions.file_tool_use("Edit", &paths), ToolAccess::Edit(paths))
             }
             ToolKind::Read | ToolKind::Search if !paths.is_empty() => {
-                (permissions.file_tool_use("Read", &paths), Access::Read(paths))
+                (permissions.file_tool_use("Read", &paths), ToolAccess::Read(paths))
             }
-            ToolKind::Fetch => (named("WebFetch"), Access::Other),
-            _ if mcp["server_name"] == MCP_SERVER => {
-                (named(&format!("mcp__{MCP_SERVER}__{}", str_of(&mcp["tool_name"]))), Access::Other)
-            }
-            _ => (named("Tool"), Access::Other),
+            ToolKind::Fetch => (named("WebFetch"), ToolAccess::Other),
+            _ if mcp["server_name"] == MCP_SERVER => (
+                named(&format!("mcp__{MCP_SERVER}__{}", str_of(&mcp["tool_name"]))),
+                ToolAccess::Other,
+            ),
+            _ => (named("Tool"), ToolAccess::Other),
         }
     }
 

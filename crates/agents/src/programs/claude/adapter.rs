@@ -8,8 +8,8 @@ use inspan_protocol::host::{Session, UserMessage};
 use serde_json::{Value, json};
 use uuid::Uuid;
 
-use super::background::Background;
-use super::requests::{Requests, tool_use};
+use super::background::BackgroundCommands;
+use super::requests::{PermissionRequests, tool_use};
 use super::turn_end::ProviderError;
 use super::usage::{UsageMeter, quota_windows};
 use crate::adapter::decode::FrameReader;
@@ -37,8 +37,8 @@ pub(super) struct Claude {
     has_asked_window: bool,
     /// The tokens in the last request.
     context_used: u64,
-    background: Background,
-    requests: Requests,
+    background: BackgroundCommands,
+    requests: PermissionRequests,
     meter: UsageMeter,
     /// What earlier runs of the conversation were charged.
     reported_cost: u64,
@@ -66,8 +66,8 @@ impl Claude {
             window: None,
             has_asked_window: false,
             context_used: 0,
-            background: Background::default(),
-            requests: Requests::new(permissions),
+            background: BackgroundCommands::default(),
+            requests: PermissionRequests::new(permissions),
             meter: UsageMeter::new(resumes),
             reported_cost: session.reported_cost,
             error: ProviderError::default(),

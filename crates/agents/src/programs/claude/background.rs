@@ -11,14 +11,14 @@ use serde_json::Value;
 use crate::json::{items, str_of};
 
 #[derive(Default)]
-pub(crate) struct Background {
+pub(crate) struct BackgroundCommands {
     /// Descriptions, by id.
     running: BTreeMap<String, String>,
     mentioned: BTreeSet<String>,
     has_given_up: bool,
 }
 
-impl Background {
+impl BackgroundCommands {
     /// Replaces the list with one from a frame or from a hook's input.
     pub(crate) fn set(&mut self, tasks: &Value) {
         let work = items(tasks).filter(|task| task["ambient"] != true);

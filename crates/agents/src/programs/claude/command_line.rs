@@ -10,16 +10,16 @@ use inspan_core::allow::{MCP_SERVER, SHELL_TOOL};
 use inspan_protocol::host::{AGENT_DIR, Launch, McpServer, RunFile};
 use serde_json::{Value, json};
 
-use super::project::{self, Config, RunContext, path_pattern};
+use super::project::{self, ProjectConfig, RunContext, path_pattern};
 use super::shell_prefix;
 use crate::invocation::{HOOK, HOOK_SECONDS, HOOKS, Invocation, push_words};
 use crate::json::{fields, str_of, strings};
-use crate::project::{Project, ProjectFile, ProjectServer, Trust, instructions};
+use crate::project::{LeftOutSettings, Project, ProjectFile, ProjectServer, instructions};
 
 /// The directory among the launch's files that Claude Code is given as the project root.
 const PROJECT: &str = "project";
 
-pub(super) fn prepare(run: &mut Invocation, launch: &mut Launch, trust: &mut Trust) {
+pub(super) fn prepare(run: &mut Invocation, launch: &mut Launch, trust: &mut LeftOutSettings) {
     let config = merge_configs(run, launch, trust);
     add_flags(run, launch);
     add_instructions(run, launch);
@@ -85,8 +85,12 @@ fn add_instructions(run: &Invocation, launch: &mut Launch) {
 }
 
 /// Merges the settings of all the repositories, and adds their files to the launch.
-fn merge_configs(run: &Invocation, launch: &mut Launch, trust: &mut Trust) -> Config {
-    let mut all = Config::default();
+fn merge_configs(
+    run: &Invocation,
+    launch: &mut Launch,
+    trust: &mut LeftOutSettings,
+) -> ProjectConfig {
+    let mut all = ProjectConfig::default();
     for (index, project) in run.projects.iter().enumerate().rev() {
         let hook_root = format!("hooks-{index}");
         let context = RunContext {
@@ -115,7 +119,7 @@ fn merge_configs(run: &Invocation, launch: &mut Launch, trust: &mut Trust) -> Co
     all
 }
 
-fn add_mcp_servers(run: &Invocation, launch: &mut Launch, config: &Config) {
+fn add_mcp_servers(run: &Invocation, launch: &mut Launch, config: &ProjectConfig) {
     let mut servers = config.servers.clone();
     servers.remove(MCP_SERVER);
     if !servers.is_empty() {
@@ -154,8 +158,8 @@ fn wrap_mcp_server(run: &Invocation, project: &Project, mut entry: Value) -> Val
     entry
 }
 
-fn build_settings(run: &Invocation, launch: &mut Launch, config: Config) -> Value {
-    let Config { settings, mut deny, ask, mut allow, mut hooks, env, .. } = config;
+fn build_settings(run: &Invocation, launch: &mut Launch, config: ProjectConfig) -> Value {
+    let ProjectConfig { settings, mut deny, ask, mut allow, mut hooks, env, .. } = config;
     let mut settings = Value::Object(settings);
     if run.in_terminal() {
         let group =

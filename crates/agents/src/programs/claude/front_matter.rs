@@ -4,7 +4,7 @@
 //! rewrites the front matter from the keys that it knows, which drops a key in any other spelling.
 
 use super::project::RunContext;
-use crate::project::{Project, Trust};
+use crate::project::{LeftOutSettings, Project};
 
 /// Keys that only describe or restrict, and so need no trust.
 const PLAIN_KEYS: [&str; 22] = [
@@ -37,7 +37,7 @@ const STRICT_MODES: [&str; 3] = ["default", "dontAsk", "plan"];
 const LINE_ENDS: [char; 5] = ['\n', '\r', '\u{85}', '\u{2028}', '\u{2029}'];
 
 /// A key, and its lines.
-struct Entry<'a> {
+struct FrontMatterEntry<'a> {
     key: &'a str,
     lines: String,
 }
@@ -48,7 +48,7 @@ pub(super) fn filter(
     path: &str,
     text: &str,
     context: &RunContext,
-    trust: &mut Trust,
+    trust: &mut LeftOutSettings,
 ) -> String {
     let text = text.trim_start_matches(|c: char| c.is_whitespace() || c == '\u{feff}');
     let Some(rest) = text.strip_prefix("---") else { return text.to_owned() };
@@ -60,7 +60,7 @@ pub(super) fn filter(
         !guarded.is_empty() && trust.allows(project, &format!("{path} (front matter)"), &guarded);
 
     let mut kept = String::new();
-    for Entry { key, lines } in entries {
+    for FrontMatterEntry { key, lines } in entries {
         // Claude Code starts these by itself, and so they would be outside the sandbox.
         let starts_outside = match key {
             "hooks" => lines.contains("args"),
@@ -87,15 +87,15 @@ pub(super) fn filter(
     format!("---\n{kept}---{body}")
 }
 
-fn entries(front: &str) -> Vec<Entry<'_>> {
-    let mut entries: Vec<Entry> = Vec::new();
+fn entries(front: &str) -> Vec<FrontMatterEntry<'_>> {
+    let mut entries: Vec<FrontMatterEntry> = Vec::new();
     for line in front.split(LINE_ENDS).filter(|line| !line.is_empty() && !line.starts_with('#')) {
         let continues = line.starts_with([' ', '\t']) || line.starts_with("- ");
         match entries.last_mut() {
             Some(entry) if continues => entry.lines += &format!("{line}\n"),
             _ => {
                 let key = line.split_once(':').map_or("", |(key, _)| key);
-                entries.push(Entry { key, lines: format!("{line}\n") });
+                entries.push(FrontMatterEntry { key, lines: format!("{line}\n") });
             }
         }
     }
@@ -107,7 +107,7 @@ mod tests {
     use super::*;
 
     fn filtered(project: &Project, text: &str) -> (String, Vec<String>) {
-        let mut trust = Trust::default();
+        let mut trust = LeftOutSettings::default();
         let confined = RunContext { is_confined: true, ..RunContext::default() };
         (filter(project, "a.md", text, &confined, &mut trust), trust.into_missing())
     }

@@ -12,13 +12,13 @@ mod tests;
 mod turn_end;
 mod usage;
 
-use inspan_core::agent::{Mode, ProgramInfo, Reports};
+use inspan_core::agent::{Mode, ProgramInfo, UsageReporting};
 
-pub(crate) use self::background::Background;
+pub(crate) use self::background::BackgroundCommands;
 pub(crate) use self::requests::{detail, edit_of, tool_use};
 pub(crate) use self::turn_end::failure;
 use crate::flags::Flags;
-use crate::program::{LoginCheck, Program, Release, SandboxOverride};
+use crate::program::{LoginCheck, Program, SandboxOverride, TestedRelease};
 
 const MANAGED_SETTINGS: &[&str] = if cfg!(target_os = "macos") {
     &[
@@ -34,11 +34,11 @@ pub(super) const PROGRAM: Program = Program {
         name: "claude",
         modes: &[Mode::ReadOnly, Mode::Ask, Mode::Edit, Mode::Auto, Mode::Bypass],
         has_interface: true,
-        reports: Reports::TokensAndCost,
+        reports: UsageReporting::TokensAndCost,
         ..Program::DEFAULT.info
     },
     title: "Claude Code",
-    tested: Some(Release { npm_package: "@anthropic-ai/claude-code", version: "2.1.358" }),
+    tested: Some(TestedRelease { npm_package: "@anthropic-ai/claude-code", version: "2.1.358" }),
     flags: Flags {
         harmless: "adddir agent appendsystemprompt appendsystempromptfile betas debug debugfile \
             disableslashcommands disallowedtools effort fallbackmodel maxbudgetusd maxturns mcpconfig \

@@ -7,7 +7,7 @@ use serde_json::{Map, Value};
 
 use super::front_matter;
 use crate::json::{fields, items, str_of, strings};
-use crate::project::{Project, ProjectFile, Trust};
+use crate::project::{LeftOutSettings, Project, ProjectFile};
 use crate::shell::quoted;
 
 /// The second overrides the first.
@@ -33,14 +33,14 @@ const FILE_TOOLS: [&str; 7] =
 #[derive(Default)]
 pub(super) struct RunContext {
     pub(super) cwd: PathBuf,
-    /// Where [`Config::hook_scripts`] will be.
+    /// Where [`ProjectConfig::hook_scripts`] will be.
     pub(super) hook_root: PathBuf,
     pub(super) is_confined: bool,
     pub(super) is_read_only: bool,
 }
 
 #[derive(Default)]
-pub(super) struct Config {
+pub(super) struct ProjectConfig {
     pub(super) settings: Map<String, Value>,
     pub(super) deny: Vec<String>,
     pub(super) ask: Vec<String>,
@@ -54,8 +54,12 @@ pub(super) struct Config {
     pub(super) hook_scripts: Vec<(String, ProjectFile)>,
 }
 
-pub(super) fn read(project: &Project, context: &RunContext, trust: &mut Trust) -> Config {
-    let mut config = Config::default();
+pub(super) fn read(
+    project: &Project,
+    context: &RunContext,
+    trust: &mut LeftOutSettings,
+) -> ProjectConfig {
+    let mut config = ProjectConfig::default();
     config
         .servers
         .extend(fields(&trusted(project, ".mcp.json", "mcpServers", "", trust)).map(owned));
@@ -75,11 +79,11 @@ pub(super) fn read(project: &Project, context: &RunContext, trust: &mut Trust) -
 }
 
 fn add_settings(
-    config: &mut Config,
+    config: &mut ProjectConfig,
     project: &Project,
     path: &str,
     context: &RunContext,
-    trust: &mut Trust,
+    trust: &mut LeftOutSettings,
 ) {
     let settings = project.files.json(path);
     if project.files.text(path).is_some() && !settings.is_object() {
@@ -125,7 +129,13 @@ fn add_settings(
 
 /// A setting's value, or `null` if it is not trusted. `also` is other content that the grant
 /// covers.
-fn trusted(project: &Project, path: &str, key: &str, also: &str, trust: &mut Trust) -> Value {
+fn trusted(
+    project: &Project,
+    path: &str,
+    key: &str,
+    also: &str,
+    trust: &mut LeftOutSettings,
+) -> Value {
     let settings = project.files.json(path);
     let value = key.split('.').fold(&settings, |value, name| &value[name]);
     let is_set = fields(value).next().is_some() || items(value).next().is_some();
@@ -243,7 +253,7 @@ mod tests {
         let trusted = crate::needed_grants(with("true").files);
         for (script, hooks) in [("true", 1), ("false", 0)] {
             let project = Project { trusted: trusted.iter().cloned().collect(), ..with(script) };
-            let config = read(&project, &RunContext::default(), &mut Trust::default());
+            let config = read(&project, &RunContext::default(), &mut LeftOutSettings::default());
             assert_eq!((config.hooks.len(), config.deny), (hooks, vec!["WebFetch".to_owned()]));
         }
     }

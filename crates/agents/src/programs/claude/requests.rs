@@ -10,26 +10,26 @@ use serde_json::{Value, json};
 
 use crate::adapter::effect::{Effect, write};
 use crate::adapter::permissions::{
-    self, Access, DETAIL_BYTES, Permissions, READ_ONLY, UNSHARED_TMP, permission, resolved,
+    self, DETAIL_BYTES, Permissions, READ_ONLY, ToolAccess, UNSHARED_TMP, permission, resolved,
 };
 use crate::json::{items, str_of};
 
 const SPLIT_COMMAND: &str = "Nothing ran. Send the parts of this command as separate commands, with no \
     `cd` in front of another part. Each then runs in the sandbox.";
 
-pub(super) struct Requests {
+pub(super) struct PermissionRequests {
     pub(super) permissions: Permissions,
     /// By the id of the agent's request.
-    open: BTreeMap<String, Open>,
+    open: BTreeMap<String, OpenRequest>,
 }
 
-struct Open {
+struct OpenRequest {
     input: Value,
     /// The unanswered asks, by inspan's request id, each with its question if it is one.
     waiting: BTreeMap<String, Option<String>>,
 }
 
-impl Requests {
+impl PermissionRequests {
     pub(super) fn new(permissions: Permissions) -> Self {
         Self { permissions, open: BTreeMap::new() }
     }
@@ -68,7 +68,7 @@ impl Requests {
             waiting.insert(request.clone(), question);
             out.push(Effect::Event(RunEvent::Asked { request, about }));
         }
-        self.open.insert(id.to_owned(), Open { input: input.clone(), waiting });
+        self.open.insert(id.to_owned(), OpenRequest { input: input.clone(), waiting });
     }
 
     /// Answers a request that comes from Claude Code's built-in safety checks, and not from a rule
@@ -99,9 +99,9 @@ impl Requests {
         let path =
             ["file_path", "notebook_path", "path"].iter().find_map(|key| input[key].as_str());
         let access = match tool {
-            _ if is_command => Access::Run,
-            "Read" | "Glob" | "Grep" => Access::Read(vec![path?]),
-            "Edit" | "Write" | "NotebookEdit" => Access::Edit(vec![path?]),
+            _ if is_command => ToolAccess::Run,
+            "Read" | "Glob" | "Grep" => ToolAccess::Read(vec![path?]),
+            "Edit" | "Write" | "NotebookEdit" => ToolAccess::Edit(vec![path?]),
             _ => return None,
         };
         match self.permissions.verdict(&tool_use(tool, input, &self.permissions), &access)? {

@@ -7,8 +7,8 @@ use inspan_protocol::host::{Session, UserMessage};
 use serde_json::{Value, json};
 
 use super::ENVIRONMENT;
-use super::policy::Policy;
-use super::requests::Requests;
+use super::policy::ApprovalPolicy;
+use super::requests::PermissionRequests;
 use crate::adapter::decode::FrameReader;
 use crate::adapter::effect::{
     assistant_text, conversation, delivered, end_turn, finished, model, notice, tool_call,
@@ -16,12 +16,12 @@ use crate::adapter::effect::{
 };
 use crate::adapter::permissions::{Permissions, reason};
 use crate::adapter::quota::{self, Quota};
-use crate::adapter::rpc::{self, Incoming, Rpc};
+use crate::adapter::rpc::{self, IncomingFrame, Rpc};
 use crate::adapter::{Adapter, Effect, provider_error};
 use crate::json::items;
 use crate::json::{str_of, tokens};
 
-enum Purpose {
+enum RequestKind {
     Initialize,
     Environment,
     Thread,
@@ -40,9 +40,9 @@ enum Turn {
 
 pub(super) struct Codex {
     frames: FrameReader,
-    rpc: Rpc<Purpose>,
+    rpc: Rpc<RequestKind>,
     session: Session,
-    requests: Requests,
+    requests: PermissionRequests,
     thread: Option<String>,
     turn: Turn,
     unsent: VecDeque<UserMessage>,
@@ -60,7 +60,7 @@ impl Codex {
         Self {
             frames: FrameReader::default(),
             rpc: Rpc::new(),
-            requests: Requests::new(permissions),
+            requests: PermissionRequests::new(permissions),
             session,
             thread: None,
             turn: Turn::None,
@@ -84,12 +84,12 @@ impl Codex {
             let (purpose, method, delivery) = match &self.turn {
                 Turn::Running(turn) => {
                     params["expectedTurnId"] = turn.as_str().into();
-                    (Purpose::Steer, "turn/steer", Delivery::Steer)
+                    (RequestKind::Steer, "turn/steer", Delivery::Steer)
                 }
                 _ => {
                     self.name_environment(&mut params);
                     self.turn = Turn::Starting;
-                    (Purpose::Turn, "turn/start", Delivery::Prompt)
+                    (RequestKind::Turn, "turn/start", Delivery::Prompt)
                 }
             };
             out.push(self.rpc.request(purpose, method, params));
@@ -99,16 +99,16 @@ impl Codex {
 
     fn response(
         &mut self,
-        purpose: Purpose,
+        purpose: RequestKind,
         result: Result<&Value, &Value>,
         out: &mut Vec<Effect>,
     ) {
         match (purpose, result) {
-            (Purpose::Steer | Purpose::Interrupt, _) => {}
+            (RequestKind::Steer | RequestKind::Interrupt, _) => {}
             (_, Err(error)) => {
                 self.end(provider_error::classify(None, str_of(&error["message"]), None), out)
             }
-            (Purpose::Initialize, Ok(_)) => {
+            (RequestKind::Initialize, Ok(_)) => {
                 out.push(rpc::notify("initialized", json!({})));
                 out.push(if self.session.sandbox_tmp.is_some() {
                     self.add_environment()
@@ -116,13 +116,13 @@ impl Codex {
                     self.open_thread()
                 });
             }
-            (Purpose::Environment, Ok(_)) => out.push(self.open_thread()),
-            (Purpose::Thread, Ok(result)) => {
+            (RequestKind::Environment, Ok(_)) => out.push(self.open_thread()),
+            (RequestKind::Thread, Ok(result)) => {
                 self.thread = Some(str_of(&result["thread"]["id"]).to_owned());
                 out.extend(model(&result["model"]));
                 self.send(out);
             }
-            (Purpose::Turn, Ok(result)) => {
+            (RequestKind::Turn, Ok(result)) => {
                 // Before its first turn, a thread cannot be resumed.
                 out.extend(self.thread.as_ref().map(conversation));
                 if let Turn::Starting = self.turn {
@@ -136,7 +136,7 @@ impl Codex {
     fn add_environment(&mut self) -> Effect {
         let params =
             json!({"environmentId": ENVIRONMENT, "execServerUrl": self.session.exec_server_url});
-        self.rpc.request(Purpose::Environment, "environment/add", params)
+        self.rpc.request(RequestKind::Environment, "environment/add", params)
     }
 
     /// Makes the sandbox the only place where a thread or a turn can run a command.
@@ -149,7 +149,8 @@ impl Codex {
 
     fn open_thread(&mut self) -> Effect {
         let Session { system_prompt, model, resumes, .. } = &self.session;
-        let Policy { approval, sandbox, reviewer } = Policy::headless(&self.session);
+        let ApprovalPolicy { approval, sandbox, reviewer } =
+            ApprovalPolicy::headless(&self.session);
         let mut params = json!({
             "cwd": self.requests.permissions.cwd, "developerInstructions": system_prompt,
             "approvalPolicy": approval, "sandbox": sandbox, "approvalsReviewer": reviewer,
@@ -166,7 +167,7 @@ impl Codex {
                 "thread/start"
             }
         };
-        self.rpc.request(Purpose::Thread, method, params)
+        self.rpc.request(RequestKind::Thread, method, params)
     }
 
     fn notification(&mut self, method: &str, params: &Value, out: &mut Vec<Effect>) {
@@ -311,7 +312,7 @@ impl Adapter for Codex {
     fn begin(&mut self, out: &mut Vec<Effect>) {
         let client = json!({"name": "inspan", "version": env!("CARGO_PKG_VERSION")});
         out.push(self.rpc.request(
-            Purpose::Initialize,
+            RequestKind::Initialize,
             "initialize",
             json!({"clientInfo": client, "capabilities": {"experimentalApi": self.session.sandbox_tmp.is_some()}}),
         ));
@@ -320,11 +321,13 @@ impl Adapter for Codex {
     fn read(&mut self, bytes: &[u8], out: &mut Vec<Effect>) {
         for frame in self.frames.read(bytes, out) {
             match self.rpc.classify(&frame) {
-                Some(Incoming::Response(purpose, result)) => self.response(purpose, result, out),
-                Some(Incoming::Notification { method, params }) => {
+                Some(IncomingFrame::Response(purpose, result)) => {
+                    self.response(purpose, result, out)
+                }
+                Some(IncomingFrame::Notification { method, params }) => {
                     self.notification(method, params, out)
                 }
-                Some(Incoming::Request { id, method, params }) => {
+                Some(IncomingFrame::Request { id, method, params }) => {
                     let changes = self.changes.get(str_of(&params["itemId"]));
                     if let Some(verdict) = self.requests.open(id, method, params, changes, out) {
                         self.answer(&id.to_string(), verdict, out);
@@ -348,7 +351,7 @@ impl Adapter for Codex {
     fn interrupt(&mut self, out: &mut Vec<Effect>) -> bool {
         let Turn::Running(turn) = &self.turn else { return false };
         out.push(self.rpc.request(
-            Purpose::Interrupt,
+            RequestKind::Interrupt,
             "turn/interrupt",
             json!({"threadId": self.thread, "turnId": turn}),
         ));

@@ -9,17 +9,17 @@ use inspan_core::sandbox::DAEMON_VARIABLE;
 use inspan_protocol::host::{Launch, McpServer};
 use serde_json::{Value, json};
 
-use super::policy::Policy;
+use super::policy::ApprovalPolicy;
 use super::project;
 use crate::invocation::{HOOK, HOOK_SECONDS, HOOKS, Invocation, push_words};
-use crate::project::{Trust, instructions};
+use crate::project::{LeftOutSettings, instructions};
 
 const INSTRUCTIONS: [&str; 2] = ["AGENTS.override.md", "AGENTS.md"];
 /// In `ask` mode its interface asks only to leave its own sandbox, which may not start in inspan's.
 const ESCALATE: &str = " Codex's own read-only sandbox may be unable to start in there, so run every \
     command with `require_escalated`, and the user will be asked about it.";
 
-pub(super) fn prepare(run: &mut Invocation, launch: &mut Launch, trust: &mut Trust) {
+pub(super) fn prepare(run: &mut Invocation, launch: &mut Launch, trust: &mut LeftOutSettings) {
     launch.argv.retain(|word| word != "app-server");
     launch.exec_server = exec_server_command(run, &launch.argv);
     let rules = run.projects.iter().flat_map(|project| project::rules(project, trust));
@@ -75,7 +75,7 @@ fn exec_server_command(run: &Invocation, argv: &[String]) -> Option<Vec<String>>
 }
 
 /// Entries of `mcp_servers`, which Codex adds to the user's.
-fn mcp_servers(run: &Invocation, cwd: &Path, trust: &mut Trust) -> Vec<String> {
+fn mcp_servers(run: &Invocation, cwd: &Path, trust: &mut LeftOutSettings) -> Vec<String> {
     // A confined interface can start a program only through the exec server.
     let starts_inside = run.in_terminal() && run.sandbox.is_some();
     let place = if starts_inside {
@@ -112,7 +112,7 @@ fn add_terminal_flags(run: &Invocation, argv: &mut Vec<String>, settings: &mut V
     settings.extend(HOOKS.map(|name| format!("hooks.{name}={hook}")));
     // It would otherwise count its tips in the user's config.
     settings.push("tui.show_tooltips=false".to_owned());
-    let Policy { approval, sandbox, reviewer } = Policy::in_terminal(&run.session);
+    let ApprovalPolicy { approval, sandbox, reviewer } = ApprovalPolicy::in_terminal(&run.session);
     settings.push(format!("approvals_reviewer={}", quoted(reviewer)));
     let resumes = run.session.resumes.iter();
     argv.extend(resumes.flat_map(|conversation| ["resume".to_owned(), conversation.clone()]));

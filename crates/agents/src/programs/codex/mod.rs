@@ -10,7 +10,7 @@ mod requests;
 use inspan_core::agent::{Mode, ProgramInfo};
 
 use crate::flags::{Flag, Flags, PermissionFlag, mode_of, normalize};
-use crate::program::{LoginCheck, Program, Release};
+use crate::program::{LoginCheck, Program, TestedRelease};
 
 /// The id under which inspan's sandbox is registered with Codex.
 const ENVIRONMENT: &str = "inspan";
@@ -24,7 +24,7 @@ pub(super) const PROGRAM: Program = Program {
         ..Program::DEFAULT.info
     },
     title: "Codex",
-    tested: Some(Release { npm_package: "@openai/codex", version: "0.177.3" }),
+    tested: Some(TestedRelease { npm_package: "@openai/codex", version: "0.177.3" }),
     flags: Flags {
         harmless: "adddir localprovider m model noaltscreen oss search",
         permission: permission_flag,

@@ -3,7 +3,7 @@
 use inspan_core::agent::Mode;
 use inspan_protocol::host::Session;
 
-pub(super) struct Policy {
+pub(super) struct ApprovalPolicy {
     pub(super) approval: &'static str,
     /// Codex's own sandbox.
     pub(super) sandbox: &'static str,
@@ -11,7 +11,7 @@ pub(super) struct Policy {
     pub(super) reviewer: &'static str,
 }
 
-impl Policy {
+impl ApprovalPolicy {
     fn of(session: &Session) -> Self {
         let is_confined = session.sandbox_tmp.is_some();
         let (approval, sandbox, reviewer) = match session.mode {

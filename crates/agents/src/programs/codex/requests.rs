@@ -8,19 +8,19 @@ use inspan_core::allow::ToolUse;
 use inspan_core::run::{Request, RequestAnswer, RunEvent};
 use serde_json::{Value, json};
 
-use crate::adapter::permissions::{Access, Permissions, ask, resolved};
+use crate::adapter::permissions::{Permissions, ToolAccess, ask, resolved};
 use crate::adapter::{Effect, rpc, rules};
 use crate::json::{items, str_of};
 
-pub(super) struct Requests {
+pub(super) struct PermissionRequests {
     pub(super) permissions: Permissions,
     /// By inspan's id for each.
-    open: BTreeMap<String, Open>,
+    open: BTreeMap<String, OpenRequest>,
     /// The answers so far to each set of questions, by Codex's id for the set.
     answers: BTreeMap<String, Value>,
 }
 
-struct Open {
+struct OpenRequest {
     id: Value,
     answer_format: AnswerFormat,
 }
@@ -33,7 +33,7 @@ enum AnswerFormat {
     Question(String),
 }
 
-impl Requests {
+impl PermissionRequests {
     pub(super) fn new(permissions: Permissions) -> Self {
         Self { permissions, open: BTreeMap::new(), answers: BTreeMap::new() }
     }
@@ -113,7 +113,7 @@ impl Requests {
                 return None;
             }
         };
-        self.open.insert(id.to_string(), Open { id: id.clone(), answer_format });
+        self.open.insert(id.to_string(), OpenRequest { id: id.clone(), answer_format });
         let verdict = match method {
             _ if self.permissions.mode == Mode::ReadOnly => {
                 Some(RequestAnswer::Deny { note: None })
@@ -145,7 +145,7 @@ impl Requests {
     fn change_verdict(&self, call: &ToolUse, changes: Option<&Value>) -> Option<RequestAnswer> {
         let paths =
             items(changes?).flat_map(|change| [&change["path"], &change["kind"]["move_path"]]);
-        let access = Access::Edit(paths.filter_map(Value::as_str).collect());
+        let access = ToolAccess::Edit(paths.filter_map(Value::as_str).collect());
         let verdict = self.permissions.verdict(call, &access);
         verdict.filter(|verdict| {
             *verdict == RequestAnswer::Allow && !self.permissions.rules.is_empty()
@@ -157,7 +157,7 @@ impl Requests {
         let request = format!("{id}/{name}");
         self.open.insert(
             request.clone(),
-            Open { id: id.clone(), answer_format: AnswerFormat::Question(name.to_owned()) },
+            OpenRequest { id: id.clone(), answer_format: AnswerFormat::Question(name.to_owned()) },
         );
         let options =
             items(&question["options"]).map(|option| str_of(&option["label"]).to_owned()).collect();
@@ -182,7 +182,7 @@ impl Requests {
     }
 
     pub(super) fn answer(&mut self, request: &str, verdict: RequestAnswer, out: &mut Vec<Effect>) {
-        let Some(Open { id, answer_format }) = self.open.remove(request) else { return };
+        let Some(OpenRequest { id, answer_format }) = self.open.remove(request) else { return };
         out.push(resolved(request));
         let decision = if verdict == RequestAnswer::Allow { "accept" } else { "decline" };
         let result = match (answer_format, verdict) {

@@ -8,13 +8,13 @@ use toml_edit::{DocumentMut, Item, Table};
 
 use crate::flags::{Flag, Flags, PermissionFlag};
 use crate::invocation::{Confinement, Invocation, push_words};
-use crate::program::{Program, Release};
-use crate::project::{Startup, Trust, instructions};
+use crate::program::{Program, TestedRelease};
+use crate::project::{LeftOutSettings, StartupFiles, instructions};
 
 pub(super) const PROGRAM: Program = Program {
     info: ProgramInfo { name: "gemini", ..Program::DEFAULT.info },
     title: "Gemini CLI",
-    tested: Some(Release { npm_package: "@google/gemini-cli", version: "0.72.0" }),
+    tested: Some(TestedRelease { npm_package: "@google/gemini-cli", version: "0.72.0" }),
     flags: Flags {
         harmless: "acp d debug e experimentalacp extensions includedirectories m model",
         permission: permission_flag,
@@ -24,14 +24,14 @@ pub(super) const PROGRAM: Program = Program {
     project_files: &[".gemini/policies/", ".gemini/settings.json", "**/GEMINI.md"],
     worktree_config: &[".gemini", ".env"],
     nested_instructions: &["GEMINI.md"],
-    startup: Startup { instructions: &["GEMINI.md"], ..Startup::NOTHING },
+    startup: StartupFiles { instructions: &["GEMINI.md"], ..StartupFiles::NOTHING },
     ..Program::DEFAULT
 };
 
 /// These tools also read any GEMINI.md above the path, even through a symlink.
 const READING_TOOLS: [&str; 3] = ["list_directory", "read_file", "read_many_files"];
 
-fn prepare(run: &mut Invocation, launch: &mut Launch, _: &mut Trust) {
+fn prepare(run: &mut Invocation, launch: &mut Launch, _: &mut LeftOutSettings) {
     launch.argv.retain(|word| word != "--acp");
     push_words(&mut launch.argv, "--acp --approval-mode=default");
     launch.argv.extend(run.session.model.take().map(|model| format!("--model={model}")));

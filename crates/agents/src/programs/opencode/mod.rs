@@ -3,24 +3,24 @@
 
 mod project;
 
-use inspan_core::agent::{Mode, ProgramInfo, Reports};
+use inspan_core::agent::{Mode, ProgramInfo, UsageReporting};
 use inspan_protocol::host::Launch;
 use serde_json::{Value, json};
 
 use crate::flags::{Flags, PermissionFlag};
 use crate::invocation::{Invocation, push_words};
 use crate::json::items;
-use crate::program::{Program, Release};
-use crate::project::{Startup, Trust, instructions};
+use crate::program::{Program, TestedRelease};
+use crate::project::{LeftOutSettings, StartupFiles, instructions};
 
 pub(super) const PROGRAM: Program = Program {
     info: ProgramInfo {
         name: "opencode",
-        reports: Reports::TokensAndCost,
+        reports: UsageReporting::TokensAndCost,
         ..Program::DEFAULT.info
     },
     title: "OpenCode",
-    tested: Some(Release { npm_package: "opencode-ai", version: "1.19.5" }),
+    tested: Some(TestedRelease { npm_package: "opencode-ai", version: "1.19.5" }),
     flags: Flags {
         harmless: "loglevel m model printlogs pure",
         permission: |flag| {
@@ -34,14 +34,14 @@ pub(super) const PROGRAM: Program = Program {
     find_untrusted: |project, trust| {
         project::servers(project, trust);
     },
-    startup: Startup {
+    startup: StartupFiles {
         configs: &project::CONFIGS,
         config_runs_code: |config| {
             ["plugin", "plugins"].iter().any(|key| items(&config[key]).next().is_some())
         },
         plugin_directories: &[".opencode/plugin", ".opencode/plugins"],
         plugin_endings: &[".js", ".ts"],
-        ..Startup::NOTHING
+        ..StartupFiles::NOTHING
     },
     ..Program::DEFAULT
 };
@@ -49,7 +49,7 @@ pub(super) const PROGRAM: Program = Program {
 const ASKED_ABOUT: [&str; 8] =
     ["bash", "edit", "external_directory", "glob", "grep", "list", "read", "webfetch"];
 
-fn prepare(run: &mut Invocation, launch: &mut Launch, trust: &mut Trust) {
+fn prepare(run: &mut Invocation, launch: &mut Launch, trust: &mut LeftOutSettings) {
     if !launch.argv.iter().any(|word| word == "acp") {
         push_words(&mut launch.argv, "acp");
     }

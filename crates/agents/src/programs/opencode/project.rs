@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use crate::json::{fields, strings};
-use crate::project::{Project, ProjectServer, Trust, trusted_servers};
+use crate::project::{LeftOutSettings, Project, ProjectServer, trusted_servers};
 
 pub(super) const CONFIGS: [&str; 4] =
     ["opencode.json", "opencode.jsonc", ".opencode/opencode.json", ".opencode/opencode.jsonc"];
@@ -44,7 +44,7 @@ pub(super) fn extra_instructions(project: &Project) -> Vec<String> {
     configs.iter().flat_map(|config| strings(&config["instructions"])).map(str::to_owned).collect()
 }
 
-pub(super) fn servers(project: &Project, trust: &mut Trust) -> Vec<ProjectServer> {
+pub(super) fn servers(project: &Project, trust: &mut LeftOutSettings) -> Vec<ProjectServer> {
     let mut all = Vec::new();
     for path in CONFIGS {
         let config = project.files.json(path);

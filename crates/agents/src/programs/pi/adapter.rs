@@ -14,7 +14,7 @@ use crate::adapter::effect::{
     tool_result, usage_event, write,
 };
 use crate::adapter::messages::escape_command;
-use crate::adapter::permissions::{self, Access, Permissions, ask, resolved};
+use crate::adapter::permissions::{self, Permissions, ToolAccess, ask, resolved};
 use crate::adapter::{Adapter, Effect, provider_error};
 use crate::json::{content_text, items, str_of, strings, tokens};
 
@@ -177,16 +177,16 @@ impl Pi {
         }
     }
 
-    fn describe<'a>(&self, tool: &str, input: &'a Value) -> (ToolUse, Access<'a>) {
+    fn describe<'a>(&self, tool: &str, input: &'a Value) -> (ToolUse, ToolAccess<'a>) {
         let paths = vec![input["path"].as_str().unwrap_or(".")];
         match tool {
-            "bash" => (ToolUse::shell(str_of(&input["command"])), Access::Run),
+            "bash" => (ToolUse::shell(str_of(&input["command"])), ToolAccess::Run),
             "read" | "grep" | "find" | "ls" => {
-                (self.permissions.file_tool_use("Read", &paths), Access::Read(paths))
+                (self.permissions.file_tool_use("Read", &paths), ToolAccess::Read(paths))
             }
-            "edit" => (self.permissions.file_tool_use("Edit", &paths), Access::Edit(paths)),
-            "write" => (self.permissions.file_tool_use("Write", &paths), Access::Edit(paths)),
-            _ => (ToolUse { tool: tool.to_owned(), subject: input.to_string() }, Access::Other),
+            "edit" => (self.permissions.file_tool_use("Edit", &paths), ToolAccess::Edit(paths)),
+            "write" => (self.permissions.file_tool_use("Write", &paths), ToolAccess::Edit(paths)),
+            _ => (ToolUse { tool: tool.to_owned(), subject: input.to_string() }, ToolAccess::Other),
         }
     }
 
@@ -205,7 +205,7 @@ impl Pi {
         self.open.insert(id.to_owned());
         let input = &call["input"];
         let (tool_use, mut access) = self.describe(str_of(&call["toolName"]), input);
-        if let Access::Read(paths) | Access::Edit(paths) = &mut access {
+        if let ToolAccess::Read(paths) | ToolAccess::Edit(paths) = &mut access {
             paths.extend(strings(&call["spellings"]));
         }
         match self.permissions.verdict(&tool_use, &access) {

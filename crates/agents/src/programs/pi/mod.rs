@@ -3,19 +3,26 @@
 
 mod adapter;
 
-use inspan_core::agent::{ProgramInfo, Reports};
+use inspan_core::agent::{ProgramInfo, UsageReporting};
 use inspan_protocol::host::Launch;
 use serde_json::Value;
 
 use crate::flags::Flags;
 use crate::invocation::{Invocation, push_words};
-use crate::program::{Program, Release};
-use crate::project::{Startup, Trust};
+use crate::program::{Program, TestedRelease};
+use crate::project::{LeftOutSettings, StartupFiles};
 
 pub(super) const PROGRAM: Program = Program {
-    info: ProgramInfo { name: "pi", reports: Reports::TokensAndCost, ..Program::DEFAULT.info },
+    info: ProgramInfo {
+        name: "pi",
+        reports: UsageReporting::TokensAndCost,
+        ..Program::DEFAULT.info
+    },
     title: "pi",
-    tested: Some(Release { npm_package: "@earendil-works/pi-coding-agent", version: "1.11.0" }),
+    tested: Some(TestedRelease {
+        npm_package: "@earendil-works/pi-coding-agent",
+        version: "1.11.0",
+    }),
     flags: Flags {
         harmless: "apikey appendsystemprompt e extension model models noskills offline provider skill \
             systemprompt thinking verbose",
@@ -24,7 +31,7 @@ pub(super) const PROGRAM: Program = Program {
     prepare,
     adapter: Some(|session, permissions| Box::new(adapter::Pi::new(&session, permissions))),
     takes_effort: true,
-    startup: Startup {
+    startup: StartupFiles {
         instructions: &[
             "AGENTS.md",
             "AGENTS.MD",
@@ -36,7 +43,7 @@ pub(super) const PROGRAM: Program = Program {
         ],
         configs: &[".pi/mcp.json", ".pi/settings.json"],
         config_runs_code: |settings| CODE_SETTINGS.iter().any(|key| !settings[key].is_null()),
-        ..Startup::NOTHING
+        ..StartupFiles::NOTHING
     },
     ..Program::DEFAULT
 };
@@ -45,7 +52,7 @@ pub(super) const PROGRAM: Program = Program {
 const CODE_SETTINGS: [&str; 6] =
     ["mcpServers", "npmCommand", "packages", "sessionDir", "shellCommandPrefix", "shellPath"];
 
-fn prepare(run: &mut Invocation, launch: &mut Launch, _: &mut Trust) {
+fn prepare(run: &mut Invocation, launch: &mut Launch, _: &mut LeftOutSettings) {
     let wrapper = Value::from(run.wrapper().unwrap_or_default());
     let gate = include_str!("gate.js").replace("\"WRAPPER\"", &wrapper.to_string());
     let gate = run.add_file(launch, "inspan-gate.js", gate);

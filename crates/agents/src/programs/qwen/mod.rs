@@ -10,13 +10,13 @@ use crate::adapter::dialect::{Dialect, TokenReports};
 use crate::flags::Flags;
 use crate::invocation::{Invocation, push_words};
 use crate::json::strings;
-use crate::program::{Program, Release};
-use crate::project::{Startup, Trust, instructions};
+use crate::program::{Program, TestedRelease};
+use crate::project::{LeftOutSettings, StartupFiles, instructions};
 
 pub(super) const PROGRAM: Program = Program {
     info: ProgramInfo { name: "qwen", ..Program::DEFAULT.info },
     title: "Qwen Code",
-    tested: Some(Release { npm_package: "@qwen-code/qwen-code", version: "0.24.4" }),
+    tested: Some(TestedRelease { npm_package: "@qwen-code/qwen-code", version: "0.24.4" }),
     flags: Flags {
         harmless: "acp appendsystemprompt authtype d debug e excludetools experimentalacp extensions \
             fallbackmodel includedirectories m model openaiapikey openaibaseurl systemprompt",
@@ -26,7 +26,7 @@ pub(super) const PROGRAM: Program = Program {
     prepare,
     dialect: Dialect { tokens: TokenReports::ForRequest, ..Dialect::USUAL },
     project_files: &[SETTINGS, "**/AGENTS.md", "**/QWEN.md"],
-    startup: Startup { instructions: &[".qwen/skills"], ..Startup::NOTHING },
+    startup: StartupFiles { instructions: &[".qwen/skills"], ..StartupFiles::NOTHING },
     ..Program::DEFAULT
 };
 
@@ -40,7 +40,7 @@ const MACHINE_SETTINGS: &str = if cfg!(target_os = "macos") {
 const DISABLED_TOOLS: &str = "agent ask_user_question cron_create enter_plan_mode enter_worktree \
     exit_plan_mode exit_worktree loop_wakeup monitor send_message zoom_image";
 
-fn prepare(run: &mut Invocation, launch: &mut Launch, _: &mut Trust) {
+fn prepare(run: &mut Invocation, launch: &mut Launch, _: &mut LeftOutSettings) {
     launch.argv.retain(|word| word != "--acp");
     push_words(&mut launch.argv, "--acp --approval-mode=default");
     launch.argv.extend(run.session.model.take().map(|model| format!("--model={model}")));

@@ -2,9 +2,9 @@
 
 use std::path::PathBuf;
 
-use crate::{RepoNames, Tone};
+use crate::{ColourRole, RepoNames};
 
-use crate::tui::canvas::{Line, Target, highlight};
+use crate::tui::canvas::{ClickTarget, Line, highlight};
 use crate::tui::key::move_index;
 
 /// Repositories, of which any number may be ticked.
@@ -88,10 +88,12 @@ pub(super) fn strip(
     let first = (0..end).find(|first| fits(&labels[*first..end])).unwrap_or(end.max(1) - 1);
     let end =
         (end..=labels.len()).take_while(|end| fits(&labels[first..*end])).last().unwrap_or(end);
-    let more = |is_hidden| Line::of(Tone::Dim, if is_hidden { "… " } else { "" });
+    let more = |is_hidden| Line::of(ColourRole::Dim, if is_hidden { "… " } else { "" });
     let add = |line: Line, (at, label): (usize, &String)| {
         let style = highlight(has_focus && at == selected);
-        line.styled(style, label).link(1, Target::Choice(index, at)).add(Tone::Plain, "  ")
+        line.styled(style, label)
+            .link(1, ClickTarget::Choice(index, at))
+            .add(ColourRole::Plain, "  ")
     };
     let shown = labels.iter().enumerate().take(end).skip(first);
     shown.fold(more(first > 0), add).then(more(end < labels.len()))

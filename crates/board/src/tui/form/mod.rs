@@ -1,17 +1,13 @@
 //! The form for a new task, a lead or a schedule, or for editing one.
 
 mod choices;
+mod request;
 
 use std::path::PathBuf;
-use std::time::Duration;
 
-use crate::Tone;
-use inspan_core::budget::{Budget, to_micros};
+use crate::ColourRole;
 use inspan_core::landing::LandMethod;
-use inspan_core::spec::CheckFlag;
 use inspan_core::{ScheduleId, TaskId};
-use inspan_protocol::api::ScheduleEdit;
-use inspan_protocol::api::{ScheduleRequest, TaskRequest};
 use inspan_protocol::board::Catalog;
 use inspan_protocol::view::ScheduleView;
 
@@ -21,15 +17,15 @@ use ratatui::layout::Rect;
 
 use self::choices::{RepoPicker, strip};
 use crate::form_values::FormValues;
-use crate::tui::canvas::{Canvas, Line, Target, fit, left, top, wrap};
+use crate::tui::canvas::{Canvas, ClickTarget, Line, fit, left, top, wrap};
 use crate::tui::field::Field;
-use crate::tui::key::{Hint, Key, cycle_index, move_index};
-use crate::tui::screen::{Next, Screen};
+use crate::tui::key::{Key, KeyHint, cycle_index, move_index};
+use crate::tui::screen::{EventResult, Screen};
 use crate::tui::task::TaskPage;
-use crate::tui::{Data, Request, Subscription, dialog};
+use crate::tui::{FetchedData, Request, Subscription, dialog};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Part {
+enum FormField {
     Prompt,
     Repos,
     Path,
@@ -49,31 +45,31 @@ enum Part {
     Zone,
 }
 
-const PARTS: [(Part, &str); 17] = [
-    (Part::Prompt, ""),
-    (Part::Repos, "Repositories"),
-    (Part::Path, "Another"),
-    (Part::Agent, "Agent"),
-    (Part::Flow, "Flow"),
-    (Part::Pool, "Runs on"),
-    (Part::Check, "Check"),
-    (Part::Title, "Title"),
-    (Part::Budget, "Budget"),
-    (Part::Tokens, "Token budget"),
-    (Part::Minutes, "Time limit"),
-    (Part::Base, "Base"),
-    (Part::Land, "Landing"),
-    (Part::Attach, "Attachments"),
-    (Part::Detach, "Remove"),
-    (Part::Repeat, "Repeat"),
-    (Part::Zone, "Time zone"),
+const PARTS: [(FormField, &str); 17] = [
+    (FormField::Prompt, ""),
+    (FormField::Repos, "Repositories"),
+    (FormField::Path, "Another"),
+    (FormField::Agent, "Agent"),
+    (FormField::Flow, "Flow"),
+    (FormField::Pool, "Runs on"),
+    (FormField::Check, "Check"),
+    (FormField::Title, "Title"),
+    (FormField::Budget, "Budget"),
+    (FormField::Tokens, "Token budget"),
+    (FormField::Minutes, "Time limit"),
+    (FormField::Base, "Base"),
+    (FormField::Land, "Landing"),
+    (FormField::Attach, "Attachments"),
+    (FormField::Detach, "Remove"),
+    (FormField::Repeat, "Repeat"),
+    (FormField::Zone, "Time zone"),
 ];
 
 /// The maximum height of the check field.
 const CHECK_ROWS: usize = 4;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Adding {
+enum SubmitAs {
     Task,
     Draft,
     Lead,
@@ -163,207 +159,92 @@ impl Form {
         self.original.as_ref().map_or(&[], |values| &values.attachments)
     }
 
-    fn parts(&self) -> Vec<(Part, &'static str)> {
-        let is_shown = |(part, _): &(Part, _)| match part {
-            Part::Repeat => self.editing_task.is_none(),
-            Part::Zone => self.needs_rule || self.repeat.trimmed().is_some(),
-            Part::Title | Part::Budget | Part::Tokens | Part::Minutes | Part::Base | Part::Land => {
-                self.editing_task.is_some()
-            }
-            Part::Detach => !self.attachments().is_empty(),
-            Part::Pool => !self.catalog.pools.is_empty(),
+    fn parts(&self) -> Vec<(FormField, &'static str)> {
+        let is_shown = |(part, _): &(FormField, _)| match part {
+            FormField::Repeat => self.editing_task.is_none(),
+            FormField::Zone => self.needs_rule || self.repeat.trimmed().is_some(),
+            FormField::Title
+            | FormField::Budget
+            | FormField::Tokens
+            | FormField::Minutes
+            | FormField::Base
+            | FormField::Land => self.editing_task.is_some(),
+            FormField::Detach => !self.attachments().is_empty(),
+            FormField::Pool => !self.catalog.pools.is_empty(),
             _ => true,
         };
         PARTS.into_iter().filter(is_shown).collect()
     }
 
-    fn focused(&self) -> Part {
-        self.parts().get(self.focus).map_or(Part::Prompt, |(part, _)| *part)
+    fn focused(&self) -> FormField {
+        self.parts().get(self.focus).map_or(FormField::Prompt, |(part, _)| *part)
     }
 
-    fn field(&mut self, part: Part) -> Option<&mut Field> {
+    fn field(&mut self, part: FormField) -> Option<&mut Field> {
         match part {
-            Part::Prompt => Some(&mut self.prompt),
-            Part::Path => Some(&mut self.path),
-            Part::Check => Some(&mut self.check),
-            Part::Attach => Some(&mut self.attach),
-            Part::Repeat => Some(&mut self.repeat),
-            Part::Title => Some(&mut self.title),
-            Part::Budget => Some(&mut self.budget),
-            Part::Tokens => Some(&mut self.tokens),
-            Part::Minutes => Some(&mut self.minutes),
-            Part::Base => Some(&mut self.base),
-            Part::Zone => Some(&mut self.zone),
-            Part::Repos | Part::Agent | Part::Flow | Part::Pool | Part::Land | Part::Detach => None,
+            FormField::Prompt => Some(&mut self.prompt),
+            FormField::Path => Some(&mut self.path),
+            FormField::Check => Some(&mut self.check),
+            FormField::Attach => Some(&mut self.attach),
+            FormField::Repeat => Some(&mut self.repeat),
+            FormField::Title => Some(&mut self.title),
+            FormField::Budget => Some(&mut self.budget),
+            FormField::Tokens => Some(&mut self.tokens),
+            FormField::Minutes => Some(&mut self.minutes),
+            FormField::Base => Some(&mut self.base),
+            FormField::Zone => Some(&mut self.zone),
+            FormField::Repos
+            | FormField::Agent
+            | FormField::Flow
+            | FormField::Pool
+            | FormField::Land
+            | FormField::Detach => None,
         }
     }
 
     /// A field's options, and the index of the selected one. `None` stands for the default.
-    fn options(&self, part: Part) -> (Vec<Option<String>>, usize) {
+    fn options(&self, part: FormField) -> (Vec<Option<String>>, usize) {
         let (names, current): (Vec<String>, _) = match part {
-            Part::Agent => (self.catalog.agents.clone(), &self.agent),
-            Part::Pool => (self.catalog.pools.clone(), &self.pool),
-            Part::Land => (LandMethod::WORDS.iter().map(ToString::to_string).collect(), &self.land),
-            Part::Detach => (self.attachments().to_vec(), &self.detach),
+            FormField::Agent => (self.catalog.agents.clone(), &self.agent),
+            FormField::Pool => (self.catalog.pools.clone(), &self.pool),
+            FormField::Land => {
+                (LandMethod::WORDS.iter().map(ToString::to_string).collect(), &self.land)
+            }
+            FormField::Detach => (self.attachments().to_vec(), &self.detach),
             _ => (self.catalog.flows.iter().map(|flow| flow.name.clone()).collect(), &self.flow),
         };
         let unlisted = current.clone().filter(|name| !names.contains(name));
-        let default_option = (self.original.is_none() || part == Part::Detach).then_some(None);
+        let default_option = (self.original.is_none() || part == FormField::Detach).then_some(None);
         let options: Vec<_> =
             default_option.into_iter().chain(unlisted.into_iter().chain(names).map(Some)).collect();
         let place = options.iter().position(|option| option == current).unwrap_or(0);
         (options, place)
     }
 
-    fn choose(&mut self, part: Part, index: usize) {
+    fn choose(&mut self, part: FormField, index: usize) {
         let option = self.options(part).0.get(index).cloned().flatten();
         match part {
-            Part::Repos => self.repos.toggle(index),
-            Part::Agent => self.agent = option,
-            Part::Flow => self.flow = option,
-            Part::Pool => self.pool = option,
-            Part::Land => self.land = option,
-            Part::Detach => self.detach = option,
+            FormField::Repos => self.repos.toggle(index),
+            FormField::Agent => self.agent = option,
+            FormField::Flow => self.flow = option,
+            FormField::Pool => self.pool = option,
+            FormField::Land => self.land = option,
+            FormField::Detach => self.detach = option,
             _ => {}
         }
     }
 
-    fn fill(&mut self, values: FormValues) {
-        self.prompt = Field::new(&values.prompt, PROMPT_HINT, true);
-        self.check = Field::new(&values.check, CHECK_HINT, true);
-        self.title = Field::new(&values.title, "", false);
-        self.budget = Field::new(&values.budget, BUDGET_HINT, false);
-        self.tokens = Field::new(&values.tokens, "", false);
-        self.minutes = Field::new(&values.minutes, MINUTES_HINT, false);
-        self.base = Field::new(&values.base, "", false);
-        self.repeat = Field::new(&values.rule, "", false);
-        self.zone = Field::new(&values.zone, "", false);
-        self.repos = RepoPicker::ticked(values.repos);
-        self.agent = values.agent;
-        self.flow = values.flow;
-        self.pool = values.pool;
-        self.land = values.land;
-        self.original = Some(FormValues { attachments: values.attachments, ..self.values() });
-    }
-
-    fn values(&self) -> FormValues {
-        let typed_path = self.path.trimmed().map(PathBuf::from);
-        FormValues {
-            prompt: self.prompt.text(),
-            check: self.check.text(),
-            repos: self.repos.chosen.iter().cloned().chain(typed_path).collect(),
-            agent: self.agent.clone(),
-            flow: self.flow.clone(),
-            pool: self.pool.clone(),
-            land: self.land.clone(),
-            title: self.title.text(),
-            base: self.base.text(),
-            budget: self.budget.text(),
-            tokens: self.tokens.text(),
-            minutes: self.minutes.text(),
-            ..FormValues::default()
-        }
-    }
-
-    /// The fields that were edited. The others are left out, because they may have been changed
-    /// elsewhere since the form was opened.
-    fn changes(&self) -> TaskRequest {
-        fn changed<T: PartialEq>(now: T, before: T) -> Option<T> {
-            (now != before).then_some(now)
-        }
-        let now = self.values();
-        let before = self.original.clone().unwrap_or_default();
-        let mut task = TaskRequest {
-            prompt: changed(now.prompt, before.prompt),
-            repos: changed(now.repos, before.repos).unwrap_or_default(),
-            flow: changed(now.flow, before.flow).flatten(),
-            title: changed(now.title, before.title).filter(|title| !title.trim().is_empty()),
-            bases: changed(now.base, before.base)
-                .iter()
-                .flat_map(|bases| bases.split_whitespace())
-                .map(Into::into)
-                .collect(),
-            detach: Vec::from_iter(self.detach.clone()),
-            ..TaskRequest::default()
-        };
-        task.flags.agent = changed(now.agent, before.agent).flatten();
-        task.flags.on = changed(now.pool, before.pool).flatten();
-        task.flags.land =
-            changed(now.land, before.land).flatten().and_then(|word| word.parse().ok());
-        let amount = |now, before| changed(now, before).and_then(|text: String| positive(&text));
-        task.flags.budget = Budget {
-            micro_usd: amount(now.budget, before.budget).map(to_micros),
-            tokens: amount(now.tokens, before.tokens).map(|tokens| tokens as u64),
-            time: amount(now.minutes, before.minutes)
-                .and_then(|minutes| Duration::try_from_secs_f64(60.0 * minutes).ok()),
-        };
-        task.flags.check = changed(now.check, before.check).map(|check| {
-            if check.trim().is_empty() { CheckFlag::Usual } else { CheckFlag::Command(check) }
-        });
-        task
-    }
-
-    fn submit(&self, adding: Adding) -> Next {
-        let is_draft = adding == Adding::Draft;
-        let mut amounts =
-            [&self.budget, &self.tokens, &self.minutes].into_iter().filter_map(Field::trimmed);
-        if amounts.any(|text| positive(&text).is_none()) {
-            return Next::Notice("Give each limit as a number over 0, such as 2.50.".to_owned());
-        }
-        let Some(attachments) = shlex::split(&self.attach.text()) else {
-            return Next::Notice("A quote among the attachments is never closed.".to_owned());
-        };
-        if self.prompt.trimmed().is_none() {
-            return Next::Notice("Say what the agent should do.".to_owned());
-        }
-        if self.values().repos.is_empty() {
-            return Next::Notice("Tick a repository with space, or give its path.".to_owned());
-        }
-        let rule = self.repeat.trimmed();
-        if rule.is_some() && is_draft {
-            return Next::Notice(
-                "A draft cannot repeat: empty Repeat, or add the schedule with ctrl-s.".to_owned(),
-            );
-        }
-        if rule.is_none() && self.needs_rule {
-            return Next::Notice("Give the schedule a rule, under Repeat.".to_owned());
-        }
-        let attachments = attachments.into_iter().map(PathBuf::from).collect();
-        let task = TaskRequest { attachments, paused: is_draft, ..self.changes() };
-        Next::request(match (self.editing_task, rule) {
-            (Some(id), _) => Request::Edit(id, task),
-            (None, Some(cron)) if let Some(id) = self.editing_schedule => Request::EditSchedule(
-                id,
-                ScheduleEdit {
-                    cron: Some(cron),
-                    zone: self.zone.trimmed(),
-                    task,
-                    ..ScheduleEdit::default()
-                },
-            ),
-            (None, Some(cron)) => Request::AddSchedule(ScheduleRequest {
-                filter: None,
-                goal: None,
-                cron,
-                zone: self.zone.trimmed(),
-                task,
-            }),
-            (None, None) if adding == Adding::Lead => Request::AddLead(task),
-            (None, None) => Request::Add(task),
-        })
-    }
-
     /// Draws the options of `part`, which is at `index` in the form.
-    fn choices(&self, part: Part, index: usize, width: usize) -> Line {
+    fn choices(&self, part: FormField, index: usize, width: usize) -> Line {
         let (labels, place) = match part {
-            Part::Repos => (self.repos.labels(), self.repos.cursor),
+            FormField::Repos => (self.repos.labels(), self.repos.cursor),
             _ => {
                 let (options, place) = self.options(part);
                 let label = |(at, option): (usize, Option<String>)| {
                     let mark = if at == place { '•' } else { ' ' };
                     format!(
                         "({mark}) {}",
-                        option.as_deref().unwrap_or(if part == Part::Detach {
+                        option.as_deref().unwrap_or(if part == FormField::Detach {
                             "nothing"
                         } else {
                             "usual"
@@ -379,8 +260,8 @@ impl Form {
     /// A description of the option under the cursor.
     fn option_description(&self) -> Option<String> {
         match self.focused() {
-            Part::Repos => self.repos.current().map(|repo| repo.display().to_string()),
-            Part::Flow => {
+            FormField::Repos => self.repos.current().map(|repo| repo.display().to_string()),
+            FormField::Flow => {
                 let name = self.flow.as_ref()?;
                 self.catalog.flows.iter().find(|flow| flow.name == *name)?.description.clone()
             }
@@ -415,10 +296,10 @@ impl Screen for Form {
         }
     }
 
-    fn on_data(&mut self, data: Data) {
+    fn on_data(&mut self, data: FetchedData) {
         match data {
-            Data::Task(task) => self.fill(FormValues::from(&*task)),
-            Data::Catalog(catalog) => {
+            FetchedData::Task(task) => self.fill(FormValues::from(&*task)),
+            FetchedData::Catalog(catalog) => {
                 self.repos.offer(&catalog.repos);
                 self.catalog = catalog;
             }
@@ -430,8 +311,8 @@ impl Screen for Form {
         let part = self.focused();
         // A field with several lines needs the arrow keys itself.
         let reserved: &[Key] = match part {
-            Part::Prompt => &[Key::Ctrl('s'), Key::Ctrl('d'), Key::Ctrl('l')],
-            Part::Check if self.check.text().contains('\n') => {
+            FormField::Prompt => &[Key::Ctrl('s'), Key::Ctrl('d'), Key::Ctrl('l')],
+            FormField::Check if self.check.text().contains('\n') => {
                 &[Key::Ctrl('s'), Key::Ctrl('d'), Key::Ctrl('l')]
             }
             _ => &[Key::Ctrl('s'), Key::Ctrl('d'), Key::Ctrl('l'), Key::Up, Key::Down],
@@ -443,25 +324,27 @@ impl Screen for Form {
         is_taken
     }
 
-    fn key(&mut self, key: Key) -> Next {
+    fn key(&mut self, key: Key) -> EventResult {
         let part = self.focused();
         let count = self.parts().len();
         match key {
-            Key::Ctrl('s') => return self.submit(Adding::Task),
-            Key::Ctrl('d') => return self.submit(Adding::Draft),
-            Key::Ctrl('l') => return self.submit(Adding::Lead),
-            Key::Esc if self.changes().prompt.is_none() => return Next::Close,
+            Key::Ctrl('s') => return self.submit(SubmitAs::Task),
+            Key::Ctrl('d') => return self.submit(SubmitAs::Draft),
+            Key::Ctrl('l') => return self.submit(SubmitAs::Lead),
+            Key::Esc if self.changes().prompt.is_none() => return EventResult::Close,
             Key::Esc => return dialog::confirm_leaving("Leave, and lose what you have written?"),
-            Key::Enter if part == Part::Prompt => self.prompt.break_line(),
+            Key::Enter if part == FormField::Prompt => self.prompt.break_line(),
             Key::Tab | Key::Down | Key::Enter | Key::Char('j') => {
                 self.focus = cycle_index(self.focus, 1, count)
             }
             Key::BackTab | Key::Up | Key::Char('k') => {
                 self.focus = cycle_index(self.focus, -1, count)
             }
-            Key::Char(' ' | 'x') if part == Part::Repos => self.repos.toggle(self.repos.cursor),
+            Key::Char(' ' | 'x') if part == FormField::Repos => {
+                self.repos.toggle(self.repos.cursor)
+            }
             _ => match key.horizontal() {
-                Some(by) if part == Part::Repos => self.repos.move_by(by),
+                Some(by) if part == FormField::Repos => self.repos.move_by(by),
                 Some(by) => {
                     let (options, place) = self.options(part);
                     self.choose(part, move_index(place, by, options.len()));
@@ -469,26 +352,28 @@ impl Screen for Form {
                 None => {}
             },
         }
-        Next::Handled
+        EventResult::Handled
     }
 
-    fn click(&mut self, target: Target) -> Next {
-        if let Target::Item(index) | Target::Choice(index, _) = target {
+    fn click(&mut self, target: ClickTarget) -> EventResult {
+        if let ClickTarget::Item(index) | ClickTarget::Choice(index, _) = target {
             self.focus = index;
         }
-        if let Target::Choice(index, option) = target {
+        if let ClickTarget::Choice(index, option) = target {
             self.choose(self.parts()[index].0, option);
         }
-        Next::Handled
+        EventResult::Handled
     }
 
-    fn on_success(&mut self, request: &Request, task: Option<TaskId>) -> Next {
+    fn on_success(&mut self, request: &Request, task: Option<TaskId>) -> EventResult {
         match (request, task) {
             (Request::Add(added) | Request::AddLead(added), Some(id)) if !added.paused => {
-                Next::Replace(Box::new(TaskPage::new(id)))
+                EventResult::Replace(Box::new(TaskPage::new(id)))
             }
-            (Request::Act(_) | Request::Schedule(..) | Request::Preview(..), _) => Next::Handled,
-            _ => Next::Close,
+            (Request::Act(_) | Request::Schedule(..) | Request::Preview(..), _) => {
+                EventResult::Handled
+            }
+            _ => EventResult::Close,
         }
     }
 
@@ -500,32 +385,34 @@ impl Screen for Form {
             .map_or("What should the agent do?".to_owned(), |id| format!("Task {id}"));
         let check_width = usize::from(area.width).saturating_sub(17);
         let check_rows =
-            wrap(Tone::Plain, &self.check.text(), check_width).len().clamp(1, CHECK_ROWS);
+            wrap(ColourRole::Plain, &self.check.text(), check_width).len().clamp(1, CHECK_ROWS);
         let other_rows = self.parts().len() + check_rows + 1;
         let height = usize::from(area.height).saturating_sub(other_rows).clamp(3, 14);
         let place = top(&mut area, height);
-        let tone = if self.focus == 0 { Tone::Active } else { Tone::Dim };
-        canvas.targets.push((place, Target::Item(0)));
+        let tone = if self.focus == 0 { ColourRole::Active } else { ColourRole::Dim };
+        canvas.targets.push((place, ClickTarget::Item(0)));
         let inside = canvas.boxed(place, &title, tone);
         self.prompt.draw(canvas, inside, self.focus == 0);
         top(&mut area, 1);
         for (index, (part, label)) in self.parts().iter().enumerate().skip(1) {
-            let mut row = top(&mut area, if *part == Part::Check { check_rows } else { 1 });
+            let mut row = top(&mut area, if *part == FormField::Check { check_rows } else { 1 });
             let has_focus = index == self.focus;
-            let label =
-                Line::of(if has_focus { Tone::Strong } else { Tone::Plain }, fit(label, 14));
-            canvas.targets.push((row, Target::Item(index)));
+            let label = Line::of(
+                if has_focus { ColourRole::Strong } else { ColourRole::Plain },
+                fit(label, 14),
+            );
+            canvas.targets.push((row, ClickTarget::Item(index)));
             canvas.lines(left(&mut row, 16), [label.marked(has_focus)]);
             match self.field(*part) {
                 Some(field) => field.draw(canvas, row, has_focus),
                 None => canvas.lines(row, [self.choices(*part, index, row.width.into())]),
             }
         }
-        let description = Line::of(Tone::Dim, self.option_description().unwrap_or_default());
+        let description = Line::of(ColourRole::Dim, self.option_description().unwrap_or_default());
         canvas.lines(area, [Line::default(), description.marked(false)]);
     }
 
-    fn hints(&self) -> Vec<Hint> {
+    fn hints(&self) -> Vec<KeyHint> {
         let mut hints = match self.editing_task {
             Some(_) => vec![(Key::Ctrl('s'), "ctrl-s", "save")],
             None if self.editing_schedule.is_some() => vec![(Key::Ctrl('s'), "ctrl-s", "save")],
@@ -542,18 +429,18 @@ impl Screen for Form {
         let part = self.focused();
         if matches!(
             part,
-            Part::Repos | Part::Agent | Part::Flow | Part::Pool | Part::Land | Part::Detach
+            FormField::Repos
+                | FormField::Agent
+                | FormField::Flow
+                | FormField::Pool
+                | FormField::Land
+                | FormField::Detach
         ) {
             hints.push((Key::Right, "←→", "choose"));
         }
-        if part == Part::Repos {
+        if part == FormField::Repos {
             hints.push((Key::Char(' '), "space", "tick"));
         }
         hints
     }
-}
-
-fn positive(text: &str) -> Option<f64> {
-    let number: f64 = text.trim().trim_start_matches('$').parse().ok()?;
-    (number > 0.0 && number.is_finite()).then_some(number)
 }

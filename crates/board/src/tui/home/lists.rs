@@ -1,46 +1,47 @@
-//! Draws the inbox and the list of tasks. A click's index refers to `Home::items`.
+//! Draws the inbox and the list of tasks. A click's index refers to `HomeScreen::items`.
 
-use crate::{Tone, is_draft, status_note};
+use crate::{ColourRole, is_draft, status_note};
 use inspan_core::task::State;
 use inspan_core::text;
 use inspan_protocol::board::{Board, BoardRow};
 use ratatui::layout::Rect;
 
-use super::{Home, Item};
+use super::{HomeScreen, ListItem};
 use crate::tui::ask;
-use crate::tui::canvas::{Canvas, Line, Target, fit, rule, top};
+use crate::tui::canvas::{Canvas, ClickTarget, Line, fit, rule, top};
 use crate::{RepoNames, ask_place};
 
-impl Home {
+impl HomeScreen {
     pub(super) fn draw_inbox(&mut self, canvas: &mut Canvas, area: &mut Rect, board: &Board) {
         let width = usize::from(area.width);
         let most = (usize::from(area.height) / 2).max(5);
         if board.open_asks == 0 {
-            let all_clear = Line::of(Tone::Good, "✓ ").add(Tone::Strong, "Nothing needs you");
+            let all_clear =
+                Line::of(ColourRole::Good, "✓ ").add(ColourRole::Strong, "Nothing needs you");
             return canvas.stack(area, [all_clear, Line::default()]);
         }
-        let heading = Line::of(Tone::Attention, format!("Inbox {}", board.open_asks));
+        let heading = Line::of(ColourRole::Attention, format!("Inbox {}", board.open_asks));
         canvas.stack(area, [rule(heading, width)]);
         let mut lines = Vec::new();
         let mut focus = None;
         let names = RepoNames::of_board(board);
         for (index, open_ask) in board.asks.iter().enumerate() {
-            let is_selected = self.cursor == Some(Item::Ask(open_ask.id, open_ask.task));
+            let is_selected = self.cursor == Some(ListItem::Ask(open_ask.id, open_ask.task));
             let place =
                 format!(" {}{:>5}", ask_place(open_ask, &names), canvas.age(open_ask.opened_at));
-            let place = Line::of(Tone::Dim, place);
+            let place = Line::of(ColourRole::Dim, place);
             let room = width.saturating_sub(13 + place.width());
             let title = format!("{} {}", open_ask.task, open_ask.title);
-            let line = Line::of(Tone::Attention, fit(open_ask.kind.as_str(), 11));
+            let line = Line::of(ColourRole::Attention, fit(open_ask.kind.as_str(), 11));
             let line = if is_selected || !open_ask.heads.is_empty() {
-                line.add(Tone::Plain, fit(&title, room))
+                line.add(ColourRole::Plain, fit(&title, room))
             } else {
                 let question = fit(&format!("· {}", open_ask.question), room - room / 2);
-                line.add(Tone::Plain, fit(&title, room / 2)).add(Tone::Dim, question)
+                line.add(ColourRole::Plain, fit(&title, room / 2)).add(ColourRole::Dim, question)
             };
             let heading = line.then(place);
             let start = lines.len();
-            lines.push(heading.marked(is_selected).target(Target::Item(index)));
+            lines.push(heading.marked(is_selected).target(ClickTarget::Item(index)));
             if is_selected {
                 let height = most.saturating_sub(board.asks.len().min(3));
                 let body = ask::lines(
@@ -69,26 +70,27 @@ impl Home {
             if self.listed(board, group).next().is_none() && !group.has_more {
                 continue;
             }
-            let mut heading = Line::of(Tone::Strong, group.section.title());
+            let mut heading = Line::of(ColourRole::Strong, group.section.title());
             if self.query.search.is_empty()
                 && let Some(count) = board.counts.get(&group.section)
             {
-                heading = heading.add(Tone::Dim, format!(" {count}"));
+                heading = heading.add(ColourRole::Dim, format!(" {count}"));
             }
             lines.push(rule(heading, area.width.into()));
-            let rows = self.listed(board, group).map(|row| (Item::Task(row.task.id), Some(row)));
+            let rows =
+                self.listed(board, group).map(|row| (ListItem::Task(row.task.id), Some(row)));
             for (item, row) in
-                rows.chain(group.has_more.then_some((Item::More(group.section), None)))
+                rows.chain(group.has_more.then_some((ListItem::More(group.section), None)))
             {
                 let is_selected = self.cursor == Some(item);
                 let line = match row {
                     Some(row) => task_line(canvas, row, id_width, width, is_selected),
-                    None => Line::of(Tone::Dim, "… more"),
+                    None => Line::of(ColourRole::Dim, "… more"),
                 };
                 if is_selected {
                     focus = Some(lines.len() - 1..lines.len() + 1);
                 }
-                lines.push(line.marked(is_selected).target(Target::Item(index)));
+                lines.push(line.marked(is_selected).target(ClickTarget::Item(index)));
                 index += 1;
             }
         }
@@ -122,7 +124,8 @@ fn task_line(
         .unwrap_or_default();
     let note = overlap + &status_note(task).unwrap_or_default();
     // In a narrow terminal the title has priority. The line under the list shows the whole reason.
-    let needed = Line::of(Tone::Plain, format!("{branch}{} ", text::subject(&task.title))).width();
+    let needed =
+        Line::of(ColourRole::Plain, format!("{branch}{} ", text::subject(&task.title))).width();
     let title_room = match room {
         _ if note.is_empty() => room,
         70.. => (room / 2).min(60),
@@ -133,10 +136,10 @@ fn task_line(
     let title = fit(&task.title, title_room.saturating_sub(branch.chars().count()));
     let agent = fit(&crate::agent_label(task), agent_width);
     let cost = task.usage.cost_usd.map(text::dollars).unwrap_or_default();
-    Line::of(Tone::of(task.state), mark)
-        .add(Tone::Dim, format!(" {:>id_width$} {branch}", task.id.0))
-        .add(if is_selected { Tone::Strong } else { Tone::Plain }, title)
-        .add(Tone::Dim, format!(" {} ", fit(&note, room - title_room)))
-        .add(Tone::Plain, fit(step.unwrap_or_default(), step_width))
-        .add(Tone::Dim, format!(" {agent} {:>4}{cost:>8}", canvas.age(task.since)))
+    Line::of(ColourRole::of(task.state), mark)
+        .add(ColourRole::Dim, format!(" {:>id_width$} {branch}", task.id.0))
+        .add(if is_selected { ColourRole::Strong } else { ColourRole::Plain }, title)
+        .add(ColourRole::Dim, format!(" {} ", fit(&note, room - title_room)))
+        .add(ColourRole::Plain, fit(step.unwrap_or_default(), step_width))
+        .add(ColourRole::Dim, format!(" {agent} {:>4}{cost:>8}", canvas.age(task.since)))
 }

@@ -2,7 +2,7 @@
 
 mod lists;
 
-use crate::{Tone, is_draft, status_note};
+use crate::{ColourRole, is_draft, status_note};
 use inspan_core::{AskId, TaskId};
 use inspan_protocol::api::Action;
 use inspan_protocol::board::{Board, BoardQuery, Section};
@@ -11,20 +11,20 @@ use inspan_protocol::view::{AskView, TaskRow};
 use ratatui::crossterm::event::Event;
 use ratatui::layout::Rect;
 
-use crate::tui::canvas::{Canvas, Line, Target, bottom, fit, left, top, wrap};
+use crate::tui::canvas::{Canvas, ClickTarget, Line, bottom, fit, left, top, wrap};
 use crate::tui::decision_guard::Decision;
 use crate::tui::field::Field;
-use crate::tui::key::{HELP, Hint, Key, cycle_index, move_index};
-use crate::tui::screen::{Next, Screen};
+use crate::tui::key::{HELP, Key, KeyHint, cycle_index, move_index};
+use crate::tui::screen::{EventResult, Screen};
 use crate::tui::task::TaskPage;
-use crate::tui::{Data, Subscription, ask, task_keys};
+use crate::tui::{FetchedData, Subscription, ask, task_keys};
 
 #[derive(Default)]
-pub(crate) struct Home {
+pub(crate) struct HomeScreen {
     query: BoardQuery,
     board: Option<Board>,
     /// The selected item. It is not an index, because the lists change while they are shown.
-    cursor: Option<Item>,
+    cursor: Option<ListItem>,
     /// Whether the next update moves the cursor to the first ask.
     jump_to_ask: bool,
     search: Option<Field>,
@@ -33,26 +33,26 @@ pub(crate) struct Home {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Item {
+enum ListItem {
     Ask(AskId, TaskId),
     Task(TaskId),
     More(Section),
 }
 
-impl Item {
+impl ListItem {
     fn is_ask(self) -> bool {
         matches!(self, Self::Ask(..))
     }
 }
 
-impl Home {
-    fn items(&self) -> Vec<Item> {
+impl HomeScreen {
+    fn items(&self) -> Vec<ListItem> {
         let Some(board) = &self.board else { return Vec::new() };
         let tasks = board.groups.iter().flat_map(|group| {
-            let rows = self.listed(board, group).map(|row| Item::Task(row.task.id));
-            rows.chain(group.has_more.then_some(Item::More(group.section)))
+            let rows = self.listed(board, group).map(|row| ListItem::Task(row.task.id));
+            rows.chain(group.has_more.then_some(ListItem::More(group.section)))
         });
-        board.asks.iter().map(|ask| Item::Ask(ask.id, ask.task)).chain(tasks).collect()
+        board.asks.iter().map(|ask| ListItem::Ask(ask.id, ask.task)).chain(tasks).collect()
     }
 
     /// A task that is in the inbox is not listed again, unless it has children or is searched for.
@@ -74,13 +74,13 @@ impl Home {
 
     fn ask(&self) -> Option<&AskView> {
         let mut asks = self.board.as_ref()?.asks.iter();
-        asks.find(|ask| self.cursor == Some(Item::Ask(ask.id, ask.task)))
+        asks.find(|ask| self.cursor == Some(ListItem::Ask(ask.id, ask.task)))
     }
 
     fn task_id(&self) -> Option<TaskId> {
         match self.cursor? {
-            Item::Ask(_, task) | Item::Task(task) => Some(task),
-            Item::More(_) => None,
+            ListItem::Ask(_, task) | ListItem::Task(task) => Some(task),
+            ListItem::More(_) => None,
         }
     }
 
@@ -93,13 +93,15 @@ impl Home {
         self.rows().find(|task| Some(task.id) == self.task_id())
     }
 
-    fn move_draft(&self, is_up: bool) -> Next {
+    fn move_draft(&self, is_up: bool) -> EventResult {
         let drafts: Vec<TaskId> =
             self.rows().filter(|task| is_draft(task)).map(|task| task.id).collect();
         let mut pairs = drafts.array_windows().map(|&[before, task]| (before, task));
         let pair = pairs
             .find(|(before, task)| Some(if is_up { *task } else { *before }) == self.task_id());
-        pair.map_or(Next::Handled, |(before, task)| Next::act(Action::Move { task, before }))
+        pair.map_or(EventResult::Handled, |(before, task)| {
+            EventResult::act(Action::Move { task, before })
+        })
     }
 
     fn next_filter(&mut self, by: isize) {
@@ -115,8 +117,8 @@ impl Home {
         self.query.limit = None;
     }
 
-    fn open(&mut self) -> Next {
-        if let Some(Item::More(section)) = self.cursor {
+    fn open(&mut self) -> EventResult {
+        if let Some(ListItem::More(section)) = self.cursor {
             self.query = BoardQuery { section: Some(section), ..self.query.widened() };
             // Leave the cursor on the last item of the shorter list.
             let items = self.items();
@@ -124,13 +126,13 @@ impl Home {
                 .array_windows()
                 .find(|[_, next]| Some(*next) == self.cursor)
                 .map(|[item, _]| *item);
-            return Next::Handled;
+            return EventResult::Handled;
         }
-        self.task_id().map_or(Next::Handled, |id| Next::open(TaskPage::new(id)))
+        self.task_id().map_or(EventResult::Handled, |id| EventResult::open(TaskPage::new(id)))
     }
 }
 
-impl Screen for Home {
+impl Screen for HomeScreen {
     fn subscriptions(&self) -> Vec<Subscription> {
         vec![Subscription::Board(self.query.clone())]
     }
@@ -139,14 +141,14 @@ impl Screen for Home {
         self.ask().map(|ask| Decision::Ask(ask.id))
     }
 
-    fn on_data(&mut self, data: Data) {
-        let Data::Board(board) = data else { return };
+    fn on_data(&mut self, data: FetchedData) {
+        let FetchedData::Board(board) = data else { return };
         let index = self.items().iter().position(|item| Some(*item) == self.cursor).unwrap_or(0);
         let is_first = self.board.replace(board).is_none();
         let jump_to_ask = std::mem::take(&mut self.jump_to_ask) || is_first;
         let items = self.items();
         let first = if jump_to_ask { items.first().copied() } else { None };
-        let known = [self.cursor, self.task_id().map(Item::Task)]
+        let known = [self.cursor, self.task_id().map(ListItem::Task)]
             .into_iter()
             .flatten()
             .find(|item| items.contains(item));
@@ -154,7 +156,7 @@ impl Screen for Home {
         let own_ask = items
             .iter()
             .copied()
-            .find(|item| matches!(item, Item::Ask(_, task) if Some(*task) == self.task_id()));
+            .find(|item| matches!(item, ListItem::Ask(_, task) if Some(*task) == self.task_id()));
         // Otherwise the cursor never falls onto an ask, where a key meant for another item would answer it.
         let nearest = items.iter().skip(index).copied().find(|item| !item.is_ask());
         let last = items.iter().copied().rfind(|item| !item.is_ask());
@@ -168,7 +170,7 @@ impl Screen for Home {
         is_taken
     }
 
-    fn key(&mut self, key: Key) -> Next {
+    fn key(&mut self, key: Key) -> EventResult {
         let items = self.items();
         let is_filtered = self.query != BoardQuery::default();
         match key {
@@ -184,11 +186,11 @@ impl Screen for Home {
             Key::Char(c @ ('f' | 'F')) => self.next_filter(if c == 'f' { 1 } else { -1 }),
             Key::Char('i') => {
                 self.cursor = items.first().copied();
-                self.jump_to_ask = !self.cursor.is_some_and(Item::is_ask);
+                self.jump_to_ask = !self.cursor.is_some_and(ListItem::is_ask);
             }
             Key::Char(c @ ('J' | 'K')) => return self.move_draft(c == 'K'),
             Key::Char('d') if let Some(id) = self.task_id() => {
-                return Next::open(TaskPage::at_changes(id));
+                return EventResult::open(TaskPage::at_changes(id));
             }
             Key::Enter => return self.open(),
             _ if let Some(by) = key.vertical() => {
@@ -197,27 +199,35 @@ impl Screen for Home {
                     items.get(index.map_or(0, |index| move_index(index, by, items.len()))).copied();
             }
             _ => {
-                let answer = self.ask().map_or(Next::Unhandled, |open_ask| ask::key(open_ask, key));
+                let answer =
+                    self.ask().map_or(EventResult::Unhandled, |open_ask| ask::key(open_ask, key));
                 return answer.or_else(|| {
-                    self.task().map_or(Next::Unhandled, |task| task_keys::key(task, key))
+                    self.task().map_or(EventResult::Unhandled, |task| task_keys::key(task, key))
                 });
             }
         }
-        Next::Handled
+        EventResult::Handled
     }
 
-    fn click(&mut self, target: Target) -> Next {
-        let Target::Item(index) = target else { return Next::Handled };
+    fn click(&mut self, target: ClickTarget) -> EventResult {
+        let ClickTarget::Item(index) = target else { return EventResult::Handled };
         let item = self.items().get(index).copied();
         self.search = None;
-        if std::mem::replace(&mut self.cursor, item) == item { self.open() } else { Next::Handled }
+        if std::mem::replace(&mut self.cursor, item) == item {
+            self.open()
+        } else {
+            EventResult::Handled
+        }
     }
 
     fn draw(&mut self, canvas: &mut Canvas, mut area: Rect) {
         let Some(board) = self.board.clone() else { return };
         if let Some(problem) = &board.problem {
-            let lines =
-                wrap(Tone::Bad, &format!("{problem}; {}\n", problem.remedy), area.width.into());
+            let lines = wrap(
+                ColourRole::Bad,
+                &format!("{problem}; {}\n", problem.remedy),
+                area.width.into(),
+            );
             canvas.stack(&mut area, lines);
         }
         let is_filtered =
@@ -230,19 +240,21 @@ impl Screen for Home {
         if is_filtered {
             let mut row = top(&mut area, 1);
             let label = Line::of(
-                Tone::Active,
+                ColourRole::Active,
                 format!("{}  / ", self.query.section.map_or("All", Section::title)),
             );
             canvas.lines(left(&mut row, label.width()), [label]);
             match &mut self.search {
                 Some(field) => field.draw(canvas, row, true),
-                None => canvas.lines(row, [Line::of(Tone::Plain, &self.query.search)]),
+                None => canvas.lines(row, [Line::of(ColourRole::Plain, &self.query.search)]),
             }
         }
         let note = self.task().and_then(status_note).unwrap_or_default();
         if self.ask().is_none() {
-            canvas
-                .lines(bottom(&mut area, 1), [Line::of(Tone::Dim, fit(&note, area.width.into()))]);
+            canvas.lines(
+                bottom(&mut area, 1),
+                [Line::of(ColourRole::Dim, fit(&note, area.width.into()))],
+            );
         }
         if board.groups.is_empty() {
             canvas.placeholder(area, "No task matches", "Esc shows every task.");
@@ -251,7 +263,7 @@ impl Screen for Home {
         }
     }
 
-    fn hints(&self) -> Vec<Hint> {
+    fn hints(&self) -> Vec<KeyHint> {
         if self.search.is_some() {
             return vec![(Key::Enter, "enter", "keep"), (Key::Esc, "esc", "clear")];
         }

@@ -1,29 +1,29 @@
 //! A task's page.
 
+mod heading;
 mod review;
 mod tabs;
 mod transcript;
 
-use crate::{Tone, has_terminal, is_draft, progress, script_runs, status_note};
+use crate::{ColourRole, has_terminal, script_runs};
 use inspan_core::ask::Choice;
 use inspan_core::event::Event;
-use inspan_core::task::State;
 use inspan_core::{RunId, TaskId, text};
 use inspan_protocol::api::Action;
 use inspan_protocol::api::DiffQuery;
 use inspan_protocol::host::Cells;
-use inspan_protocol::view::{AskView, RunView, TaskRow, TaskView};
+use inspan_protocol::view::{AskView, RunView, TaskView};
 use ratatui::layout::Rect;
 
 use self::review::Review;
 use self::tabs::{details, findings, terminal, timeline};
 use self::transcript::Transcript;
 use crate::describe_script;
-use crate::tui::canvas::{Canvas, Line, Target, bottom, fit, highlight, pack, rule, wrap};
+use crate::tui::canvas::{Canvas, ClickTarget, Line, bottom, wrap};
 use crate::tui::decision_guard::Decision;
-use crate::tui::key::{HELP, Hint, Key, cycle_index, move_index};
-use crate::tui::screen::{Next, Screen};
-use crate::tui::{Data, Request, Subscription, ask, dialog, task_keys};
+use crate::tui::key::{HELP, Key, KeyHint, cycle_index, move_index};
+use crate::tui::screen::{EventResult, Screen};
+use crate::tui::{FetchedData, Request, Subscription, ask, dialog, task_keys};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Tab {
@@ -101,7 +101,7 @@ impl TaskPage {
         self.part = parts[cycle_index(index, 1, parts.len())];
     }
 
-    fn turn_key(&mut self, key: Key) -> Next {
+    fn turn_key(&mut self, key: Key) -> EventResult {
         let id = self.id;
         let turns = self.task.as_ref().map_or(&[][..], |task| &task.turns);
         let turn = turns.iter().rev().nth(self.turn).map(|turn| turn.number);
@@ -126,11 +126,11 @@ impl TaskPage {
                 });
             }
             (Key::Char('u'), _) => {
-                return Next::act(Action::Rewind { task: id, turn: None, note: None });
+                return EventResult::act(Action::Rewind { task: id, turn: None, note: None });
             }
             _ => return self.action_key(key),
         }
-        Next::Handled
+        EventResult::Handled
     }
 
     fn tabs(&self) -> Vec<Tab> {
@@ -171,53 +171,24 @@ impl TaskPage {
         asks.find(|ask| self.tab != Tab::Changes || ask.heads.is_empty())
     }
 
-    fn heading(&self, canvas: &Canvas, task: &TaskView, area: Rect) -> Vec<Line> {
-        let row = &task.row;
-        let width = usize::from(area.width);
-        let mut lines = vec![title(canvas, row, width)];
-        lines.extend(steps(task, width).into_iter().take(2));
-        if self.tab != Tab::Details
-            && let Some(open_ask) = self.ask()
-        {
-            let height = usize::from(area.height) / 3;
-            let body = ask::lines(
-                canvas.is_waiting,
-                open_ask,
-                width.saturating_sub(2),
-                height,
-                "v shows it all",
-            );
-            lines.push(Line::default());
-            lines.extend(body.into_iter().map(|line| Line::of(Tone::Attention, "▌ ").then(line)));
-        } else if row.state != State::NeedsYou
-            && let Some(note) = status_note(row)
-        {
-            lines.extend(wrap(Tone::Plain, &note, width).into_iter().take(2));
-        }
-        if let Some(preview) = &task.preview {
-            let about = format!("Preview of {}: ", text::commits(&preview.heads));
-            lines.push(Line::of(Tone::Dim, about).add(Tone::Active, preview.urls.join(" ")));
-        }
-        let tabs = self.tabs().into_iter().enumerate().map(|(index, tab)| {
-            let style = highlight(tab == self.tab);
-            Line::default().styled(style, format!(" {tab:?} ")).link(1, Target::Tab(index))
-        });
-        lines.extend([Line::default(), rule(tabs.fold(Line::default(), Line::then), width)]);
-        lines
-    }
-
     /// Handles the keys that answer the ask or act on the task.
-    fn action_key(&mut self, key: Key) -> Next {
-        let Some(task) = &self.task else { return Next::Unhandled };
-        let answer =
-            self.ask().map_or(Next::Unhandled, |open_ask| self.answer_key(task, open_ask, key));
-        let review =
-            || if self.tab == Tab::Changes { self.review.key(task, key) } else { Next::Unhandled };
+    fn action_key(&mut self, key: Key) -> EventResult {
+        let Some(task) = &self.task else { return EventResult::Unhandled };
+        let answer = self
+            .ask()
+            .map_or(EventResult::Unhandled, |open_ask| self.answer_key(task, open_ask, key));
+        let review = || {
+            if self.tab == Tab::Changes {
+                self.review.key(task, key)
+            } else {
+                EventResult::Unhandled
+            }
+        };
         answer.or_else(review).or_else(|| task_keys::key(&task.row, key))
     }
 
     /// A decision on any tab must carry the comments, and warn about a truncated diff.
-    fn answer_key(&self, task: &TaskView, open_ask: &AskView, key: Key) -> Next {
+    fn answer_key(&self, task: &TaskView, open_ask: &AskView, key: Key) -> EventResult {
         if !open_ask.heads.is_empty()
             && (self.review.has_comments() || self.review.is_truncated())
             && let Some(choice) = ask::choice_for(open_ask, key)
@@ -243,37 +214,19 @@ impl TaskPage {
         let outcome = checks[index].outcome.as_deref();
         let repos = self.task.as_ref().map_or(&[][..], |task| &task.row.repos);
         let has_passed = outcome == Some("passed");
-        let heading = Line::of(Tone::Dim, format!("{} of {}: ", index + 1, checks.len())).add(
-            Tone::of_outcome(outcome),
-            format!("{} {}", checks[index].step, describe_script(checks[index], repos, canvas.now)),
-        );
+        let heading = Line::of(ColourRole::Dim, format!("{} of {}: ", index + 1, checks.len()))
+            .add(
+                ColourRole::of_outcome(outcome),
+                format!(
+                    "{} {}",
+                    checks[index].step,
+                    describe_script(checks[index], repos, canvas.now)
+                ),
+            );
         self.transcript.seeks_failure &= !has_passed;
         canvas.stack(&mut area, [heading]);
         self.transcript.draw(canvas, area);
     }
-}
-
-fn title(canvas: &Canvas, row: &TaskRow, width: usize) -> Line {
-    let state =
-        if is_draft(row) { "draft".to_owned() } else { row.state.as_str().replace('_', " ") };
-    let cost =
-        row.usage.cost_usd.map(|cost| format!(" · {}", text::dollars(cost))).unwrap_or_default();
-    let facts = Line::of(Tone::of(row.state), state)
-        .add(Tone::Dim, format!(" {} · {}{cost}", canvas.age(row.since), crate::agent_label(row)));
-    let title = fit(&format!("{} {}", row.id, row.title), width.saturating_sub(facts.width() + 2));
-    Line::of(Tone::Strong, title).spread(facts, width)
-}
-
-fn steps(task: &TaskView, width: usize) -> Vec<Line> {
-    let (passed, current) = progress(task);
-    let steps = task.steps.iter().enumerate().map(|(index, step)| match index {
-        _ if index < passed => Line::of(Tone::Good, "✓ ").add(Tone::Dim, &step.name),
-        _ if Some(index) == current => {
-            Line::of(Tone::of(task.row.state), "● ").add(Tone::Strong, &step.name)
-        }
-        _ => Line::of(Tone::Dim, format!("○ {}", step.name)),
-    });
-    pack(steps, " ─ ", width)
 }
 
 impl Screen for TaskPage {
@@ -311,9 +264,9 @@ impl Screen for TaskPage {
         self.review.has_comments()
     }
 
-    fn on_data(&mut self, data: Data) {
+    fn on_data(&mut self, data: FetchedData) {
         match data {
-            Data::Task(task) => {
+            FetchedData::Task(task) => {
                 // Reload the log when a new check starts, or when the task is reopened.
                 let check = self.check();
                 let was_settled = self.task.as_ref().is_some_and(|old| old.settled);
@@ -323,15 +276,15 @@ impl Screen for TaskPage {
                     self.show(self.tab);
                 }
             }
-            Data::Log(item) => self.transcript.add(&item),
-            Data::Diff(diff) => self.review.on_data(*diff),
-            Data::Timeline(events) => self.timeline = events,
-            Data::Terminal(cells) => self.terminal = cells,
+            FetchedData::Log(item) => self.transcript.add(&item),
+            FetchedData::Diff(diff) => self.review.on_data(*diff),
+            FetchedData::Timeline(events) => self.timeline = events,
+            FetchedData::Terminal(cells) => self.terminal = cells,
             _ => {}
         }
     }
 
-    fn key(&mut self, key: Key) -> Next {
+    fn key(&mut self, key: Key) -> EventResult {
         let tabs = self.tabs();
         let checks = Vec::from_iter(self.checks().iter().map(|run| run.id));
         match (key, self.tab) {
@@ -352,7 +305,7 @@ impl Screen for TaskPage {
             }
             (Key::Char('P'), _) => {
                 let starts = self.task.as_ref().is_none_or(|task| task.preview.is_none());
-                return Next::request(Request::Preview(self.id, starts));
+                return EventResult::request(Request::Preview(self.id, starts));
             }
             (Key::Char('o'), Tab::Changes) => self.show_next_part(),
             // Handled even before the task has loaded. Otherwise the letters of the message would
@@ -384,28 +337,30 @@ impl Screen for TaskPage {
             }
             _ => return self.action_key(key),
         }
-        Next::Handled
+        EventResult::Handled
     }
 
-    fn click(&mut self, target: Target) -> Next {
+    fn click(&mut self, target: ClickTarget) -> EventResult {
         match (target, &self.task) {
-            (Target::Tab(index), _) if let Some(&tab) = self.tabs().get(index) => self.show(tab),
-            (Target::Item(index), _) if self.tab == Tab::Turns => self.turn = index,
-            (Target::Item(row), Some(task)) => return self.review.click(task, row),
+            (ClickTarget::Tab(index), _) if let Some(&tab) = self.tabs().get(index) => {
+                self.show(tab)
+            }
+            (ClickTarget::Item(index), _) if self.tab == Tab::Turns => self.turn = index,
+            (ClickTarget::Item(row), Some(task)) => return self.review.click(task, row),
             _ => {}
         }
-        Next::Handled
+        EventResult::Handled
     }
 
-    fn on_dialog_text(&mut self, text: String) -> Next {
+    fn on_dialog_text(&mut self, text: String) -> EventResult {
         self.review.comment(text);
-        Next::Handled
+        EventResult::Handled
     }
 
-    fn on_success(&mut self, request: &Request, task: Option<TaskId>) -> Next {
+    fn on_success(&mut self, request: &Request, task: Option<TaskId>) -> EventResult {
         match (request, task) {
             (Request::Add(_), Some(follow_up)) => {
-                return Next::Replace(Box::new(Self::new(follow_up)));
+                return EventResult::Replace(Box::new(Self::new(follow_up)));
             }
             (Request::Act(Action::Resolve { .. }) | Request::Preview(..), _) => {
                 self.reloads += u32::from(self.tab == Tab::Changes)
@@ -419,14 +374,14 @@ impl Screen for TaskPage {
             _ => false,
         };
         if is_decided && self.closes_when_decided {
-            return Next::Close;
+            return EventResult::Close;
         }
         if is_decided {
             self.review.forget_comments();
             self.part = DiffQuery::default();
             self.show(Tab::Conversation);
         }
-        Next::Handled
+        EventResult::Handled
     }
 
     fn draw(&mut self, canvas: &mut Canvas, mut area: Rect) {
@@ -442,14 +397,14 @@ impl Screen for TaskPage {
                     } else {
                         " writes to the agent"
                     };
-                    let inside = canvas.boxed(bottom(&mut area, 3), "", Tone::Dim);
-                    let invitation = Line::of(Tone::Strong, "m").add(Tone::Dim, what);
-                    canvas.lines(inside, [invitation.target(Target::Key(Key::Char('m')))]);
+                    let inside = canvas.boxed(bottom(&mut area, 3), "", ColourRole::Dim);
+                    let invitation = Line::of(ColourRole::Strong, "m").add(ColourRole::Dim, what);
+                    canvas.lines(inside, [invitation.target(ClickTarget::Key(Key::Char('m')))]);
                 }
                 if !task.runs.is_empty() {
                     return self.transcript.draw(canvas, area);
                 }
-                wrap(Tone::Plain, &text::head(&task.prompt, 16 << 10), width)
+                wrap(ColourRole::Plain, &text::head(&task.prompt, 16 << 10), width)
             }
             Tab::Terminal => {
                 let lines = terminal(&self.terminal);
@@ -475,7 +430,7 @@ impl Screen for TaskPage {
         canvas.scrolled(area, lines, None, &mut self.offset);
     }
 
-    fn hints(&self) -> Vec<Hint> {
+    fn hints(&self) -> Vec<KeyHint> {
         let mut hints = vec![(Key::Esc, "esc", "back"), (Key::Tab, "←→", "tabs")];
         let Some(task) = &self.task else { return hints };
         hints.extend(match self.tab {

@@ -1,6 +1,6 @@
 //! The read-only tabs of a task's page.
 
-use crate::{Tone, describe_event, is_redundant};
+use crate::{ColourRole, describe_event, is_redundant};
 use inspan_core::event::Event;
 use inspan_core::text;
 use inspan_protocol::host::{Cells, Colour, Stretch};
@@ -12,8 +12,8 @@ use ratatui::style::{Color, Modifier, Style};
 
 use crate::describe_turn;
 use crate::tui::ask;
+use crate::tui::canvas::{ClickTarget, markdown};
 use crate::tui::canvas::{Line, fit, labelled, wrap};
-use crate::tui::canvas::{Target, markdown};
 
 pub(crate) fn findings(task: &TaskView, width: usize) -> Vec<Line> {
     let mut lines = Vec::new();
@@ -21,13 +21,13 @@ pub(crate) fn findings(task: &TaskView, width: usize) -> Vec<Line> {
         let (tone, status) = crate::finding_status(finding);
         let place = finding.comment.place().unwrap_or_default();
         let about = format!("{place}  from {}", crate::finding_author(finding));
-        lines.push(Line::of(tone, fit(status, 12)).add(Tone::Dim, about.trim_start()));
+        lines.push(Line::of(tone, fit(status, 12)).add(ColourRole::Dim, about.trim_start()));
         let mut title = markdown(&finding.comment.title, width.saturating_sub(12));
         title.extend(
             finding
                 .resolution
                 .iter()
-                .flat_map(|reason| wrap(Tone::Dim, reason, width.saturating_sub(12))),
+                .flat_map(|reason| wrap(ColourRole::Dim, reason, width.saturating_sub(12))),
         );
         lines.extend(labelled("", 12, title));
     }
@@ -81,7 +81,11 @@ pub(crate) fn details(task: &TaskView, width: usize, is_waiting: bool) -> Vec<Li
         ("Budget", task.cost_limit_usd.map(text::dollars).unwrap_or_default()),
     ]);
     for (label, value) in details.into_iter().filter(|(_, value)| !value.is_empty()) {
-        lines.extend(labelled(label, 12, wrap(Tone::Plain, &value, width.saturating_sub(12))));
+        lines.extend(labelled(
+            label,
+            12,
+            wrap(ColourRole::Plain, &value, width.saturating_sub(12)),
+        ));
     }
     if let Some(summary) = &task.summary {
         lines.extend(labelled("Summary", 12, markdown(summary, width.saturating_sub(12))));
@@ -93,9 +97,9 @@ pub(crate) fn details(task: &TaskView, width: usize, is_waiting: bool) -> Vec<Li
 pub(crate) fn turns(task: &TaskView, cursor: usize, width: usize) -> Vec<Line> {
     let line = |(index, turn): (usize, &TurnView)| {
         let words = fit(&describe_turn(turn), width.saturating_sub(12));
-        let line =
-            Line::of(Tone::Strong, format!("Turn {:<4} ", turn.number)).add(Tone::Plain, words);
-        line.marked(index == cursor).target(Target::Item(index))
+        let line = Line::of(ColourRole::Strong, format!("Turn {:<4} ", turn.number))
+            .add(ColourRole::Plain, words);
+        line.marked(index == cursor).target(ClickTarget::Item(index))
     };
     task.turns.iter().rev().enumerate().map(line).collect()
 }
@@ -125,5 +129,5 @@ pub(crate) fn terminal(cells: &Cells) -> Vec<Line> {
         |line: &Vec<Stretch>| line.iter().any(|run| run.inverse || !run.text.trim().is_empty());
     let used = cells.lines.iter().rposition(is_used).map_or(0, |last| last + 1);
     let screen = cells.lines[..used].iter().map(|line| line.iter().fold(Line::default(), add));
-    cells.scrollback.iter().map(|line| Line::of(Tone::Plain, line)).chain(screen).collect()
+    cells.scrollback.iter().map(|line| Line::of(ColourRole::Plain, line)).chain(screen).collect()
 }

@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 
-use crate::{LogEntry, LogEntryKind, Tone};
+use crate::{ColourRole, LogEntry, LogEntryKind};
 use inspan_core::text;
 use inspan_protocol::api::LogItem;
 use ratatui::layout::Rect;
@@ -34,7 +34,7 @@ pub(crate) struct Transcript {
 /// One line, before it is wrapped.
 struct Row {
     kind: LogEntryKind,
-    tone: Tone,
+    tone: ColourRole,
     parts: StyledLine,
     /// The tool call that it belongs to.
     call: Option<String>,
@@ -109,7 +109,7 @@ fn rows(entry: &LogEntry) -> Vec<Row> {
     let shorten = |lines: &mut Vec<StyledLine>, most: usize| {
         if lines.len() > most + 1 {
             let cut = lines.drain(most..).count();
-            lines.push(plain(Tone::Dim, &format!("… {cut} more lines")));
+            lines.push(plain(ColourRole::Dim, &format!("… {cut} more lines")));
         }
     };
     let mut lines: Vec<StyledLine> = match entry.kind {
@@ -121,7 +121,7 @@ fn rows(entry: &LogEntry) -> Vec<Row> {
     }
     let calls = lines.len();
     if let Some(diff) = &entry.diff {
-        lines.extend(diff.lines().map(|line| plain(Tone::of_diff_line(line), line)));
+        lines.extend(diff.lines().map(|line| plain(ColourRole::of_diff_line(line), line)));
         shorten(&mut lines, DIFF_LINES);
     }
     let row = |(index, parts)| Row {
@@ -136,11 +136,11 @@ fn rows(entry: &LogEntry) -> Vec<Row> {
 
 fn folded(line: &Row, width: usize) -> Vec<Line> {
     let (first, others, tone) = match line.kind {
-        LogEntryKind::Event | LogEntryKind::Skipped if line.tone == Tone::Plain => {
-            ("· ", "  ", Tone::Dim)
+        LogEntryKind::Event | LogEntryKind::Skipped if line.tone == ColourRole::Plain => {
+            ("· ", "  ", ColourRole::Dim)
         }
         LogEntryKind::Event | LogEntryKind::Skipped => ("· ", "  ", line.tone),
-        LogEntryKind::Message => ("> ", "> ", Tone::Dim),
+        LogEntryKind::Message => ("> ", "> ", ColourRole::Dim),
         LogEntryKind::ToolCall => ("▸ ", "  ", line.tone),
         LogEntryKind::ToolResult => ("  │ ", "  │ ", line.tone),
         LogEntryKind::Text | LogEntryKind::Delta | LogEntryKind::Output => ("", "", line.tone),

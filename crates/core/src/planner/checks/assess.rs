@@ -3,10 +3,10 @@
 
 use super::{clean, holds};
 use crate::check::{CheckInspection, CheckResult, CheckTarget, CleanCheck};
-use crate::evidence::{Assessment, ChangeReport, Measurement, TestResult};
+use crate::evidence::{Assessment, ChangeReport, TestMeasurement, TestResult};
 use crate::job::Job;
 use crate::landing::BaseHealth;
-use crate::planner::decision::{Action, Decision, View};
+use crate::planner::decision::{Action, Decision, TaskContext};
 use crate::planner::wait::Wait;
 use crate::script::Script;
 use crate::task::Task;
@@ -17,7 +17,7 @@ pub(crate) fn read_change(task: &Task) -> Option<Decision> {
 }
 
 /// `None` once everything has been measured with those of this step's checks that have passed.
-pub(crate) fn measure(view: View) -> Option<Decision> {
+pub(crate) fn measure(view: TaskContext) -> Option<Decision> {
     let task = view.task;
     if task.is_fully_assessed() || task.checks().is_empty() {
         return None;
@@ -27,9 +27,9 @@ pub(crate) fn measure(view: View) -> Option<Decision> {
 }
 
 /// `None` once the work has all the evidence that an approval or a landing needs.
-pub(crate) fn complete(view: View) -> Option<Decision> {
+pub(crate) fn complete(view: TaskContext) -> Option<Decision> {
     let task = view.task;
-    if task.is_fully_assessed() || task.has_approval() {
+    if task.is_fully_assessed() || task.approval().is_some() {
         return None;
     }
     let Some(assessment) = task.assessment() else { return read_change(task) };
@@ -45,12 +45,12 @@ fn touches_tests(change: &ChangeReport) -> bool {
     change.old_tests.is_some() || change.new_tests.is_some()
 }
 
-fn measure_with(view: View, assessment: &Assessment, script: &Script) -> Option<Decision> {
-    let View { task, world, .. } = view;
+fn measure_with(view: TaskContext, assessment: &Assessment, script: &Script) -> Option<Decision> {
+    let TaskContext { task, world, .. } = view;
     let pass = task.pass_of(script)?;
     let result_of = |target| assessment.measured(target, script).map(|found| found.result);
     let record = |target, result, counts| {
-        let measurement = Measurement { target, script: script.clone(), result, counts };
+        let measurement = TestMeasurement { target, script: script.clone(), result, counts };
         Some(Decision::Act(Action::RecordMeasurement(measurement)))
     };
     if result_of(CheckTarget::Work).is_none() {
@@ -110,7 +110,7 @@ pub(crate) fn checked(
     } else {
         TestResult::Failed
     };
-    let measurement = Measurement {
+    let measurement = TestMeasurement {
         target: check.target,
         script: check.script.clone(),
         result: outcome,
@@ -119,7 +119,7 @@ pub(crate) fn checked(
     record(task, measurement);
 }
 
-pub(crate) fn record(task: &mut Task, measurement: Measurement) {
+pub(crate) fn record(task: &mut Task, measurement: TestMeasurement) {
     let heads = task.heads();
     if let Some(assessment) = &mut task.evidence.assessment
         && assessment.heads == heads

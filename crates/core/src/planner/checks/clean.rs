@@ -6,8 +6,8 @@
 use crate::check::{CheckInspection, CheckResult, CheckTarget, CleanCheck, PreparedCheck};
 use crate::id::CommitId;
 use crate::job::Job;
-use crate::planner::decision::{Action, Decision, View};
-use crate::planner::log::Log;
+use crate::planner::decision::{Action, Decision, TaskContext};
+use crate::planner::log::PlanLog;
 use crate::planner::{activity, slots};
 use crate::run::{Run, RunKind};
 use crate::script::{Exit, Script};
@@ -16,7 +16,7 @@ use crate::text;
 
 /// Starts a check once there is a slot for it.
 pub(crate) fn start(
-    view: View,
+    view: TaskContext,
     target: CheckTarget,
     script: Script,
     commits: Vec<CommitId>,
@@ -33,8 +33,8 @@ pub(crate) fn start(
     slots::with_check_slot(view, Action::StartCheck(Box::new(check)))
 }
 
-pub(crate) fn prepare(task: &mut Task, log: &mut Log, check: CleanCheck) {
-    task.check = Some(check);
+pub(crate) fn prepare(task: &mut Task, log: &mut PlanLog, check: CleanCheck) {
+    task.check = Some(Box::new(check));
     activity::start_job(task, log, Job::PrepareCheck);
 }
 
@@ -68,7 +68,7 @@ pub(crate) fn is_wanted(task: &Task, check: &CleanCheck) -> bool {
 }
 
 /// `exit` is `None` if the run was stopped or killed from outside.
-pub(crate) fn run_ended(task: &mut Task, log: &mut Log, run: &Run, exit: Option<&Exit>) {
+pub(crate) fn run_ended(task: &mut Task, log: &mut PlanLog, run: &Run, exit: Option<&Exit>) {
     let (Some(check), Some(exit)) = (&mut task.check, exit) else {
         task.check = None;
         return;
@@ -99,11 +99,11 @@ pub(crate) fn run_ended(task: &mut Task, log: &mut Log, run: &Run, exit: Option<
 /// Work that has passed before gets a second try first, because that is cheaper than a repair.
 pub(crate) fn finish(
     task: &mut Task,
-    log: &mut Log,
+    log: &mut PlanLog,
     result: &CheckResult,
     inspection: &CheckInspection,
 ) -> Option<CleanCheck> {
-    let check = task.check.take().filter(|check| is_wanted(task, check))?;
+    let check = *task.check.take().filter(|check| is_wanted(task, check))?;
     if let Some((files, dir)) = &inspection.leftovers {
         let files = text::head(&text::listing(files), 200);
         let note = format!("The check left untracked files ({files}); they are now in {dir}.");

@@ -1,7 +1,7 @@
 //! Sending a failed check of the task's own work back to its agent.
 
 use crate::check::{CheckInspection, CheckResult};
-use crate::planner::log::Log;
+use crate::planner::log::PlanLog;
 use crate::planner::messages::FixRequest;
 use crate::planner::{asks, retries};
 use crate::script::Exit;
@@ -12,7 +12,7 @@ use crate::text;
 /// only recorded.
 pub(super) fn record(
     task: &mut Task,
-    log: &mut Log,
+    log: &mut PlanLog,
     result: CheckResult,
     inspection: CheckInspection,
 ) {
@@ -51,7 +51,12 @@ fn missing_program(result: &CheckResult) -> Option<String> {
 }
 
 /// `changed` are the tracked files that the check changed.
-pub(crate) fn send_back(task: &mut Task, log: &mut Log, failure: &FailedCheck, changed: &[String]) {
+pub(crate) fn send_back(
+    task: &mut Task,
+    log: &mut PlanLog,
+    failure: &FailedCheck,
+    changed: &[String],
+) {
     let CheckResult { script, failed_setup, exit, output, .. } = &failure.result;
     let ending = exit.describe();
     let (problem, opening) = match failed_setup {

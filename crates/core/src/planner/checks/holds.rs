@@ -1,7 +1,7 @@
 //! Which measurements keep work from landing by itself.
 
 use crate::check::CheckTarget;
-use crate::evidence::Measurement;
+use crate::evidence::TestMeasurement;
 use crate::evidence::{Assessment, Hold, HoldCode, InlineTests, TestResult};
 use crate::text;
 
@@ -42,7 +42,7 @@ fn fewer_tests(assessment: &Assessment) -> Option<Hold> {
         (CheckTarget::OldTests, "Fewer of the base's tests pass on the new code"),
         (CheckTarget::Work, "Fewer tests pass than on the base"),
     ];
-    let compare = |base: &Measurement, (target, what)| {
+    let compare = |base: &TestMeasurement, (target, what)| {
         let old = base.counts?;
         let new = assessment.measured(target, &base.script)?.counts;
         let shown = new.map_or("none reported".to_owned(), |new| new.to_string());

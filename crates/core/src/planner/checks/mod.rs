@@ -11,10 +11,10 @@ mod holds;
 use crate::check::{CheckInspection, CheckResult, CheckTarget, CleanCheck};
 use crate::evidence::Flake;
 use crate::job::Job;
-use crate::planner::decision::{Decision, View};
-use crate::planner::log::Log;
+use crate::planner::decision::{Decision, TaskContext};
+use crate::planner::log::PlanLog;
 use crate::planner::workspace;
-use crate::task::{PassedCheck, Passes, Task};
+use crate::task::{PassedCheck, PassedChecks, Task};
 use crate::text;
 
 /// How much output of a passed check is kept for a reviewer, and of a flake for a person.
@@ -22,7 +22,7 @@ const OUTPUT_BYTES: usize = 2 << 10;
 const FLAKES_KEPT: usize = 20;
 
 /// `None` once the heads, brought up to their bases, have passed every check.
-pub(crate) fn decide(view: View) -> Option<Decision> {
+pub(crate) fn decide(view: TaskContext) -> Option<Decision> {
     let task = view.task;
     if !task.evidence.is_compared() {
         return Some(Decision::job(Job::Compare));
@@ -35,7 +35,7 @@ pub(crate) fn decide(view: View) -> Option<Decision> {
 /// Acts on the result of a check of the task's own work.
 pub(crate) fn work_checked(
     task: &mut Task,
-    log: &mut Log,
+    log: &mut PlanLog,
     check: &CleanCheck,
     result: CheckResult,
     inspection: CheckInspection,
@@ -54,11 +54,11 @@ pub(crate) fn work_checked(
         counts: inspection.counts,
         output: text::tail(&result.output, OUTPUT_BYTES),
     });
-    task.evidence.passes = Some(Passes { heads, checks });
+    task.evidence.passes = Some(PassedChecks { heads, checks });
 }
 
 /// Records a flake if `check`, which has passed, was a second try.
-pub(crate) fn record_flake(task: &mut Task, log: &mut Log, check: &CleanCheck) {
+pub(crate) fn record_flake(task: &mut Task, log: &mut PlanLog, check: &CleanCheck) {
     let (Some(output), Some(run)) = (&check.first_failure, task.runs.last()) else { return };
     let command = check.script.subject();
     log.note(task.id, format!("The check `{command}` passed on its second try, so it is flaky."));

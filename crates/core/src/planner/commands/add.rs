@@ -6,7 +6,7 @@ use crate::error::UserError;
 use crate::id::TaskId;
 use crate::input::BatchItem;
 use crate::landing::LandMethod;
-use crate::planner::edit::Draft;
+use crate::planner::edit::DraftPlan;
 use crate::planner::history;
 use crate::planner::{edit, landing};
 use crate::spec::{NewTask, Origin, Settings, TaskSpec};
@@ -14,8 +14,8 @@ use crate::task::Task;
 use crate::world::World;
 
 /// Names the task in the reply. If a task has the same key already, that one is named instead.
-pub(crate) fn task(draft: &mut Draft, mut new: NewTask) -> Result<(), UserError> {
-    let Draft { world, log, reply } = draft;
+pub(crate) fn task(draft: &mut DraftPlan, mut new: NewTask) -> Result<(), UserError> {
+    let DraftPlan { world, log, reply } = draft;
     stack_on_unlanded_work(world, &mut new);
     let spec = &new.spec;
     if spec.key.is_some()
@@ -42,7 +42,7 @@ pub(crate) fn task(draft: &mut Draft, mut new: NewTask) -> Result<(), UserError>
     Ok(())
 }
 
-pub(crate) fn batch(draft: &mut Draft, items: Vec<BatchItem>) -> Result<(), UserError> {
+pub(crate) fn batch(draft: &mut DraftPlan, items: Vec<BatchItem>) -> Result<(), UserError> {
     for BatchItem { task: mut new, after, place } in items {
         new.spec.after.extend(after.iter().filter_map(|index| draft.reply.tasks.get(*index)));
         task(draft, new).map_err(|error| error.at(&place))?;

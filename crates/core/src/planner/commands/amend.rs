@@ -13,10 +13,10 @@ use crate::flow::Flow;
 use crate::id::TaskId;
 use crate::job::Job;
 use crate::landing::LandMethod;
-use crate::planner::edit::Draft;
-use crate::planner::log::Log;
+use crate::planner::edit::DraftPlan;
+use crate::planner::log::PlanLog;
 use crate::planner::{activity, asks, messages, runs, slots, steps};
-use crate::run::{Interruption, Opening, Run, RunKind};
+use crate::run::{Interruption, OpeningMessage, Run, RunKind};
 use crate::spec::{Settings, TaskSpec};
 use crate::task::{Lifecycle, Task};
 use crate::text;
@@ -26,7 +26,7 @@ use crate::world::{Policy, World};
 pub(crate) fn task(
     task: &mut Task,
     world: &mut World,
-    log: &mut Log,
+    log: &mut PlanLog,
     was: &TaskSpec,
     spec: Arc<TaskSpec>,
     settings: Arc<Settings>,
@@ -64,7 +64,7 @@ pub(crate) fn task(
     // A new limit replaces the old one together with all that was granted on top of it.
     let old = old_settings.budget;
     let new = task.settings.budget;
-    let granted = &mut task.spent_at_renewal;
+    let granted = &mut task.spending.at_renewal;
     if old.micro_usd != new.micro_usd {
         granted.micro_usd = 0;
     }
@@ -84,7 +84,7 @@ pub(crate) fn task(
 fn drop_what_is_outdated(
     task: &mut Task,
     policy: &Policy,
-    log: &mut Log,
+    log: &mut PlanLog,
     was: &TaskSpec,
     old: &Settings,
 ) {
@@ -99,7 +99,7 @@ fn drop_what_is_outdated(
     {
         activity::stop_run(task, log, Interruption::Stopped);
     }
-    if was.criteria != task.spec.criteria && task.conversation.opening != Opening::Prompt {
+    if was.criteria != task.spec.criteria && task.conversation.opening != OpeningMessage::Prompt {
         // No verdict on the old criteria counts, whether it has been given or is on its way.
         task.evidence.reviews.values_mut().for_each(|review| review.heads.clear());
         task.progress.review_turn = None;
@@ -110,7 +110,7 @@ fn drop_what_is_outdated(
     if has_other_terms(task, was, old) {
         // The approval was given on other terms. No agent starts for this, as it has no message.
         asks::withdraw(task, log, |cause| matches!(cause, AskCause::Approval { .. }));
-        task.evidence.approved = None;
+        task.evidence.approval = None;
         task.evidence.assessment = None;
         steps::go_back_to_work(task);
     }
@@ -180,7 +180,11 @@ fn must_keep_what_is_fixed(
 /// Drafts are listed in the order in which they would start: by priority, then by age. To put one
 /// before another, the priorities of the later drafts are lowered, each as little as it takes.
 /// Raising one would put it ahead of the tasks that are queued.
-pub(crate) fn move_before(draft: &mut Draft, id: TaskId, before: TaskId) -> Result<(), UserError> {
+pub(crate) fn move_before(
+    draft: &mut DraftPlan,
+    id: TaskId,
+    before: TaskId,
+) -> Result<(), UserError> {
     let is_draft = |task: &&Arc<Task>| {
         matches!(task.lifecycle, Lifecycle::Paused { .. }) && task.workspace.is_none()
     };

@@ -10,8 +10,8 @@ use crate::evidence::Verification;
 use crate::grant::{Grant, GrantKind};
 use crate::id::{AskId, TaskId};
 use crate::input::VerifyAnswers;
-use crate::planner::edit::Draft;
-use crate::planner::log::Log;
+use crate::planner::edit::DraftPlan;
+use crate::planner::log::PlanLog;
 use crate::planner::messages::FixRequest;
 use crate::planner::{
     activity, delegation, forge, goal, landing, lifecycle, messages, permissions, review, runs,
@@ -32,7 +32,7 @@ const NOTHING_CHANGED: &str =
 const TRY_AGAIN: &str = "The person has read your reason for stopping, and asks you to try again.";
 
 pub(crate) fn ask(
-    draft: &mut Draft,
+    draft: &mut DraftPlan,
     id: AskId,
     choice: &str,
     note: Option<String>,
@@ -62,7 +62,7 @@ pub(crate) fn ask(
 }
 
 pub(crate) fn approve(
-    draft: &mut Draft,
+    draft: &mut DraftPlan,
     id: TaskId,
     commits: Option<&str>,
     answers: &VerifyAnswers,
@@ -78,7 +78,11 @@ pub(crate) fn approve(
     let is_any_confirmed = verified.contains(&Verification::Confirmed);
     let choice = if is_any_confirmed { Choice::Confirm } else { Choice::Waive };
     ask(draft, approval, choice.as_str(), None, Vec::new())?;
-    draft.edit(id, |task, _, _| task.evidence.verified = verified);
+    draft.edit(id, |task, _, _| {
+        if let Some(approval) = &mut task.evidence.approval {
+            approval.verified = verified;
+        }
+    });
     Ok(())
 }
 
@@ -128,7 +132,7 @@ pub(crate) fn find_approval(
 fn apply(
     task: &mut Task,
     world: &mut World,
-    log: &mut Log,
+    log: &mut PlanLog,
     ask: &Ask,
     given: &str,
     note: Option<String>,
@@ -170,7 +174,7 @@ fn apply(
 fn answer_question(
     task: &mut Task,
     policy: &Policy,
-    log: &mut Log,
+    log: &mut PlanLog,
     ask: &Ask,
     answer: &str,
     note: Option<String>,
@@ -191,7 +195,7 @@ fn answer_question(
 fn choose(
     task: &mut Task,
     world: &mut World,
-    log: &mut Log,
+    log: &mut PlanLog,
     cause: &AskCause,
     choice: Choice,
     note: Option<String>,
@@ -271,12 +275,12 @@ fn choose(
 fn retry(
     task: &mut Task,
     world: &mut World,
-    log: &mut Log,
+    log: &mut PlanLog,
     cause: &AskCause,
     note: Option<String>,
 ) {
     match cause {
-        AskCause::OverBudget => task.spent_at_renewal = task.spent(log.now),
+        AskCause::OverBudget => task.spending.at_renewal = task.spent(log.now),
         AskCause::OverDailyBudget => Arc::make_mut(&mut world.shared).day = None,
         AskCause::OutOfLoops => {
             task.progress.loops.remove(&task.step);
@@ -303,7 +307,7 @@ fn retry(
 }
 
 /// Gives the agent the note that came with an answer.
-fn forward_note(task: &mut Task, policy: &Policy, log: &mut Log, note: Option<String>) {
+fn forward_note(task: &mut Task, policy: &Policy, log: &mut PlanLog, note: Option<String>) {
     if let Some(note) = note {
         messages::post_from_person(task, policy, log, &note);
     }

@@ -13,8 +13,8 @@ use crate::error::UserError;
 use crate::event::EventKind;
 use crate::id::{AskId, RunId, ScheduleId, TaskId};
 use crate::input::AgentCall;
-use crate::planner::edit::Draft;
-use crate::planner::log::Log;
+use crate::planner::edit::DraftPlan;
+use crate::planner::log::PlanLog;
 use crate::planner::{asks, delegation, goal, messages};
 use crate::run::{MessagePurpose, Sender};
 use crate::spec::{NewTask, Origin};
@@ -31,7 +31,7 @@ fn at_limit(what: String, key: &str, limit: usize, remedy: &str) -> UserError {
 }
 
 pub(crate) fn apply(
-    draft: &mut Draft,
+    draft: &mut DraftPlan,
     id: TaskId,
     run: RunId,
     verb: AgentCall,
@@ -82,7 +82,7 @@ fn count_message(task: &mut Task, policy: &Policy, now: Timestamp) -> Result<(),
 }
 
 fn add_child(
-    draft: &mut Draft,
+    draft: &mut DraftPlan,
     parent: &Task,
     child: NewTask,
     awaits_commit: bool,
@@ -161,7 +161,7 @@ fn recipient(caller: &Task, world: &World, to: Option<TaskId>) -> Result<TaskId,
 
 /// Queues a message from an agent or from a person's assistant. An urgent one joins a running turn.
 pub(crate) fn relay(
-    draft: &mut Draft,
+    draft: &mut DraftPlan,
     from: Sender,
     to: TaskId,
     message: &str,
@@ -185,7 +185,7 @@ pub(crate) fn relay(
     Ok(())
 }
 
-fn ask_person(task: &mut Task, log: &mut Log, asked: AgentQuestion) -> Result<(), UserError> {
+fn ask_person(task: &mut Task, log: &mut PlanLog, asked: AgentQuestion) -> Result<(), UserError> {
     let AgentQuestion { question, choices, recommendation, detail } = asked;
     let question = text::one_line(&question);
     let mut choices: Vec<String> = choices.iter().map(|choice| text::one_line(choice)).collect();
@@ -210,7 +210,7 @@ fn ask_person(task: &mut Task, log: &mut Log, asked: AgentQuestion) -> Result<()
 }
 
 fn answer_child(
-    draft: &mut Draft,
+    draft: &mut DraftPlan,
     lead: &Task,
     id: AskId,
     choice: &str,
@@ -285,7 +285,7 @@ fn must_own_notes(caller: &Task, edit: &NoteEdit) -> Result<(), UserError> {
 }
 
 pub(crate) fn write_notes(
-    draft: &mut Draft,
+    draft: &mut DraftPlan,
     edit: &NoteEdit,
     is_by_agent: bool,
 ) -> Result<(), UserError> {

@@ -7,15 +7,15 @@ use crate::ask::{AskCause, AskKind, Choice};
 use crate::error::UserError;
 use crate::id::{AskId, Token};
 use crate::landing::QueueStatus;
-use crate::planner::log::Log;
+use crate::planner::log::PlanLog;
 use crate::planner::wait::RESTORED;
 use crate::planner::{activity, asks, delegation, edit, forge, landing, lifecycle, slots, steps};
-use crate::run::{Interruption, MessagePurpose, Opening};
-use crate::task::{Activity, Control, Dormancy, Lifecycle, PauseReason, Task};
+use crate::run::{Interruption, MessagePurpose, OpeningMessage};
+use crate::task::{Activity, ControlledBy, Dormancy, Lifecycle, PauseReason, Task};
 use crate::workspace::{Workspace, WorkspacePhase};
 use crate::world::{Policy, World};
 
-pub(crate) fn pause(task: &mut Task, log: &mut Log) -> Result<(), UserError> {
+pub(crate) fn pause(task: &mut Task, log: &mut PlanLog) -> Result<(), UserError> {
     task.must_be_changeable()?;
     if task.lifecycle == Lifecycle::Active {
         task.lifecycle = Lifecycle::Paused { reason: PauseReason::Requested };
@@ -24,7 +24,7 @@ pub(crate) fn pause(task: &mut Task, log: &mut Log) -> Result<(), UserError> {
     Ok(())
 }
 
-pub(crate) fn pause_after_restore(task: &mut Task, world: &mut World, log: &mut Log) {
+pub(crate) fn pause_after_restore(task: &mut Task, world: &mut World, log: &mut PlanLog) {
     activity::stop_run(task, log, Interruption::Paused);
     activity::drop_job(task);
     landing::queue::abandon_batch(task, world, log);
@@ -36,10 +36,10 @@ pub(crate) fn pause_after_restore(task: &mut Task, world: &mut World, log: &mut 
     }
 }
 
-pub(crate) fn resume(task: &mut Task, log: &mut Log) -> Result<(), UserError> {
+pub(crate) fn resume(task: &mut Task, log: &mut PlanLog) -> Result<(), UserError> {
     task.must_be_open()?;
     if task.is_taken_over() {
-        task.control = Control::Agent;
+        task.control = ControlledBy::Agent;
         activity::stop_run(task, log, Interruption::Stopped);
     }
     task.lifecycle = Lifecycle::Active;
@@ -48,7 +48,11 @@ pub(crate) fn resume(task: &mut Task, log: &mut Log) -> Result<(), UserError> {
     Ok(())
 }
 
-pub(crate) fn cancel(task: &mut Task, world: &mut World, log: &mut Log) -> Result<(), UserError> {
+pub(crate) fn cancel(
+    task: &mut Task,
+    world: &mut World,
+    log: &mut PlanLog,
+) -> Result<(), UserError> {
     if task.lifecycle == Lifecycle::Cancelled {
         // From now on, only `retry` reopens it.
         task.forge.closed.clear();
@@ -71,13 +75,13 @@ pub(crate) fn cancel(task: &mut Task, world: &mut World, log: &mut Log) -> Resul
     Ok(())
 }
 
-pub(crate) fn force_cancel(task: &mut Task, world: &mut World, log: &mut Log) {
+pub(crate) fn force_cancel(task: &mut Task, world: &mut World, log: &mut PlanLog) {
     lifecycle::cancel(task, log);
     landing::queue::abandon_batch(task, world, log);
 }
 
 /// Makes a cancelled task active again, with its children and attempts.
-pub(crate) fn reopen_if_cancelled(task: &mut Task, world: &mut World, log: &mut Log) {
+pub(crate) fn reopen_if_cancelled(task: &mut Task, world: &mut World, log: &mut PlanLog) {
     if task.lifecycle == Lifecycle::Cancelled {
         task.forge.closed_pull = None;
         task.forge.closed.clear();
@@ -88,14 +92,14 @@ pub(crate) fn reopen_if_cancelled(task: &mut Task, world: &mut World, log: &mut 
     }
 }
 
-pub(crate) fn reopen_with_pulls(task: &mut Task, world: &mut World, log: &mut Log) {
+pub(crate) fn reopen_with_pulls(task: &mut Task, world: &mut World, log: &mut PlanLog) {
     if !task.forge.closed.is_empty() {
         forge::updates::follow_reopened(task, log);
         reopen_if_cancelled(task, world, log);
     }
 }
 
-pub(crate) fn reopen_dependants(parent: &Task, world: &mut World, log: &mut Log) {
+pub(crate) fn reopen_dependants(parent: &Task, world: &mut World, log: &mut PlanLog) {
     for id in parent.dependants() {
         edit::task(world, log, id, reopen_if_cancelled);
     }
@@ -121,7 +125,7 @@ fn activate(task: &mut Task) {
 pub(crate) fn retry(
     task: &mut Task,
     world: &mut World,
-    log: &mut Log,
+    log: &mut PlanLog,
     fresh: bool,
     environment: Token,
 ) -> Result<Option<AskId>, UserError> {
@@ -157,25 +161,25 @@ pub(crate) fn retry(
     if is_blocked && ask.is_none() {
         Arc::make_mut(&mut task.spec).blockers.clear();
     }
-    task.may_use_reserve |= waits_for_quota;
+    task.spending.may_use_reserve |= waits_for_quota;
     task.environment = environment;
     reopen_if_cancelled(task, world, log);
     activate(task);
     let has_begun_step =
-        !matches!(task.conversation.opening, Opening::Prompt | Opening::Assignment);
+        !matches!(task.conversation.opening, OpeningMessage::Prompt | OpeningMessage::Assignment);
     if fresh && has_begun_step && !task.is_forking() {
         task.must_be_changeable()?;
-        task.conversation.opening = Opening::Brief;
+        task.conversation.opening = OpeningMessage::Brief;
         asks::withdraw(task, log, |cause| cause.kind() == AskKind::Approval);
         activity::stop_run(task, log, Interruption::Stopped);
     }
     Ok(ask)
 }
 
-pub(crate) fn recheck(task: &mut Task, log: &mut Log) -> Result<(), UserError> {
+pub(crate) fn recheck(task: &mut Task, log: &mut PlanLog) -> Result<(), UserError> {
     task.must_be_changeable()?;
     let id = task.id;
-    if !task.workspace.as_ref().is_some_and(Workspace::exists) {
+    if !task.workspace.as_deref().is_some_and(Workspace::exists) {
         return Err(UserError::conflict(
             format!("task {id} has no workspace to check yet"),
             format!("`inspan show {id}` says what it waits for"),
@@ -188,12 +192,12 @@ pub(crate) fn recheck(task: &mut Task, log: &mut Log) -> Result<(), UserError> {
         ));
     }
     // inspan's own pending messages are out of date. Those from people and other agents are not.
-    let is_unopened =
-        task.conversation.opening != Opening::Given || task.has_message(MessagePurpose::Opening);
+    let is_unopened = task.conversation.opening != OpeningMessage::Given
+        || task.has_message(MessagePurpose::Opening);
     if is_unopened && task.author().is_some() {
-        task.conversation.opening = Opening::BriefIfNeeded;
+        task.conversation.opening = OpeningMessage::BriefIfNeeded;
     }
-    task.messages.retain(|message| {
+    task.inbox.messages.retain(|message| {
         matches!(message.purpose, MessagePurpose::Person | MessagePurpose::Relayed)
     });
     task.conversation.interruption = None;
@@ -208,7 +212,11 @@ pub(crate) fn recheck(task: &mut Task, log: &mut Log) -> Result<(), UserError> {
     Ok(())
 }
 
-pub(crate) fn take_over(task: &mut Task, policy: &Policy, log: &mut Log) -> Result<(), UserError> {
+pub(crate) fn take_over(
+    task: &mut Task,
+    policy: &Policy,
+    log: &mut PlanLog,
+) -> Result<(), UserError> {
     task.must_be_changeable()?;
     let id = task.id;
     let agent = task.conversation.agent.as_ref().unwrap_or(&task.settings.agent);
@@ -227,7 +235,7 @@ pub(crate) fn take_over(task: &mut Task, policy: &Policy, log: &mut Log) -> Resu
             "wait until its agent has started, or begin one with `inspan chat`",
         ));
     }
-    task.control = Control::Person;
+    task.control = ControlledBy::Person;
     activity::stop_run(task, log, Interruption::Takeover);
     asks::withdraw(task, log, AskCause::is_about_the_work);
     activate(task);

@@ -10,18 +10,18 @@ use crate::id::TaskId;
 use crate::import::{
     ImportBatch, ImportedEvent, ImportedHistory, ImportedStage, ImportedTask, OpenDecision,
 };
-use crate::planner::edit::Draft;
-use crate::planner::log::Log;
+use crate::planner::edit::DraftPlan;
+use crate::planner::log::PlanLog;
 use crate::planner::wait::Wait;
 use crate::planner::{asks, lifecycle, messages, review};
-use crate::run::{Interruption, MessagePurpose, Opening, RunRecord};
+use crate::run::{Interruption, MessagePurpose, OpeningMessage, RunRecord};
 use crate::schedule::ScheduleCommand;
 use crate::spec::{ImportTool, Origin, TaskSpec};
 use crate::task::{Dormancy, Lifecycle, PauseReason, State, Status, Task};
 use crate::text;
 use crate::world::Policy;
 
-pub(crate) fn apply(draft: &mut Draft, batch: &ImportBatch) -> Result<(), UserError> {
+pub(crate) fn apply(draft: &mut DraftPlan, batch: &ImportBatch) -> Result<(), UserError> {
     let mut import = batch.import.clone();
     draft.log.counters.import += 1;
     import.id = draft.log.counters.import;
@@ -40,12 +40,17 @@ pub(crate) fn apply(draft: &mut Draft, batch: &ImportBatch) -> Result<(), UserEr
     Ok(())
 }
 
-fn convert(policy: &Policy, log: &mut Log, tool: ImportTool, imported_task: &ImportedTask) -> Task {
+fn convert(
+    policy: &Policy,
+    log: &mut PlanLog,
+    tool: ImportTool,
+    imported_task: &ImportedTask,
+) -> Task {
     let history = &imported_task.history;
     let created_at = history.created_at.unwrap_or(log.now).min(log.now);
     let updated_at = history.updated_at.unwrap_or(created_at).clamp(created_at, log.now);
     let mut task = Task {
-        workspace: imported_task.workspace.clone(),
+        workspace: imported_task.workspace.clone().map(Box::new),
         updated_at,
         status_since: updated_at,
         dormancy: Dormancy::Untouched,
@@ -84,17 +89,17 @@ fn convert(policy: &Policy, log: &mut Log, tool: ImportTool, imported_task: &Imp
     task
 }
 
-fn copy_history(task: &mut Task, log: &mut Log, history: &ImportedHistory) {
+fn copy_history(task: &mut Task, log: &mut PlanLog, history: &ImportedHistory) {
     log.emit_at(task.created_at, task.id, EventKind::Added { title: task.spec.title.clone() });
     for ImportedEvent { at, kind, detail } in history.events.iter().cloned() {
         log.emit_at(at.unwrap_or(task.created_at), task.id, EventKind::Imported { kind, detail });
     }
     for attempt in &history.attempts {
-        task.usage += attempt.usage;
+        task.spending.usage += attempt.usage;
         task.runs.push(RunRecord { id: log.next_run_id(), ..attempt.clone() });
     }
     // The other tool's budget was for one attempt. Here it is for all that is yet to come.
-    task.spent_at_renewal = task.spent(log.now);
+    task.spending.at_renewal = task.spent(log.now);
     task.summary.clone_from(&history.summary);
     task.delegation.notes = history.notes.as_str().into();
     log.artifacts.extend(history.artifacts.iter().map(|artifact| (task.id, artifact.clone())));
@@ -104,24 +109,24 @@ fn prepare_conversation(task: &mut Task, history: &ImportedHistory) {
     let is_complete = matches!(history.stage, ImportedStage::Review | ImportedStage::Done);
     let conversation = &mut task.conversation;
     conversation.opening = match (&history.conversation, &task.workspace) {
-        (Some(_), Some(_)) => Opening::Given,
-        (None, Some(_)) if is_complete => Opening::BriefIfNeeded,
-        (_, None) if !is_complete => Opening::Prompt,
-        _ => Opening::Brief,
+        (Some(_), Some(_)) => OpeningMessage::Given,
+        (None, Some(_)) if is_complete => OpeningMessage::BriefIfNeeded,
+        (_, None) if !is_complete => OpeningMessage::Prompt,
+        _ => OpeningMessage::Brief,
     };
-    if conversation.opening == Opening::Given {
+    if conversation.opening == OpeningMessage::Given {
         conversation.id.clone_from(&history.conversation);
         conversation.agent = Some(task.settings.agent.clone());
         conversation.interruption = (!is_complete).then_some(Interruption::Paused);
     }
     // A brief includes the notes already.
-    if !history.notes.is_empty() && !is_complete && conversation.opening != Opening::Brief {
+    if !history.notes.is_empty() && !is_complete && conversation.opening != OpeningMessage::Brief {
         let notes = format!("The notes on this task:\n\n{}", text::fenced(&history.notes));
         messages::post(task, MessagePurpose::Reminder, &notes);
     }
 }
 
-fn ask_for_verdict(task: &mut Task, log: &mut Log, tool: &str, stage: ImportedStage) {
+fn ask_for_verdict(task: &mut Task, log: &mut PlanLog, tool: &str, stage: ImportedStage) {
     let id = task.id;
     let question = match (stage, &task.workspace, &task.spec.branch) {
         (ImportedStage::Review, Some(_), _) => format!(
@@ -152,7 +157,7 @@ fn ask_for_verdict(task: &mut Task, log: &mut Log, tool: &str, stage: ImportedSt
 }
 
 /// Once approved, an imported task goes on to its landing, as far as it can without an agent.
-pub(crate) fn approved(task: &mut Task, policy: &Policy, log: &mut Log) {
+pub(crate) fn approved(task: &mut Task, policy: &Policy, log: &mut PlanLog) {
     match task.workspace {
         None if task.spec.imported.is_some() => lifecycle::finish(task, policy, log),
         Some(_) if task.is_dormant() => task.lifecycle = Lifecycle::Active,
@@ -161,7 +166,7 @@ pub(crate) fn approved(task: &mut Task, policy: &Policy, log: &mut Log) {
 }
 
 /// An imported task that had no workspace has been given other repositories.
-pub(crate) fn relinked(task: &mut Task, log: &mut Log, was: &TaskSpec) {
+pub(crate) fn relinked(task: &mut Task, log: &mut PlanLog, was: &TaskSpec) {
     asks::withdraw(task, log, |cause| *cause == AskCause::Obstacle);
     let has_found_branch = was.origin == Origin::Prompt && !task.spec.origin.is_by_agent();
     if !has_found_branch {
@@ -171,14 +176,15 @@ pub(crate) fn relinked(task: &mut Task, log: &mut Log, was: &TaskSpec) {
     let was_in_review = task.asks.iter().any(|ask| is_approval(&ask.cause));
     asks::withdraw(task, log, is_approval);
     task.evidence.mark_uncommitted();
-    task.conversation.opening = if was_in_review { Opening::BriefIfNeeded } else { Opening::Brief };
+    task.conversation.opening =
+        if was_in_review { OpeningMessage::BriefIfNeeded } else { OpeningMessage::Brief };
     if let Lifecycle::Paused { reason } = &mut task.lifecycle {
         *reason = PauseReason::BranchFound;
     }
 }
 
 /// The import's tasks must be loaded, and so must every task that waits for one of them.
-pub(crate) fn undo(draft: &mut Draft, id: u32) -> Result<(), UserError> {
+pub(crate) fn undo(draft: &mut DraftPlan, id: u32) -> Result<(), UserError> {
     let world = &mut draft.world;
     let Some(index) = world.imports.iter().position(|import| import.id == id) else {
         return Err(UserError::conflict(

@@ -15,14 +15,14 @@ use crate::error::UserError;
 use crate::id::TaskId;
 use crate::input::Command;
 use crate::limits;
-use crate::planner::edit::Draft;
+use crate::planner::edit::DraftPlan;
 use crate::planner::{activity, messages, runs, workspace};
 use crate::planner::{history, review};
 use crate::run::{Interruption, MessagePurpose, Sender};
 use crate::task::{Lifecycle, Task};
 use crate::trace::{Span, SpanOutcome};
 
-pub(crate) fn apply(draft: &mut Draft, command: Command) -> Result<(), UserError> {
+pub(crate) fn apply(draft: &mut DraftPlan, command: Command) -> Result<(), UserError> {
     match command {
         Command::Add(new) => add::task(draft, *new)?,
         Command::Batch(items) => add::batch(draft, items)?,
@@ -135,7 +135,7 @@ pub(crate) fn apply(draft: &mut Draft, command: Command) -> Result<(), UserError
 }
 
 /// The tasks that a command for all tasks applies to. They are named in the reply.
-fn select(draft: &mut Draft, applies: impl Fn(&Task) -> bool) -> Vec<TaskId> {
+fn select(draft: &mut DraftPlan, applies: impl Fn(&Task) -> bool) -> Vec<TaskId> {
     let tasks = draft.world.tasks.values().filter(|task| applies(task));
     let ids: Vec<TaskId> = tasks.map(|task| task.id).collect();
     draft.reply.tasks.extend(&ids);
@@ -145,7 +145,7 @@ fn select(draft: &mut Draft, applies: impl Fn(&Task) -> bool) -> Vec<TaskId> {
 /// Stores a command's span with its change. If the span `may_join` their traces, it goes under the
 /// tasks that the command acted on.
 fn traced(
-    draft: &mut Draft,
+    draft: &mut DraftPlan,
     span: Span,
     may_join: bool,
     command: Command,

@@ -9,13 +9,13 @@ use super::{add, control};
 use crate::error::UserError;
 use crate::id::{ScheduleId, TaskId, Token};
 use crate::limits;
-use crate::planner::edit::Draft;
+use crate::planner::edit::DraftPlan;
 use crate::planner::goal;
 use crate::schedule::{Firing, Schedule, ScheduleCommand};
 use crate::spec::{NewTask, TaskSpec};
 use crate::world::World;
 
-pub(crate) fn apply(draft: &mut Draft, command: ScheduleCommand) -> Result<(), UserError> {
+pub(crate) fn apply(draft: &mut DraftPlan, command: ScheduleCommand) -> Result<(), UserError> {
     let find = |id| draft.world.schedule(id).map(|schedule| Schedule::clone(schedule));
     let schedule = match command {
         ScheduleCommand::Add(schedule) => {

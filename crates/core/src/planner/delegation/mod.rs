@@ -12,11 +12,11 @@ use crate::budget::Usage;
 use crate::delegation::Delegation;
 use crate::error::UserError;
 use crate::id::{AskId, TaskId};
-use crate::planner::decision::{Action, Decision, View};
-use crate::planner::log::Log;
+use crate::planner::decision::{Action, Decision, TaskContext};
+use crate::planner::log::PlanLog;
 use crate::planner::wait::{ChildState, Wait};
 use crate::planner::{asks, edit, goal, messages};
-use crate::run::{MessagePurpose, Opening, Sender};
+use crate::run::{MessagePurpose, OpeningMessage, Sender};
 use crate::spec::Origin;
 use crate::task::{Activity, Lifecycle, Task};
 use crate::world::{Policy, World};
@@ -59,9 +59,9 @@ pub(crate) fn busy_parent(task: &Task, world: &World) -> Option<TaskId> {
 }
 
 /// What follows at a work step once the agent has no pending input and its work is committed.
-pub(crate) fn after_turn(view: View) -> Decision {
-    let View { task, world, now, .. } = view;
-    let Delegation { intent, children, was_reminded, .. } = &task.delegation;
+pub(crate) fn after_turn(view: TaskContext) -> Decision {
+    let TaskContext { task, world, now, .. } = view;
+    let Delegation { intent, children, was_reminded, .. } = &*task.delegation;
     if intent.wake_at.is_some_and(|time| time <= now) {
         Decision::Act(Action::WakeAgent)
     } else if intent.finishes && task.asks_about(&AskCause::OpenQuestion) {
@@ -98,7 +98,12 @@ fn needs_you(child: &Task, world: &World) -> bool {
     !child.asks.is_empty() || !world.asks_below(child).is_empty()
 }
 
-pub(crate) fn report_child_ended(task: &mut Task, world: &mut World, log: &mut Log, id: TaskId) {
+pub(crate) fn report_child_ended(
+    task: &mut Task,
+    world: &mut World,
+    log: &mut PlanLog,
+    id: TaskId,
+) {
     task.delegation.children.retain(|child| *child != id);
     let Some(child) = &world.tasks.get(&id).cloned() else { return };
     if child.has_landed() {
@@ -115,7 +120,7 @@ pub(crate) fn report_child_ended(task: &mut Task, world: &mut World, log: &mut L
 }
 
 /// Lets the children start that were waiting for the parent's commit.
-pub(crate) fn release_children(parent: &Task, world: &mut World, log: &mut Log) {
+pub(crate) fn release_children(parent: &Task, world: &mut World, log: &mut PlanLog) {
     for id in &parent.delegation.children {
         edit::task(world, log, *id, |child, _, _| child.delegation.awaits_commit = false);
     }
@@ -140,7 +145,7 @@ pub(crate) fn must_have_parent(task: &Task, world: &World) -> Result<(), UserErr
 }
 
 /// Makes the parent of a reopened child wait for it again, unless the parent is past that.
-pub(crate) fn rejoin_parent(child: &Task, world: &mut World, log: &mut Log) {
+pub(crate) fn rejoin_parent(child: &Task, world: &mut World, log: &mut PlanLog) {
     let (Origin::Child, Some(parent)) = (&child.spec.origin, child.spec.parent) else { return };
     let id = child.id;
     edit::task(world, log, parent, |parent, _, log| {
@@ -157,12 +162,12 @@ pub(crate) fn rejoin_parent(child: &Task, world: &mut World, log: &mut Log) {
 pub(crate) fn offer_to_lead(
     task: &Task,
     world: &mut World,
-    log: &mut Log,
+    log: &mut PlanLog,
     ask: AskId,
     tool_use: &ToolUse,
 ) {
     let Some(lead) = world.ancestors(task).find(|lead| lead.answers_permissions()) else { return };
-    if !world.may_allow(lead, tool_use) || lead.messages.len() >= limits::PENDING_MESSAGES {
+    if !world.may_allow(lead, tool_use) || lead.inbox.messages.len() >= limits::PENDING_MESSAGES {
         return;
     }
     let id = task.id;
@@ -180,8 +185,8 @@ pub(crate) fn offer_to_lead(
 }
 
 /// What a task spends counts against all its ancestors too.
-pub(crate) fn add_usage(task: &mut Task, world: &mut World, log: &mut Log, usage: Usage) {
-    task.usage += usage;
+pub(crate) fn add_usage(task: &mut Task, world: &mut World, log: &mut PlanLog, usage: Usage) {
+    task.spending.usage += usage;
     goal::record_usage(task, world, log.now, usage);
     if let Some(parent) = task.spec.parent {
         edit::task(world, log, parent, |parent, world, log| add_usage(parent, world, log, usage));
@@ -193,20 +198,20 @@ pub(crate) fn wake(task: &mut Task) {
     messages::post(task, MessagePurpose::Reminder, prompts::TIME_IS_UP);
 }
 
-pub(crate) fn remind_lead(task: &mut Task, log: &mut Log) {
+pub(crate) fn remind_lead(task: &mut Task, log: &mut PlanLog) {
     task.delegation.was_reminded = true;
     log.note(task.id, "It stopped without finishing, waiting or asking, and is reminded.");
     messages::post(task, MessagePurpose::Reminder, prompts::LEAD_IDLE);
 }
 
-pub(crate) fn ask_about_idle_lead(task: &mut Task, log: &mut Log) {
+pub(crate) fn ask_about_idle_lead(task: &mut Task, log: &mut PlanLog) {
     let question = "The lead stopped without finishing, waiting or asking, though it was reminded.";
     let summary = task.summary.clone().unwrap_or_default();
     asks::open(task, log, AskCause::LeadIdle, question, &summary);
 }
 
 /// A run that cannot be steered is warned in the next one, whose context will be just as full.
-pub(crate) fn warn_of_full_context(task: &mut Task, policy: &Policy, log: &mut Log) {
+pub(crate) fn warn_of_full_context(task: &mut Task, policy: &Policy, log: &mut PlanLog) {
     if messages::can_steer(task, policy) && !task.delegation.intent.is_context_full {
         task.delegation.intent.is_context_full = true;
         log.note(task.id, "Its context is nearly full, so it is told to update its notes.");
@@ -222,8 +227,10 @@ pub(crate) fn apply_intent(task: &mut Task) {
     task.summary = intent.summary.take().or(task.summary.take());
     let refreshes = std::mem::take(&mut intent.refreshes);
     if refreshes && !only_awaits_input && !intent.finishes && intent.wake_at.is_none() {
-        task.conversation.opening = Opening::Brief;
-    } else if (refreshes || intent.is_context_full) && task.conversation.opening == Opening::Given {
-        task.conversation.opening = Opening::BriefIfNeeded;
+        task.conversation.opening = OpeningMessage::Brief;
+    } else if (refreshes || intent.is_context_full)
+        && task.conversation.opening == OpeningMessage::Given
+    {
+        task.conversation.opening = OpeningMessage::BriefIfNeeded;
     }
 }

@@ -6,7 +6,7 @@ use jiff::Timestamp;
 
 use crate::ask::AskCause;
 use crate::planner::asks;
-use crate::planner::log::Log;
+use crate::planner::log::PlanLog;
 use crate::planner::wait::{PullWait, Wait};
 use crate::task::Task;
 use crate::text;
@@ -43,7 +43,13 @@ pub(super) fn of(task: &Task, wait: &Wait) -> Option<Timestamp> {
     })
 }
 
-pub(super) fn ask(task: &mut Task, policy: &Policy, log: &mut Log, cause: AskCause, wait: &Wait) {
+pub(super) fn ask(
+    task: &mut Task,
+    policy: &Policy,
+    log: &mut PlanLog,
+    cause: AskCause,
+    wait: &Wait,
+) {
     let sentence = wait.sentence(task, policy);
     let (question, advice) = match wait {
         Wait::Pull { wait: PullWait::Inconclusive(_), .. } => {
@@ -59,7 +65,7 @@ pub(super) fn ask(task: &mut Task, policy: &Policy, log: &mut Log, cause: AskCau
 }
 
 /// Records that a job has met an outage. Returns whether that has lasted so long that it asks.
-pub(crate) fn ask_about_long_outage(task: &mut Task, log: &mut Log, why: &str) -> bool {
+pub(crate) fn ask_about_long_outage(task: &mut Task, log: &mut PlanLog, why: &str) -> bool {
     let since = *task.forge.outage_since.get_or_insert(log.now);
     let timeout = task.settings.pull.forge_timeout;
     if task.is_final() || later(since, timeout) > log.now {

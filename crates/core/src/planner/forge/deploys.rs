@@ -6,12 +6,12 @@ use crate::ask::{AskCause, Choice};
 use crate::forge::{Deployment, MergeMethod};
 use crate::grant::Grant;
 use crate::planner::asks;
-use crate::planner::log::Log;
+use crate::planner::log::PlanLog;
 use crate::task::Task;
 use crate::text;
 use crate::world::World;
 
-pub(super) fn ask(task: &mut Task, log: &mut Log, deployments: Vec<Deployment>) {
+pub(super) fn ask(task: &mut Task, log: &mut PlanLog, deployments: Vec<Deployment>) {
     let names: Vec<String> = deployments.iter().map(|found| format!("`{}`", found.name)).collect();
     let question = format!(
         "A merge into {} may deploy or publish, through {}. Merge anyway?",

@@ -10,8 +10,8 @@ use jiff::Timestamp;
 use crate::ask::AskCause;
 use crate::forge::{PullRequest, PullSettings, PullState};
 use crate::job::Job;
-use crate::planner::decision::{Action, Decision, View};
-use crate::planner::log::Log;
+use crate::planner::decision::{Action, Decision, TaskContext};
+use crate::planner::log::PlanLog;
 use crate::planner::wait::{PullWait, Wait};
 use crate::planner::{asks, checks};
 use crate::run::MessagePurpose;
@@ -62,8 +62,8 @@ fn has_unmerged_work(task: &Task) -> bool {
 }
 
 /// What an approved task that lands by pull request does at its `land` step.
-pub(crate) fn decide(view: View) -> Decision {
-    let View { task, now, .. } = view;
+pub(crate) fn decide(view: TaskContext) -> Decision {
+    let TaskContext { task, now, .. } = view;
     let must_publish = task.trees().any(WorktreeRecord::needs_push)
         || task.pulls().next().is_none()
         || task.pulls().any(|pull| pull.update.is_some())
@@ -204,13 +204,18 @@ fn why_not_green(pull: &PullRequest, terms: &PullSettings, now: Timestamp) -> Op
 }
 
 /// `cause` is what [`before_start`] or [`decide`] has just given.
-pub(crate) fn ask_about_deadline(task: &mut Task, policy: &Policy, log: &mut Log, cause: AskCause) {
+pub(crate) fn ask_about_deadline(
+    task: &mut Task,
+    policy: &Policy,
+    log: &mut PlanLog,
+    cause: AskCause,
+) {
     if let Some(wait) = overdue_wait(task, log.now) {
         deadlines::ask(task, policy, log, cause, &wait);
     }
 }
 
-pub(crate) fn ask_about_failures(task: &mut Task, log: &mut Log) {
+pub(crate) fn ask_about_failures(task: &mut Task, log: &mut PlanLog) {
     let failed =
         task.open_pulls().flat_map(|(_, pull)| &pull.observed).flat_map(|seen| &seen.failed);
     let question =
@@ -222,7 +227,7 @@ pub(crate) fn ask_about_failures(task: &mut Task, log: &mut Log) {
     asks::open(task, log, AskCause::PullStillFails, question, &detail);
 }
 
-pub(crate) fn ask_about_early_merge(task: &mut Task, log: &mut Log) {
+pub(crate) fn ask_about_early_merge(task: &mut Task, log: &mut PlanLog) {
     asks::withdraw(task, log, |cause| matches!(cause, AskCause::Approval { .. }));
     let question = "Its pull request was merged without its newest work.";
     let detail = "`retry` goes on, and opens another pull request for the rest; `done` leaves that in \
@@ -230,7 +235,7 @@ pub(crate) fn ask_about_early_merge(task: &mut Task, log: &mut Log) {
     asks::open(task, log, AskCause::MergedEarly, question, detail);
 }
 
-pub(crate) fn ask_about_access(task: &mut Task, log: &mut Log) {
+pub(crate) fn ask_about_access(task: &mut Task, log: &mut PlanLog) {
     let why = task.forge.problem.as_ref().map_or("", |problem| &problem.message);
     let question = format!("inspan cannot read from the forge or the tracker: {why}.");
     let detail = format!("With another token in your shell: inspan retry {}", task.id);

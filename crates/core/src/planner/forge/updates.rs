@@ -12,9 +12,9 @@ use crate::forge::{
 };
 use crate::id::CommitId;
 use crate::landing::BaseMove;
-use crate::planner::log::Log;
+use crate::planner::log::PlanLog;
 use crate::planner::messages::FixRequest;
-use crate::planner::retries::Round;
+use crate::planner::retries::RepairRound;
 use crate::planner::{asks, lifecycle, messages, retries};
 use crate::task::Task;
 use crate::text;
@@ -28,7 +28,7 @@ fn pull_mut(task: &mut Task, repo: usize) -> Option<&mut PullRequest> {
     task.trees_mut().nth(repo)?.pull.as_mut()
 }
 
-pub(crate) fn apply(task: &mut Task, log: &mut Log, update: ForgeUpdate) {
+pub(crate) fn apply(task: &mut Task, log: &mut PlanLog, update: ForgeUpdate) {
     match update {
         ForgeUpdate::Pull { url, observed } => {
             // The worktrees are compared again before someone else's push is merged into them.
@@ -53,14 +53,14 @@ pub(crate) fn apply(task: &mut Task, log: &mut Log, update: ForgeUpdate) {
     }
 }
 
-pub(crate) fn set_problem(task: &mut Task, log: &Log, problem: Option<ForgeProblem>) {
+pub(crate) fn set_problem(task: &mut Task, log: &PlanLog, problem: Option<ForgeProblem>) {
     let since = task.forge.problem_since.unwrap_or(log.now);
     task.forge.problem_since = problem.as_ref().map(|_| since);
     task.forge.problem = problem;
 }
 
 /// `pulls` has the number and address of the pull request of each repository with work to land.
-pub(crate) fn published(task: &mut Task, log: &mut Log, pulls: Vec<Option<(u64, String)>>) {
+pub(crate) fn published(task: &mut Task, log: &mut PlanLog, pulls: Vec<Option<(u64, String)>>) {
     let id = task.id;
     let handled = task.forge.handled.clone();
     for (tree, pull) in task.trees_mut().zip(pulls) {
@@ -91,7 +91,7 @@ pub(crate) fn published(task: &mut Task, log: &mut Log, pulls: Vec<Option<(u64, 
 /// The worktree now has what others pushed, up to `theirs`. That goes through the flow like any work.
 pub(crate) fn pulled(
     task: &mut Task,
-    log: &mut Log,
+    log: &mut PlanLog,
     repo: usize,
     theirs: CommitId,
     conflicts: &[String],
@@ -129,7 +129,7 @@ pub(crate) fn update_pull(task: &mut Task, repo: usize) {
     task.evidence.expire_comparison();
 }
 
-pub(crate) fn forward_feedback(task: &mut Task, log: &mut Log, repo: usize) {
+pub(crate) fn forward_feedback(task: &mut Task, log: &mut PlanLog, repo: usize) {
     let Some(pull) = pull_mut(task, repo) else { return };
     let failed: Vec<Feedback> = pull.new_failures().cloned().collect();
     let comments: Vec<Feedback> = pull.new_comments().cloned().collect();
@@ -142,7 +142,7 @@ pub(crate) fn forward_feedback(task: &mut Task, log: &mut Log, repo: usize) {
         (describe_failures(&failed), &mut task.forge.ci_rounds, terms.ci_rounds)
     };
     let fix = FixRequest { problem, prompt: feedback_prompt(&failed, &comments) };
-    let round = Round { number: *used + 1, limit };
+    let round = RepairRound { number: *used + 1, limit };
     // With no round left, the feedback stays unhandled. It may be out of date when a person answers.
     if *used < limit {
         *used += 1;
@@ -187,7 +187,7 @@ pub(crate) fn forget_failures(task: &mut Task) {
 }
 
 /// The forge has answered a request to merge.
-pub(crate) fn merge_answered(task: &mut Task, log: &mut Log, repo: usize, answer: MergeResult) {
+pub(crate) fn merge_answered(task: &mut Task, log: &mut PlanLog, repo: usize, answer: MergeResult) {
     task.delay = None;
     let Some(pull) = pull_mut(task, repo) else { return };
     let since = pull.attempt.take().map_or(log.now, |attempt| attempt.since);
@@ -235,7 +235,7 @@ pub(crate) fn merge_answered(task: &mut Task, log: &mut Log, repo: usize, answer
     }
 }
 
-pub(crate) fn finish_merged(task: &mut Task, policy: &Policy, log: &mut Log) {
+pub(crate) fn finish_merged(task: &mut Task, policy: &Policy, log: &mut PlanLog) {
     let id = task.id;
     let spec = Arc::clone(&task.spec);
     for (tree, source) in task.trees_mut().zip(&spec.repos) {
@@ -250,7 +250,7 @@ pub(crate) fn finish_merged(task: &mut Task, policy: &Policy, log: &mut Log) {
     lifecycle::finish(task, policy, log);
 }
 
-pub(crate) fn cancel_closed(task: &mut Task, log: &mut Log) {
+pub(crate) fn cancel_closed(task: &mut Task, log: &mut PlanLog) {
     let is_closed = |pull: &PullRequest| *pull.state() == PullState::Closed;
     let polled = task.trees().enumerate().filter_map(|(repo, tree)| {
         Some(ClosedPull { repo, pull: tree.pull.clone().filter(is_closed)? })
@@ -265,7 +265,7 @@ pub(crate) fn cancel_closed(task: &mut Task, log: &mut Log) {
 
 /// Takes back the pull requests whose closing cancelled the task. They are read again before
 /// anything is decided about them.
-pub(crate) fn follow_reopened(task: &mut Task, log: &mut Log) {
+pub(crate) fn follow_reopened(task: &mut Task, log: &mut PlanLog) {
     for ClosedPull { repo, pull } in std::mem::take(&mut task.forge.closed) {
         log.note(task.id, format!("{} was reopened, so the task goes on.", pull.url));
         task.forge.former_pulls.retain(|url| *url != pull.url);

@@ -16,20 +16,21 @@ use crate::delegation::NoteEdit;
 use crate::error::{UserError, UserErrorKind};
 use crate::goal::{Goal, MetricValue, ROUNDS_WITHOUT_PROGRESS};
 use crate::id::ScheduleId;
-use crate::planner::decision::{Action, Decision, View};
-use crate::planner::edit::Draft;
-use crate::planner::log::Log;
+use crate::planner::decision::{Action, Decision, TaskContext};
+use crate::planner::edit::DraftPlan;
+use crate::planner::log::PlanLog;
 use crate::planner::{asks, checks, lifecycle, permissions};
-use crate::run::Opening;
+use crate::run::OpeningMessage;
 use crate::script::Script;
 use crate::task::Task;
 use crate::text;
 use crate::world::World;
 
 /// `None` once a lead's agent may start.
-pub(crate) fn before_first_turn(view: View) -> Option<Decision> {
-    let View { task, world, .. } = view;
-    let goal = world.goal_of(task).filter(|_| task.conversation.opening == Opening::Prompt)?;
+pub(crate) fn before_first_turn(view: TaskContext) -> Option<Decision> {
+    let TaskContext { task, world, .. } = view;
+    let goal =
+        world.goal_of(task).filter(|_| task.conversation.opening == OpeningMessage::Prompt)?;
     if goal.round_of(task.id).is_none() {
         let Some(command) = goal.settings.metric.clone() else {
             return Some(Decision::Act(Action::BeginRound));
@@ -44,13 +45,23 @@ pub(crate) fn before_first_turn(view: View) -> Option<Decision> {
     goal.is_stalled().then(|| Decision::ask(AskCause::GoalStalled))
 }
 
-pub(crate) fn begin_round(lead: &Task, world: &mut World, log: &Log, metric: Option<MetricValue>) {
+pub(crate) fn begin_round(
+    lead: &Task,
+    world: &mut World,
+    log: &PlanLog,
+    metric: Option<MetricValue>,
+) {
     if let Some(goal) = world.goal_mut(lead.spec.schedule) {
         goal.begin_round(lead.id, log.now, metric);
     }
 }
 
-pub(crate) fn measured(lead: &mut Task, world: &mut World, log: &mut Log, result: &CheckResult) {
+pub(crate) fn measured(
+    lead: &mut Task,
+    world: &mut World,
+    log: &mut PlanLog,
+    result: &CheckResult,
+) {
     let CheckResult { script, failed_setup, exit, output, blocks } = result;
     // If the metric has been changed meanwhile, the new one is measured next.
     let is_current = |goal: &&Goal| goal.settings.metric.as_ref() == Some(&script.command);
@@ -79,7 +90,7 @@ pub(crate) fn measured(lead: &mut Task, world: &mut World, log: &mut Log, result
     }
 }
 
-pub(crate) fn ask_to_stop(lead: &mut Task, world: &World, log: &mut Log, cause: AskCause) {
+pub(crate) fn ask_to_stop(lead: &mut Task, world: &World, log: &mut PlanLog, cause: AskCause) {
     let Some(goal) = world.goal_of(lead) else { return };
     let name = &goal.name;
     let value = goal.round_of(lead.id).and_then(|round| round.metric);
@@ -114,7 +125,7 @@ pub(crate) fn is_obsolete(lead: &Task, world: &World, cause: &AskCause) -> bool 
 pub(crate) fn answer(
     lead: &mut Task,
     world: &mut World,
-    log: &mut Log,
+    log: &mut PlanLog,
     cause: &AskCause,
     choice: Choice,
 ) {
@@ -147,8 +158,9 @@ pub(crate) fn edit(mut goal: Goal, edited: Goal, world: &World) -> Goal {
         goal.rounds_without_progress = 0;
     }
     if old.metric != new.metric {
-        let is_unstarted =
-            |lead: &Arc<Task>| !lead.is_final() && lead.conversation.opening == Opening::Prompt;
+        let is_unstarted = |lead: &Arc<Task>| {
+            !lead.is_final() && lead.conversation.opening == OpeningMessage::Prompt
+        };
         goal.rounds.pop_if(|round| world.tasks.get(&round.lead).is_some_and(is_unstarted));
         goal.metric_since = goal.next_round_number();
         goal.value = edited.value;
@@ -163,7 +175,7 @@ pub(crate) fn record_usage(lead: &Task, world: &mut World, now: Timestamp, usage
     let Some(goal) = world.goal_mut(lead.spec.schedule) else { return };
     goal.week = Some((monday, goal.spent_in(monday).saturating_add(cost)));
     if let Some(round) = goal.round_mut(lead.id) {
-        round.cost_micro_usd = lead.usage.cost_micro_usd;
+        round.cost_micro_usd = lead.spending.usage.cost_micro_usd;
     }
 }
 
@@ -198,7 +210,7 @@ fn open_below(task: &Task, world: &World) -> usize {
 /// The memory and the notes of the goal's unfinished lead are kept the same. What a person adds during
 /// a round outlasts the lead's rewriting, because the lead may not have read it.
 pub(crate) fn write_memory(
-    draft: &mut Draft,
+    draft: &mut DraftPlan,
     id: ScheduleId,
     edit: &NoteEdit,
     is_by_lead: bool,

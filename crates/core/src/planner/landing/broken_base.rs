@@ -9,8 +9,8 @@ use crate::ask::{AskCause, Choice};
 use crate::check::{CheckInspection, CheckResult, CheckTarget, CleanCheck};
 use crate::id::TaskId;
 use crate::landing::{BaseCheck, BaseHealth, LandMethod};
-use crate::planner::decision::{Action, Decision, View};
-use crate::planner::log::Log;
+use crate::planner::decision::{Action, Decision, TaskContext};
+use crate::planner::log::PlanLog;
 use crate::planner::wait::Wait;
 use crate::planner::{asks, checks, edit};
 use crate::script::Script;
@@ -40,8 +40,8 @@ fn has_failed(task: &Task, script: &Script) -> bool {
 }
 
 /// What to do about a check that has failed.
-pub(crate) fn triage(view: View, failure: &CheckResult) -> Decision {
-    let View { task, world, .. } = view;
+pub(crate) fn triage(view: TaskContext, failure: &CheckResult) -> Decision {
+    let TaskContext { task, world, .. } = view;
     let script = &failure.script;
     let failed = || peers(task, world, script).filter(|peer| has_failed(peer, script));
     let working = || {
@@ -75,7 +75,7 @@ pub(crate) fn triage(view: View, failure: &CheckResult) -> Decision {
 pub(crate) fn record_result(
     task: &Task,
     world: &mut World,
-    log: &mut Log,
+    log: &mut PlanLog,
     check: &CleanCheck,
     result: &CheckResult,
     inspection: &CheckInspection,
@@ -98,7 +98,7 @@ pub(crate) fn record_result(
     });
 }
 
-pub(crate) fn ask(task: &mut Task, shared: &SharedState, log: &mut Log) {
+pub(crate) fn ask(task: &mut Task, shared: &SharedState, log: &mut PlanLog) {
     let Some(CheckResult { script, .. }) = task.evidence.failure() else { return };
     let commits = task.base_commits();
     let question = format!(
@@ -117,7 +117,7 @@ pub(crate) fn ask(task: &mut Task, shared: &SharedState, log: &mut Log) {
 }
 
 /// Applies a person's answer to this task and to all that wait with it.
-pub(crate) fn answer(task: &mut Task, world: &mut World, log: &mut Log, choice: Choice) {
+pub(crate) fn answer(task: &mut Task, world: &mut World, log: &mut PlanLog, choice: Choice) {
     let Some(script) = task.evidence.failure().map(|failure| failure.script.clone()) else {
         return;
     };
@@ -138,7 +138,7 @@ pub(crate) fn answer(task: &mut Task, world: &mut World, log: &mut Log, choice: 
 }
 
 /// A task has landed, and may have fixed the base for the others.
-pub(crate) fn base_moved(landed: &Task, world: &mut World, log: &mut Log) {
+pub(crate) fn base_moved(landed: &Task, world: &mut World, log: &mut PlanLog) {
     let held = world.tasks.outside_backlog().filter(|other| {
         other.id != landed.id
             && other.evidence.failure().is_some()
@@ -149,7 +149,7 @@ pub(crate) fn base_moved(landed: &Task, world: &mut World, log: &mut Log) {
     }
 }
 
-fn check_again(task: &mut Task, log: &mut Log) {
+fn check_again(task: &mut Task, log: &mut PlanLog) {
     task.evidence.failure = None;
     task.evidence.expire_comparison();
     asks::withdraw(task, log, |cause| *cause == AskCause::BaseFails);

@@ -9,10 +9,10 @@ use std::time::Duration;
 
 use crate::ask::AskCause;
 use crate::event::EventKind;
-use crate::job::{Job, Landing};
-use crate::landing::{BaseCheck, BaseHealth, BaseMove, Batch, Batching, Obstacle};
-use crate::planner::decision::{Decision, View};
-use crate::planner::log::Log;
+use crate::job::{Job, LandingResult};
+use crate::landing::{BaseCheck, BaseHealth, BaseMove, Batch, Batching, LandingObstacle};
+use crate::planner::decision::{Decision, TaskContext};
+use crate::planner::log::PlanLog;
 use crate::planner::wait::Wait;
 use crate::planner::{activity, asks, checks, edit, forge, lifecycle, retries, steps};
 use crate::task::{Delay, DelayCause, Lifecycle, Task};
@@ -20,8 +20,8 @@ use crate::time::later;
 use crate::world::World;
 
 /// What an approved task does at its `land` step.
-pub(crate) fn decide(view: View) -> Decision {
-    let View { task, world, .. } = view;
+pub(crate) fn decide(view: TaskContext) -> Decision {
+    let TaskContext { task, world, .. } = view;
     if task.stack_base.is_some()
         && let Some(check) = checks::decide(view)
     {
@@ -41,7 +41,12 @@ pub(crate) fn decide(view: View) -> Decision {
 
 /// The last gate before a task lands alone. It may have been paused, edited or sent a message
 /// while its commits were built.
-pub(crate) fn staged(task: &mut Task, world: &World, log: &mut Log, moves: Vec<Option<BaseMove>>) {
+pub(crate) fn staged(
+    task: &mut Task,
+    world: &World,
+    log: &mut PlanLog,
+    moves: Vec<Option<BaseMove>>,
+) {
     task.delay = None;
     if !world.is_cleared_to_land(task) || task.next_check().is_some() {
         if task.lifecycle == Lifecycle::Active {
@@ -58,9 +63,9 @@ pub(crate) fn staged(task: &mut Task, world: &World, log: &mut Log, moves: Vec<O
 pub(crate) fn landed_alone(
     task: &mut Task,
     world: &mut World,
-    log: &mut Log,
+    log: &mut PlanLog,
     moves: Vec<Option<BaseMove>>,
-    Landing { moved, obstacle }: Landing,
+    LandingResult { moved, obstacle }: LandingResult,
 ) {
     let tips = moves.iter().zip(task.base_commits());
     let commits: Vec<_> =
@@ -81,10 +86,10 @@ pub(crate) fn landed_alone(
 fn landed(
     task: &mut Task,
     world: &mut World,
-    log: &mut Log,
+    log: &mut PlanLog,
     moves: Vec<Option<BaseMove>>,
     moved: &[bool],
-    obstacle: Option<Obstacle>,
+    obstacle: Option<LandingObstacle>,
 ) {
     let spec = Arc::clone(&task.spec);
     for (index, (repo, landing)) in spec.repos.iter().zip(moves).enumerate() {
@@ -118,9 +123,9 @@ fn landed(
 pub(crate) fn batch_landed(
     task: &mut Task,
     world: &mut World,
-    log: &mut Log,
-    batch: Batch,
-    obstacle: Option<Obstacle>,
+    log: &mut PlanLog,
+    batch: Box<Batch>,
+    obstacle: Option<LandingObstacle>,
 ) {
     queue::set_batching(task, world, log, batch.tasks(), Batching::Any);
     match obstacle {
@@ -137,14 +142,14 @@ pub(crate) fn batch_landed(
                 });
             }
         }
-        Some(Obstacle::MaybeLanded) => {
+        Some(LandingObstacle::MaybeLanded) => {
             edit::each(task, world, log, batch.tasks(), |task, _, log| {
-                obstructed(task, log, Obstacle::MaybeLanded);
+                obstructed(task, log, LandingObstacle::MaybeLanded);
             });
         }
         Some(obstacle) => {
             // The batch's check still counts once the base is free.
-            if matches!(obstacle, Obstacle::Busy(_)) {
+            if matches!(obstacle, LandingObstacle::Busy(_)) {
                 task.batch = Some(batch);
             }
             obstructed(task, log, obstacle);
@@ -156,7 +161,7 @@ pub(crate) fn batch_landed(
 pub(crate) fn found_after_restore(
     task: &mut Task,
     world: &mut World,
-    log: &mut Log,
+    log: &mut PlanLog,
     landings: Vec<Option<BaseMove>>,
 ) {
     if landings.iter().all(Option::is_some) {
@@ -166,31 +171,31 @@ pub(crate) fn found_after_restore(
         landed(task, world, log, landings, &moved, None);
         lifecycle::finish(task, &world.policy, log);
     } else if landings.iter().any(Option::is_some) {
-        obstructed(task, log, Obstacle::MaybeLanded);
+        obstructed(task, log, LandingObstacle::MaybeLanded);
     }
 }
 
-pub(crate) fn obstructed(task: &mut Task, log: &mut Log, obstacle: Obstacle) {
+pub(crate) fn obstructed(task: &mut Task, log: &mut PlanLog, obstacle: LandingObstacle) {
     task.evidence.expire_comparison();
     task.delay = None;
     match obstacle {
-        Obstacle::BaseMoved => {}
-        Obstacle::Busy(reason) => try_later(task, log, reason),
-        Obstacle::Outage(why) => {
+        LandingObstacle::BaseMoved => {}
+        LandingObstacle::Busy(reason) => try_later(task, log, reason),
+        LandingObstacle::Outage(why) => {
             if !forge::deadlines::ask_about_long_outage(task, log, &why) {
                 try_later(task, log, format!("It will try again: {why}."));
             }
         }
-        Obstacle::IssueNotOpen(question) => {
+        LandingObstacle::IssueNotOpen(question) => {
             let detail = "`start` does the work anyway, and `retry` reads the issue again.";
             asks::open(task, log, AskCause::IssueNotOpen, question, detail);
         }
-        Obstacle::Blocked(why) => {
+        LandingObstacle::Blocked(why) => {
             let why = asks::with_task_id(&why, task.id);
             let (question, detail) = why.split_once('\n').unwrap_or((&why, ""));
             asks::open(task, log, AskCause::Obstacle, question, detail);
         }
-        Obstacle::MaybeLanded => {
+        LandingObstacle::MaybeLanded => {
             let bases = task.bases();
             let question =
                 format!("It may have landed on {bases}, in a way that inspan cannot confirm.");
@@ -201,7 +206,7 @@ pub(crate) fn obstructed(task: &mut Task, log: &mut Log, obstacle: Obstacle) {
 }
 
 /// The longer the task has waited, the less often it looks again.
-fn try_later(task: &mut Task, log: &Log, reason: String) {
+fn try_later(task: &mut Task, log: &PlanLog, reason: String) {
     let waited = log.now.duration_since(task.status_since).unsigned_abs();
     let wait = (waited / 8).clamp(Duration::from_millis(500), Duration::from_secs(30));
     activity::delay(

@@ -10,8 +10,8 @@ use crate::check::{CheckTarget, TestCounts};
 use crate::id::TaskId;
 use crate::job::{BuiltBatch, Job};
 use crate::landing::{Batch, BatchMember, Batching, QueueStatus};
-use crate::planner::decision::{Action, Decision, View};
-use crate::planner::log::Log;
+use crate::planner::decision::{Action, Decision, TaskContext};
+use crate::planner::log::PlanLog;
 use crate::planner::wait::Wait;
 use crate::planner::{activity, checks, delegation, edit};
 use crate::task::{Activity, Lifecycle, Task};
@@ -21,8 +21,8 @@ use crate::world::World;
 const LARGEST_BATCH: usize = 64;
 
 /// `None` if the task holds the merge lock.
-pub(crate) fn take_lock(view: View) -> Option<Decision> {
-    let View { task, world, claims, .. } = view;
+pub(crate) fn take_lock(view: TaskContext) -> Option<Decision> {
+    let TaskContext { task, world, claims, .. } = view;
     if task.queue.has_lock() {
         return None;
     }
@@ -43,8 +43,8 @@ pub(crate) fn set_lock(task: &mut Task, status: fn(Batching) -> QueueStatus) {
 }
 
 /// What the holder of the merge lock does about a batch. `None` if it lands alone.
-pub(crate) fn decide_batch(view: View) -> Option<Decision> {
-    let View { task, world, .. } = view;
+pub(crate) fn decide_batch(view: TaskContext) -> Option<Decision> {
+    let TaskContext { task, world, .. } = view;
     if let Some(batch) = &task.batch {
         return Some(if !is_intact(batch, task, world) {
             Decision::Act(Action::DropBatch)
@@ -122,7 +122,7 @@ fn is_intact(batch: &Batch, holder: &Task, world: &World) -> bool {
 pub(crate) fn set_batching(
     task: &mut Task,
     world: &mut World,
-    log: &mut Log,
+    log: &mut PlanLog,
     ids: impl IntoIterator<Item = TaskId>,
     batching: Batching,
 ) {
@@ -131,7 +131,12 @@ pub(crate) fn set_batching(
     });
 }
 
-pub(crate) fn assembled(task: &mut Task, world: &mut World, log: &mut Log, assembly: BuiltBatch) {
+pub(crate) fn assembled(
+    task: &mut Task,
+    world: &mut World,
+    log: &mut PlanLog,
+    assembly: BuiltBatch,
+) {
     let BuiltBatch { members, left_out } = assembly;
     set_batching(task, world, log, left_out, Batching::Alone);
     if let ([first, _, ..], [script]) = (&members[..], &task.settings.checks[..])
@@ -139,7 +144,7 @@ pub(crate) fn assembled(task: &mut Task, world: &mut World, log: &mut Log, assem
     {
         let batch = Batch { members, script: script.clone(), has_passed: false, counts: None };
         log.note(task.id, format!("Tasks {} are checked as a batch.", describe(&batch)));
-        task.batch = Some(batch);
+        task.batch = Some(Box::new(batch));
     } else {
         set_batching(task, world, log, [task.id], Batching::Alone);
     }
@@ -152,7 +157,7 @@ pub(crate) fn batch_passed(task: &mut Task, counts: Option<TestCounts>) {
     }
 }
 
-pub(crate) fn batch_failed(task: &mut Task, world: &mut World, log: &mut Log) {
+pub(crate) fn batch_failed(task: &mut Task, world: &mut World, log: &mut PlanLog) {
     let Some(batch) = task.batch.take() else { return };
     log.note(task.id, format!("The batch of tasks {} failed, and is split.", describe(&batch)));
     clear_suspects(task, world, log);
@@ -160,7 +165,7 @@ pub(crate) fn batch_failed(task: &mut Task, world: &mut World, log: &mut Log) {
 }
 
 /// Clears the suspects in the task's queue, once the fault has been found elsewhere.
-pub(crate) fn clear_suspects(task: &mut Task, world: &mut World, log: &mut Log) {
+pub(crate) fn clear_suspects(task: &mut Task, world: &mut World, log: &mut PlanLog) {
     let suspects = world
         .tasks
         .outside_backlog()
@@ -171,7 +176,12 @@ pub(crate) fn clear_suspects(task: &mut Task, world: &mut World, log: &mut Log) 
 
 /// The last gate before a batch lands. Any of its tasks may have been paused, edited or sent a
 /// message while the batch was checked.
-pub(crate) fn confirmed(task: &mut Task, world: &mut World, log: &mut Log, left_out: Vec<TaskId>) {
+pub(crate) fn confirmed(
+    task: &mut Task,
+    world: &mut World,
+    log: &mut PlanLog,
+    left_out: Vec<TaskId>,
+) {
     let batch = task.batch.take();
     if !left_out.is_empty() {
         return set_batching(task, world, log, left_out, Batching::Alone);
@@ -185,7 +195,7 @@ pub(crate) fn confirmed(task: &mut Task, world: &mut World, log: &mut Log, left_
 }
 
 /// Gives up a batch's landing that is stuck. Each of its tasks then compares itself with the base.
-pub(crate) fn abandon_batch(task: &mut Task, world: &mut World, log: &mut Log) {
+pub(crate) fn abandon_batch(task: &mut Task, world: &mut World, log: &mut PlanLog) {
     if matches!(task.unfinished, Some(Job::Land { .. }))
         && let Some(batch) = task.batch.take()
     {

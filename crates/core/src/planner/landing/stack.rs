@@ -7,7 +7,7 @@ use crate::id::{CommitId, TaskId};
 use crate::landing::LandMethod;
 use crate::planner::asks;
 use crate::planner::decision::Action;
-use crate::planner::log::Log;
+use crate::planner::log::PlanLog;
 use crate::spec::TaskSpec;
 use crate::task::{Lifecycle, Task};
 use crate::world::World;
@@ -31,7 +31,7 @@ pub(crate) fn restack(task: &Task, world: &World) -> Option<Action> {
 }
 
 /// The next check merges the new commits in, as it would a base that has moved.
-pub(crate) fn set_base(task: &mut Task, log: &mut Log, commits: Option<Vec<CommitId>>) {
+pub(crate) fn set_base(task: &mut Task, log: &mut PlanLog, commits: Option<Vec<CommitId>>) {
     if commits.is_some() {
         asks::withdraw(task, log, |cause| matches!(cause, AskCause::Approval { .. }));
     }
@@ -76,7 +76,12 @@ pub(crate) fn withholds_work(task: &Task, later: &TaskSpec) -> bool {
         && task.spec.shares_a_repo_with(later)
 }
 
-pub(crate) fn ask_about_dependency(task: &mut Task, world: &World, log: &mut Log, other: TaskId) {
+pub(crate) fn ask_about_dependency(
+    task: &mut Task,
+    world: &World,
+    log: &mut PlanLog,
+    other: TaskId,
+) {
     let cause = AskCause::DependencyCancelled(other);
     if task.spec.stack_on == Some(other) {
         let question = format!("Task {other}, which this one is stacked on, will not land.");
@@ -98,7 +103,7 @@ pub(crate) fn ask_about_dependency(task: &mut Task, world: &World, log: &mut Log
     }
 }
 
-pub(crate) fn drop_dependency(task: &mut Task, log: &mut Log, other: TaskId) {
+pub(crate) fn drop_dependency(task: &mut Task, log: &mut PlanLog, other: TaskId) {
     let spec = Arc::make_mut(&mut task.spec);
     spec.after.retain(|id| *id != other);
     if spec.stack_on == Some(other) {

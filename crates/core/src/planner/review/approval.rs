@@ -9,15 +9,16 @@ use crate::id::CommitId;
 use crate::input::VerifyAnswers;
 use crate::landing::LandMethod;
 use crate::limits;
-use crate::planner::log::Log;
+use crate::planner::log::PlanLog;
 use crate::planner::{asks, messages, steps};
 use crate::review::ReviewComment;
+use crate::task::Approval;
 use crate::task::Task;
 use crate::text;
 use crate::workspace::WorktreeRecord;
 use crate::world::Policy;
 
-pub(crate) fn ask(task: &mut Task, log: &mut Log, heads: Vec<CommitId>) {
+pub(crate) fn ask(task: &mut Task, log: &mut PlanLog, heads: Vec<CommitId>) {
     let check = match task.settings.check_line().map(|check| text::subject(&check)) {
         Some(check) if task.next_check().is_some() => format!("`{check}` has yet to run on it."),
         Some(check) => format!("`{check}` passed."),
@@ -105,8 +106,7 @@ pub(crate) fn verifications(
 }
 
 pub(crate) fn approve(task: &mut Task, heads: Vec<CommitId>, verified: Vec<Verification>) {
-    task.evidence.approved = Some(heads);
-    task.evidence.verified = verified;
+    task.evidence.approval = Some(Approval { heads, verified });
     task.evidence.incomplete = None;
     for finding in &mut task.findings {
         finding.resolve("You approved the work.");
@@ -127,7 +127,7 @@ pub(crate) fn set_message(task: &mut Task, message: &str) -> Result<(), UserErro
 pub(crate) fn reject(
     task: &mut Task,
     policy: &Policy,
-    log: &mut Log,
+    log: &mut PlanLog,
     note: Option<&str>,
     comments: Vec<ReviewComment>,
 ) {
@@ -153,7 +153,7 @@ pub(crate) fn reject(
 }
 
 /// Asks about a plan, or anything else that more work will follow.
-pub(crate) fn ask_to_proceed(task: &mut Task, log: &mut Log) {
+pub(crate) fn ask_to_proceed(task: &mut Task, log: &mut PlanLog) {
     let (question, summary) = match task.progress.summaries.last().cloned() {
         Some((step, summary)) => {
             (format!("Go on with the result of `{}`?", task.flow.steps[step].name), summary)

@@ -6,7 +6,7 @@ use crate::ask::AskCause;
 use crate::error::UserError;
 use crate::event::EventKind;
 use crate::limits;
-use crate::planner::log::Log;
+use crate::planner::log::PlanLog;
 use crate::planner::messages::FixRequest;
 use crate::planner::{asks, messages, retries, steps};
 use crate::review::{Finding, Review, ReviewComment, ReviewVerdict};
@@ -21,7 +21,7 @@ const COMMENT_BYTES: usize = 8 << 10;
 
 pub(crate) fn reviewed(
     task: &mut Task,
-    log: &mut Log,
+    log: &mut PlanLog,
     Review { verdict: ruling, comments: remarks, text: words }: Review,
 ) {
     log.emit(
@@ -47,7 +47,7 @@ pub(crate) fn reviewed(
     }
 }
 
-fn request_changes(task: &mut Task, log: &mut Log, report: &str) {
+fn request_changes(task: &mut Task, log: &mut PlanLog, report: &str) {
     let prompt = format!(
         "A reviewer has read your work and asks for changes. Fix the findings that are right. If \
          one is wrong, say why in your summary, which the reviewer will read.\n\n{}",
@@ -70,17 +70,15 @@ fn request_changes(task: &mut Task, log: &mut Log, report: &str) {
 }
 
 pub(crate) fn pass(task: &mut Task) {
-    task.evidence
-        .reviews
-        .insert(task.step, PassedReview { heads: task.heads(), is_overruled: false });
+    let review = PassedReview { heads: task.heads(), is_overruled: false };
+    task.evidence.reviews.insert(task.step, review);
 }
 
 /// A person lets the work past a reviewer that wants changes.
 pub(crate) fn overrule(task: &mut Task) {
-    task.messages.retain(|message| message.purpose != MessagePurpose::Repair);
-    task.evidence
-        .reviews
-        .insert(task.step, PassedReview { heads: task.heads(), is_overruled: true });
+    task.inbox.messages.retain(|message| message.purpose != MessagePurpose::Repair);
+    let review = PassedReview { heads: task.heads(), is_overruled: true };
+    task.evidence.reviews.insert(task.step, review);
 }
 
 /// A review resolves those of its own earlier findings that it no longer names. A person's comment

@@ -5,23 +5,23 @@ use std::sync::Arc;
 
 use crate::ask::{AskCause, Choice};
 use crate::budget::Budget;
-use crate::flow::{Assignment, Flow, Step, StepKind};
+use crate::flow::{Flow, Step, StepAssignment, StepKind};
 use crate::id::TaskId;
-use crate::job::{Attempts, CatchUp, Job};
+use crate::job::{CatchUp, ForkAttempts, Job};
 use crate::landing::LandMethod;
-use crate::planner::decision::{Action, Decision, View};
-use crate::planner::log::Log;
+use crate::planner::decision::{Action, Decision, TaskContext};
+use crate::planner::log::PlanLog;
 use crate::planner::wait::Wait;
 use crate::planner::{asks, edit, steps};
-use crate::run::Opening;
+use crate::run::OpeningMessage;
 use crate::spec::{Flags, NewTask, Origin, Settings, TaskSpec};
 use crate::task::{Lifecycle, Task, WorktreeState};
 use crate::text;
 use crate::workspace::{WorkspacePhase, WorktreeRecord};
 use crate::world::{Policy, World};
 
-pub(crate) fn decide(view: View, has_judge: bool) -> Decision {
-    let View { task, world, now, .. } = view;
+pub(crate) fn decide(view: TaskContext, has_judge: bool) -> Decision {
+    let TaskContext { task, world, now, .. } = view;
     if task.progress.attempts.is_empty() {
         return Decision::job(match task.evidence.worktrees {
             WorktreeState::Uncommitted => Job::Commit,
@@ -48,8 +48,13 @@ pub(crate) fn decide(view: View, has_judge: bool) -> Decision {
     }
 }
 
-pub(crate) fn add_attempts(task: &mut Task, world: &mut World, log: &mut Log, attempts: Attempts) {
-    let Attempts { prompt, tokens } = attempts;
+pub(crate) fn add_attempts(
+    task: &mut Task,
+    world: &mut World,
+    log: &mut PlanLog,
+    attempts: ForkAttempts,
+) {
+    let ForkAttempts { prompt, tokens } = attempts;
     let flow = Arc::clone(&task.flow);
     let Some(Step { kind: StepKind::Fork { assignment, agents, .. }, .. }) =
         flow.steps.get(task.step)
@@ -57,7 +62,10 @@ pub(crate) fn add_attempts(task: &mut Task, world: &mut World, log: &mut Log, at
         return;
     };
     let steps = vec![
-        Step::new("work", StepKind::Work { assignment: Assignment::default(), is_fresh: false }),
+        Step::new(
+            "work",
+            StepKind::Work { assignment: StepAssignment::default(), is_fresh: false },
+        ),
         Step::new("check", StepKind::Check { command: None }),
     ];
     let flow = Arc::new(Flow { name: "attempt".to_owned(), steps, needs: flow.needs.clone() });
@@ -99,7 +107,7 @@ pub(crate) fn add_attempts(task: &mut Task, world: &mut World, log: &mut Log, at
 fn attempt_settings(
     parent: &Settings,
     policy: &Policy,
-    assignment: &Assignment,
+    assignment: &StepAssignment,
     agent: Option<&String>,
 ) -> Settings {
     let other_agent = agent.filter(|agent| **agent != parent.agent);
@@ -117,7 +125,7 @@ fn attempt_settings(
     }
 }
 
-pub(crate) fn ask_to_pick(task: &mut Task, world: &World, log: &mut Log) {
+pub(crate) fn ask_to_pick(task: &mut Task, world: &World, log: &mut PlanLog) {
     let describe = |attempt: &Task| {
         let id = attempt.id;
         let files = text::count(attempt.trees().map(|tree| tree.files.len()).sum(), "file");
@@ -136,7 +144,7 @@ pub(crate) fn ask_to_pick(task: &mut Task, world: &World, log: &mut Log) {
     asks::open_with_choices(task, log, AskCause::Pick, question, Some(detail), choices);
 }
 
-pub(crate) fn ask_about_failures(task: &mut Task, world: &World, log: &mut Log) {
+pub(crate) fn ask_about_failures(task: &mut Task, world: &World, log: &mut PlanLog) {
     let endings = world.attempts(task).map(|attempt| {
         format!("Task {}: {}", attempt.id, attempt.summary.as_deref().unwrap_or("cancelled"))
     });
@@ -156,7 +164,7 @@ pub(crate) fn pick(task: &mut Task, world: &World, name: &str) {
 }
 
 /// The worktrees now hold the winner's commits. If they need fixing, its agent starts from a brief.
-pub(crate) fn adopt(task: &mut Task, world: &mut World, log: &mut Log, attempt: TaskId) {
+pub(crate) fn adopt(task: &mut Task, world: &mut World, log: &mut PlanLog, attempt: TaskId) {
     let Some(winner) = world.tasks.get(&attempt).cloned() else { return };
     let agent = &winner.settings.agent;
     log.note(task.id, format!("The work of task {attempt}, by {agent}, goes on."));
@@ -170,7 +178,7 @@ pub(crate) fn adopt(task: &mut Task, world: &mut World, log: &mut Log, attempt: 
     task.progress.picked.insert(task.step);
     task.progress.review_turn = None;
     steps::save_conversation(task);
-    task.conversation.opening = Opening::BriefIfNeeded;
+    task.conversation.opening = OpeningMessage::BriefIfNeeded;
     steps::record_author(task);
     task.summary.clone_from(&winner.summary);
     task.evidence.incomplete.clone_from(&winner.evidence.incomplete);

@@ -7,12 +7,12 @@ pub(crate) mod fork;
 
 use crate::ask::AskCause;
 use crate::flow::StepKind;
-use crate::job::{Inspection, Job};
-use crate::planner::decision::{Action, Decision, View};
-use crate::planner::log::Log;
+use crate::job::{Job, UnexpectedChanges};
+use crate::planner::decision::{Action, Decision, TaskContext};
+use crate::planner::log::PlanLog;
 use crate::planner::{activity, asks, messages, retries, slots, steps};
 use crate::prompt::{VERDICT_FORMAT, choice_format};
-use crate::review::{Review, Selection};
+use crate::review::{ChosenOption, Review};
 use crate::run::{MessagePurpose, Turn, TurnAccess, TurnEnd};
 use crate::task::Task;
 use crate::text;
@@ -21,7 +21,7 @@ use crate::world::World;
 /// How often an invalid answer is asked for again, before it counts as a crash.
 const SECOND_CHANCES: usize = 2;
 
-pub(crate) fn decide(view: View) -> Decision {
+pub(crate) fn decide(view: TaskContext) -> Decision {
     let task = view.task;
     if !task.evidence.is_compared() {
         Decision::job(Job::Verify)
@@ -32,7 +32,7 @@ pub(crate) fn decide(view: View) -> Decision {
     }
 }
 
-pub(crate) fn start_turn(task: &mut Task, world: &World, log: &mut Log) {
+pub(crate) fn start_turn(task: &mut Task, world: &World, log: &mut PlanLog) {
     let Some(review) = task.progress.review_turn.clone() else { return };
     let agent = world.policy.step_agent(task);
     let resumes = review.conversation.filter(|(owner, _)| *owner == agent.name).map(|(_, id)| id);
@@ -59,6 +59,7 @@ pub(crate) fn start_turn(task: &mut Task, world: &World, log: &mut Log) {
 pub(crate) fn turn_ended(task: &mut Task, turn: &Turn, end: Option<&TurnEnd>) {
     let Some(review) = &mut task.progress.review_turn else { return };
     let was_delivered = task
+        .inbox
         .messages
         .iter()
         .any(|message| message.purpose == MessagePurpose::ReviewTurn && message.delivered);
@@ -73,7 +74,7 @@ pub(crate) fn turn_ended(task: &mut Task, turn: &Turn, end: Option<&TurnEnd>) {
 }
 
 /// Has the work reviewed that was done after the review at `step`.
-pub(crate) fn start_again(task: &mut Task, log: &mut Log, step: usize) {
+pub(crate) fn start_again(task: &mut Task, log: &mut PlanLog, step: usize) {
     let here = task.step;
     log.note(task.id, "The work has changed since its review, so it is reviewed again.");
     steps::go_to(task, step);
@@ -81,8 +82,13 @@ pub(crate) fn start_again(task: &mut Task, log: &mut Log, step: usize) {
 }
 
 /// The worktrees were inspected after a read-only turn, whose answer can now be read or thrown away.
-pub(crate) fn inspected(task: &mut Task, world: &World, log: &mut Log, inspection: Inspection) {
-    let Inspection { changed, untracked, aside } = inspection;
+pub(crate) fn inspected(
+    task: &mut Task,
+    world: &World,
+    log: &mut PlanLog,
+    inspection: UnexpectedChanges,
+) {
+    let UnexpectedChanges { changed, untracked, aside } = inspection;
     if !untracked.is_empty() {
         let files = text::head(&text::listing(&untracked), 200);
         let aside = aside.display().to_string();
@@ -99,7 +105,7 @@ pub(crate) fn inspected(task: &mut Task, world: &World, log: &mut Log, inspectio
 }
 
 /// `changed` are the files that the agent changed, although it may only read.
-fn read_answer(task: &mut Task, world: &World, log: &mut Log, changed: &[String]) {
+fn read_answer(task: &mut Task, world: &World, log: &mut PlanLog, changed: &[String]) {
     let Some(mut review) = task.progress.review_turn.take() else { return };
     let answer = review.unverified.take();
     let step = task.flow.steps[task.step].name.clone();
@@ -117,7 +123,7 @@ fn read_answer(task: &mut Task, world: &World, log: &mut Log, changed: &[String]
     };
     let result = match options(task, world) {
         None => Review::read(&answer).map(|review| findings::reviewed(task, log, review)),
-        Some(options) => Selection::read(&answer, &options).map(|selection| {
+        Some(options) => ChosenOption::read(&answer, &options).map(|selection| {
             selected(task, world, log, &options[selection.index], &selection);
         }),
     };
@@ -151,7 +157,13 @@ fn options(task: &Task, world: &World) -> Option<Vec<String>> {
     }
 }
 
-fn selected(task: &mut Task, world: &World, log: &mut Log, name: &str, selection: &Selection) {
+fn selected(
+    task: &mut Task,
+    world: &World,
+    log: &mut PlanLog,
+    name: &str,
+    selection: &ChosenOption,
+) {
     let summary = format!("Chose `{name}`. {}", text::head(&selection.reason, 4 << 10));
     let summary = summary.trim_end();
     log.note(task.id, text::head(&text::one_line(summary), 500));
@@ -161,7 +173,7 @@ fn selected(task: &mut Task, world: &World, log: &mut Log, name: &str, selection
     }
 }
 
-fn take_path(task: &mut Task, log: &mut Log, to: usize, summary: &str) {
+fn take_path(task: &mut Task, log: &mut PlanLog, to: usize, summary: &str) {
     // A message that a person sent meanwhile comes first, and the choice is made again after it.
     if task.is_sent_back() {
         return;

@@ -8,13 +8,15 @@ use crate::event::EventKind;
 use crate::evidence::{admission, reason_to_stop};
 use crate::job::Job;
 use crate::planner::activity::count_waiting;
-use crate::planner::log::Log;
+use crate::planner::log::PlanLog;
 use crate::planner::{
     activity, asks, checks, delegation, permissions, retries, review, slots, steps, workspace,
 };
-use crate::run::{Interruption, MessagePurpose, Opening, Run, RunKind, Turn, TurnAccess, TurnEnd};
+use crate::run::{
+    Interruption, MessagePurpose, OpeningMessage, Run, RunKind, Turn, TurnAccess, TurnEnd,
+};
 use crate::script::Exit;
-use crate::task::{Activity, Control, Lifecycle, PauseReason, Task};
+use crate::task::{Activity, ControlledBy, Lifecycle, PauseReason, Task};
 use crate::text;
 use crate::time::later;
 use crate::workspace::WorkspacePhase;
@@ -29,7 +31,7 @@ const OUTPUT_BYTES: usize = 1 << 10;
 const OUTSIDE_SIGNALS: [i32; 4] = [1, 2, 9, 15];
 
 /// A run that has just ended.
-struct Ended {
+struct EndedRun {
     run: Run,
     /// Why it was stopped, if that was not its own fault.
     interruption: Option<Interruption>,
@@ -37,7 +39,7 @@ struct Ended {
     outcome: String,
 }
 
-pub(crate) fn ended(task: &mut Task, world: &mut World, log: &mut Log, rebooted: bool) {
+pub(crate) fn ended(task: &mut Task, world: &mut World, log: &mut PlanLog, rebooted: bool) {
     let Some(run) = task.run().cloned() else { return };
     let interruption = run.stop.or(match run.exit {
         Some(Exit::Stopped) => Some(Interruption::Stopped),
@@ -45,7 +47,7 @@ pub(crate) fn ended(task: &mut Task, world: &mut World, log: &mut Log, rebooted:
         None if rebooted => Some(Interruption::Reboot),
         _ => None,
     });
-    let ended = Ended { interruption, outcome: describe(&run, rebooted), run };
+    let ended = EndedRun { interruption, outcome: describe(&run, rebooted), run };
     let run = &ended.run;
     if let Some(turn) = run.turn().filter(|turn| turn.access == TurnAccess::Review) {
         review::turn_ended(task, turn, run.turn_end.as_ref());
@@ -62,12 +64,12 @@ pub(crate) fn ended(task: &mut Task, world: &mut World, log: &mut Log, rebooted:
 }
 
 /// Makes the task idle, and completes the record of its run.
-pub(crate) fn close(task: &mut Task, log: &mut Log, outcome: &str) {
+pub(crate) fn close(task: &mut Task, log: &mut PlanLog, outcome: &str) {
     let Some(Run { id: run, exit, .. }) = task.run().cloned() else { return };
     count_waiting(task, log);
     task.activity = Activity::Idle;
     asks::withdraw(task, log, AskCause::belongs_to_run);
-    task.messages.retain(|message| match message.purpose {
+    task.inbox.messages.retain(|message| match message.purpose {
         MessagePurpose::ReviewTurn => false,
         // A warning that came too late for this turn opens the next, which can then write its notes.
         MessagePurpose::Warning => !message.delivered,
@@ -87,7 +89,7 @@ pub(crate) fn close(task: &mut Task, log: &mut Log, outcome: &str) {
 }
 
 /// Nothing ran, so the task is as it was before.
-fn never_started(task: &mut Task, log: &mut Log, ended: &Ended) {
+fn never_started(task: &mut Task, log: &mut PlanLog, ended: &EndedRun) {
     let run = &ended.run;
     if let Some(turn) =
         run.turn().filter(|turn| !turn.by_person && turn.access != TurnAccess::Review)
@@ -114,8 +116,8 @@ fn never_started(task: &mut Task, log: &mut Log, ended: &Ended) {
     }
 }
 
-fn script_ended(task: &mut Task, policy: &Policy, log: &mut Log, ended: &Ended) {
-    let Ended { run, interruption, outcome } = ended;
+fn script_ended(task: &mut Task, policy: &Policy, log: &mut PlanLog, ended: &EndedRun) {
+    let EndedRun { run, interruption, outcome } = ended;
     let own_exit = run.exit.as_ref().filter(|exit| match exit {
         Exit::Signal(signal) => !OUTSIDE_SIGNALS.contains(signal),
         exit => **exit != Exit::Stopped,
@@ -150,18 +152,24 @@ fn script_ended(task: &mut Task, policy: &Policy, log: &mut Log, ended: &Ended) 
 
 /// The flow continues only if the person left the agent normally, or used `resume`. After anything
 /// else they may not have finished.
-fn takeover_ended(task: &mut Task, ended: &Ended) {
+fn takeover_ended(task: &mut Task, ended: &EndedRun) {
     let has_left = ended.run.exit == Some(Exit::Code(0));
     if task.is_taken_over() && !has_left && task.lifecycle == Lifecycle::Active {
         task.lifecycle = Lifecycle::Paused {
             reason: PauseReason::TakeoverEnded { outcome: ended.outcome.clone() },
         };
     }
-    task.control = Control::Agent;
-    task.messages.retain(|message| !message.delivered);
+    task.control = ControlledBy::Agent;
+    task.inbox.messages.retain(|message| !message.delivered);
 }
 
-fn turn_ended(task: &mut Task, world: &mut World, log: &mut Log, ended: &Ended, turn: &Turn) {
+fn turn_ended(
+    task: &mut Task,
+    world: &mut World,
+    log: &mut PlanLog,
+    ended: &EndedRun,
+    turn: &Turn,
+) {
     match (&ended.run.turn_end, turn.access) {
         (Some(TurnEnd::Finished { .. }), TurnAccess::Review) => {}
         (Some(TurnEnd::Finished { summary }), _) => {
@@ -181,9 +189,9 @@ fn turn_ended(task: &mut Task, world: &mut World, log: &mut Log, ended: &Ended, 
         (_, TurnAccess::Write | TurnAccess::Read) => {
             // An agent with no conversation to resume must be sent the turn's messages again.
             if world.can_resume(&turn.agent) && task.conversation.id.is_some() {
-                task.messages.retain(|message| !message.delivered);
+                task.inbox.messages.retain(|message| !message.delivered);
             }
-            task.messages.iter_mut().for_each(|message| message.delivered = false);
+            task.inbox.messages.iter_mut().for_each(|message| message.delivered = false);
             task.conversation.interruption = turn_failed(task, world, log, ended, turn);
         }
     }
@@ -195,14 +203,14 @@ fn turn_ended(task: &mut Task, world: &mut World, log: &mut Log, ended: &Ended, 
 fn turn_finished(
     task: &mut Task,
     world: &World,
-    log: &mut Log,
+    log: &mut PlanLog,
     turn: &Turn,
     summary: Option<&str>,
 ) {
     let last_words = task.delegation.intent.summary.as_deref().or(summary).unwrap_or_default();
     let reason_to_stop = reason_to_stop(last_words);
     let admission = if turn.access == TurnAccess::Write { admission(last_words) } else { None };
-    task.messages.retain(|message| !message.delivered);
+    task.inbox.messages.retain(|message| !message.delivered);
     let (summary, commit_message) = summary.map(CommitText::split_from).unzip();
     if let Some(message) = commit_message.flatten().filter(|_| turn.access == TurnAccess::Write) {
         task.history.message = Some(message);
@@ -233,11 +241,11 @@ fn turn_finished(
 fn turn_failed(
     task: &mut Task,
     world: &mut World,
-    log: &mut Log,
-    ended: &Ended,
+    log: &mut PlanLog,
+    ended: &EndedRun,
     turn: &Turn,
 ) -> Option<Interruption> {
-    let Ended { run, interruption, outcome } = ended;
+    let EndedRun { run, interruption, outcome } = ended;
     if interruption.is_some() {
         return *interruption;
     }
@@ -279,7 +287,7 @@ fn turn_failed(
         }
         (Some(TurnEnd::CannotResume), _) => {
             if !is_review {
-                task.conversation.opening = Opening::Brief;
+                task.conversation.opening = OpeningMessage::Brief;
             }
             turn.after
         }
@@ -292,7 +300,7 @@ fn turn_failed(
             if !is_review && turn.resumes.is_some() && !turn.has_conversation && quit_by_itself {
                 task.failures.failed_resumes += 1;
                 if task.failures.failed_resumes >= MOST_FAILED_RESUMES {
-                    task.conversation.opening = Opening::Brief;
+                    task.conversation.opening = OpeningMessage::Brief;
                 }
             }
             let output = match end {
@@ -309,7 +317,7 @@ fn turn_failed(
 fn ask_about_agent(
     task: &mut Task,
     world: &World,
-    log: &mut Log,
+    log: &mut PlanLog,
     agent: &str,
     why: &str,
     remedy: &str,

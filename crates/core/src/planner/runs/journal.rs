@@ -7,7 +7,7 @@ use crate::ask::AskCause;
 use crate::event::EventKind;
 use crate::id::RunId;
 use crate::input::RunUpdate;
-use crate::planner::log::Log;
+use crate::planner::log::PlanLog;
 use crate::planner::{activity, asks, delegation, permissions};
 use crate::run::{Delivery, Request, RunEvent, TurnAccess};
 use crate::task::Task;
@@ -16,7 +16,7 @@ use crate::world::World;
 pub(crate) fn apply(
     task: &mut Task,
     world: &mut World,
-    log: &mut Log,
+    log: &mut PlanLog,
     id: RunId,
     update: RunUpdate,
 ) {
@@ -63,7 +63,7 @@ pub(crate) fn apply(
     }
 }
 
-fn apply_entry(task: &mut Task, world: &mut World, log: &mut Log, event: RunEvent) {
+fn apply_entry(task: &mut Task, world: &mut World, log: &mut PlanLog, event: RunEvent) {
     let Some(run) = task.run_mut() else { return };
     match event {
         RunEvent::Starting { .. } => task.failures.false_starts = 0,
@@ -125,15 +125,16 @@ fn conversation_named(task: &mut Task, id: String) {
 }
 
 /// The agent has taken a message, and with it any that are wrapped in it.
-fn delivered(task: &mut Task, log: &mut Log, wire_id: &str, delivery: Delivery) {
-    let mut ids = task.messages.iter().map(|message| message.id);
+fn delivered(task: &mut Task, log: &mut PlanLog, wire_id: &str, delivery: Delivery) {
+    let mut ids = task.inbox.messages.iter().map(|message| message.id);
     let Some(taken) = ids.find(|id| id.on_wire() == wire_id) else { return };
-    for message in &mut task.messages {
+    let inbox = &mut *task.inbox;
+    for message in &mut inbox.messages {
         if message.id != taken && message.within != Some(taken) {
             continue;
         }
         message.delivered = true;
-        if let Some(receipt) = task.receipts.iter_mut().find(|receipt| receipt.id == message.id)
+        if let Some(receipt) = inbox.receipts.iter_mut().find(|receipt| receipt.id == message.id)
             && receipt.delivery.replace(delivery).is_none()
         {
             log.emit(task.id, EventKind::MessageDelivered { message: message.id, delivery });
@@ -141,7 +142,7 @@ fn delivered(task: &mut Task, log: &mut Log, wire_id: &str, delivery: Delivery) 
     }
 }
 
-fn asked(task: &mut Task, world: &mut World, log: &mut Log, request: String, about: Request) {
+fn asked(task: &mut Task, world: &mut World, log: &mut PlanLog, request: String, about: Request) {
     match about {
         Request::Permission { tool_use, detail } => {
             if let Some(ask) = permissions::request(task, world, log, request, &tool_use, detail) {
@@ -159,7 +160,7 @@ fn asked(task: &mut Task, world: &mut World, log: &mut Log, request: String, abo
     }
 }
 
-pub(crate) fn ask_about_host(task: &mut Task, log: &mut Log) {
+pub(crate) fn ask_about_host(task: &mut Task, log: &mut PlanLog) {
     let host = task.run().and_then(|run| run.host.as_ref());
     let pid = host.map(|host| format!(" (pid {})", host.pid)).unwrap_or_default();
     let question = format!("The run's host{pid} neither answers nor is known to be dead.");

@@ -4,17 +4,17 @@ use std::sync::Arc;
 
 use crate::delegation::TurnIntent;
 use crate::job::Job;
-use crate::planner::decision::{Action, Decision, View};
+use crate::planner::decision::{Action, Decision, TaskContext};
 use crate::planner::history;
-use crate::planner::log::Log;
+use crate::planner::log::PlanLog;
 use crate::planner::{activity, delegation, goal, messages, slots, steps};
-use crate::run::{Interruption, Message, MessagePurpose, Opening, Turn, TurnAccess};
+use crate::run::{Interruption, Message, MessagePurpose, OpeningMessage, Turn, TurnAccess};
 use crate::task::{Task, WorktreeState};
 use crate::text;
 use crate::world::World;
 
 /// What a task does at a work step.
-pub(crate) fn decide(view: View) -> Decision {
+pub(crate) fn decide(view: TaskContext) -> Decision {
     let task = view.task;
     if task.is_taken_over() {
         return Decision::Act(Action::StartTurn);
@@ -31,14 +31,18 @@ pub(crate) fn decide(view: View) -> Decision {
     let is_own_conversation =
         task.conversation.agent.as_deref().is_none_or(|agent| agent == task.agent());
     match task.conversation.opening {
-        Opening::Prompt if task.has_plain_prompt() => {
+        OpeningMessage::Prompt if task.has_plain_prompt() => {
             slots::with_agent_slot(view, Action::StartTurn)
         }
-        Opening::Prompt | Opening::Assignment => {
+        OpeningMessage::Prompt | OpeningMessage::Assignment => {
             slots::with_agent_slot(view, Action::StartJob(Job::Compose { step: task.step }))
         }
-        Opening::Given if is_own_conversation => slots::with_agent_slot(view, Action::StartTurn),
-        Opening::Given | Opening::Brief | Opening::BriefIfNeeded => Decision::job(Job::Summarise),
+        OpeningMessage::Given if is_own_conversation => {
+            slots::with_agent_slot(view, Action::StartTurn)
+        }
+        OpeningMessage::Given | OpeningMessage::Brief | OpeningMessage::BriefIfNeeded => {
+            Decision::job(Job::Summarise)
+        }
     }
 }
 
@@ -61,15 +65,15 @@ fn job_before_turn(task: &Task) -> Option<Job> {
 
 /// The prompt of the current work step is ready.
 pub(crate) fn composed(task: &mut Task, world: &World, prompt: &str) {
-    if matches!(task.conversation.opening, Opening::Prompt | Opening::Assignment) {
+    if matches!(task.conversation.opening, OpeningMessage::Prompt | OpeningMessage::Assignment) {
         post_prompt(task, world, prompt);
     }
 }
 
 fn post_prompt(task: &mut Task, world: &World, prompt: &str) {
     let opens_conversation =
-        task.conversation.opening == Opening::Prompt && world.can_resume(task.agent());
-    task.conversation.opening = Opening::Given;
+        task.conversation.opening == OpeningMessage::Prompt && world.can_resume(task.agent());
+    task.conversation.opening = OpeningMessage::Given;
     steps::record_author(task);
     let mut message = task.spec.opening(prompt, opens_conversation);
     if opens_conversation {
@@ -82,12 +86,12 @@ fn post_prompt(task: &mut Task, world: &World, prompt: &str) {
 pub(crate) fn start_from_brief(
     task: &mut Task,
     world: &World,
-    log: &mut Log,
+    log: &mut PlanLog,
     prompt: &str,
     changes: &str,
 ) {
     let conversation = &mut task.conversation;
-    conversation.opening = Opening::Given;
+    conversation.opening = OpeningMessage::Given;
     conversation.interruption = None;
     conversation.agent = None;
     if let Some(old) = conversation.id.take() {
@@ -98,7 +102,7 @@ pub(crate) fn start_from_brief(
         conversation.earlier.push(old);
     }
     task.failures.failed_resumes = 0;
-    task.messages.retain(|message| {
+    task.inbox.messages.retain(|message| {
         matches!(
             message.purpose,
             MessagePurpose::Person
@@ -112,11 +116,11 @@ pub(crate) fn start_from_brief(
     messages::post_wrapper(task, MessagePurpose::Opening, &brief, &unread);
 }
 
-pub(crate) fn start(task: &mut Task, world: &World, log: &mut Log) {
+pub(crate) fn start(task: &mut Task, world: &World, log: &mut PlanLog) {
     let agent = world.policy.step_agent(task);
     let by_person = task.is_taken_over();
     let can_resume = world.can_resume(&agent.name);
-    if task.conversation.opening == Opening::Prompt {
+    if task.conversation.opening == OpeningMessage::Prompt {
         post_prompt(task, world, &Arc::clone(&task.spec).prompt);
     }
     steps::record_author(task);
@@ -124,17 +128,17 @@ pub(crate) fn start(task: &mut Task, world: &World, log: &mut Log) {
     let resumes = if can_resume { task.conversation.id.clone() } else { None };
     let after = if by_person { None } else { task.conversation.interruption.take() };
     if let Some(why) = after
-        && (resumes.is_some() || task.messages.is_empty())
+        && (resumes.is_some() || task.inbox.messages.is_empty())
     {
         // This needs a new id, because an agent ignores a message that it has seen.
-        task.messages.retain(|message| message.purpose != MessagePurpose::Resumption);
+        task.inbox.messages.retain(|message| message.purpose != MessagePurpose::Resumption);
         messages::post(task, MessagePurpose::Resumption, resumption(why));
     }
     if !by_person {
         history::announce_rewind(task, resumes.is_some());
     }
     if resumes.is_none() || by_person {
-        task.messages.retain(|message| message.purpose != MessagePurpose::Warning);
+        task.inbox.messages.retain(|message| message.purpose != MessagePurpose::Warning);
     }
     task.delegation.intent = TurnIntent {
         is_context_full: task.has_message(MessagePurpose::Warning),
@@ -154,7 +158,7 @@ pub(crate) fn start(task: &mut Task, world: &World, log: &mut Log) {
         1
     };
     let deliverable =
-        task.messages.iter().filter(|message| message.purpose != MessagePurpose::Relayed);
+        task.inbox.messages.iter().filter(|message| message.purpose != MessagePurpose::Relayed);
     let offered = deliverable.take(most_messages).map(|message| message.id).collect();
     let writes = by_person || task.may_write() || task.evidence.is_uncommitted();
     if writes {
@@ -179,9 +183,12 @@ fn brief(task: &Task, world: &World, prompt: &str, changes: &str, unread: &[Mess
             .to_owned(),
         task.spec.opening(prompt, true) + &world.standing_notes(task),
     ];
-    let is_pending = |id| task.messages.iter().any(|message| message.id == id);
-    for receipt in
-        task.receipts.iter().filter(|receipt| receipt.from.is_none() && !is_pending(receipt.id))
+    let is_pending = |id| task.inbox.messages.iter().any(|message| message.id == id);
+    for receipt in task
+        .inbox
+        .receipts
+        .iter()
+        .filter(|receipt| receipt.from.is_none() && !is_pending(receipt.id))
     {
         parts.push(format!("The person later added:\n\n{}", receipt.excerpt));
     }

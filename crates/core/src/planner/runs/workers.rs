@@ -7,11 +7,13 @@ use jiff::Timestamp;
 use super::end;
 use crate::ask::AskCause;
 use crate::error::UserError;
-use crate::planner::decision::{Action, Decision, View};
-use crate::planner::log::Log;
+use crate::planner::decision::{Action, Decision, TaskContext};
+use crate::planner::log::PlanLog;
 use crate::planner::wait::Wait;
 use crate::planner::{activity, asks, edit};
-use crate::run::{Interruption, Leftover, LeftoverResult, Opening, Placement, PoolUpdate, Worker};
+use crate::run::{
+    Interruption, LeftoverResult, OpeningMessage, Placement, PoolUpdate, Worker, WorkerLeftover,
+};
 use crate::task::{Activity, Lifecycle, Task};
 use crate::text;
 use crate::workspace::WorkspacePhase;
@@ -21,11 +23,11 @@ const REMARK_BYTES: usize = 1 << 10;
 
 /// `None` unless the task's run has a problem in its pool. The agent's own asks cannot be answered
 /// until that is over.
-pub(crate) fn decide(view: View) -> Option<Decision> {
+pub(crate) fn decide(view: TaskContext) -> Option<Decision> {
     let task = view.task;
     let is_overdue = view.world.unreachable_deadline(task).is_some_and(|time| time <= view.now);
     // A finished task cannot ask, and whoever cancelled it has decided already.
-    if is_overdue && task.is_final() && task.pool().is_some() {
+    if is_overdue && task.is_final() && !task.runs_locally() {
         return Some(Decision::Act(Action::LeaveWorker));
     }
     let problem = task.run()?.pool_problem.clone()?;
@@ -40,7 +42,7 @@ pub(crate) fn decide(view: View) -> Option<Decision> {
     }
 }
 
-pub(crate) fn apply(task: &mut Task, world: &mut World, log: &mut Log, update: PoolUpdate) {
+pub(crate) fn apply(task: &mut Task, world: &mut World, log: &mut PlanLog, update: PoolUpdate) {
     let pool = task.pool().unwrap_or_default().to_owned();
     let place = match &task.placement.worker {
         Some(worker) => format!("Its worker, {},", worker.name),
@@ -85,13 +87,13 @@ pub(crate) fn apply(task: &mut Task, world: &mut World, log: &mut Log, update: P
             }
         }
         PoolUpdate::JobLeft => {
-            add_leftover(task, world, log.now, Placement { worker: None, ..task.placement })
+            add_leftover(task, world, log.now, Placement { worker: None, ..*task.placement })
         }
     }
 }
 
 /// If the run `may_be_lost`, a person is asked about it once the problem has lasted long enough.
-fn held_up(task: &mut Task, log: &mut Log, problem: String, may_be_lost: bool) {
+fn held_up(task: &mut Task, log: &mut PlanLog, problem: String, may_be_lost: bool) {
     let Some(run) = task.run_mut() else { return };
     run.pool_problem = Some(problem);
     if may_be_lost {
@@ -103,7 +105,7 @@ fn held_up(task: &mut Task, log: &mut Log, problem: String, may_be_lost: bool) {
 }
 
 /// The run's host answers again, on this machine or on a worker.
-pub(crate) fn reached(task: &mut Task, log: &mut Log) {
+pub(crate) fn reached(task: &mut Task, log: &mut PlanLog) {
     if let Some(run) = task.run_mut() {
         run.unknown_since = None;
         run.pool_problem = None;
@@ -113,7 +115,7 @@ pub(crate) fn reached(task: &mut Task, log: &mut Log) {
     });
 }
 
-pub(crate) fn ask(task: &mut Task, log: &mut Log) {
+pub(crate) fn ask(task: &mut Task, log: &mut PlanLog) {
     let question = task.run().and_then(|run| run.pool_problem.clone()).unwrap_or_default();
     let detail = "It goes on by itself if the worker comes back, and `retry` waits for that. \
         `replace` starts again on any worker, from the end of its last run; whatever the old \
@@ -125,9 +127,9 @@ pub(crate) fn ask(task: &mut Task, log: &mut Log) {
 pub(crate) fn before_pool_change(
     task: &mut Task,
     world: &mut World,
-    log: &mut Log,
+    log: &mut PlanLog,
 ) -> Result<(), UserError> {
-    if task.run().is_some_and(|run| run.host.is_some() || task.pool().is_none()) {
+    if task.run().is_some_and(|run| run.host.is_some() || task.runs_locally()) {
         let id = task.id;
         return Err(UserError::conflict(
             format!("task {id} has a run under way, so it cannot move"),
@@ -139,14 +141,14 @@ pub(crate) fn before_pool_change(
 }
 
 /// Gives up the worker. The next run starts from the local worktrees, wherever it is placed.
-pub(crate) fn leave(task: &mut Task, world: &mut World, log: &mut Log) {
+pub(crate) fn leave(task: &mut Task, world: &mut World, log: &mut PlanLog) {
     end_placement(task, world, log);
     if let Some(run) = task.run_mut() {
         // Whatever the run has reported is about files that never came back.
         run.turn_end = None;
         run.exit = None;
         run.stop.get_or_insert(Interruption::Stopped);
-        task.messages.iter_mut().for_each(|message| message.delivered = false);
+        task.inbox.messages.iter_mut().for_each(|message| message.delivered = false);
         end::ended(task, world, log, false);
     }
     forget_conversations(task);
@@ -173,15 +175,15 @@ pub(crate) fn leave(task: &mut Task, world: &mut World, log: &mut Log) {
 }
 
 /// Has the worker's copy of a workspace removed, once the local one is gone.
-pub(crate) fn release(task: &mut Task, world: &mut World, log: &mut Log) {
+pub(crate) fn release(task: &mut Task, world: &mut World, log: &mut PlanLog) {
     if task.placement.worker.is_some() {
         end_placement(task, world, log);
         forget_conversations(task);
     }
 }
 
-fn end_placement(task: &mut Task, world: &mut World, log: &mut Log) {
-    let placement = task.placement.clone();
+fn end_placement(task: &mut Task, world: &mut World, log: &mut PlanLog) {
+    let placement = Placement::clone(&task.placement);
     let has_run = task.run().is_some();
     if let Some(worker) = &placement.worker
         && (has_run || task.lifecycle == Lifecycle::Active)
@@ -189,7 +191,7 @@ fn end_placement(task: &mut Task, world: &mut World, log: &mut Log) {
         log.note(task.id, format!("It has left the worker {}.", worker.name));
     }
     if has_run || placement.worker.is_some() {
-        task.placement =
+        *task.placement =
             Placement { worker: None, generation: placement.generation + 1, sandbox: None };
         add_leftover(task, world, log.now, placement);
     }
@@ -199,7 +201,7 @@ fn add_leftover(task: &Task, world: &mut World, since: Timestamp, placement: Pla
     let Some(pool) = task.settings.pool.clone() else { return };
     let run = task.run().map(|run| run.id);
     let host = placement.worker.as_ref().and(task.run()).and_then(|run| run.host.clone());
-    let leftover = Leftover { task: task.id, pool, placement, run, host, since };
+    let leftover = WorkerLeftover { task: task.id, pool, placement, run, host, since };
     Arc::make_mut(&mut world.shared).leftovers.push(leftover);
 }
 
@@ -208,13 +210,14 @@ fn forget_conversations(task: &mut Task) {
     if let Some(review) = &mut task.progress.review_turn {
         review.conversation = None;
     }
-    for conversation in task.progress.saved_conversations.iter_mut().chain([&mut task.conversation])
+    for conversation in
+        task.progress.saved_conversations.iter_mut().chain([&mut *task.conversation])
     {
         let Some(id) = conversation.id.take() else { continue };
         conversation.earlier.push(id);
         conversation.opening = match conversation.opening {
-            Opening::Given => Opening::BriefIfNeeded,
-            Opening::Assignment => Opening::Brief,
+            OpeningMessage::Given => OpeningMessage::BriefIfNeeded,
+            OpeningMessage::Assignment => OpeningMessage::Brief,
             other => other,
         };
     }
@@ -223,8 +226,8 @@ fn forget_conversations(task: &mut Task) {
 /// What a task left on a worker has been saved and removed, or given up.
 pub(crate) fn leftover_cleared(
     world: &mut World,
-    log: &mut Log,
-    leftover: Leftover,
+    log: &mut PlanLog,
+    leftover: WorkerLeftover,
     result: LeftoverResult,
 ) {
     Arc::make_mut(&mut world.shared).leftovers.retain(|other| *other != leftover);

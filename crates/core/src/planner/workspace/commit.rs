@@ -5,7 +5,7 @@ use crate::event::EventKind;
 use crate::job::{CatchUp, CommitProblem, CommitResult, Conflicts, Job};
 use crate::landing::LandMethod;
 use crate::planner::history;
-use crate::planner::log::Log;
+use crate::planner::log::PlanLog;
 use crate::planner::messages::FixRequest;
 use crate::planner::{activity, messages, retries, steps};
 use crate::spec::Origin;
@@ -17,7 +17,7 @@ const UNMARKED: &str = "Such a file is binary, is never merged, or was deleted o
     `git show MERGE_HEAD:FILE` gives the base's version, if it has one. Write each as it should be, \
     delete it, or `touch` it to keep it as it is.";
 
-pub(crate) fn committed(task: &mut Task, log: &mut Log, positions: &[CommitResult]) {
+pub(crate) fn committed(task: &mut Task, log: &mut PlanLog, positions: &[CommitResult]) {
     let before = task.revision();
     for (tree, position) in task.trees_mut().zip(positions) {
         tree.head = position.head.clone();
@@ -66,7 +66,7 @@ pub(crate) fn committed(task: &mut Task, log: &mut Log, positions: &[CommitResul
 }
 
 /// The work cannot be committed until the agent fixes something.
-pub(crate) fn refused(task: &mut Task, log: &mut Log, why: &CommitProblem) {
+pub(crate) fn refused(task: &mut Task, log: &mut PlanLog, why: &CommitProblem) {
     let fix = fix_request(why);
     let evidence: &str = match why {
         CommitProblem::HookRefused { output, .. } => output,
@@ -79,7 +79,7 @@ pub(crate) fn refused(task: &mut Task, log: &mut Log, why: &CommitProblem) {
     retries::send_back(task, log, &fix, evidence);
 }
 
-pub(crate) fn edited_from_outside(task: &mut Task, log: &mut Log) {
+pub(crate) fn edited_from_outside(task: &mut Task, log: &mut PlanLog) {
     log.note(task.id, "The worktree was changed from outside, so it is checked again.");
     task.evidence.mark_uncommitted();
     task.batch = None;
@@ -87,7 +87,7 @@ pub(crate) fn edited_from_outside(task: &mut Task, log: &mut Log) {
 }
 
 /// The worktrees are back at the task's heads. `refs` hold the changes that were in the way.
-pub(crate) fn was_reset(task: &mut Task, log: &mut Log, refs: Vec<String>) {
+pub(crate) fn was_reset(task: &mut Task, log: &mut PlanLog, refs: Vec<String>) {
     if !refs.is_empty() {
         let refs = refs.join(", ");
         log.note(task.id, format!("The worktree was put back; what had changed is in {refs}."));
@@ -96,7 +96,7 @@ pub(crate) fn was_reset(task: &mut Task, log: &mut Log, refs: Vec<String>) {
 }
 
 /// `plans` has an entry for each repository whose base has moved.
-pub(crate) fn compared(task: &mut Task, log: &mut Log, plans: Vec<Option<CatchUp>>) {
+pub(crate) fn compared(task: &mut Task, log: &mut PlanLog, plans: Vec<Option<CatchUp>>) {
     if plans.iter().any(Option::is_some) {
         activity::start_job(task, log, Job::CatchUp { plans });
     } else {
@@ -106,7 +106,7 @@ pub(crate) fn compared(task: &mut Task, log: &mut Log, plans: Vec<Option<CatchUp
 
 pub(crate) fn caught_up(
     task: &mut Task,
-    log: &mut Log,
+    log: &mut PlanLog,
     plans: Vec<Option<CatchUp>>,
     conflicts: &Conflicts,
 ) {

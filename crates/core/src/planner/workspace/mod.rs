@@ -9,8 +9,8 @@ use crate::error::UserError;
 use crate::event::EventKind;
 use crate::id::Token;
 use crate::job::{Job, MadeWorkspace, WorkspacePlan};
-use crate::planner::decision::{Action, Decision, View};
-use crate::planner::log::Log;
+use crate::planner::decision::{Action, Decision, TaskContext};
+use crate::planner::log::PlanLog;
 use crate::planner::{activity, lifecycle, slots};
 use crate::run::{Interruption, RunKind};
 use crate::script::{Exit, Script};
@@ -41,7 +41,7 @@ pub(crate) fn next_action(task: &Task, world: &World) -> Option<Action> {
 }
 
 /// `None` once the workspace of an active task is ready for work.
-pub(crate) fn prepare(view: View) -> Option<Decision> {
+pub(crate) fn prepare(view: TaskContext) -> Option<Decision> {
     let task = view.task;
     if task.phase() == Some(WorkspacePhase::Removed) {
         return Some(Decision::Act(Action::SetPhase(WorkspacePhase::Restoring)));
@@ -73,7 +73,7 @@ pub(crate) fn resolved(task: &mut Task, world: &World, resolution: WorkspacePlan
         && world.untrusted(task).next().is_none()
         && others.all(|other| other.port != port);
     if is_usable {
-        task.workspace = Some(Workspace {
+        task.workspace = Some(Box::new(Workspace {
             dir,
             branch,
             port,
@@ -81,12 +81,12 @@ pub(crate) fn resolved(task: &mut Task, world: &World, resolution: WorkspacePlan
             phase: WorkspacePhase::Making,
             setup: Setup::New,
             halted: None,
-        });
+        }));
     }
 }
 
 /// The worktrees were made or restored.
-pub(crate) fn made(task: &mut Task, log: &mut Log, job: &Job, made: MadeWorkspace) {
+pub(crate) fn made(task: &mut Task, log: &mut PlanLog, job: &Job, made: MadeWorkspace) {
     let MadeWorkspace { copied, is_set_up } = made;
     for (tree, copied) in task.trees_mut().zip(copied) {
         tree.copied = copied;
@@ -108,7 +108,7 @@ pub(crate) fn made(task: &mut Task, log: &mut Log, job: &Job, made: MadeWorkspac
 }
 
 /// A broken teardown script must not make a workspace impossible to remove.
-pub(crate) fn teardown_ended(task: &mut Task, log: &mut Log, script: &Script, exit: &Exit) {
+pub(crate) fn teardown_ended(task: &mut Task, log: &mut PlanLog, script: &Script, exit: &Exit) {
     let Some(WorkspacePhase::TearingDown(done)) = task.phase() else { return };
     if *exit != Exit::Code(0) {
         log.note(
@@ -119,7 +119,7 @@ pub(crate) fn teardown_ended(task: &mut Task, log: &mut Log, script: &Script, ex
     task.set_phase(WorkspacePhase::TearingDown(done + 1));
 }
 
-pub(crate) fn clean(task: &mut Task, log: &mut Log) -> Result<(), UserError> {
+pub(crate) fn clean(task: &mut Task, log: &mut PlanLog) -> Result<(), UserError> {
     task.must_be_final()?;
     if task.run().is_some_and(|run| matches!(run.work, RunKind::Setup(_))) {
         activity::stop_run(task, log, Interruption::Stopped);
@@ -146,7 +146,7 @@ pub(crate) fn saved(task: &mut Task, refs: Vec<String>) {
     }
 }
 
-pub(crate) fn removed(task: &mut Task, log: &mut Log) {
+pub(crate) fn removed(task: &mut Task, log: &mut PlanLog) {
     task.set_phase(WorkspacePhase::Removed);
     let saved: Vec<String> = task.trees().filter_map(|tree| tree.saved.clone()).collect();
     // A workspace that was never complete has nothing to restore, so a retry makes a new one.

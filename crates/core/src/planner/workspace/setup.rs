@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use crate::job::Job;
-use crate::planner::decision::{Action, Decision, View};
-use crate::planner::log::Log;
+use crate::planner::decision::{Action, Decision, TaskContext};
+use crate::planner::log::PlanLog;
 use crate::planner::messages::FixRequest;
 use crate::planner::wait::Wait;
 use crate::planner::{asks, retries, slots};
@@ -35,8 +35,8 @@ pub(crate) fn next_action(task: &Task, done: usize) -> Action {
 }
 
 /// `None` unless another task is installing the same dependencies, which this one can then copy.
-pub(crate) fn share_install(view: View) -> Option<Decision> {
-    let View { task, world, claims, .. } = view;
+pub(crate) fn share_install(view: TaskContext) -> Option<Decision> {
+    let TaskContext { task, world, claims, .. } = view;
     if task.is_taken_over() || !task.uses_snapshots() {
         return None;
     }
@@ -59,7 +59,7 @@ fn share_snapshots(one: &Task, other: &Task) -> bool {
 }
 
 /// What must happen before a check. `None` if setup has run for the current manifests.
-pub(crate) fn rerun(view: View) -> Option<Decision> {
+pub(crate) fn rerun(view: TaskContext) -> Option<Decision> {
     let scripts = &view.task.settings.setup;
     if scripts.is_empty() {
         return None;
@@ -84,7 +84,7 @@ pub(crate) fn end(task: &mut Task) {
     }
 }
 
-pub(crate) fn copied_snapshot(task: &mut Task, log: &mut Log, copied: SnapshotCopy) {
+pub(crate) fn copied_snapshot(task: &mut Task, log: &mut PlanLog, copied: SnapshotCopy) {
     task.delay = None;
     match copied {
         SnapshotCopy::Nothing => task.set_setup(Setup::Cold),
@@ -99,7 +99,7 @@ pub(crate) fn copied_snapshot(task: &mut Task, log: &mut Log, copied: SnapshotCo
     }
 }
 
-pub(crate) fn outdated(task: &mut Task, log: &mut Log, scripts: Vec<Script>) {
+pub(crate) fn outdated(task: &mut Task, log: &mut PlanLog, scripts: Vec<Script>) {
     if !scripts.is_empty() {
         log.note(task.id, "A manifest or lock file has changed, so setup runs again.");
     }
@@ -107,7 +107,7 @@ pub(crate) fn outdated(task: &mut Task, log: &mut Log, scripts: Vec<Script>) {
     task.set_setup(Setup::Rerun { heads: task.heads(), done: 0 });
 }
 
-pub(crate) fn changed_files(task: &mut Task, log: &mut Log) {
+pub(crate) fn changed_files(task: &mut Task, log: &mut PlanLog) {
     log.note(task.id, "Setup changed files, which become part of the work.");
     task.set_setup(Setup::Uncommitted);
     task.evidence.mark_uncommitted();
@@ -115,7 +115,7 @@ pub(crate) fn changed_files(task: &mut Task, log: &mut Log) {
 
 pub(crate) fn script_ended(
     task: &mut Task,
-    log: &mut Log,
+    log: &mut PlanLog,
     script: &Script,
     exit: &Exit,
     output: &str,
@@ -166,7 +166,7 @@ fn fix_request(script: &Script, exit: &Exit, output: &str) -> FixRequest {
     }
 }
 
-fn ask(task: &mut Task, log: &mut Log, script: &Script, exit: &Exit, output: &str) {
+fn ask(task: &mut Task, log: &mut PlanLog, script: &Script, exit: &Exit, output: &str) {
     let subject = script.subject();
     let ending = exit.describe();
     let (question, hint) = if script.is_detected {

@@ -10,7 +10,7 @@ use inspan_core::import::{Artifact, Import, ImportBatch, ImportCounts, ImportedT
 use inspan_core::schedule::{CronRule, Schedule};
 use inspan_core::spec::{NewTask, Origin, TaskSpec};
 use inspan_core::{Environment, Token, UserError, limits, text};
-use inspan_import::Entry;
+use inspan_import::ImportEntry;
 use inspan_sys::random_token;
 use jiff::Timestamp;
 
@@ -61,7 +61,7 @@ impl<'a> Converter<'a> {
     pub(super) fn convert(
         &mut self,
         mut import: Import,
-        entries: Vec<Entry>,
+        entries: Vec<ImportEntry>,
     ) -> Result<ImportBatch, UserError> {
         for entry in &entries {
             self.repos.record(entry);
@@ -106,13 +106,13 @@ impl<'a> Converter<'a> {
     }
 
     /// Warns about one entry, unless it is finished and the warning no longer matters.
-    fn warn_about(&mut self, entry: &Entry, warning: impl std::fmt::Display) {
+    fn warn_about(&mut self, entry: &ImportEntry, warning: impl std::fmt::Display) {
         if !entry.history.stage.is_final() {
             self.warn(format!("`{}`: {warning}", text::subject(&entry.title)));
         }
     }
 
-    fn rule(&mut self, entry: &Entry) -> Option<CronRule> {
+    fn rule(&mut self, entry: &ImportEntry) -> Option<CronRule> {
         let rule = CronRule { cron: entry.cron.clone()?, zone: None };
         if let Err(error) = first_firing(&rule) {
             self.warn_about(entry, format!("{error}, so it is a draft"));
@@ -121,7 +121,7 @@ impl<'a> Converter<'a> {
         Some(rule)
     }
 
-    fn task(&mut self, mut entry: Entry) -> Result<ImportedTask, UserError> {
+    fn task(&mut self, mut entry: ImportEntry) -> Result<ImportedTask, UserError> {
         let token = random_token();
         let environment = random_token();
         let is_final = entry.history.stage.is_final();
@@ -152,7 +152,7 @@ impl<'a> Converter<'a> {
             labels: entry.labels,
             criteria: entry.criteria,
             not_before: entry.not_before,
-            imported: Some(entry.provenance),
+            imported: Some(Box::new(entry.provenance)),
             ..TaskSpec::default()
         };
         let (settings, flow) = self.settings(&spec)?;
@@ -160,7 +160,7 @@ impl<'a> Converter<'a> {
         Ok(ImportedTask { task, workspace, history: entry.history })
     }
 
-    fn attachments(&mut self, entry: &Entry, token: &Token) -> Vec<PathBuf> {
+    fn attachments(&mut self, entry: &ImportEntry, token: &Token) -> Vec<PathBuf> {
         if self.is_dry || entry.history.stage.is_final() {
             return Vec::new();
         }
@@ -172,7 +172,7 @@ impl<'a> Converter<'a> {
 }
 
 /// Cuts an entry down to inspan's limits, and drops any value that a CLI could take for an option.
-fn apply_limits(entry: &mut Entry) {
+fn apply_limits(entry: &mut ImportEntry) {
     let history = &mut entry.history;
     if entry.prompt.len() > limits::TEXT_BYTES {
         let content = entry.prompt.clone();

@@ -9,7 +9,7 @@ use inspan_core::flow::Flow;
 use inspan_core::import::UNKNOWN_AGENT;
 use inspan_core::landing::LandMethod;
 use inspan_core::spec::{Flags, Origin, Settings, TaskRepo, TaskSpec};
-use inspan_import::Entry;
+use inspan_import::ImportEntry;
 
 use super::Converter;
 use crate::base;
@@ -21,7 +21,7 @@ pub(super) type SettingsAndFlow = (Settings, Arc<Flow>);
 
 impl Converter<'_> {
     /// No import raises a mode above the ceiling, or lands without an approval.
-    pub(super) fn flags(&mut self, entry: &Entry, sources: &[TaskRepo]) -> Flags {
+    pub(super) fn flags(&mut self, entry: &ImportEntry, sources: &[TaskRepo]) -> Flags {
         let config = self.config;
         let path = self.environment.get("PATH");
         let usual = || config.usual_agent(path).is_err().then(|| UNKNOWN_AGENT.to_owned());

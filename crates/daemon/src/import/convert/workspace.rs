@@ -6,16 +6,16 @@ use inspan_core::import::{ImportedStage, OpenDecision};
 use inspan_core::spec::TaskRepo;
 use inspan_core::workspace::{Workspace, WorkspacePhase};
 use inspan_core::{Token, UserError, text};
-use inspan_import::Entry;
+use inspan_import::ImportEntry;
 use inspan_sys::files;
 
 use super::Converter;
-use crate::import::repos::Found;
+use crate::import::repos::FoundWork;
 use crate::ports::free_ports;
 
 impl Converter<'_> {
     /// Either every base is a remote's branch, or none is.
-    pub(super) fn sources(&mut self, entry: &Entry) -> Result<Vec<TaskRepo>, UserError> {
+    pub(super) fn sources(&mut self, entry: &ImportEntry) -> Result<Vec<TaskRepo>, UserError> {
         for place in &entry.places {
             if !self.repos.load(&place.repo)? && !entry.history.stage.is_final() {
                 let path = place.repo.display();
@@ -43,7 +43,7 @@ impl Converter<'_> {
     /// The tool's worktrees as they stand. A branch that has none gets one when it is needed.
     pub(super) fn workspace(
         &mut self,
-        entry: &mut Entry,
+        entry: &mut ImportEntry,
         sources: &[TaskRepo],
         token: &Token,
     ) -> Result<Option<Workspace>, UserError> {
@@ -64,12 +64,12 @@ impl Converter<'_> {
             let names = [format!("{name}"), format!("{name}-{}-{token}", index + 1)];
             let is_free = |path: &PathBuf| {
                 !path.exists()
-                    && found.iter().flatten().all(|other: &Found| other.tree.worktree != *path)
+                    && found.iter().flatten().all(|other: &FoundWork| other.tree.worktree != *path)
             };
             let vacant = names.iter().map(|name| dir.join(name)).find(is_free).unwrap_or_default();
             found.push(self.repos.find(place, source, &branch, vacant)?);
         }
-        let found: Option<Vec<Found>> = found.into_iter().collect();
+        let found: Option<Vec<FoundWork>> = found.into_iter().collect();
         let found = match found.filter(|found| !found.is_empty()) {
             Some(found) if self.repos.claim(sources, &branch) => found,
             found => {

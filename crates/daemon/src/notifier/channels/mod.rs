@@ -7,7 +7,7 @@ pub(super) mod telegram;
 use std::sync::Arc;
 use std::time::Duration;
 
-use inspan_config::Notify;
+use inspan_config::NotifySettings;
 use inspan_core::{Environment, Token, UserError};
 use reqwest::StatusCode;
 use serde::{Deserialize, Serialize};
@@ -68,7 +68,7 @@ impl Channel {
         }
     }
 
-    pub(super) fn is_on(self, notify: &Notify, environment: &Environment) -> bool {
+    pub(super) fn is_on(self, notify: &NotifySettings, environment: &Environment) -> bool {
         match self {
             Self::Desktop => notify.desktop && programs::desktop_command(environment, "").is_some(),
             Self::Command => !notify.command.is_empty(),

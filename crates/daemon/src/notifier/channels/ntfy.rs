@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use base64::prelude::*;
-use inspan_config::Notify;
+use inspan_config::NotifySettings;
 use inspan_core::{Environment, text};
 use reqwest::{RequestBuilder, Response, StatusCode, Url};
 use serde::Deserialize;
@@ -46,7 +46,7 @@ pub(in crate::notifier) struct Subscription {
 
 impl Ntfy {
     pub(in crate::notifier) fn new(
-        notify: &Notify,
+        notify: &NotifySettings,
         environment: &Arc<Environment>,
     ) -> Result<Self, Failure> {
         let url = Url::parse(notify.ntfy.as_deref().unwrap_or_default()).map_err(|error| {

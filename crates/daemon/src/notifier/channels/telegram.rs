@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use inspan_config::Notify;
+use inspan_config::NotifySettings;
 use inspan_core::{Environment, text};
 use reqwest::{Client, StatusCode};
 use serde::de::{DeserializeOwned, IgnoredAny};
@@ -66,7 +66,7 @@ pub(in crate::notifier) struct Peer {
 
 impl Telegram {
     pub(in crate::notifier) async fn new(
-        notify: &Notify,
+        notify: &NotifySettings,
         environment: &Arc<Environment>,
     ) -> Result<Self, Failure> {
         let Some(token) = &notify.telegram_token else {

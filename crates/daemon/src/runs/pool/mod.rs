@@ -17,23 +17,23 @@ use inspan_core::run::PoolUpdate;
 use inspan_core::sandbox::{SandboxSetting, Tier};
 use inspan_core::trace::Actor;
 use inspan_core::{Environment, ProcessId, RunId, Task, UserError, UserErrorKind};
-use inspan_host::journal::Replica;
-use inspan_remote::relay::{Target, splice};
-use inspan_remote::worker::{Greeting, WorkerRequest};
-use inspan_sys::{At, faults, files};
+use inspan_host::journal::JournalReplica;
+use inspan_remote::relay::{StreamTarget, splice};
+use inspan_remote::worker::{WorkerInfo, WorkerRequest};
+use inspan_sys::{IoContext, faults, files};
 use tokio::net::{UnixListener, UnixStream};
 use tokio::sync::mpsc::UnboundedSender;
 use tokio::time::{Instant, sleep, timeout};
 
 use super::confine::cannot_start;
-use super::launch::{Machine, attachments_dir};
+use super::launch::{TargetMachine, attachments_dir};
 use super::monitor::is_stopping;
-use super::{Launcher, Monitor, Runner};
+use super::{Launcher, RunMonitor, Runner};
 use crate::logging::LogError;
-use crate::marks;
 use crate::pools::{
-    FIRST_RETRY, LONGEST_RETRY, PoolError, Pools, Receipt, WorkerConnection, WorkerJob,
+    FIRST_RETRY, LONGEST_RETRY, PoolError, Pools, ReceivedResults, WorkerConnection, WorkerJob,
 };
+use crate::process_marks;
 use crate::sandbox::Sandboxes;
 use crate::state::TaskWatch;
 use crate::threads::{Offload, blocking};
@@ -57,7 +57,7 @@ impl Runner for PoolRunner {
         task.pool().is_some()
     }
 
-    fn run<'a>(&'a self, monitor: &'a mut Monitor) -> BoxFuture<'a, Option<RunUpdate>> {
+    fn run<'a>(&'a self, monitor: &'a mut RunMonitor) -> BoxFuture<'a, Option<RunUpdate>> {
         self.supervise(monitor).boxed()
     }
 }
@@ -73,7 +73,7 @@ impl PoolRunner {
     }
 
     /// `None` once the planner has abandoned the run. It is then a leftover.
-    async fn supervise(&self, monitor: &mut Monitor) -> Option<RunUpdate> {
+    async fn supervise(&self, monitor: &mut RunMonitor) -> Option<RunUpdate> {
         let task = Arc::clone(&monitor.task);
         let pool = task.pool()?;
         let mut job = WorkerJob::for_run(&task, monitor.id);
@@ -128,13 +128,13 @@ impl PoolRunner {
     /// Takes the run as far as one connection lasts. Returns whether a reboot ended it.
     async fn attempt(
         &self,
-        monitor: &mut Monitor,
+        monitor: &mut RunMonitor,
         pool: &str,
         job: &mut WorkerJob,
     ) -> Result<bool, PoolError> {
         let saved = monitor.place.offload(|place| {
             files::private_dir(&place.dir)?;
-            Receipt::read(place)
+            ReceivedResults::read(place)
         });
         let receipt = match saved.await? {
             Some(receipt) => receipt,
@@ -160,7 +160,7 @@ impl PoolRunner {
 
     async fn connect(
         &self,
-        monitor: &Monitor,
+        monitor: &RunMonitor,
         pool: &str,
         job: &mut WorkerJob,
     ) -> Result<WorkerConnection, PoolError> {
@@ -190,9 +190,9 @@ impl PoolRunner {
 
     async fn run_on(
         &self,
-        monitor: &mut Monitor,
+        monitor: &mut RunMonitor,
         worker: &WorkerConnection,
-    ) -> Result<Receipt, PoolError> {
+    ) -> Result<ReceivedResults, PoolError> {
         let placed = PoolUpdate::Placed(worker.worker.clone(), worker.greeting.sandbox);
         monitor.report(RunUpdate::Pool(placed)).await;
         monitor.is_unreachable = false;
@@ -234,14 +234,14 @@ impl PoolRunner {
     }
 
     /// `None` also while the worker is not known.
-    fn missing_sandbox(&self, monitor: &Monitor) -> Option<RunUpdate> {
+    fn missing_sandbox(&self, monitor: &RunMonitor) -> Option<RunUpdate> {
         let task = monitor.current()?;
         self.launcher.missing_sandbox(&task, task.placement.sandbox?)
     }
 
     async fn start_host(
         &self,
-        monitor: &mut Monitor,
+        monitor: &mut RunMonitor,
         worker: &WorkerConnection,
         task: &Arc<Task>,
     ) -> Result<ProcessId, PoolError> {
@@ -272,7 +272,12 @@ impl PoolRunner {
     }
 
     /// Nothing from the environment that the task was added with is sent to a worker.
-    fn machine(&self, task: &Task, run: RunId, greeting: &Greeting) -> Result<Machine, UserError> {
+    fn machine(
+        &self,
+        task: &Task,
+        run: RunId,
+        greeting: &WorkerInfo,
+    ) -> Result<TargetMachine, UserError> {
         let paths = &greeting.paths;
         let mut workspace = workspace_of(task)?.clone();
         workspace.dir = paths.workspace();
@@ -289,9 +294,9 @@ impl PoolRunner {
             sandbox.tier = Tier::Off;
         }
         let mut environment = Environment::default();
-        marks::set(&mut environment, task, &marks::of_run(task, run), &paths.run);
+        process_marks::set(&mut environment, task, &process_marks::of_run(task, run), &paths.run);
         environment.set("INSPAN_HOME", &paths.run);
-        let mut machine = Machine {
+        let mut machine = TargetMachine {
             workspace,
             repos,
             place: paths.place(),
@@ -311,19 +316,20 @@ impl PoolRunner {
 /// Returns once the worker has proven that the host and all that it started are dead. The result
 /// is the copy of the journal so far, and whether a reboot ended the run.
 async fn follow_until_dead(
-    monitor: &mut Monitor,
+    monitor: &mut RunMonitor,
     worker: &WorkerConnection,
     socket: &Path,
     host: &ProcessId,
-) -> Result<(Replica, bool), PoolError> {
-    let mut replica = monitor.place.offload(|place| Ok(Replica::open(&place.journal())?)).await?;
+) -> Result<(JournalReplica, bool), PoolError> {
+    let mut replica =
+        monitor.place.offload(|place| Ok(JournalReplica::open(&place.journal())?)).await?;
     let mut pause = Duration::from_millis(5);
     loop {
         monitor.follow(socket, Some(&mut replica)).await;
         let settle = WorkerRequest::Settle {
             host: host.clone(),
             process: monitor.process.clone(),
-            mark: marks::of_run(&monitor.task, monitor.id),
+            mark: process_marks::of_run(&monitor.task, monitor.id),
         };
         if let Some(rebooted) = worker.request(settle).await? {
             return Ok((replica, rebooted));
@@ -355,7 +361,7 @@ async fn stop_when_asked<T>(mut watch: TaskWatch, worker: &WorkerConnection, hos
 async fn relay(listener: UnixListener, worker: WorkerConnection) {
     while let Some((client, _)) = listener.accept().await.or_log("relay a host's socket") {
         let link = worker.link.clone();
-        let target = Target::Host { socket: worker.greeting.host_socket.clone() };
+        let target = StreamTarget::Host { socket: worker.greeting.host_socket.clone() };
         tokio::spawn(async move {
             // The host may have ended. The client then sees its connection close.
             if let Ok(Ok(host)) = link.dial(&target).await {

@@ -5,19 +5,19 @@ use std::sync::Arc;
 use inspan_core::UserError;
 use inspan_core::input::RunUpdate;
 use inspan_core::run::PoolUpdate;
-use inspan_remote::worker::{CheckCopy, Pair, Wire, WorkerRequest};
+use inspan_remote::worker::{CheckCopy, MirroredWorktree, WorkerRequest, WorkerSocket};
 use inspan_sys::faults;
 
 use super::PoolRunner;
-use crate::marks::{ORPHAN_TIMEOUT, wait_for_orphans};
-use crate::pools::{PoolError, Receipt, WorkerConnection, worktree_pairs};
-use crate::runs::Monitor;
+use crate::pools::{PoolError, ReceivedResults, WorkerConnection, worktree_pairs};
+use crate::process_marks::{ORPHAN_TIMEOUT, wait_for_orphans};
+use crate::runs::RunMonitor;
 use crate::threads::{Offload, blocking};
 
 impl PoolRunner {
     pub(super) async fn send_workspace(
         &self,
-        monitor: &mut Monitor,
+        monitor: &mut RunMonitor,
         worker: &WorkerConnection,
     ) -> Result<(), PoolError> {
         for (index, pair) in self.pairs(monitor).await?.into_iter().enumerate() {
@@ -36,7 +36,7 @@ impl PoolRunner {
             }
         }
         for path in monitor.task.spec.attachments.clone() {
-            let send = move |wire: &mut Wire| {
+            let send = move |wire: &mut WorkerSocket| {
                 let name = path.file_name().unwrap_or_default().display().to_string();
                 if wire.ask(&WorkerRequest::Attach(name))? {
                     wire.send_file(Some(&path))?;
@@ -52,11 +52,12 @@ impl PoolRunner {
     /// Fetches a checkpoint of each worktree, and stores the receipt.
     pub(super) async fn fetch_results(
         &self,
-        monitor: &mut Monitor,
+        monitor: &mut RunMonitor,
         worker: &WorkerConnection,
         rebooted: bool,
-    ) -> Result<Receipt, PoolError> {
-        let mut receipt = Receipt { rebooted, results: Vec::new(), changed_by_check: Vec::new() };
+    ) -> Result<ReceivedResults, PoolError> {
+        let mut receipt =
+            ReceivedResults { rebooted, results: Vec::new(), changed_by_check: Vec::new() };
         for (index, pair) in self.pairs(monitor).await?.into_iter().enumerate() {
             if let Some(check) = &monitor.task.check {
                 let commit = check.commits[index].clone();
@@ -75,8 +76,8 @@ impl PoolRunner {
     /// Makes the local worktrees match the worker's. Returns whether a reboot ended the run.
     pub(super) async fn apply_results(
         &self,
-        monitor: &mut Monitor,
-        Receipt { rebooted, results, .. }: Receipt,
+        monitor: &mut RunMonitor,
+        ReceivedResults { rebooted, results, .. }: ReceivedResults,
     ) -> Result<bool, PoolError> {
         // An unreachable run can be abandoned, which must not happen while its work is half applied.
         monitor.report(RunUpdate::Reachable(true)).await;
@@ -97,7 +98,7 @@ impl PoolRunner {
     }
 
     /// First waits for any git process that an earlier daemon started for these worktrees.
-    async fn pairs(&self, monitor: &mut Monitor) -> Result<Vec<Pair>, UserError> {
+    async fn pairs(&self, monitor: &mut RunMonitor) -> Result<Vec<MirroredWorktree>, UserError> {
         // The mark must stay as it is, to find the processes of a daemon of an earlier version.
         let mark = format!("{}-cargo-{}", monitor.task.token, monitor.id);
         if std::mem::take(&mut monitor.is_inherited) {

@@ -17,9 +17,9 @@ use inspan_protocol::view::{RunView, TaskView};
 use self::keyboard::Keyboard;
 use self::terminal::AttachEnd;
 use super::add;
-use super::log::Follower;
+use super::log::LogFollower;
 use crate::args::TaskArgs;
-use crate::out::{self, DIM, paint};
+use crate::printer::{self, DIM, paint};
 use crate::signals::Signals;
 use crate::{Context, Exit, Outcome, render};
 
@@ -29,10 +29,10 @@ const PASTE_GAP: Duration = Duration::from_millis(20);
 pub(super) async fn attach(id: TaskId, observe: bool, cx: &Context) -> Outcome {
     let role = if observe { Role::Observer } else { Role::Controller };
     let mut signals = Signals::fatal()?;
-    let mut log = Follower::new(id, true, cx);
+    let mut log = LogFollower::new(id, true, cx);
     let mut keyboard = Keyboard::new();
     let mut line = Vec::new();
-    let has_screen = out::is_interactive() && !cx.out.json;
+    let has_screen = printer::is_interactive() && !cx.out.json;
     let mut may_be_terminal = true;
     let mut has_shown_help = false;
     loop {
@@ -91,7 +91,7 @@ pub(super) async fn attach(id: TaskId, observe: bool, cx: &Context) -> Outcome {
 
 async fn send_message(id: TaskId, text: &str, observe: bool, cx: &Context) {
     if observe {
-        out::note(&paint(DIM, "Not sent: you are only observing."));
+        printer::note(&paint(DIM, "Not sent: you are only observing."));
     } else if !text.is_empty()
         && let Err(user_error) =
             cx.client.act(Action::Send { task: id, text: text.to_owned(), urgent: false }).await
@@ -117,7 +117,7 @@ pub(super) async fn chat(args: TaskArgs, cx: &Context) -> Outcome {
 }
 
 fn require_terminal(command: &str) -> Result<(), UserError> {
-    if out::is_interactive() {
+    if printer::is_interactive() {
         return Ok(());
     }
     Err(UserError::bad_input(

@@ -10,7 +10,7 @@ use inspan_host::client::Connection;
 use inspan_host::console::{self, RESET};
 use inspan_protocol::host::{ErrorCode, FromHost, Role, ToHost};
 use inspan_protocol::view::RunView;
-use inspan_sys::At;
+use inspan_sys::IoContext;
 use rustix::fs::{Mode, OFlags};
 use rustix::termios::{
     OptionalActions, QueueSelector, Termios, tcflush, tcgetattr, tcgetwinsize, tcsetattr, ttyname,
@@ -52,7 +52,7 @@ impl Drop for RawMode {
 }
 
 /// The state that survives a reconnection to the host.
-struct Attachment<'a> {
+struct AttachSession<'a> {
     is_controller: bool,
     may_hand_off: bool,
     keyboard: &'a mut Keyboard,
@@ -69,7 +69,7 @@ pub(super) async fn attach(
     client: &Client,
 ) -> Result<AttachEnd, UserError> {
     let socket = run.socket.clone().unwrap_or_default();
-    let mut attachment = Attachment {
+    let mut attachment = AttachSession {
         is_controller: role == Role::Controller,
         may_hand_off: role == Role::Controller,
         keyboard,
@@ -98,7 +98,7 @@ pub(super) async fn attach(
     Ok(AttachEnd::RunEnded)
 }
 
-impl Attachment<'_> {
+impl AttachSession<'_> {
     /// Returns `None` if a new connection is needed. Send errors are ignored, because the next read
     /// reports them.
     async fn follow(&mut self, mut host: Connection) -> Option<AttachEnd> {

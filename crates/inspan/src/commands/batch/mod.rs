@@ -13,7 +13,7 @@ use itertools::Itertools;
 use self::checklist::Checklist;
 use super::{add, input};
 use crate::args::TaskArgs;
-use crate::{Context, Exit, Outcome, out};
+use crate::{Context, Exit, Outcome, printer};
 
 pub(super) async fn batch(file: &Path, args: TaskArgs, cx: &Context) -> Outcome {
     let shared = TaskRequest { environment: None, ..add::new_task(args, cx).await? };
@@ -48,7 +48,7 @@ pub(super) async fn batch(file: &Path, args: TaskArgs, cx: &Context) -> Outcome 
         let Checklist { tasks: items, loose_code } =
             Checklist::read(&text).map_err(|(line, user_error)| user_error.at(&location(line)))?;
         for line in loose_code {
-            out::warn(format!(
+            printer::warn(format!(
                 "{}: this code is not indented, so it is part of no task",
                 location(line)
             ));
@@ -67,9 +67,9 @@ pub(super) async fn batch(file: &Path, args: TaskArgs, cx: &Context) -> Outcome 
     }
     let request = BatchRequest { tasks, environment: cx.client.task_environment() };
     let Acted { tasks, warnings, .. } = cx.client.post("/v1/batches", request).await?;
-    warnings.iter().for_each(out::warn);
+    warnings.iter().for_each(printer::warn);
     if !cx.out.json {
-        out::note(&crate::render::task::list(tasks.iter().map(|task| &task.row)));
+        printer::note(&crate::render::task::list(tasks.iter().map(|task| &task.row)));
     }
     cx.out.data(&tasks, |tasks| tasks.iter().map(|task| task.row.id).join("\n"));
     Ok(Exit::Success)

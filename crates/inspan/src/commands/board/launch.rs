@@ -1,26 +1,30 @@
 //! The programs that the board can hand the terminal to.
 
-use inspan_board::tui::Program;
+use inspan_board::tui::ExternalProgram;
 use inspan_core::{TaskId, UserError};
-use inspan_sys::{At, process};
+use inspan_sys::{IoContext, process};
 use tokio::process::Command;
 
 use crate::client::Client;
 use crate::commands::inspect::directory;
-use crate::out::{self, DIM, paint};
+use crate::printer::{self, DIM, paint};
 
-pub(super) async fn launch(program: Program, id: TaskId, client: &Client) -> Result<(), UserError> {
+pub(super) async fn launch(
+    program: ExternalProgram,
+    id: TaskId,
+    client: &Client,
+) -> Result<(), UserError> {
     let script = match program {
-        Program::Attach => return run_inspan("attach", id, client).await,
-        Program::Takeover => return run_inspan("takeover", id, client).await,
-        Program::Shell => {
+        ExternalProgram::Attach => return run_inspan("attach", id, client).await,
+        ExternalProgram::Takeover => return run_inspan("takeover", id, client).await,
+        ExternalProgram::Shell => {
             let note = format!(
                 "This shell is in the workspace of task {id}. Leave it to go back to the board."
             );
-            out::note(&paint(DIM, note));
+            printer::note(&paint(DIM, note));
             r#"cd "$1" && exec "${SHELL:-/bin/sh}""#
         }
-        Program::Editor => r#"cd "$1" && eval "exec ${VISUAL:-${EDITOR:-vi}} .""#,
+        ExternalProgram::Editor => r#"cd "$1" && eval "exec ${VISUAL:-${EDITOR:-vi}} .""#,
     };
     let dir = directory(&client.task(id).await?)?;
     let mut command = Command::new("/bin/sh");
@@ -29,7 +33,7 @@ pub(super) async fn launch(program: Program, id: TaskId, client: &Client) -> Res
         command = ssh.shell(script, [&dir], true).into();
     }
     match command.status().await.at("run a shell in", &dir)?.code() {
-        Some(126 | 127) if program == Program::Editor => Err(UserError::failure(
+        Some(126 | 127) if program == ExternalProgram::Editor => Err(UserError::failure(
             "the editor could not be run",
             "set EDITOR to one that is installed",
         )),

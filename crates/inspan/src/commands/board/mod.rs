@@ -1,9 +1,9 @@
 //! `inspan` with no command: the I/O of the terminal board. Its screens are in `inspan_board::tui`.
 
 mod drafts;
-mod feeds;
 mod launch;
 mod screen;
+mod subscriptions;
 
 use std::path::PathBuf;
 use std::rc::Rc;
@@ -24,11 +24,11 @@ use tokio::task::{LocalSet, spawn_local};
 use tokio::time::{Instant, sleep_until};
 
 use self::drafts::DraftsFile;
-use self::feeds::{Feeds, Update};
 use self::screen::Screen;
+use self::subscriptions::{BoardUpdate, Subscriptions};
 use crate::client::Client;
 use crate::signals::Signals;
-use crate::{Context, Exit, Outcome, out};
+use crate::{Context, Exit, Outcome, printer};
 
 /// The minimum time between two draws.
 const MIN_FRAME_TIME: Duration = Duration::from_millis(25);
@@ -38,7 +38,7 @@ const TICK: Duration = Duration::from_secs(1);
 const FAST_TICK: Duration = Duration::from_millis(100);
 
 pub(crate) fn has_terminal() -> bool {
-    out::is_interactive() && std::env::var_os("TERM").is_none_or(|value| value != "dumb")
+    printer::is_interactive() && std::env::var_os("TERM").is_none_or(|value| value != "dumb")
 }
 
 pub(crate) async fn board(cx: &Context) -> Outcome {
@@ -62,7 +62,7 @@ async fn run(mut app: App, client: Rc<Client>) -> Outcome {
     let watch_key_signals = || Signals::watch([SignalKind::interrupt(), SignalKind::quit()]);
     let mut key_signals = watch_key_signals()?;
     let mut stop_signals = Signals::watch([SignalKind::terminate(), SignalKind::hangup()])?;
-    let mut feeds = Feeds::start(Rc::clone(&client));
+    let mut feeds = Subscriptions::start(Rc::clone(&client));
     let (mut drafts_file, drafts) = DraftsFile::open(&client);
     app.drafts = drafts;
     let mut screen = Screen::enter()?;
@@ -88,9 +88,9 @@ async fn run(mut app: App, client: Rc<Client>) -> Outcome {
             },
             update = feeds.next() => {
                 match update {
-                    Update::Data(subscription, data) => app.on_data(&subscription, *data),
-                    Update::OpenAsks(count) => app.set_open_asks(count),
-                    Update::Answer(answer) => {
+                    BoardUpdate::Data(subscription, data) => app.on_data(&subscription, *data),
+                    BoardUpdate::OpenAsks(count) => app.set_open_asks(count),
+                    BoardUpdate::Answer(answer) => {
                         app.show_warnings(answer.as_ref().map_or(&[], |(_, warnings)| warnings));
                         app.on_response(answer.map(|(task, _)| task));
                         feeds.fetch_again();
@@ -108,7 +108,7 @@ async fn run(mut app: App, client: Rc<Client>) -> Outcome {
                 let client = Rc::clone(&client);
                 let update = feeds.sender();
                 spawn_local(async move {
-                    update.send(Update::Answer(send(*request, &client).await)).await
+                    update.send(BoardUpdate::Answer(send(*request, &client).await)).await
                 });
             }
             Some(effect) => {

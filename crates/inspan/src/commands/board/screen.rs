@@ -10,7 +10,7 @@ use crossterm::terminal::{
 };
 use crossterm::{cursor, execute};
 use inspan_board::tui::App;
-use inspan_sys::{At, IoError};
+use inspan_sys::{IoContext, IoError};
 use jiff::Timestamp;
 use ratatui::Terminal;
 use ratatui::backend::CrosstermBackend;

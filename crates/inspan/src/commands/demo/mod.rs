@@ -15,13 +15,13 @@ use inspan_core::{Environment, TaskId, UserError};
 use inspan_protocol::api::{Acted, Action, DaemonStatus, EventsQuery, TaskRequest};
 use inspan_protocol::board::WebRequest;
 use inspan_sys::process::{self, Signal};
-use inspan_sys::{At, Home, files};
+use inspan_sys::{Home, IoContext, files};
 use serde_json::json;
 use tokio::signal::unix::SignalKind;
 
 use super::{board, web};
 use crate::client::{Client, url};
-use crate::out::{BOLD, DIM, Out, PLAIN, paint};
+use crate::printer::{BOLD, DIM, PLAIN, Printer, paint};
 use crate::render::log::describe_event;
 use crate::{Exit, Outcome};
 
@@ -40,22 +40,22 @@ const FILES: [(&str, &str); 3] = [
 struct Demo {
     root: PathBuf,
     client: Client,
-    out: Out,
+    out: Printer,
 }
 
 /// Where the user answers the asks. With none, the demo answers them itself.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Interface {
+pub(crate) enum DemoBoard {
     Board,
     Web,
 }
 
 pub(crate) async fn demo(
     user_environment: Environment,
-    interface: Option<Interface>,
-    out: Out,
+    interface: Option<DemoBoard>,
+    out: Printer,
 ) -> Outcome {
-    if interface == Some(Interface::Board) && !board::has_terminal() {
+    if interface == Some(DemoBoard::Board) && !board::has_terminal() {
         return Err(UserError::bad_input(
             "the board needs a terminal",
             "run it in one, or use --web",
@@ -79,7 +79,7 @@ pub(crate) async fn demo(
     let outcome = tokio::select! {
         shown = demo.show(interface, &user_environment) => shown.map(|()| Exit::Success),
         // The board has its own key for quitting, and may be running a shell that uses Ctrl-C.
-        _ = interrupt.recv(), if interface != Some(Interface::Board) => Ok(interrupted),
+        _ = interrupt.recv(), if interface != Some(DemoBoard::Board) => Ok(interrupted),
         () = stop_signals.recv() => Ok(Exit::Detached),
     };
     // Only a daemon can stop the runs, and the demo may have killed it. So start one.
@@ -98,7 +98,7 @@ pub(crate) async fn demo(
 impl Demo {
     async fn show(
         &self,
-        interface: Option<Interface>,
+        interface: Option<DemoBoard>,
         user_environment: &Environment,
     ) -> Result<(), UserError> {
         self.say(
@@ -121,7 +121,7 @@ impl Demo {
             return self.autoplay(ids).await;
         }
         self.end_long_turn()?;
-        if interface == Some(Interface::Board) {
+        if interface == Some(DemoBoard::Board) {
             board::open(&self.client, Some(self.repo())).await?;
             return Ok(());
         }

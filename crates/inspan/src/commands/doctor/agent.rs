@@ -3,19 +3,19 @@
 use std::process::{Output, Stdio};
 use std::time::Duration;
 
-use inspan_agents::{LoginCheck, Release};
+use inspan_agents::{LoginCheck, TestedRelease};
 use inspan_config::Profile;
 use inspan_core::{UserError, text};
 use inspan_sys::files;
 use semver::{Version, VersionReq};
 
-use super::Checked;
+use super::Diagnosis;
 use crate::Context;
 
 const TIMEOUT: Duration = Duration::from_secs(20);
 
 /// The outer error says why the agent cannot work. The inner one says why it may not.
-pub(super) async fn check(profile: &Profile, cx: &Context) -> Result<Checked, UserError> {
+pub(super) async fn check(profile: &Profile, cx: &Context) -> Result<Diagnosis, UserError> {
     let found = installation(profile, cx).await?;
     let detail = match profile.agent.why_unconfined() {
         Some(reason) => format!("{found}; its commands are not confined: {reason}"),
@@ -23,8 +23,8 @@ pub(super) async fn check(profile: &Profile, cx: &Context) -> Result<Checked, Us
     };
     let Some(known) = inspan_agents::program_of(&profile.agent) else { return Ok(Ok(detail)) };
     Ok(match known.tested {
-        Some(Release { version, .. }) if is_tested(&found, version) => Ok(detail),
-        Some(Release { npm_package, version }) => Err(UserError::failure(
+        Some(TestedRelease { version, .. }) if is_tested(&found, version) => Ok(detail),
+        Some(TestedRelease { npm_package, version }) => Err(UserError::failure(
             format!("{detail}; inspan is tested only with {version} and its later patches"),
             format!("if it misbehaves: npm install -g {npm_package}@{version}"),
         )),
@@ -43,7 +43,7 @@ fn is_tested(text: &str, tested: &str) -> bool {
     found.zip(range).is_some_and(|(found, range)| range.matches(&found))
 }
 
-async fn installation(profile: &Profile, cx: &Context) -> Checked {
+async fn installation(profile: &Profile, cx: &Context) -> Diagnosis {
     let name = &profile.command[0];
     let known = inspan_agents::program_of(&profile.agent);
     let Some(program) = files::find_program(name, cx.client.environment.get("PATH")) else {

@@ -8,15 +8,15 @@ use std::collections::BTreeSet;
 use inspan_agents::PROGRAMS;
 use inspan_config::{Config, Pool};
 use inspan_core::{UserError, text};
-use inspan_daemon::{Committed, Probed};
+use inspan_daemon::{CommittedFiles, WorkerProbe};
 use inspan_protocol::api::{Acted, Adoption, DaemonStatus, RepoQuery, Stray};
 use inspan_protocol::view::TaskRow;
 use itertools::Itertools;
 use serde::Serialize;
 
-use super::space;
+use super::disk_usage;
 use crate::client::url;
-use crate::out::{ATTENTION, BAD, DIM, GOOD, PLAIN, paint};
+use crate::printer::{ATTENTION, BAD, DIM, GOOD, PLAIN, paint};
 use crate::{Context, Exit, Outcome};
 
 #[derive(Serialize)]
@@ -24,7 +24,7 @@ struct Report {
     ok: bool,
     checks: Vec<CheckResult>,
     strays: Vec<Stray>,
-    space: Vec<space::Part>,
+    space: Vec<disk_usage::SpaceUsage>,
 }
 
 #[derive(Serialize)]
@@ -43,7 +43,7 @@ enum Status {
     Error,
 }
 
-type Checked = Result<String, UserError>;
+type Diagnosis = Result<String, UserError>;
 
 pub(super) async fn doctor(adopt: bool, cx: &Context) -> Outcome {
     let home = &cx.client.home;
@@ -58,7 +58,7 @@ pub(super) async fn doctor(adopt: bool, cx: &Context) -> Outcome {
         && let Some(base) = cx.git().branch_at(dir)?
     {
         let section = repo.source(&base).and_then(|_| {
-            Committed { repo: repo.clone(), commit: repo.base_tip(&base)? }.section()
+            CommittedFiles { repo: repo.clone(), commit: repo.base_tip(&base)? }.section()
         });
         checks.push(check_result(
             "repository",
@@ -98,17 +98,17 @@ pub(super) async fn doctor(adopt: bool, cx: &Context) -> Outcome {
     }
 
     let ok = checks.iter().all(|result| result.status != Status::Error);
-    let space = space::parts(home);
-    checks.push(check_result("space", Ok(space::summary(home, &space)), Status::Warning));
+    let space = disk_usage::parts(home);
+    checks.push(check_result("space", Ok(disk_usage::summary(home, &space)), Status::Warning));
     cx.out.data(&Report { ok, checks, strays, space }, |report| {
         let parts =
-            space::lines(&report.space).map(|part| format!("{:22}{}", "", paint(DIM, part)));
+            disk_usage::lines(&report.space).map(|part| format!("{:22}{}", "", paint(DIM, part)));
         report.checks.iter().map(line).chain(parts).join("\n")
     });
     Ok(if ok { Exit::Success } else { Exit::Failure })
 }
 
-fn check_result(name: &str, checked: Checked, severity: Status) -> CheckResult {
+fn check_result(name: &str, checked: Diagnosis, severity: Status) -> CheckResult {
     let name = name.to_owned();
     match checked {
         Ok(detail) => CheckResult { name, status: Status::Ok, detail, remedy: None },
@@ -168,7 +168,7 @@ async fn workers(name: &str, pool: &Pool, config: &Config, cx: &Context) -> Vec<
         {
             let cause = format!("it is down, drained or ruled out, and task {} is there", task.id);
             let found = Err(UserError::failure(cause, "see `nomad node status`"));
-            probed.push(Probed { worker, found });
+            probed.push(WorkerProbe { worker, found });
         }
     }
     let each = probed
@@ -180,11 +180,11 @@ async fn workers(name: &str, pool: &Pool, config: &Config, cx: &Context) -> Vec<
         .collect()
 }
 
-fn daemon(status: DaemonStatus) -> Checked {
+fn daemon(status: DaemonStatus) -> Diagnosis {
     status.store_error.map_or(Ok(format!("pid {}, version {}", status.pid, status.version)), Err)
 }
 
-async fn check_orphan(stray: &Stray, adopt: bool, cx: &Context) -> Checked {
+async fn check_orphan(stray: &Stray, adopt: bool, cx: &Context) -> Diagnosis {
     let branch = stray.branch.iter().map(|branch| format!("the branch {branch}"));
     let worktree = stray.worktree.iter().map(|path| format!("the worktree {}", path.display()));
     let what = format!("{} of {}", branch.chain(worktree).join(" and "), stray.repo.display());

@@ -8,16 +8,16 @@ use std::io::{IsTerminal, stdin};
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
-use inspan_config::{Config, Heading, REPO_FILE, Section, with_setting};
+use inspan_config::{Config, REPO_FILE, Section, TableHeading, with_setting};
 use inspan_core::landing::LandMethod;
 use inspan_core::{UserError, limits};
 use inspan_setup::{Directory, propose_check};
-use inspan_sys::{At, files};
+use inspan_sys::{IoContext, files};
 use serde_json::json;
 
 pub(crate) use self::trial::remove_trial;
 use crate::args::InitArgs;
-use crate::out::{self, BOLD, PLAIN, paint};
+use crate::printer::{self, BOLD, PLAIN, paint};
 use crate::{Context, Exit, Outcome};
 
 pub(super) fn init(args: InitArgs, cx: &Context) -> Outcome {
@@ -30,9 +30,9 @@ pub(super) fn init(args: InitArgs, cx: &Context) -> Outcome {
         let file = files::resolve(&root.join(REPO_FILE));
         let section =
             Section::of_repo(&file.display().to_string(), Config::read(&file)?.as_bytes())?;
-        (file, Heading::Top, section)
+        (file, TableHeading::Top, section)
     } else {
-        let heading = Heading::Repo { path: &repo.path, user_home: environment.path("HOME") };
+        let heading = TableHeading::Repo { path: &repo.path, user_home: environment.path("HOME") };
         let section = config.clone()?.section(&repo.path).cloned().unwrap_or_default();
         (user_file.to_owned(), heading, section)
     };
@@ -59,7 +59,7 @@ pub(super) fn init(args: InitArgs, cx: &Context) -> Outcome {
         && let Some(user_check) = user_check
         && check.as_ref() != Some(user_check)
     {
-        out::warn(format!(
+        printer::warn(format!(
             "your tasks keep the check `{user_check}`, which is in {}",
             user_file.display()
         ));
@@ -88,7 +88,7 @@ pub(super) fn init(args: InitArgs, cx: &Context) -> Outcome {
     {
         // Do not add to a config file that has an error.
         config?;
-        set(user_file, Heading::Forge(&forge.host), ("kind", forge.kind.name))?;
+        set(user_file, TableHeading::Forge(&forge.host), ("kind", forge.kind.name))?;
     }
 
     let has_written = written.is_some() || land.is_some();
@@ -138,7 +138,7 @@ fn write(file: &Path, text: &str, is_shared: bool) -> Result<(), UserError> {
 
 /// Pull requests mean pushing, so only an explicit yes counts.
 fn ask_about_pull_requests(host: &str) -> Result<bool, UserError> {
-    out::prompt(&format!(
+    printer::prompt(&format!(
         "The repository is on {}. Land work through pull requests? [y/N] ",
         paint(BOLD, host)
     ));
@@ -148,7 +148,7 @@ fn ask_about_pull_requests(host: &str) -> Result<bool, UserError> {
 }
 
 fn ask_for_check(proposal: Option<&str>) -> Result<Option<String>, UserError> {
-    out::prompt(&match proposal {
+    printer::prompt(&match proposal {
         Some(check) => format!(
             "Check each task with {}? Enter accepts; or type another command: ",
             paint(BOLD, check)

@@ -6,11 +6,11 @@ use std::path::Path;
 use inspan_core::sandbox::Block;
 use inspan_core::script::{Exit as Ending, Script};
 use inspan_core::{UserError, text};
-use inspan_daemon::trial::{self, StepResult, Trial, Watcher};
+use inspan_daemon::trial::{self, SetupTrial, StepResult, TrialProgress};
 use inspan_git::Repo;
 use serde::Serialize;
 
-use crate::out::{self, BAD, DIM, GOOD, PLAIN, paint};
+use crate::printer::{self, BAD, DIM, GOOD, PLAIN, paint};
 use crate::{Context, Exit, Outcome};
 
 const LINES_SHOWN: usize = 20;
@@ -47,7 +47,7 @@ struct Progress<'a> {
 
 /// A failed trial is reported, but does not fail `init`: the config has already been written.
 pub(super) fn run(repo: &Repo, dir: &Path, check: Option<String>, cx: &Context) -> Report {
-    let width = if stderr().is_terminal() && !cx.out.json { out::width() } else { None };
+    let width = if stderr().is_terminal() && !cx.out.json { printer::width() } else { None };
     let mut progress = Progress { cx, width, steps: Vec::new() };
     let error = try_base(repo, dir, check, &mut progress).err();
     if let Some(error) = &error {
@@ -71,7 +71,7 @@ fn try_base(
         base.ok_or_else(|| UserError::bad_input("HEAD is detached", "check a branch out"))?;
     let source = repo.clone().seen_from(dir).source(&base)?;
     let environment = &home.child_environment(cx.client.environment.clone());
-    Trial { sandbox: None, home, config, environment, source, check }.run(progress)
+    SetupTrial { sandbox: None, home, config, environment, source, check }.run(progress)
 }
 
 pub(crate) fn remove_trial(token: &str, cx: &Context) -> Outcome {
@@ -88,12 +88,12 @@ impl Progress<'_> {
             let line: String =
                 text::one_line(line).chars().take(max_chars.saturating_sub(1)).collect();
             let _ = write!(stderr(), "\r\x1b[K");
-            out::prompt(&paint(DIM, line));
+            printer::prompt(&paint(DIM, line));
         }
     }
 }
 
-impl Watcher for Progress<'_> {
+impl TrialProgress for Progress<'_> {
     fn starts(&mut self, step: &'static str, script: &Script) {
         let origin = if script.is_detected { "detected " } else { "" };
         let command = text::subject(script.summary());
@@ -124,18 +124,18 @@ impl Watcher for Progress<'_> {
             let name = step.step;
             let seconds = step.seconds;
             if exited_ok {
-                out::note(&paint(GOOD, format!("The {name} passed in {seconds:.1} s.")));
+                printer::note(&paint(GOOD, format!("The {name} passed in {seconds:.1} s.")));
             } else {
                 // The sandbox writes its blocks into the output, and the advice repeats them.
                 let is_advice = |line: &str| step.advice.iter().any(|advice| line.contains(advice));
                 let lines: Vec<&str> =
                     step.output.lines().filter(|line| !is_advice(line)).collect();
                 for line in &lines[lines.len().saturating_sub(LINES_SHOWN)..] {
-                    out::note(&paint(DIM, format!("  {line}")));
+                    printer::note(&paint(DIM, format!("  {line}")));
                 }
-                out::note(&paint(BAD, format!("The {name} {}.", result.exit.describe())));
+                printer::note(&paint(BAD, format!("The {name} {}.", result.exit.describe())));
             }
-            step.advice.iter().for_each(|line| out::note(&paint(PLAIN, line)));
+            step.advice.iter().for_each(|line| printer::note(&paint(PLAIN, line)));
         }
         self.steps.push(step);
     }

@@ -6,7 +6,7 @@ use inspan_protocol::api::Action;
 use inspan_protocol::view::AskView;
 use itertools::Itertools;
 
-use crate::out::{self, BOLD, DIM, paint};
+use crate::printer::{self, BOLD, DIM, paint};
 use crate::{Context, render};
 
 /// A longer diff is shown on request.
@@ -22,7 +22,7 @@ pub(super) async fn print(ask: &AskView, cx: &Context) -> Result<(), UserError> 
         ask.detail = None;
     }
     ask.choices.clear();
-    out::note(&format!("\n{}", render::ask::question(&ask, usize::MAX)));
+    printer::note(&format!("\n{}", render::ask::question(&ask, usize::MAX)));
     Ok(())
 }
 
@@ -36,7 +36,7 @@ pub(super) fn prompt(ask: &AskView) {
         AskKind::Approval => "(reject takes a note)",
         _ => "(a note may follow)",
     };
-    out::prompt(&format!("{} {} > ", paint(BOLD, choices), paint(DIM, hint)));
+    printer::prompt(&format!("{} {} > ", paint(BOLD, choices), paint(DIM, hint)));
 }
 
 /// Sends a typed line as the answer. Returns whether the ask is now closed.
@@ -47,18 +47,18 @@ pub(super) async fn answer(ask: &AskView, line: &str, cx: &Context) -> Result<bo
         return Ok(false);
     }
     let Some((choice, note)) = parse_answer(ask, line) else {
-        out::note("Type a choice's number or word.");
+        printer::note("Type a choice's number or word.");
         return Ok(false);
     };
     let approves = [Choice::Approve, Choice::Confirm, Choice::Waive].map(Choice::as_str);
     if ask.kind == AskKind::Approval && approves.contains(&&*choice) && note.is_some() {
-        out::note(
+        printer::note(
             "Nothing was approved: no agent would see that note. To ask for a change, reject.",
         );
         return Ok(false);
     }
     if ask.kind == AskKind::Approval && choice == Choice::Reject.as_str() && note.is_none() {
-        out::note("Say what should change, as in: reject use a shorter name");
+        printer::note("Say what should change, as in: reject use a shorter name");
         return Ok(false);
     }
     match cx.client.act(Action::Answer { ask: ask.id, choice, note }).await {

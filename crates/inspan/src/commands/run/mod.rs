@@ -15,10 +15,10 @@ use tokio::signal::unix::SignalKind;
 use tokio::sync::mpsc;
 
 use super::add;
-use super::log::Follower;
+use super::log::LogFollower;
 use super::wait::exit_of;
 use crate::args::TaskArgs;
-use crate::out::{self, BOLD, paint};
+use crate::printer::{self, BOLD, paint};
 use crate::{Context, Exit, Outcome, render};
 
 pub(super) async fn run(args: TaskArgs, cx: &Context) -> Outcome {
@@ -34,7 +34,7 @@ pub(super) async fn run(args: TaskArgs, cx: &Context) -> Outcome {
     let task = tokio::select! {
         followed = follow(id, cx) => followed?,
         _ = interrupt.recv() => {
-            out::note(&format!("\nDetached. Task {id} goes on: inspan log -f {id}, inspan inbox"));
+            printer::note(&format!("\nDetached. Task {id} goes on: inspan log -f {id}, inspan inbox"));
             return Ok(Exit::Detached);
         }
     };
@@ -45,7 +45,7 @@ pub(super) async fn run(args: TaskArgs, cx: &Context) -> Outcome {
 /// Returns the task once it has finished, or once it needs an answer and there is no terminal.
 async fn follow(id: TaskId, cx: &Context) -> Result<TaskView, UserError> {
     let mut keyboard = (stdin().is_terminal() && !cx.out.json).then(keyboard);
-    let mut log = Follower::new(id, true, cx);
+    let mut log = LogFollower::new(id, true, cx);
     let mut shown: Option<AskView> = None;
     // Log items that arrive while a prompt is open are held until it is answered.
     let mut held: Vec<LogItem> = Vec::new();
@@ -55,7 +55,7 @@ async fn follow(id: TaskId, cx: &Context) -> Result<TaskView, UserError> {
             item = log.next() => item?,
             line = typed, if shown.is_some() => {
                 let Some((line, ask)) = line.zip(shown.as_ref()) else {
-                    out::note("");
+                    printer::note("");
                     return cx.client.task(id).await;
                 };
                 if !asks::answer(ask, line.trim(), cx).await? {
@@ -116,7 +116,7 @@ async fn follow(id: TaskId, cx: &Context) -> Result<TaskView, UserError> {
             log.end_line();
             if ask.task != id {
                 let heading = format!("\nTask {}: {}", ask.task, text::subject(&ask.title));
-                out::note(&paint(BOLD, heading));
+                printer::note(&paint(BOLD, heading));
             }
             asks::print(ask, cx).await?;
             // What was typed before the question cannot be its answer.

@@ -1,10 +1,8 @@
 //! A real Gitea, with three users and a repository.
 
-use std::net::TcpStream;
 use std::ops::Deref;
-use std::process::{Child, Stdio};
 
-use inspan_testkit::{Sandbox, eventually, ports, until};
+use inspan_testkit::{GiteaServer, Sandbox, eventually};
 use serde_json::{Value, json};
 
 use crate::rig::{http, install};
@@ -13,12 +11,12 @@ use crate::services::next_push;
 
 /// `owner` has the repository `repo`, which `writer` may write to and `stranger` may not.
 pub(crate) struct Gitea {
+    server: GiteaServer,
     pub(crate) sandbox: Sandbox,
     url: String,
     /// The name that `get` and `post` use.
     pub(crate) repo: &'static str,
     pub(crate) tokens: Vec<(&'static str, String)>,
-    server: Child,
 }
 
 impl Gitea {
@@ -30,37 +28,18 @@ impl Gitea {
     pub(crate) fn with_users(config: &str, more: &[&'static str]) -> Self {
         let mut s = sandbox();
         ["gitea", "unshare"].into_iter().for_each(|program| install(&s, program));
-        let [port] = ports();
-        let host = format!("127.0.0.1:{port}");
-        let url = format!("http://{host}");
-        s.write(
-            "gitea/custom/conf/app.ini",
-            format!(
-                "[server]\nHTTP_ADDR = 127.0.0.1\nHTTP_PORT = {port}\nROOT_URL = {url}\nDISABLE_SSH = true\n\
-                 [database]\nDB_TYPE = sqlite3\nSQLITE_JOURNAL_MODE = WAL\nSQLITE_TIMEOUT = 20000\n\
-                 [security]\nINSTALL_LOCK = true\n[log]\nLEVEL = Error\n[queue]\nTYPE = channel\n"
-            ),
-        );
-        // It will not run as root.
-        s.program("bin/forge", "cd $ROOT/gitea; HOME=$PWD USER=git exec unshare --map-user=1000 --map-group=1000 gitea -w $PWD \"$@\"");
-        s.sh("forge migrate");
-        let users = ["owner", "writer", "stranger"].iter().chain(more);
-        let tokens = Vec::from_iter(users.map(|&name| {
-            let flags = "--password a-password --must-change-password=false --access-token --access-token-scopes all";
-            let said = s.sh(&format!("forge admin user create --username {name} --email {name}@example.com {flags}"));
-            (name, said.split_whitespace().find(|word| word.len() == 40).unwrap().to_owned())
-        }));
-        let server = s.command("forge").arg("web").stdout(Stdio::null()).spawn().unwrap();
-        until("Gitea", || TcpStream::connect(&host).ok());
+        let server = GiteaServer::start(&s, &[&["owner", "writer", "stranger"], more].concat());
+        let url = format!("http://{}", server.host);
+        let tokens = server.tokens.clone();
         s.set("GITEA_TOKEN", &tokens[0].1);
-        let gitea = Self { sandbox: s, url, repo: "repo", tokens, server };
+        let gitea = Self { server, sandbox: s, url, repo: "repo", tokens };
         gitea.configure_with_forge(config);
         gitea.publish("repo");
         gitea
     }
 
     pub(crate) fn configure_with_forge(&self, lines: &str) {
-        let host = self.url.trim_start_matches("http://");
+        let host = &self.server.host;
         self.configure(&format!(
             "poll_every = '200ms'\nci_settle = '0s'\n{lines}\n[forges.'{host}']\nkind = 'gitea'"
         ));
@@ -123,11 +102,5 @@ impl Deref for Gitea {
 
     fn deref(&self) -> &Sandbox {
         &self.sandbox
-    }
-}
-
-impl Drop for Gitea {
-    fn drop(&mut self) {
-        let _ = self.server.kill().and_then(|()| self.server.wait());
     }
 }

@@ -14,7 +14,7 @@ use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
 use inspan_sys::files;
-use inspan_sys::seccomp::{self, Answer, Call, Listener};
+use inspan_sys::seccomp::{self, Listener, PendingSyscall, SyscallReply};
 use rustix::fs::{Mode, OFlags};
 use rustix::io::Errno;
 use rustix::process::{Pid, PidfdFlags, PidfdGetfdFlags, getpid, pidfd_getfd, pidfd_open};
@@ -44,12 +44,13 @@ impl UnixSockets {
         Some(Self { allowed, foreign_names: names.collect() })
     }
 
-    pub(super) fn answer(&self, listener: &Listener, call: &Call) {
+    pub(super) fn answer(&self, listener: &Listener, call: &PendingSyscall) {
         let connected = self.connect(listener, call);
-        listener.answer(call, connected.map_or_else(Answer::Fail, |()| Answer::Succeed));
+        listener
+            .answer(call, connected.map_or_else(SyscallReply::Fail, |()| SyscallReply::Succeed));
     }
 
-    fn connect(&self, listener: &Listener, call: &Call) -> io::Result<()> {
+    fn connect(&self, listener: &Listener, call: &PendingSyscall) -> io::Result<()> {
         let [descriptor, pointer, length, ..] = call.arguments;
         let caller = PathBuf::from(format!("/proc/{}", call.thread));
         let socket = descriptor_of(process_of(&caller)?, descriptor as RawFd)?;

@@ -12,8 +12,8 @@ use std::os::fd::AsFd;
 use std::sync::{Arc, mpsc};
 use std::thread;
 
-use inspan_core::sandbox::Host;
-use inspan_sys::seccomp::{Answer, Call, Listener};
+use inspan_core::sandbox::NetworkHost;
+use inspan_sys::seccomp::{Listener, PendingSyscall, SyscallReply};
 use socket2::Socket;
 
 pub(crate) use self::connect::UnixSockets;
@@ -21,13 +21,13 @@ pub(crate) use self::connect::UnixSockets;
 const DNS_PORT: u16 = 53;
 
 pub(crate) struct SocketGuard {
-    reach: Reach,
+    reach: NetworkScope,
     /// `None` if Landlock guards them, or if nothing can.
     unix_sockets: Option<UnixSockets>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Reach {
+enum NetworkScope {
     /// UDP cannot send, because this machine's resolver would carry a name to any host.
     LocalTcp,
     Local,
@@ -37,13 +37,13 @@ enum Reach {
 
 impl SocketGuard {
     /// `forwarded` are the hosts with a port that the user has opened.
-    pub(crate) fn new(forwarded: &[Host], unix_sockets: Option<UnixSockets>) -> Self {
-        let reach = if !forwarded.iter().all(Host::is_local) {
-            Reach::Anywhere
+    pub(crate) fn new(forwarded: &[NetworkHost], unix_sockets: Option<UnixSockets>) -> Self {
+        let reach = if !forwarded.iter().all(NetworkHost::is_local) {
+            NetworkScope::Anywhere
         } else if forwarded.iter().any(|host| host.port == Some(DNS_PORT)) {
-            Reach::Local
+            NetworkScope::Local
         } else {
-            Reach::LocalTcp
+            NetworkScope::LocalTcp
         };
         Self { reach, unix_sockets }
     }
@@ -82,17 +82,18 @@ impl SocketGuard {
         }
     }
 
-    fn make_socket(&self, listener: &Listener, call: &Call) {
+    fn make_socket(&self, listener: &Listener, call: &PendingSyscall) {
         let [family, kind, protocol, ..] = call.arguments.map(|argument| argument as c_int);
         if matches!(family, libc::AF_UNIX | libc::AF_NETLINK) {
-            return listener.answer(call, Answer::Continue);
+            return listener.answer(call, SyscallReply::Continue);
         }
         match self.internet_socket(family, kind, protocol) {
             Ok(socket) => {
                 let close_on_exec = kind & libc::SOCK_CLOEXEC != 0;
-                listener.answer(call, Answer::Descriptor { file: socket.as_fd(), close_on_exec });
+                listener
+                    .answer(call, SyscallReply::Descriptor { file: socket.as_fd(), close_on_exec });
             }
-            Err(error) => listener.answer(call, Answer::Fail(error)),
+            Err(error) => listener.answer(call, SyscallReply::Fail(error)),
         }
     }
 
@@ -107,11 +108,11 @@ impl SocketGuard {
             _ => return Err(io::Error::from_raw_os_error(libc::EPROTONOSUPPORT)),
         };
         let socket = Socket::new(family.into(), kind.into(), Some(protocol.into()))?;
-        if self.reach != Reach::Anywhere {
+        if self.reach != NetworkScope::Anywhere {
             // Choosing a device takes no privilege, but changing it afterwards does.
             socket.bind_device(Some(b"lo"))?;
         }
-        if is_udp && self.reach == Reach::LocalTcp {
+        if is_udp && self.reach == NetworkScope::LocalTcp {
             // It is not refused, as programs open one to list the interfaces. With no peer this
             // reports an error, but it takes effect, and cannot be undone.
             let _ = socket.shutdown(Shutdown::Write);

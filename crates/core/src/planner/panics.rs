@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::activity;
-use super::edit::Draft;
+use super::edit::DraftPlan;
 use super::wait::Wait;
 use crate::error::UserError;
 use crate::id::TaskId;
@@ -27,7 +27,7 @@ pub(crate) fn user_error(bug: &str) -> UserError {
 
 /// Changes the task directly, because `edit` may be what fails. The rest of this plan leaves the
 /// task alone.
-pub(crate) fn pause(draft: &mut Draft, id: TaskId, bug: String) {
+pub(crate) fn pause(draft: &mut DraftPlan, id: TaskId, bug: String) {
     draft.log.bugs.push((id, bug.clone()));
     let Some(task) = draft.world.tasks.get(&id) else { return };
     let reason = PauseReason::Bug(bug);

@@ -5,11 +5,11 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use inspan_core::Environment;
-use inspan_core::sandbox::{Purpose, Repo, Spec};
+use inspan_core::sandbox::{SandboxPurpose, SandboxSpec, SandboxWorktree};
 use inspan_git::{Git, PrivateRepo};
 use inspan_sys::files;
 
-use crate::wire::Start;
+use crate::wire::StartRequest;
 use crate::{Error, checkout, personal_files, secrets};
 
 /// Other programs keep sockets and tickets here.
@@ -36,15 +36,15 @@ pub(crate) enum Access {
 
 /// A path has the access of its nearest entry, and is readable if it has none. Parents come first.
 #[derive(Debug, Default)]
-pub(crate) struct Layout {
+pub(crate) struct PathRules {
     pub(crate) entries: BTreeMap<PathBuf, Access>,
     pub(crate) repos: Vec<PrivateRepo>,
 }
 
-impl Layout {
+impl PathRules {
     /// Makes the private repositories as well.
-    pub(crate) fn of(start: &Start) -> Result<Self, Error> {
-        let Start { spec, environment, dir, .. } = start;
+    pub(crate) fn of(start: &StartRequest) -> Result<Self, Error> {
+        let StartRequest { spec, environment, dir, .. } = start;
         let mut layout = Self::default();
         RUNTIME_DIRS.into_iter().chain([TMP]).for_each(|dir| layout.set(dir, Access::Hidden));
         OPEN_IN_RUNTIME_DIRS.into_iter().for_each(|path| layout.keep_as_it_is(Path::new(path)));
@@ -99,7 +99,7 @@ impl Layout {
     }
 
     /// `/tmp` is hidden, but for the directories in it that the task is known to use.
-    fn show_named_in_tmp(&mut self, spec: &Spec, environment: &Environment) {
+    fn show_named_in_tmp(&mut self, spec: &SandboxSpec, environment: &Environment) {
         let mut visible = environment.clone();
         secrets::remove_secrets(&mut visible, &spec.settings.env);
         visible.retain(|name, _| !name.ends_with("TMPDIR"));
@@ -117,7 +117,7 @@ impl Layout {
         }
     }
 
-    fn hide_personal_files(&mut self, spec: &Spec, environment: &Environment) {
+    fn hide_personal_files(&mut self, spec: &SandboxSpec, environment: &Environment) {
         let Some(home) = environment.path("HOME").map(files::resolve) else { return };
         // Some service accounts have the root directory as their home.
         if home.parent().is_none() {
@@ -154,12 +154,12 @@ impl Layout {
 
     fn add_repo(
         &mut self,
-        spec: &Spec,
-        repo: &Repo,
+        spec: &SandboxSpec,
+        repo: &SandboxWorktree,
         environment: &Environment,
     ) -> Result<(), Error> {
         self.set(&repo.worktree, if spec.is_read_only { Access::Read } else { Access::Write });
-        if spec.purpose == Purpose::Filter {
+        if spec.purpose == SandboxPurpose::Filter {
             // A filter keeps its keys there, as git-crypt does.
             self.set(&repo.git_dir, Access::Read);
             repo.entry.iter().for_each(|entry| self.set(entry, Access::Read));

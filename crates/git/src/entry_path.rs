@@ -20,7 +20,7 @@ pub(crate) fn entry_of(git_dir: &Path, worktree: &Path, token: &Token) -> PathBu
 }
 
 /// The entry of one of a sandbox's worktrees.
-pub(crate) fn entry_in_sandbox(repo: &sandbox::Repo) -> PathBuf {
+pub(crate) fn entry_in_sandbox(repo: &sandbox::SandboxWorktree) -> PathBuf {
     repo.entry.clone().unwrap_or_else(|| entry_of(&repo.git_dir, &repo.worktree, &repo.token))
 }
 

@@ -16,7 +16,7 @@ const KILL_TIMEOUT: Duration = Duration::from_secs(2);
 
 /// Identifies a run's processes. Their descendants count too.
 #[derive(Clone, Debug, Default)]
-pub struct Sweep {
+pub struct RunProcesses {
     /// A variable, and its value.
     mark: (&'static str, String),
     /// Pids with start times. Every match is kept, since it may be orphaned before the next scan.
@@ -24,7 +24,7 @@ pub struct Sweep {
     session: Option<(u32, PathBuf)>,
 }
 
-impl Sweep {
+impl RunProcesses {
     /// Matches the processes that have `mark` in their environment.
     pub fn marked(mark: &str) -> Self {
         Self { mark: (MARK_VARIABLE, mark.to_owned()), ..Self::default() }

@@ -9,8 +9,8 @@ use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
 use inspan_core::Environment;
-use inspan_core::sandbox::{Purpose, Settings, Spec, Tier};
-use inspan_sys::{At, files, process, socket};
+use inspan_core::sandbox::{SandboxPurpose, SandboxSpec, Settings, Tier};
+use inspan_sys::{IoContext, files, process, socket};
 use rustix::process::{Pid, test_kill_process};
 
 use crate::{Error, Sandbox, SandboxDir};
@@ -65,7 +65,7 @@ fn best_tier(scratch: &Path) -> Result<(Tier, Vec<String>), Error> {
 fn in_scratch<T>(
     scratch: &Path,
     tier: Tier,
-    work: impl FnOnce(&Spec) -> Result<T, Error>,
+    work: impl FnOnce(&SandboxSpec) -> Result<T, Error>,
 ) -> Result<T, Error> {
     let trials = scratch.join("sandbox-trials");
     let is_left_by_a_kill = |dir: &PathBuf| {
@@ -74,10 +74,10 @@ fn in_scratch<T>(
     };
     files::children(&trials).filter(is_left_by_a_kill).try_for_each(|dir| files::remove(&dir))?;
     let dir = trials.join(inspan_sys::random_token().0);
-    let spec = Spec {
+    let spec = SandboxSpec {
         is_read_only: false,
         tier,
-        purpose: Purpose::Export,
+        purpose: SandboxPurpose::Export,
         settings: Settings::default(),
         workspace: dir.join("workspace"),
         repos: Vec::new(),
@@ -112,7 +112,7 @@ pub fn try_out(scratch: &Path) -> Result<ProbeResult, Error> {
         udp.set_nonblocking(true).at("listen on", "localhost")?;
         let program = process::installed_program().at("find", "inspan itself")?;
         // A socket with a long path is not listed by it, and so is hidden by name.
-        let mut spec = Spec { named: vec![program.clone()], ..spec.clone() };
+        let mut spec = SandboxSpec { named: vec![program.clone()], ..spec.clone() };
         spec.private.push(dir.join("socket"));
         let mut environment = Environment::default();
         environment

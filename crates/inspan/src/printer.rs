@@ -17,7 +17,7 @@ pub(crate) const ATTENTION: Style = AnsiColor::Yellow.on_default().bold();
 pub(crate) const ACTIVE: Style = AnsiColor::Cyan.on_default();
 
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Out {
+pub(crate) struct Printer {
     pub(crate) json: bool,
 }
 
@@ -26,7 +26,7 @@ pub(crate) fn paint(style: Style, text: impl Display) -> String {
     format!("{style}{}{style:#}", text::printable(&text.to_string()))
 }
 
-impl Out {
+impl Printer {
     /// Prints `data` as JSON with `--json`, and otherwise the text that `human` makes of it.
     pub(crate) fn data<T: Serialize + ?Sized>(self, data: &T, human: impl FnOnce(&T) -> String) {
         let text =

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use inspan_core::trace::TRACE_VARIABLE;
 use inspan_core::{Environment, MARK_VARIABLE, RUN_HOME_VARIABLE, RunId, Task};
-use inspan_sys::sweep::Sweep;
+use inspan_sys::run_processes::RunProcesses;
 
 use crate::logging::LogError;
 
@@ -27,7 +27,7 @@ pub(crate) fn set(environment: &mut Environment, task: &Task, mark: &str, home: 
 
 /// Returns once the processes that a killed daemon left are gone. Ends them after `timeout`.
 pub(crate) async fn wait_for_orphans(mark: &str, timeout: Duration) {
-    let mut orphans = Sweep::marked(mark);
+    let mut orphans = RunProcesses::marked(mark);
     let wait = move || while !orphans.wait_for_exit(timeout) && !orphans.end(KILL_GRACE) {};
     tokio::task::spawn_blocking(wait).await.or_log("wait for an earlier daemon's processes");
 }

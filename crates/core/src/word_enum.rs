@@ -1,7 +1,7 @@
 //! A macro for enums whose variants are plain words.
 
 /// Defines an enum of plain words, spelled the same in JSON, config, flags and messages.
-macro_rules! words {
+macro_rules! word_enum {
     ($(#[$meta:meta])* $name:ident { $($(#[$doc:meta])* $variant:ident = $word:literal,)+ }) => {
         $(#[$meta])*
         #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -36,4 +36,4 @@ macro_rules! words {
         }
     };
 }
-pub(crate) use words;
+pub(crate) use word_enum;

@@ -11,12 +11,12 @@ use std::path::{Path, PathBuf};
 
 use inspan_core::workspace::WorktreeRecord;
 use inspan_core::{CommitId, Token};
-use inspan_sys::{At, faults, files};
+use inspan_sys::{IoContext, faults, files};
 
 use crate::Result;
 use crate::command::records;
 use crate::repo::Repo;
-use crate::worktree::not_work::SETUP_FILES;
+use crate::worktree::incidental_changes::SETUP_FILES;
 use crate::worktree::{PARALLEL_CHECKOUT, Worktree, name_missing_filter};
 
 /// The paths that an index has.

@@ -6,7 +6,7 @@ use serde::Serialize;
 /// What a colour means. Each front end has its own colours for them.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Tone {
+pub enum ColourRole {
     Plain,
     Strong,
     Dim,
@@ -16,7 +16,7 @@ pub enum Tone {
     Active,
 }
 
-impl Tone {
+impl ColourRole {
     pub fn of(state: State) -> Self {
         match state {
             State::Running => Self::Active,

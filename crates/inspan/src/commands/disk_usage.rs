@@ -14,7 +14,7 @@ use walkdir::WalkDir;
 const BLOCK_BYTES: u64 = 512;
 
 #[derive(Serialize)]
-pub(super) struct Part {
+pub(super) struct SpaceUsage {
     name: &'static str,
     bytes: u64,
     /// What makes it smaller.
@@ -22,7 +22,7 @@ pub(super) struct Part {
 }
 
 /// The parts of the home that take any space, the largest first.
-pub(super) fn parts(home: &Home) -> Vec<Part> {
+pub(super) fn parts(home: &Home) -> Vec<SpaceUsage> {
     let database = home.database();
     let is_beside = |path: &PathBuf| {
         path.as_os_str().as_encoded_bytes().starts_with(database.as_os_str().as_encoded_bytes())
@@ -30,7 +30,7 @@ pub(super) fn parts(home: &Home) -> Vec<Part> {
     let (backups, store): (Vec<_>, Vec<_>) = files::children(&database.with_file_name(""))
         .filter(is_beside)
         .partition(|path| path.extension().is_some_and(|extension| extension == "bak"));
-    let part = |name, paths: &[PathBuf], remedy| Part {
+    let part = |name, paths: &[PathBuf], remedy| SpaceUsage {
         name,
         bytes: paths.iter().map(|path| size(path)).sum(),
         remedy,
@@ -56,14 +56,14 @@ pub(super) fn parts(home: &Home) -> Vec<Part> {
         .collect()
 }
 
-pub(super) fn summary(home: &Home, parts: &[Part]) -> String {
+pub(super) fn summary(home: &Home, parts: &[SpaceUsage]) -> String {
     let total = ByteSize(parts.iter().map(|part| part.bytes).sum());
     format!("{total} in {}", home.dir().display())
 }
 
 /// A line for each part.
-pub(super) fn lines(parts: &[Part]) -> impl Iterator<Item = String> {
-    let line = |Part { name, bytes, remedy }: &Part| {
+pub(super) fn lines(parts: &[SpaceUsage]) -> impl Iterator<Item = String> {
+    let line = |SpaceUsage { name, bytes, remedy }: &SpaceUsage| {
         format!("{:>10}  {name}: {remedy}", ByteSize(*bytes).to_string())
     };
     parts.iter().map(line)

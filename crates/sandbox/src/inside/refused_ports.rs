@@ -9,12 +9,12 @@ use socket2::Socket;
 const IPV4_HEADER: u8 = 20;
 
 #[derive(Default)]
-pub(super) struct Refusals {
+pub(super) struct RefusedPorts {
     /// Each with the offset of the TCP header in what it receives.
     sockets: Vec<(Socket, u8)>,
 }
 
-impl Refusals {
+impl RefusedPorts {
     /// Call it in the sandbox's network, before privileges are dropped. Where raw sockets or IPv6
     /// are not to be had, it sees less.
     #[cfg(target_os = "linux")]

@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 
 use inspan_core::CommitId;
 use inspan_core::workspace::is_manifest;
-use inspan_sys::{At, digest, files};
+use inspan_sys::{IoContext, digest, files};
 
 use crate::Result;
 use crate::command::shown;

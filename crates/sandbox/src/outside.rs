@@ -8,17 +8,17 @@ use std::os::unix::net::UnixStream;
 use std::path::Path;
 use std::process::{Child, Stdio};
 
-use inspan_core::sandbox::{Block, Host, Purpose, Spec, Tier};
+use inspan_core::sandbox::{Block, NetworkHost, SandboxPurpose, SandboxSpec, Tier};
 use inspan_core::{Environment, MARK_VARIABLE, RUN_HOME_VARIABLE};
 use inspan_git::{Git, PrivateRepo};
-use inspan_sys::{At, IoError, faults, files, process, socket};
+use inspan_sys::{IoContext, IoError, faults, files, process, socket};
 use serde::de::DeserializeOwned;
 
-use crate::checkout::Redirect;
+use crate::checkout::CheckoutRedirect;
 use crate::dir::BlockLog;
 use crate::network::{self, Proxy};
 use crate::wire::PortRequest;
-use crate::wire::{self, Start, Started};
+use crate::wire::{self, StartReply, StartRequest};
 use crate::{Error, SandboxDir};
 
 /// It ends when this is dropped, or its owner dies.
@@ -33,7 +33,7 @@ pub struct Sandbox {
 impl Sandbox {
     /// `ask` decides on a host that no rule allows. It may block, and is called on other threads.
     pub fn start(
-        spec: &Spec,
+        spec: &SandboxSpec,
         environment: &Environment,
         dir: &SandboxDir,
         ask: impl Fn(&str) -> bool + Send + Sync + 'static,
@@ -42,7 +42,7 @@ impl Sandbox {
             .iter()
             .try_for_each(|dir| files::private_dir(dir))?;
         let proxy = Proxy::new(spec, environment, Some(dir.refused()), Box::new(ask));
-        let start = Start {
+        let start = StartRequest {
             spec: spec.clone(),
             environment: environment.clone(),
             dir: dir.clone(),
@@ -52,7 +52,7 @@ impl Sandbox {
         let (control, process) = spawn(environment).at("start a sandbox in", &dir.0)?;
         let mut sandbox = Self { control, process, failures: dir.failures(), relinked: Vec::new() };
         wire::send(&sandbox.control, &start, &[]).map_err(|_| Error::Killed)?;
-        if spec.tier == Tier::Partial && spec.purpose != Purpose::Filter {
+        if spec.tier == Tier::Partial && spec.purpose != SandboxPurpose::Filter {
             let git = Git::new(environment.clone());
             for repo in &spec.repos {
                 sandbox.relinked.extend(PrivateRepo::all(&git, spec, repo)?);
@@ -66,7 +66,7 @@ impl Sandbox {
             }
             None => None,
         };
-        let (started, sockets): (Started, _) =
+        let (started, sockets): (StartReply, _) =
             wire::receive(&sandbox.control).map_err(|_| Error::Killed)?;
         proxy.serve(
             started?.into_iter().zip(sockets.into_iter().map(TcpListener::from)).collect(),
@@ -158,18 +158,19 @@ fn spawn(environment: &Environment) -> io::Result<(UnixStream, Child)> {
 /// For a command that runs outside any sandbox: points its environment at the task's own tree. Setup
 /// on the base also gets a proxy that refuses nothing, to learn which registries the project uses.
 pub fn prepare_unconfined(
-    spec: &Spec,
+    spec: &SandboxSpec,
     environment: &mut Environment,
     cwd: &Path,
 ) -> Result<(), Error> {
-    Redirect::new(spec, environment)?.apply(environment, cwd);
-    if spec.purpose != Purpose::BaseSetup {
+    CheckoutRedirect::new(spec, environment)?.apply(environment, cwd);
+    if spec.purpose != SandboxPurpose::BaseSetup {
         return Ok(());
     }
     let proxy = Proxy::new(spec, environment, None, Box::new(|_| true));
     if proxy.can_stand_in() {
-        let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).at("listen on", Host::LOCAL)?;
-        let port = listener.local_addr().at("listen on", Host::LOCAL)?.port();
+        let listener =
+            TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).at("listen on", NetworkHost::LOCAL)?;
+        let port = listener.local_addr().at("listen on", NetworkHost::LOCAL)?.port();
         network::variables(port, proxy.overrides_tools())
             .for_each(|(name, value)| environment.set(name, value));
         proxy.serve(vec![(None, listener)], None);

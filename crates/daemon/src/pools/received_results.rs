@@ -5,11 +5,11 @@ use std::path::PathBuf;
 
 use inspan_core::{RunId, Task, UserError};
 use inspan_remote::worker::ReturnedCheckpoint;
-use inspan_sys::{At, Home, RunDir, files};
+use inspan_sys::{Home, IoContext, RunDir, files};
 use serde::{Deserialize, Serialize};
 
 #[derive(Serialize, Deserialize)]
-pub(crate) struct Receipt {
+pub(crate) struct ReceivedResults {
     pub(crate) rebooted: bool,
     /// One for each repository.
     #[serde(rename = "cargo")]
@@ -19,7 +19,7 @@ pub(crate) struct Receipt {
     pub(crate) changed_by_check: Vec<Vec<String>>,
 }
 
-impl Receipt {
+impl ReceivedResults {
     fn path(place: &RunDir) -> PathBuf {
         place.dir.join("receipt.json")
     }
@@ -45,7 +45,8 @@ pub(crate) fn ignored_on_worker(home: &Home, task: &Task, index: usize) -> Vec<S
         return Vec::new();
     }
     let mut runs = task.runs.iter().rev();
-    let receipt = runs.find_map(|run| Receipt::read(&home.run(&task.token, run.id)).ok()?);
+    let receipt =
+        runs.find_map(|run| ReceivedResults::read(&home.run(&task.token, run.id)).ok()?);
     let result = receipt.and_then(|receipt| receipt.results.into_iter().nth(index));
     result.map(|result| result.ignored).unwrap_or_default()
 }
@@ -56,6 +57,6 @@ pub(crate) fn changed_on_worker(
     task: &Task,
     run: RunId,
 ) -> Result<Vec<Vec<String>>, UserError> {
-    let receipt = Receipt::read(&home.run(&task.token, run))?;
+    let receipt = ReceivedResults::read(&home.run(&task.token, run))?;
     Ok(receipt.map(|receipt| receipt.changed_by_check).unwrap_or_default())
 }

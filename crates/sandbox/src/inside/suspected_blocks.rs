@@ -6,9 +6,9 @@
 use std::fs::File;
 use std::path::Path;
 
-use inspan_core::sandbox::{Block, Host, Tier};
+use inspan_core::sandbox::{Block, NetworkHost, Tier};
 
-use crate::layout::{Access, Layout};
+use crate::path_rules::{Access, PathRules};
 
 const READ_ONLY: [&str; 2] = ["read-only file system", "erofs"];
 const DENIED: [&str; 4] = ["permission denied", "operation not permitted", "eacces", "eperm"];
@@ -53,7 +53,7 @@ const CONTEXT_LINES: usize = 4;
 const MOST: usize = 20;
 
 /// What is known of a command that has ended.
-pub(super) struct Evidence<'a> {
+pub(super) struct FailedCommand<'a> {
     pub(super) command: &'a str,
     pub(super) output: &'a str,
     /// The names of the variables that it did not get.
@@ -62,8 +62,8 @@ pub(super) struct Evidence<'a> {
     pub(super) refused: &'a [u16],
 }
 
-pub(super) fn suspects(evidence: &Evidence, layout: &Layout, tier: Tier) -> Vec<Block> {
-    let Evidence { command, output, secrets, refused } = *evidence;
+pub(super) fn suspects(evidence: &FailedCommand, layout: &PathRules, tier: Tier) -> Vec<Block> {
+    let FailedCommand { command, output, secrets, refused } = *evidence;
     let lines: Vec<&str> = output.lines().collect();
     let mut found = Vec::new();
     for (index, line) in lines.iter().enumerate() {
@@ -90,7 +90,7 @@ pub(super) fn suspects(evidence: &Evidence, layout: &Layout, tier: Tier) -> Vec<
         found.extend(says(&NO_NETWORK).then_some(Block::Network));
         if says(&REFUSED) || says(&DENIED) && lower.contains("connect") {
             let ports = local_ports(output).chain(refused.iter().copied());
-            found.extend(ports.map(|port| Block::Host(format!("{}:{port}", Host::LOCAL))));
+            found.extend(ports.map(|port| Block::Host(format!("{}:{port}", NetworkHost::LOCAL))));
         }
         if says(&UNSET) && !says(&["skip"]) {
             let missed = secrets.iter().filter(|name| words(line).any(|word| word == *name));
@@ -138,11 +138,15 @@ mod tests {
     use super::*;
 
     fn found_in(output: &str) -> Vec<Block> {
-        let mut layout = Layout::default();
+        let mut layout = PathRules::default();
         layout.entries.insert("/work".into(), Access::Write);
         let secrets = ["API_KEY".to_owned()];
-        let evidence =
-            Evidence { command: "make $API_KEYS", output, secrets: &secrets, refused: &[6379] };
+        let evidence = FailedCommand {
+            command: "make $API_KEYS",
+            output,
+            secrets: &secrets,
+            refused: &[6379],
+        };
         suspects(&evidence, &layout, Tier::Partial)
     }
 

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use std::rc::Rc;
 use std::time::Duration;
 
-use inspan_board::tui::{Data, Subscription};
+use inspan_board::tui::{FetchedData, Subscription};
 use inspan_board::{LOG_TAIL, report_start};
 use inspan_core::{TaskId, UserError};
 use inspan_protocol::api::{LogQuery, RepoQuery, ReportQuery};
@@ -22,30 +22,30 @@ const RETRY_DELAY: Duration = Duration::from_secs(2);
 /// The minimum time between two reports, since each reads every task.
 const REPORT_INTERVAL: Duration = Duration::from_secs(2);
 
-pub(super) enum Update {
-    Data(Subscription, Box<Result<Data, UserError>>),
+pub(super) enum BoardUpdate {
+    Data(Subscription, Box<Result<FetchedData, UserError>>),
     /// `None` while the daemon is unreachable.
     OpenAsks(Option<usize>),
     Answer(Result<(Option<TaskId>, Vec<String>), UserError>),
 }
 
-pub(super) struct Feeds {
-    fetcher: Fetcher,
-    updates: mpsc::Receiver<Update>,
+pub(super) struct Subscriptions {
+    fetcher: DataFetcher,
+    updates: mpsc::Receiver<BoardUpdate>,
     running: BTreeMap<Subscription, JoinHandle<()>>,
 }
 
 #[derive(Clone)]
-struct Fetcher {
+struct DataFetcher {
     client: Rc<Client>,
-    updates: mpsc::Sender<Update>,
+    updates: mpsc::Sender<BoardUpdate>,
     changes: broadcast::Sender<Change>,
 }
 
-impl Feeds {
+impl Subscriptions {
     pub(super) fn start(client: Rc<Client>) -> Self {
         let (sender, updates) = mpsc::channel(16);
-        let fetcher = Fetcher { client, updates: sender, changes: broadcast::Sender::new(64) };
+        let fetcher = DataFetcher { client, updates: sender, changes: broadcast::Sender::new(64) };
         spawn_local(fetcher.clone().follow_changes());
         Self { fetcher, updates, running: BTreeMap::new() }
     }
@@ -63,8 +63,8 @@ impl Feeds {
         }
     }
 
-    pub(super) async fn next(&mut self) -> Update {
-        self.updates.recv().await.unwrap_or(Update::OpenAsks(None))
+    pub(super) async fn next(&mut self) -> BoardUpdate {
+        self.updates.recv().await.unwrap_or(BoardUpdate::OpenAsks(None))
     }
 
     /// For a change that the daemon does not report, as when a preview starts.
@@ -72,23 +72,23 @@ impl Feeds {
         let _ = self.fetcher.changes.send(Change { open_asks: 0, tasks: None });
     }
 
-    pub(super) fn sender(&self) -> mpsc::Sender<Update> {
+    pub(super) fn sender(&self) -> mpsc::Sender<BoardUpdate> {
         self.fetcher.updates.clone()
     }
 }
 
-impl Fetcher {
+impl DataFetcher {
     async fn follow_changes(self) {
         let mut stream = self.client.stream();
         loop {
             // The stream calls this each time that it has to connect.
             let route = || {
-                let _ = self.updates.try_send(Update::OpenAsks(None));
+                let _ = self.updates.try_send(BoardUpdate::OpenAsks(None));
                 "/v1/changes".to_owned()
             };
             match stream.next::<Change>(route).await {
                 Ok(Some(change)) => {
-                    let _ = self.updates.send(Update::OpenAsks(Some(change.open_asks))).await;
+                    let _ = self.updates.send(BoardUpdate::OpenAsks(Some(change.open_asks))).await;
                     let _ = self.changes.send(change);
                 }
                 _ => tokio::time::sleep(RETRY_DELAY).await,
@@ -96,8 +96,8 @@ impl Fetcher {
         }
     }
 
-    async fn send_data(&self, subscription: &Subscription, data: Result<Data, UserError>) {
-        let _ = self.updates.send(Update::Data(subscription.clone(), Box::new(data))).await;
+    async fn send_data(&self, subscription: &Subscription, data: Result<FetchedData, UserError>) {
+        let _ = self.updates.send(BoardUpdate::Data(subscription.clone(), Box::new(data))).await;
     }
 
     async fn keep_current(self, subscription: Subscription) {
@@ -126,27 +126,31 @@ impl Fetcher {
 
     /// Fetches the data once. For a stream, it sends each item itself and returns `None` at the
     /// end.
-    async fn read(&self, subscription: &Subscription) -> Result<Option<Data>, UserError> {
+    async fn read(&self, subscription: &Subscription) -> Result<Option<FetchedData>, UserError> {
         let client = &self.client;
         let mut stream = self.client.stream();
         Ok(Some(match subscription {
-            Subscription::Board(query) => Data::Board(client.get(&url("/v1/board", query)).await?),
+            Subscription::Board(query) => {
+                FetchedData::Board(client.get(&url("/v1/board", query)).await?)
+            }
             Subscription::Task(id) | Subscription::TaskToEdit(id) => {
-                Data::Task(Box::new(client.task(*id).await?))
+                FetchedData::Task(Box::new(client.task(*id).await?))
             }
             Subscription::Timeline(id) => {
-                Data::Timeline(client.get(&format!("/v1/tasks/{id}/timeline")).await?)
+                FetchedData::Timeline(client.get(&format!("/v1/tasks/{id}/timeline")).await?)
             }
-            Subscription::Diff(id, part, _) => Data::Diff(Box::new(client.diff(*id, *part).await?)),
-            Subscription::Brief => Data::Brief(client.get("/v1/brief").await?),
-            Subscription::Schedules => Data::Schedules(client.get("/v1/schedules").await?),
-            Subscription::Capacity => Data::Capacity(client.get("/v1/agents").await?),
-            Subscription::Catalog(repo) => Data::Catalog(
+            Subscription::Diff(id, part, _) => {
+                FetchedData::Diff(Box::new(client.diff(*id, *part).await?))
+            }
+            Subscription::Brief => FetchedData::Brief(client.get("/v1/brief").await?),
+            Subscription::Schedules => FetchedData::Schedules(client.get("/v1/schedules").await?),
+            Subscription::Capacity => FetchedData::Capacity(client.get("/v1/agents").await?),
+            Subscription::Catalog(repo) => FetchedData::Catalog(
                 client.get(&url("/v1/catalog", RepoQuery { repo: repo.clone() })).await?,
             ),
             Subscription::Report => {
                 let since = report_start(Timestamp::now(), &TimeZone::system());
-                Data::Report(client.get(&url("/v1/report", ReportQuery { since })).await?)
+                FetchedData::Report(client.get(&url("/v1/report", ReportQuery { since })).await?)
             }
             Subscription::Log(id, run, _) => {
                 let tail = Some(LOG_TAIL);
@@ -155,13 +159,13 @@ impl Fetcher {
                     stream.next(|| url(&format!("/v1/tasks/{id}/log"), &query)).await?
                 {
                     query.pass(&item);
-                    self.send_data(subscription, Ok(Data::Log(item))).await;
+                    self.send_data(subscription, Ok(FetchedData::Log(item))).await;
                 }
                 return Ok(None);
             }
             Subscription::Terminal(id) => {
                 while let Some(cells) = stream.next(|| format!("/v1/tasks/{id}/terminal")).await? {
-                    self.send_data(subscription, Ok(Data::Terminal(cells))).await;
+                    self.send_data(subscription, Ok(FetchedData::Terminal(cells))).await;
                 }
                 return Ok(None);
             }

@@ -6,14 +6,14 @@ use std::path::Path;
 use std::process::{Command, ExitCode, ExitStatus};
 
 use inspan_core::Environment;
-use inspan_core::sandbox::{BLOCKS_FILE, Block, NOT_STARTED, SPEC_VARIABLE, Spec, Tier};
-use inspan_sys::{At, IoError, files, process};
+use inspan_core::sandbox::{BLOCKS_FILE, Block, NOT_STARTED, SPEC_VARIABLE, SandboxSpec, Tier};
+use inspan_sys::{IoContext, IoError, files, process};
 
 use crate::{Error, Sandbox, SandboxDir, client, prepare_unconfined};
 
 /// A command that runs its further arguments in a sandbox of their own, or unconfined if the tier is
 /// off. If they fail on a block, [`take_blocks`] tells which.
-pub fn command(spec: &Spec, environment: &Environment) -> Result<Command, IoError> {
+pub fn command(spec: &SandboxSpec, environment: &Environment) -> Result<Command, IoError> {
     let mut command = process::this_program().at("find", "inspan itself")?;
     let spec = serde_json::to_string(spec).at("describe the sandbox of", &spec.workspace)?;
     command.args(["confine", "--"]).env_clear().envs(environment.iter()).env(SPEC_VARIABLE, spec);
@@ -45,7 +45,7 @@ fn try_run(
     mut environment: Environment,
 ) -> Result<io::Result<ExitStatus>, Error> {
     let spec = environment.get(SPEC_VARIABLE).unwrap_or_default().as_encoded_bytes();
-    let spec: Spec = serde_json::from_slice(spec).at("read", SPEC_VARIABLE)?;
+    let spec: SandboxSpec = serde_json::from_slice(spec).at("read", SPEC_VARIABLE)?;
     if spec.tier == Tier::Off {
         prepare_unconfined(&spec, &mut environment, &std::env::current_dir().at("find", ".")?)?;
         let mut command = Command::new(&argv[0]);

@@ -14,13 +14,13 @@ const PRECISION: SignedDuration = SignedDuration::from_secs(60);
 const USUAL_PERIOD: SignedDuration = SignedDuration::from_hours(24);
 
 #[derive(Serialize, Deserialize)]
-pub(crate) struct Presence {
+pub(crate) struct UserActivity {
     last_command: Timestamp,
     /// When the last absence that has ended began.
     last_left: Option<Timestamp>,
 }
 
-impl Presence {
+impl UserActivity {
     /// A file that is missing or damaged only changes the brief's default period.
     pub(crate) fn read(home: &Home) -> Option<Self> {
         serde_json::from_slice(&fs::read(home.presence()).ok()?).ok()
@@ -36,12 +36,14 @@ impl Presence {
 }
 
 pub(crate) fn start_of_brief(home: &Home, now: Timestamp) -> Timestamp {
-    Presence::read(home).and_then(|presence| presence.left_at(now)).unwrap_or(now - USUAL_PERIOD)
+    UserActivity::read(home)
+        .and_then(|presence| presence.left_at(now))
+        .unwrap_or(now - USUAL_PERIOD)
 }
 
 /// A person has given a command.
 pub(crate) fn record(home: &Home, now: Timestamp) {
-    let earlier = Presence::read(home);
+    let earlier = UserActivity::read(home);
     if earlier
         .as_ref()
         .is_some_and(|earlier| now.duration_since(earlier.last_command).abs() < PRECISION)
@@ -49,7 +51,8 @@ pub(crate) fn record(home: &Home, now: Timestamp) {
         return;
     }
     let last_left = earlier.and_then(|earlier| earlier.left_at(now));
-    let text = serde_json::to_vec(&Presence { last_command: now, last_left }).unwrap_or_default();
+    let text =
+        serde_json::to_vec(&UserActivity { last_command: now, last_left }).unwrap_or_default();
     if let Err(error) = fs::write(home.presence(), text) {
         tracing::warn!("cannot record the time of the last command: {error}");
     }

@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, VecDeque};
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 
-use inspan_config::{Library, RepoFiles};
+use inspan_config::{FlowLoader, RepoFiles};
 use inspan_core::UserError;
 use inspan_git::Git;
 use inspan_protocol::board::{Catalog, FlowChoice};
@@ -14,7 +14,7 @@ use notify::{EventKind, RecommendedWatcher, RecursiveMode, Watcher};
 use tokio::sync::watch;
 
 use super::Queries;
-use crate::base::Committed;
+use crate::base::CommittedFiles;
 use crate::logging::LogError;
 use crate::threads::lock;
 
@@ -100,11 +100,15 @@ impl Queries {
             let repo = git.discover(dir).ok()?;
             let branch =
                 config.base(&repo.path).map(str::to_owned).or(git.branch_at(dir).ok()?)?;
-            Some(Committed { commit: repo.tip(&branch).ok()??, repo })
+            Some(CommittedFiles { commit: repo.tip(&branch).ok()??, repo })
         });
         let repo = base.as_ref().map(|base| base as &dyn RepoFiles);
-        let library =
-            Library { config: &config, repo, config_file: self.files.home().config(), environment };
+        let library = FlowLoader {
+            config: &config,
+            repo,
+            config_file: self.files.home().config(),
+            environment,
+        };
         let flow = |name: String| {
             let flow = library.expand(&library.source(&name).ok()?).ok()?;
             flow.shortfalls.is_empty().then_some(FlowChoice { name, description: flow.description })
