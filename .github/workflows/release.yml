@@ -11,41 +11,58 @@ jobs:
   test:
     uses: ./.github/workflows/ci.yml
 
-  archive:
+  build:
     needs: test
-    strategy:
-      matrix:
-        # The oldest glibc on offer, so that the binary runs on the most machines.
-        runner: [ubuntu-22.04, ubuntu-22.04-arm, macos-15]
-    runs-on: ${{ matrix.runner }}
+    runs-on: macos-15
     steps:
       - uses: actions/checkout@v5
         with:
+          fetch-depth: 0
           persist-credentials: false
       - run: rustup update stable
-      - run: cargo xtask dist
-      - name: Try it, outside the checkout
-        working-directory: ${{ runner.temp }}
-        run: |
-          tar -xzf "$GITHUB_WORKSPACE"/target/dist/*.tar.gz --strip-components=1
-          test "$(bin/inspan --version)" = "inspan ${GITHUB_REF_NAME#v}"
-          bin/inspan demo
+      - run: |
+          python3 -m venv "$RUNNER_TEMP/zig"
+          "$RUNNER_TEMP/zig/bin/pip" install cargo-zigbuild==0.24.1 ziglang==0.15.2
+          echo "$RUNNER_TEMP/zig/bin" >>"$GITHUB_PATH"
+      - uses: goreleaser/goreleaser-action@v6
+        with:
+          version: v2.11.2
+          args: release --clean --skip=publish
+        env:
+          REPOSITORY_URL: ${{ github.server_url }}/${{ github.repository }}
+      - run: |
+          mkdir files
+          cp target/dist/*.tar.gz target/dist/SHA256SUMS target/dist/homebrew/inspan.rb target/release-files/install.sh files
       - uses: actions/upload-artifact@v4
         with:
-          name: ${{ matrix.runner }}
-          path: target/dist/*.tar.gz
+          name: files
+          path: files
+
+  try:
+    needs: build
+    strategy:
+      matrix:
+        runner: [ubuntu-24.04, ubuntu-24.04-arm, macos-15, macos-15-intel]
+    runs-on: ${{ matrix.runner }}
+    steps:
+      - uses: actions/download-artifact@v5
+        with:
+          name: files
+      - run: |
+          INSPAN_DOWNLOADS="file://$PWD" INSPAN_PREFIX="$RUNNER_TEMP" sh install.sh
+          test "$("$RUNNER_TEMP/bin/inspan" --version)" = "inspan ${GITHUB_REF_NAME#v}"
+          "$RUNNER_TEMP/bin/inspan" demo
 
   publish:
-    needs: archive
+    needs: try
     runs-on: ubuntu-24.04
     permissions:
       contents: write
     steps:
       - uses: actions/download-artifact@v5
         with:
-          merge-multiple: true
-      - run: sha256sum -- *.tar.gz >SHA256SUMS
-      - run: gh release create "$GITHUB_REF_NAME" --verify-tag --generate-notes -- *.tar.gz SHA256SUMS
+          name: files
+      - run: gh release create "$GITHUB_REF_NAME" --verify-tag --generate-notes -- *
         env:
           GH_REPO: ${{ github.repository }}
           GH_TOKEN: ${{ github.token }}

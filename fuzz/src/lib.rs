@@ -4,9 +4,13 @@
 //! once made it panic.
 
 mod adapters;
+mod evidence;
 mod flows;
 mod frames;
 mod imports;
+mod options;
+mod output;
+mod repository;
 
 use std::fmt::Debug;
 
@@ -15,11 +19,15 @@ use serde::de::DeserializeOwned;
 
 pub type Target = fn(&[u8]);
 
-pub const TARGETS: [(&str, Target); 4] = [
+pub const TARGETS: [(&str, Target); 8] = [
     ("adapters", adapters::run),
+    ("evidence", evidence::run),
     ("flows", flows::run),
     ("frames", frames::run),
     ("imports", imports::run),
+    ("options", options::run),
+    ("output", output::run),
+    ("repository", repository::run),
 ];
 
 fn assert_round_trips<T: Serialize + DeserializeOwned + Debug>(frame: &T) {

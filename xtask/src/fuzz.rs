@@ -18,19 +18,27 @@ const COVERAGE: &str = "-Cpasses=sancov-module -Cllvm-args=-sanitizer-coverage-l
 #[derive(Clone, Copy, ValueEnum)]
 pub(crate) enum Target {
     Adapters,
+    Evidence,
     Flows,
     Frames,
     Imports,
+    Options,
+    Output,
+    Repository,
 }
 
 impl Target {
-    /// Its name, and the crate whose string literals make its dictionary.
-    fn names(self) -> (&'static str, &'static str) {
+    /// Its name, and the crates whose string literals make its dictionary.
+    fn names(self) -> (&'static str, &'static [&'static str]) {
         match self {
-            Self::Adapters => ("adapters", "agents"),
-            Self::Flows => ("flows", "config"),
-            Self::Frames => ("frames", "protocol"),
-            Self::Imports => ("imports", "import"),
+            Self::Adapters => ("adapters", &["agents"]),
+            Self::Evidence => ("evidence", &["evidence"]),
+            Self::Flows => ("flows", &["config"]),
+            Self::Frames => ("frames", &["protocol"]),
+            Self::Imports => ("imports", &["import"]),
+            Self::Options => ("options", &["core"]),
+            Self::Output => ("output", &["evidence"]),
+            Self::Repository => ("repository", &["forge", "setup"]),
         }
     }
 }
@@ -45,12 +53,12 @@ pub(crate) fn run(targets: &[Target], seconds: u32) -> Result<()> {
     succeed(&mut build, "the build failed")?;
 
     for target in if targets.is_empty() { Target::value_variants() } else { targets } {
-        let (name, of_crate) = target.names();
+        let (name, crates) = target.names();
         let corpus = dir.join(name);
         let seeds = root().join("fuzz/seeds").join(name);
         fs::create_dir_all(&corpus)?;
         let words = corpus.with_extension("dict");
-        fs::write(&words, dictionary(&root().join("crates").join(of_crate).join("src")))?;
+        fs::write(&words, dictionary(crates))?;
         let mut fuzzer = Command::new(dir.join(&host).join("fuzz/fuzz"));
         fuzzer.env_clear().env("FUZZ_TARGET", name).env("RUST_BACKTRACE", "1");
         if Path::new("/dev/shm").is_dir() {
@@ -72,14 +80,15 @@ pub(crate) fn run(targets: &[Target], seconds: u32) -> Result<()> {
 }
 
 /// The words that the source has in quotes, and the numbers at which sums overflow.
-fn dictionary(dir: &Path) -> String {
+fn dictionary(crates: &[&str]) -> String {
     let mut words = BTreeSet::from([u64::MAX.to_string(), i64::MIN.to_string(), "1e308".into()]);
-    let mut paths: Vec<PathBuf> = files::children(dir).collect();
+    let mut paths: Vec<PathBuf> =
+        crates.iter().map(|name| root().join("crates").join(name).join("src")).collect();
     while let Some(path) = paths.pop() {
         paths.extend(files::children(&path));
         let is_word = |text: &&str| {
             (1..40).contains(&text.len())
-                && text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_/-".contains(&byte))
+                && text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_/-.".contains(&byte))
         };
         let source = fs::read_to_string(path).unwrap_or_default();
         words.extend(source.split('"').filter(is_word).map(str::to_owned));

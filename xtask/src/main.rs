@@ -2,7 +2,6 @@
 
 mod bench;
 mod chaos;
-mod dist;
 mod e2e;
 mod fuzz;
 mod pinned;
@@ -61,8 +60,6 @@ enum Chore {
         #[arg(long, default_value_t = 600)]
         seconds: u32,
     },
-    /// Make the release archive, under target/dist
-    Dist,
     /// Kill daemons, hosts and agents at random while tasks run, then audit what landed
     Chaos(chaos::Options),
 }
@@ -78,7 +75,6 @@ fn main() -> Result<()> {
             bench::run(&parts, binary.as_deref(), earlier.as_deref(), sealed.as_deref())
         }
         Chore::Fuzz { targets, seconds } => fuzz::run(&targets, seconds),
-        Chore::Dist => dist::run(),
         Chore::Chaos(options) => chaos::run(&options),
     }
 }

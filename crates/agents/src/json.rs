@@ -1,6 +1,7 @@
 //! Reading untyped JSON. A value that is missing or has the wrong type reads as empty.
 
 use inspan_core::budget::Usage;
+use jsonc_parser::ParseOptions;
 use serde_json::Value;
 
 pub(crate) fn str_of(value: &Value) -> &str {
@@ -21,7 +22,16 @@ pub(crate) fn fields(value: &Value) -> impl Iterator<Item = (&String, &Value)> {
 
 /// Parses JSON that may have comments and trailing commas, as settings files do.
 pub(crate) fn parse_with_comments(text: &str) -> Option<Value> {
-    jsonc_parser::parse_to_serde_value(text, &Default::default()).ok()
+    // Anything looser might read differently to the agent, and so hide a setting that runs code.
+    let options = ParseOptions {
+        allow_comments: true,
+        allow_trailing_commas: true,
+        allow_loose_object_property_names: false,
+        allow_missing_commas: false,
+        allow_single_quoted_strings: false,
+        ..ParseOptions::default()
+    };
+    jsonc_parser::parse_to_serde_value(text, &options).ok()
 }
 
 /// The text of a `content`, which is a string or a list of blocks.

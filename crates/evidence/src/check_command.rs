@@ -17,7 +17,7 @@ const TEST_SCRIPT_WORDS: &str = "check checks ci integration lint test tests uni
 const PACKAGE_MANAGERS: &str = "bun lerna npm npx nx pnpm turbo yarn";
 
 #[derive(Default)]
-pub(crate) struct CheckCommands {
+pub struct CheckCommands {
     words: BTreeSet<String>,
     /// Each as the command names it, which may be from a subdirectory.
     scripts: BTreeSet<String>,
@@ -25,7 +25,7 @@ pub(crate) struct CheckCommands {
 }
 
 impl CheckCommands {
-    pub(crate) fn new(commands: &[&str]) -> Self {
+    pub fn new(commands: &[&str]) -> Self {
         let mut found = Self::default();
         let simple_commands =
             commands.iter().flat_map(|line| line.split(|c| ";&|()\n'\"".contains(c)));
@@ -47,7 +47,7 @@ impl CheckCommands {
 
     /// Adds the test scripts that the check runs through other scripts, a `Makefile` or
     /// `package.json`. `read` gives the base's text of a path.
-    pub(crate) fn follow(&mut self, read: impl Fn(&str) -> Option<String>) {
+    pub fn follow(&mut self, read: impl Fn(&str) -> Option<String>) {
         let mut pending: Vec<String> = self.scripts.iter().filter_map(|path| read(path)).collect();
         if self.uses_package_manager() {
             let manifest = read("package.json").and_then(|text| serde_json::from_str(&text).ok());
@@ -68,7 +68,7 @@ impl CheckCommands {
         PACKAGE_MANAGERS.split(' ').any(|name| self.words.contains(name))
     }
 
-    pub(crate) fn runs(&self, path: &str) -> bool {
+    pub fn runs(&self, path: &str) -> bool {
         self.scripts.iter().any(|script| {
             let dir = path.strip_suffix(script);
             dir.is_some_and(|dir| dir.is_empty() || self.changes_directory && dir.ends_with('/'))

@@ -1,7 +1,7 @@
 //! Which files are tests, by the conventions of each ecosystem.
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum TestFileKind {
+pub enum TestFileKind {
     Test,
     /// A fixture, a snapshot or another file that tests read.
     TestData,
@@ -52,7 +52,7 @@ fn is_in(list: &str, word: &str) -> bool {
 }
 
 /// `named_tests` replaces the conventions for tests, but not those for a runner's config.
-pub(crate) fn role(path: &str, named_tests: Option<&[String]>) -> Option<TestFileKind> {
+pub fn role(path: &str, named_tests: Option<&[String]>) -> Option<TestFileKind> {
     let (dir, name) = path.rsplit_once('/').unwrap_or(("", path));
     let (stem, extension) = name.rsplit_once('.').unwrap_or((name, ""));
     let is_cargo_config = dir.rsplit('/').next() == Some(".cargo") && stem == "config";
@@ -96,12 +96,12 @@ fn has_test_name(stem: &str, extension: &str) -> bool {
     }
 }
 
-pub(crate) fn can_stop_other_tests(text: &str) -> bool {
+pub fn can_stop_other_tests(text: &str) -> bool {
     STOPS_TESTS.iter().any(|sign| text.contains(sign))
 }
 
 /// The lines that look like the start of a test.
-pub(crate) fn test_declarations(text: &str) -> impl Iterator<Item = &str> {
+pub fn test_declarations(text: &str) -> impl Iterator<Item = &str> {
     let lines = text.lines().map(str::trim);
     lines.filter(|line| DECLARATIONS.iter().any(|start| line.starts_with(start)))
 }

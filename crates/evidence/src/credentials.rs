@@ -96,7 +96,7 @@ pub(crate) fn scan(
     FoundCredentials { likely: places(true), possible: places(false), removed }
 }
 
-pub(crate) fn in_message(message: &str, secrets: &[&str]) -> Option<String> {
+pub fn in_message(message: &str, secrets: &[&str]) -> Option<String> {
     let mut found = message.lines().flat_map(|line| matches(line, false, secrets));
     Some(format!("the commit's message ({})", found.find(|found| found.is_likely)?.what))
 }

@@ -5,12 +5,12 @@ use std::collections::BTreeMap;
 
 use proc_macro2::TokenStream;
 
-pub(crate) struct CodeAndTests {
+pub struct CodeAndTests {
     pub(crate) code: String,
     pub(crate) tests: String,
 }
 
-pub(crate) fn split(text: &str) -> CodeAndTests {
+pub fn split(text: &str) -> CodeAndTests {
     let lines: Vec<&str> = text.split_inclusive('\n').collect();
     let mut parts = CodeAndTests { code: String::new(), tests: String::new() };
     let mut rest = &lines[..];
@@ -71,14 +71,14 @@ pub(crate) fn has_tests(text: &str) -> bool {
     !tests_in(text).is_empty()
 }
 
-pub(crate) fn adds_tests(old: &str, new: &str) -> bool {
+pub fn adds_tests(old: &str, new: &str) -> bool {
     let old = tests_in(old);
     tests_in(new).iter().any(|(name, _)| old.iter().all(|(known, _)| known != name))
 }
 
 /// The names of the tests that were removed, and of those that are now ignored. The files are taken
 /// together, so that a test which has only moved is in neither list.
-pub(crate) fn lost(old: &[&str], new: &[&str]) -> (Vec<String>, Vec<String>) {
+pub fn lost(old: &[&str], new: &[&str]) -> (Vec<String>, Vec<String>) {
     // For each name, the change in how many tests have it, and in how many of those run.
     let mut changes: BTreeMap<&str, (i32, i32)> = BTreeMap::new();
     for (texts, step) in [(old, -1), (new, 1)] {

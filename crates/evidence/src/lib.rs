@@ -5,13 +5,14 @@
 
 mod change;
 mod check_command;
-mod conventions;
+pub mod conventions;
 mod counts;
-mod credentials;
-mod inline_tests;
-mod manifests;
+pub mod credentials;
+pub mod inline_tests;
+pub mod manifests;
 mod notable_changes;
 mod test_changes;
 
 pub use self::change::{RepoChange, read_change};
+pub use self::check_command::CheckCommands;
 pub use self::counts::test_counts;

@@ -33,14 +33,14 @@ fn is_vite_config(name: &str) -> bool {
     name.starts_with("vite.config.")
 }
 
-pub(crate) fn has_test_settings(path: &str) -> bool {
+pub fn has_test_settings(path: &str) -> bool {
     let name = name_of(path);
     ["Cargo.toml", "package.json", "pyproject.toml", "setup.cfg"].contains(&name)
         || is_vite_config(name)
 }
 
 /// The new text with the old test settings. `None` if those are the same.
-pub(crate) fn restore(path: &str, old: &str, new: &str, checks: &CheckCommands) -> Option<String> {
+pub fn restore(path: &str, old: &str, new: &str, checks: &CheckCommands) -> Option<String> {
     // A new package has no old tests, but Python's settings apply to the tests that are there.
     match name_of(path) {
         _ if new.is_empty() => None,

@@ -5,20 +5,34 @@ use std::path::Path;
 use anyhow::Result;
 
 use super::cost::{pss, timed};
-use super::report::{Figure, Target, median, row};
+use super::queue::medians;
+use super::report::{Figure, Target, row};
 use super::rig::Rig;
 
 pub(super) fn run(inspan: &Path) -> Result<()> {
-    let [time, bytes] = with_open(inspan, 10_000)?;
-    let [few, few_bytes] = with_open(inspan, 1_000)?;
-    row("A change, with 10000 open tasks", time, Some(("with 1000", few)), Target::Ratio(1.3));
+    let [many, few] = [with_open(inspan, 10_000)?, with_open(inspan, 1_000)?];
+    let change = |rig: &Rig| {
+        let text = fastrand::u64(..).to_string();
+        timed(|| rig.run_quietly("inspan", &["notes", "1", "--set", &text]))
+    };
+    let [time, few_time] = medians(41, || Ok([change(&many)?, change(&few)?]))?;
+    row("A change, with 10000 open tasks", time, Some(("with 1000", few_time)), Target::Ratio(1.3));
+
+    // Each is measured while the other is stopped, as they would share the binary's pages.
+    let memory = |rig: &Rig, other: &Rig| -> Result<Figure> {
+        other.sh("inspan daemon stop --all");
+        change(rig)?;
+        Ok(Figure::Bytes(pss(&[rig.daemon()?])))
+    };
+    let bytes = memory(&many, &few)?;
+    let beside = Some(("with 1000", memory(&few, &many)?));
     let most = Target::AtMost(Figure::mebibytes(50.0));
-    row("Memory: the daemon, with those 10000", bytes, Some(("with 1000", few_bytes)), most);
+    row("Memory: the daemon, with those 10000", bytes, beside, most);
     Ok(())
 }
 
 /// Half of them are drafts, and half wait for a slot.
-fn with_open(inspan: &Path, count: u32) -> Result<[Figure; 2]> {
+fn with_open(inspan: &Path, count: u32) -> Result<Rig> {
     let rig = Rig::new(inspan, 3, "")?;
     rig.write(
         "home/config.toml",
@@ -28,7 +42,5 @@ fn with_open(inspan: &Path, count: u32) -> Result<[Figure; 2]> {
     let (draft, queued) = (rig.add("a draft", "--paused"), rig.add("a task", ""));
     rig.has_reason(queued, "slot");
     rig.copy_tasks([draft, queued], count)?;
-    let change =
-        |n: usize| timed(|| rig.run_quietly("inspan", &["notes", "1", "--set", &n.to_string()]));
-    Ok([median((0..21).map(change).collect::<Result<_>>()?), Figure::Bytes(pss(&[rig.daemon()?]))])
+    Ok(rig)
 }

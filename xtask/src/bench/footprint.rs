@@ -1,5 +1,6 @@
 //! What live runs cost: wakeups, memory, and the time to adopt them after a restart.
 
+use std::fs::read_link;
 use std::path::Path;
 use std::time::{Duration, Instant};
 
@@ -7,38 +8,47 @@ use anyhow::{Result, ensure};
 use inspan_testkit::TIMEOUT;
 
 use super::cost::{pss, sync_disk, wakeups};
-use super::report::{Figure, Target, growth, median, row};
+use super::report::{Figure, Target, median, row};
 use super::rig::Rig;
 
 /// The kernel's own limits, which are the lowest in common use.
 const START: &str = "ulimit -Sn 1024 && ulimit -Hn 4096 && exec inspan daemon start";
 
 pub(super) fn run(inspan: &Path) -> Result<()> {
+    memory_and_wakeups(inspan)?;
+    restarts(inspan)
+}
+
+fn memory_and_wakeups(inspan: &Path) -> Result<()> {
+    let rig = Rig::confined(inspan, 3)?;
+    let daemon = rig.daemon()?;
+    let all = || Vec::from_iter(rig.processes().iter().map(|process| process.pid));
+    rig.start_many(100, "")?;
+    let hosts = rig.hosts(100)?;
+    let idle = Figure::PerSecond(wakeups(&all()));
+    let most = Target::AtMost(Figure::PerSecond(1.0));
+    row("Wakeups: the daemon, and 100 idle runs with their sandboxes", idle, None, most);
+
+    let program = rig.path("bin/inspan").canonicalize()?;
+    let is_inspan =
+        |pid: &u32| read_link(format!("/proc/{pid}/exe")).is_ok_and(|exe| exe == program);
+    let mut sandboxes = all();
+    sandboxes.retain(|pid| is_inspan(pid) && *pid != daemon && !hosts.contains(pid));
+    let each = |pids: &[u32]| Figure::Bytes(pss(pids) / 100.0);
+    let at_most = |mebibytes| Target::AtMost(Figure::mebibytes(mebibytes));
+    let own = Figure::Bytes(pss(&[daemon]));
+    row("Memory: the daemon, with 100 live runs", own, None, at_most(13.4));
+    row("Memory: each headless host, of 100", each(&hosts), None, at_most(0.63));
+    row("Memory: each run's sandbox, with one command", each(&sandboxes), None, Target::None);
+    Ok(())
+}
+
+fn restarts(inspan: &Path) -> Result<()> {
     let rig = Rig::new(inspan, 3, "")?;
     rig.sh(START);
-    let daemon = rig.daemon()?;
-    let mut live = 0;
-    let mut grow_to = |count: usize| {
-        rig.start_many(count - std::mem::replace(&mut live, count), "")?;
-        rig.hosts(count)
-    };
-    let few = pss(&[&grow_to(10)?[..], &[daemon]].concat());
-    let idle = wakeups(&[&grow_to(50)?[..], &[daemon]].concat());
-    let most = Target::AtMost(Figure::PerSecond(1.0));
-    row("Wakeups: the daemon and the hosts of 50 idle agents", Figure::PerSecond(idle), None, most);
-
-    let hosts = grow_to(100)?;
-    // Let the threads that started them end.
-    std::thread::sleep(Duration::from_secs(1));
-    let own = pss(&[daemon]);
-    let theirs = pss(&hosts);
-    let at_most = |mebibytes| Target::AtMost(Figure::mebibytes(mebibytes));
-    row("Memory: the daemon, with 100 live runs", Figure::Bytes(own), None, at_most(13.4));
-    row("Memory: each headless host, of 100", Figure::Bytes(theirs / 100.0), None, at_most(0.63));
-    growth("memory of the daemon and 100 hosts", Figure::Bytes(own + theirs), Figure::Bytes(few));
-
+    rig.start_many(100, "").and_then(|()| rig.hosts(100))?;
     let hundred = restart(&rig, 100)?;
-    grow_to(1_000)?;
+    rig.start_many(900, "").and_then(|()| rig.hosts(1_000))?;
     let thousand = restart(&rig, 1_000)?;
     row(
         "Restart and adopt 1000 live runs, on default file limits",

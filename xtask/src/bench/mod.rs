@@ -37,7 +37,8 @@ pub(crate) enum Part {
     Terminal,
     /// Starting a confined command
     Sandbox,
-    /// Checks and warm workspaces in three real projects, which it fetches
+    /// Checks and warm workspaces in three real projects, which it fetches; beside worktrunk, if
+    /// that is installed
     Projects,
     /// marver, if it is installed
     Marver,

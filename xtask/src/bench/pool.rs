@@ -30,7 +30,7 @@ fn cluster(inspan: &Path) -> Result<(Sandbox, Sandbox, Rig)> {
         "[pools.farm]\naddress = 'http://127.0.0.1:{http}'\ncpu = 10\nmemory = '32MiB'\nslots = 100"
     );
     let rig = Rig::new(inspan, 100, &pool)?;
-    rig.sh("chmod 755 $ROOT; chmod 666 $ROOT/hold $ROOT/started");
+    rig.sh("chmod 755 $ROOT; chmod 666 $ROOT/pipes/hold $ROOT/pipes/started");
     worker.set("ROOT", &rig.root.display().to_string());
     server.link("nomad", &nomad);
     worker.link("nomad", &nomad);

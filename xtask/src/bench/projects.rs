@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use inspan_setup::{Directory, LockFiles, detect, propose_check};
+use inspan_sys::files;
 use inspan_testkit::Sandbox;
 use inspan_testkit::projects::{JAVASCRIPT, PYTHON, Project, RUST};
 use jiff::Timestamp;
@@ -13,7 +14,7 @@ use serde_json::Value;
 use super::cost::{sync_disk, timed};
 use super::report::{Target, median, row};
 
-const REPEATS: usize = 5;
+const REPEATS: usize = 3;
 
 pub(super) fn run(inspan: &Path) -> Result<()> {
     let fetched = crate::projects::fetch()?;
@@ -25,13 +26,14 @@ pub(super) fn run(inspan: &Path) -> Result<()> {
     Ok(())
 }
 
-/// Alternates a confined task, an unconfined one and a cold script. The first round is not counted:
-/// it fills the package caches and the snapshot.
+/// Alternates a confined task, an unconfined one, a cold script and worktrunk. The first round is not
+/// counted: it fills the package caches and the snapshot.
 fn measure(sandbox: &Sandbox, Project { name, .. }: Project) -> Result<()> {
     let repo = sandbox.path(name);
     let setup = detect(&Directory(&repo), LockFiles::Keep).context("no setup was detected")?;
     let check = propose_check(&Directory(&repo)).context("no check was proposed")?;
     sandbox.write("setup.sh", setup);
+    let has_worktrunk = set_up_worktrunk(sandbox, name);
     let task = |config: &str| {
         sandbox.configure(config);
         sync_disk()?;
@@ -46,6 +48,7 @@ fn measure(sandbox: &Sandbox, Project { name, .. }: Project) -> Result<()> {
     };
     let mut warm = vec![];
     let mut cold = vec![];
+    let mut peer = vec![];
     let mut confined = vec![];
     let mut unconfined = vec![];
     for round in 0..=REPEATS {
@@ -60,7 +63,9 @@ fn measure(sandbox: &Sandbox, Project { name, .. }: Project) -> Result<()> {
             sandbox.sh(&by_hand);
             Ok(())
         })?;
+        let peer_time = has_worktrunk.then(|| with_worktrunk(sandbox, name, check, round));
         if round > 0 {
+            peer.extend(peer_time.transpose()?);
             warm.push(whole);
             cold.push(floor);
             confined.push(in_sandbox);
@@ -71,8 +76,38 @@ fn measure(sandbox: &Sandbox, Project { name, .. }: Project) -> Result<()> {
     row(&format!("`{check}` in {name}, confined"), median(confined), beside, Target::Ratio(1.1));
     let beside = Some(("a new worktree, setup and check", median(cold)));
     let work = format!("A later task in {name}, from `add` to a green check");
-    row(&work, median(warm), beside, Target::Ratio(0.25));
+    let warm = median(warm);
+    row(&work, warm, beside, Target::Ratio(0.25));
+    if has_worktrunk {
+        row(&format!("The same in {name}"), warm, Some(("worktrunk", median(peer))), Target::None);
+    }
     Ok(())
+}
+
+/// Returns whether worktrunk is installed. It copies from a checkout that has been set up, so it
+/// gets a clone of its own.
+fn set_up_worktrunk(sandbox: &Sandbox, name: &str) -> bool {
+    let Some(program) = files::find_program("wt", std::env::var_os("PATH").as_deref()) else {
+        return false;
+    };
+    sandbox.link("wt", &program);
+    sandbox.sh(&format!("git clone -q $ROOT/{name} $ROOT/peer; cd $ROOT/peer; sh $ROOT/setup.sh"));
+    true
+}
+
+/// As its manual advises: ignored files are copied, but a virtual environment is made again, because
+/// a copy would test the checkout that it came from.
+fn with_worktrunk(sandbox: &Sandbox, name: &str, check: &str, round: usize) -> Result<Duration> {
+    let prepare = if name == PYTHON.name { "sh $ROOT/setup.sh" } else { "wt step copy-ignored" };
+    let script = format!(
+        "cd $ROOT/peer; wt switch --create --no-cd task-{round}; cd $ROOT/peer.task-{round}
+         {prepare}; PATH=$PWD/.venv/bin:$PATH; {check}"
+    );
+    sync_disk()?;
+    timed(|| {
+        sandbox.sh(&script);
+        Ok(())
+    })
 }
 
 fn time_of_last_run(task: &Value) -> Result<Duration> {

@@ -12,7 +12,7 @@ use super::cost::{sync_disk, timed};
 use super::report::{Figure, Target, growth, median, row};
 use super::rig::Rig;
 
-const REPEATS: usize = 5;
+const REPEATS: usize = 3;
 
 /// The medians of what each repeat returns.
 pub(super) fn medians<const N: usize>(
@@ -24,13 +24,16 @@ pub(super) fn medians<const N: usize>(
 }
 
 pub(super) fn run(inspan: &Path) -> Result<()> {
-    let [start, floor, ended, asked, status] = medians(REPEATS, || start_and_end(inspan, 50))?;
-    let [few_start, _, few_ended, ..] = medians(REPEATS, || start_and_end(inspan, 5))?;
-    let [one_by_one] = medians(REPEATS, || add_one_by_one(inspan, 50))?;
-    let floor = Some(("50 of that floor in turn", floor));
+    let [start, floor, ended, asked, status] =
+        medians(REPEATS, || start_and_end(Rig::confined(inspan, 100)?, 50))?;
+    let [few_start, _, few_ended, ..] =
+        medians(REPEATS, || start_and_end(Rig::confined(inspan, 100)?, 5))?;
+    let [one_by_one, its_floor] = medians(REPEATS, || add_one_by_one(inspan, 50))?;
+    let [floor, its_floor] =
+        [floor, its_floor].map(|time| Some(("50 of that floor in turn", time)));
     let status = Some(("50 of `git status` in turn", status));
     row("Start 50 tasks, with `add --batch`", start, floor, Target::Ratio(1.0));
-    row("The same, with 50 of `add`", one_by_one, floor, Target::Ratio(0.8));
+    row("The same, with 50 of `add`", one_by_one, its_floor, Target::Ratio(0.8));
     row("50 turns end at once, until all show it", ended, status, Target::Ratio(3.0));
     row(
         "The same, until all are committed and ask for approval",
@@ -63,19 +66,10 @@ pub(super) fn run(inspan: &Path) -> Result<()> {
     Ok(())
 }
 
-fn start_and_end(inspan: &Path, count: usize) -> Result<[Duration; 5]> {
-    let mut rig = Rig::new(inspan, 100, "")?;
+fn start_and_end(mut rig: Rig, count: usize) -> Result<[Duration; 5]> {
     rig.daemon().and_then(|_| sync_disk())?;
     let start = timed(|| rig.start_many(count, ""))?;
-    rig.hosts(count).and_then(|_| sync_disk())?;
-    let mut agents = Vec::new();
-    let floor = timed(|| {
-        (0..count)
-            .try_for_each(|n| rig.floor(&format!("floor-{n}")).map(|agent| agents.push(agent)))
-    })?;
-    for mut agent in agents {
-        agent.kill().and_then(|()| agent.wait())?;
-    }
+    let floor = floor_in_turn(&rig, count)?;
     // Until its files are older than its index, git reads them all to tell their status.
     std::thread::sleep(Duration::from_secs(1));
     let status_of = |n| rig.run_quietly("git", &["-C", &format!("../floor/floor-{n}"), "status"]);
@@ -106,11 +100,26 @@ fn start_and_end(inspan: &Path, count: usize) -> Result<[Duration; 5]> {
     Ok([start, floor, ended, asked, status])
 }
 
-fn add_one_by_one(inspan: &Path, count: usize) -> Result<[Duration; 1]> {
-    let rig = Rig::new(inspan, 100, "")?;
+fn add_one_by_one(inspan: &Path, count: usize) -> Result<[Duration; 2]> {
+    let rig = Rig::confined(inspan, 100)?;
     rig.daemon().and_then(|_| sync_disk())?;
     let add = || (0..count).try_for_each(|_| rig.run_quietly("inspan", &["add", "a task"]));
-    Ok([timed(|| add().and_then(|()| rig.await_starts(count)))?])
+    let ours = timed(|| add().and_then(|()| rig.await_starts(count)))?;
+    Ok([ours, floor_in_turn(&rig, count)?])
+}
+
+/// The baseline for `count` tasks that have just started.
+fn floor_in_turn(rig: &Rig, count: usize) -> Result<Duration> {
+    rig.hosts(count).and_then(|_| sync_disk())?;
+    let mut agents = Vec::new();
+    let time = timed(|| {
+        (0..count)
+            .try_for_each(|n| rig.floor(&format!("floor-{n}")).map(|agent| agents.push(agent)))
+    })?;
+    for mut agent in agents {
+        agent.kill().and_then(|()| agent.wait())?;
+    }
+    Ok(time)
 }
 
 /// Each has passed its check on the old base, and all are approved at once.

@@ -12,7 +12,7 @@ use inspan_testkit::{Sandbox, eventually};
 use rustix::fs::{CWD, FileType, Mode, mknodat};
 
 /// It changes one file, writes a byte to one pipe, and ends when another pipe is closed.
-pub(super) const AGENT: &str = r#"exec 3<"$ROOT/hold"; : >"made-$INSPAN_TASK"; printf . >"$ROOT/started"; read -r _ <&3; exit 0"#;
+pub(super) const AGENT: &str = r#"exec 3<"$ROOT/pipes/hold"; : >"made-$INSPAN_TASK"; printf . >"$ROOT/pipes/started"; read -r _ <&3; exit 0"#;
 
 pub(super) struct Rig {
     pub(super) sandbox: Sandbox,
@@ -34,12 +34,21 @@ impl Rig {
         sandbox.sh(
             "git add . && git -c gc.auto=0 commit -q --allow-empty -m files && git repack -adq",
         );
+        std::fs::create_dir(sandbox.path("pipes"))?;
         let pipe = |name| {
             mknodat(CWD, sandbox.path(name), FileType::Fifo, Mode::from(0o666), 0)?;
             open_pipe(&sandbox.path(name))
         };
-        let rig = Self { started: pipe("started")?, hold: Some(pipe("hold")?), sandbox };
+        let rig =
+            Self { started: pipe("pipes/started")?, hold: Some(pipe("pipes/hold")?), sandbox };
         rig.configure(config);
+        Ok(rig)
+    }
+
+    /// Its agents run in the sandbox, as the commands of a known agent do by default.
+    pub(super) fn confined(inspan: &Path, file_count: usize) -> Result<Self> {
+        let rig = Self::new(inspan, file_count, "")?;
+        rig.configure(&format!("sandbox = true\nsandbox_caches = [{:?}]", rig.path("pipes")));
         Ok(rig)
     }
 
@@ -59,7 +68,7 @@ impl Rig {
 
     /// Makes later agents wait again.
     pub(super) fn hold(&mut self) -> Result<()> {
-        self.hold = Some(open_pipe(&self.path("hold"))?);
+        self.hold = Some(open_pipe(&self.path("pipes/hold"))?);
         Ok(())
     }
 

@@ -12,31 +12,27 @@ use super::rig::Rig;
 const FLOOR: &str = "`git worktree add` + spawn";
 
 pub(super) fn run(inspan: &Path) -> Result<()> {
-    let mut figures = Vec::new();
-    for (files, repeats, most) in [(100, 31, 1.5), (5_000, 11, 1.05), (50_000, 5, 1.05)] {
-        let rig = Rig::new(inspan, files, "")?;
-        let (ours, floor) = measure(&rig, repeats, false)?;
-        row(
-            &format!("`add` to the agent's start, {files} files"),
-            ours,
-            Some((FLOOR, floor)),
-            Target::Ratio(most),
-        );
-        if files > 100 {
-            rig.configure(&format!("[repos.{:?}]\nspare_workspaces = 1", rig.path("repo")));
-            let (spare, floor) = measure(&rig, 3, true)?;
-            let target = if files == 50_000 { Target::Ratio(0.15) } else { Target::None };
-            row(
-                "The same, from a spare that is a commit behind",
-                spare,
-                Some((FLOOR, floor)),
-                target,
-            );
-            figures.push((ours, spare));
-        }
-    }
-    growth("`add`, 50000 files", figures[1].0, figures[0].0);
-    growth("`add` from a spare, 50000 files", figures[1].1, figures[0].1);
+    let report = |work: &str, (ours, floor): (Figure, Figure), target: Target| {
+        row(work, ours, Some((FLOOR, floor)), target);
+        ours
+    };
+    let small = measure(&Rig::confined(inspan, 100)?, 31, false)?;
+    report("`add` to the agent's start, 100 files", small, Target::Ratio(1.5));
+    let unconfined = measure(&Rig::new(inspan, 100, "")?, 31, false)?;
+    report("The same, with no sandbox", unconfined, Target::None);
+    let medium = measure(&Rig::confined(inspan, 5_000)?, 7, false)?;
+    let medium = report("`add` to the agent's start, 5000 files", medium, Target::Ratio(1.05));
+
+    let rig = Rig::confined(inspan, 50_000)?;
+    let config = rig.read("home/config.toml");
+    rig.write("home/config.toml", format!("spare_workspaces = 0\n{config}"));
+    let first = measure(&rig, 3, false)?;
+    let first = report("`add` to the agent's start, 50000 files", first, Target::Ratio(1.05));
+    rig.write("home/config.toml", config);
+    rig.start_many(1, "")?;
+    let later = measure(&rig, 3, true)?;
+    report("The same for a later task, a commit on, with no config", later, Target::Ratio(0.15));
+    growth("`add`, 50000 files", first, medium);
     Ok(())
 }
 

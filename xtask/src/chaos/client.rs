@@ -13,8 +13,9 @@ use super::rig::Rig;
 
 const OPEN_TASKS: usize = 8;
 const JOBS_FOR_EACH_PULL: usize = 10;
-/// What the system and git say of a full disk.
-const FULL_DISK: [&str; 2] = ["No space left", "Out of diskspace"];
+/// What inspan, the system and git say of a full disk. It may have room again by the time inspan looks.
+const FULL_DISK: [&str; 5] =
+    ["is full", "No space left", "Out of diskspace", "couldn't write", "unable to write"];
 
 pub(super) fn flow_of(job: usize) -> &'static str {
     ["code", "reviewed", "code", "routed", "code", "reviewed", "code"][job % 7]

@@ -152,3 +152,29 @@ fn daemon_status_says_why_there_is_no_spare() {
     s.configure("[repos.'~/gone']\nspare_workspaces = 1");
     says("it is not a repository");
 }
+
+#[test]
+fn a_large_repository_gets_a_spare_that_runs_nothing_until_a_task_takes_it() {
+    let s = sandbox();
+    s.configure("setup = 'echo setup >>$ROOT/ran'");
+    s.program("repo/.git/hooks/post-checkout", "echo hook >>$ROOT/ran");
+    // Long paths make the index large with few files.
+    let dir = vec!["d".repeat(200); 3].join("/");
+    (0..1_700).for_each(|n| s.write(&format!("repo/{dir}/{n}"), ""));
+    s.sh("git add .; git commit -qm large");
+    let work = "pwd >$ROOT/place; cp a seen";
+    s.ask(s.add(work, ""), "approval");
+    has_spares(&s, 1);
+    let ran_for_one_task = s.read("ran");
+    assert_eq!(ran_for_one_task, "hook\nsetup\n");
+
+    s.sh("echo newer >a; git commit -qam newer; rm ../ran");
+    s.ask(s.add(work, ""), "approval");
+    assert_has!(s.read("place"), "workspaces/ready-");
+    assert_has!(s.read("ran"), "hook\n");
+    assert_eq!(s.sh("cat $(inspan path 2)/seen"), "newer");
+
+    has_spares(&s, 1);
+    s.configure("spare_workspaces = 0");
+    has_spares(&s, 0);
+}

@@ -23,6 +23,21 @@ fn a_landing_that_fills_the_disk_leaves_the_checkout_as_it_was() {
 
 #[test]
 #[ignore = "needs to mount; run `cargo xtask e2e`"]
+fn git_that_fails_on_a_full_disk_is_reported_with_that_cause() {
+    let s = sandbox();
+    let disk = Disk::under(&s, "repo", 24);
+    s.ask(s.add("touch c", ""), "approval");
+    disk.fill(0);
+    s.sh("inspan approve 1");
+    let ask = s.ask(1, "stuck");
+    assert_has!(ask["detail"], "repo/.git is full");
+    disk.free();
+    s.answer(&ask, "retry");
+    s.reaches(1, "done");
+}
+
+#[test]
+#[ignore = "needs to mount; run `cargo xtask e2e`"]
 fn while_the_homes_disk_is_full_every_view_of_a_task_says_so() {
     let s = sandbox();
     s.configure("min_free_disk = '1KB'");

@@ -30,6 +30,16 @@ fn an_agents_commits_are_kept_and_its_other_refs_stay_inside() {
 }
 
 #[test]
+fn a_private_repository_is_exported_only_if_something_wrote_to_it() {
+    let s = confined("");
+    s.arm("export-before-discard");
+    s.ask(s.add("touch c; git log -1", ""), "approval");
+    assert!(s.path("faults/export-before-discard").exists());
+    s.add("touch d; git add d", "");
+    s.at_point("export-before-discard");
+}
+
+#[test]
 fn commits_survive_a_kill_of_everything_in_the_turn_and_on_their_way_out() {
     for point in ["export-after-branch", "export-before-discard"] {
         let s = confined("");

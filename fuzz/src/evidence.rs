@@ -1,0 +1,28 @@
+//! A change to one file, as the evidence reads it. Lines of `====` separate its path, the check's
+//! command, and its text before and after.
+
+use inspan_evidence::{CheckCommands, conventions, credentials, inline_tests, manifests};
+
+pub(crate) fn run(input: &[u8]) {
+    let text = String::from_utf8_lossy(input);
+    let mut parts = text.split("\n====\n");
+    let [path, check, old, new] = [(); 4].map(|()| parts.next().unwrap_or_default());
+
+    let mut commands = CheckCommands::new(&[check]);
+    commands.follow(|script| (script == path).then(|| old.to_owned()));
+    commands.runs(path);
+    conventions::role(path, None);
+    conventions::can_stop_other_tests(new);
+    conventions::test_declarations(new).for_each(drop);
+    credentials::in_message(new, &[]);
+    inline_tests::split(new);
+    inline_tests::lost(&[old], &[new]);
+
+    // Work that changes nothing must not be held.
+    assert!(!inline_tests::adds_tests(old, old));
+    assert_eq!(inline_tests::lost(&[old], &[old]), Default::default());
+    if manifests::has_test_settings(path) {
+        manifests::restore(path, old, new, &commands);
+        assert_eq!(manifests::restore(path, old, old, &commands), None);
+    }
+}
