@@ -4,6 +4,7 @@ project_name: inspan
 dist: target/dist
 
 env:
+  - CARGO_PROFILE_RELEASE_LTO=thin
   - DOWNLOADS={{ .Env.REPOSITORY_URL }}/releases/download/{{ .Tag }}
 
 before:

@@ -1,13 +1,16 @@
-//! Links debug builds at a fixed address on Linux. Release builds are position-independent.
-//!
-//! A debug build has 300,000 pointers for the loader to rewrite, and the tests start it all the time.
+//! Chooses how the binary is linked on Linux. Release builds are position-independent.
 
 use std::env;
 
 fn main() {
     println!("cargo::rerun-if-changed=build.rs");
-    let is_debug = env::var("PROFILE").is_ok_and(|profile| profile == "debug");
-    if is_debug && env::var("TARGET").is_ok_and(|target| target.ends_with("-linux-gnu")) {
+    let variable = |name| env::var(name).unwrap_or_default();
+    let target = variable("TARGET");
+    if variable("PROFILE") == "debug" && target.ends_with("-linux-gnu") {
+        // It has 300,000 pointers for the loader to rewrite, and the tests start it all the time.
         println!("cargo::rustc-link-arg-bins=-no-pie");
+    } else if variable("RUSTC_LINKER").contains("zigcc") && target.ends_with("-linux-musl") {
+        // Zig, which links the release archives, ignores rustc's `-static-pie`.
+        println!("cargo::rustc-link-arg-bins=-pie");
     }
 }

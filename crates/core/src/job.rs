@@ -1,4 +1,4 @@
-//! The git work that the planner orders, and the outcome of each kind.
+//! The git work that the planner asks for, and the outcome of each kind.
 //!
 //! A job is stored before it starts and is started again after a crash, so each must be repeatable.
 

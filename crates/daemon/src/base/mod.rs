@@ -128,7 +128,7 @@ impl CommittedFiles {
     }
 }
 
-/// An order's settings, from its flags and the config files as its bases now have them. A task that
+/// A spec's settings, from its flags and the config files as its bases now have them. A task that
 /// has started keeps its `frozen` flow.
 pub(crate) fn resolve(
     home: &Home,
@@ -174,7 +174,7 @@ pub(crate) fn resolve(
     Ok(ResolvedSettings { settings, flow, tips })
 }
 
-/// The same from the user's config alone, for an order whose repositories cannot be read.
+/// The same from the user's config alone, for a spec whose repositories cannot be read.
 pub(crate) fn resolve_without_repos(
     home: &Home,
     config: &Config,

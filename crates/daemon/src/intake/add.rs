@@ -130,7 +130,7 @@ impl Intake {
     }
 }
 
-/// The start of an order that undoes what `task` landed, under the same check.
+/// The start of a spec that undoes what `task` landed, under the same check.
 fn revert_order(task: &Task) -> Result<TaskSpec, UserError> {
     let id = task.id;
     if !task.has_landed() {

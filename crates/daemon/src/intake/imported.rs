@@ -52,7 +52,7 @@ impl Intake {
         Ok(())
     }
 
-    /// Where the task's work comes from, now that `order` gives it another repository.
+    /// Where the task's work comes from, now that `spec` gives it another repository.
     fn find_lost_branch(&self, task: &Task, spec: &TaskSpec) -> Result<Origin, UserError> {
         let ([source], Some(branch)) = (&spec.repos[..], &spec.branch) else {
             return Ok(Origin::Prompt);

@@ -185,7 +185,7 @@ impl Intake {
         Ok(())
     }
 
-    /// Applies a request to an order, and validates the result.
+    /// Applies a request to a spec, and validates the result.
     fn amend(
         &self,
         token: &Token,

@@ -2,10 +2,11 @@
 //! runs these, and CI does not.
 
 use std::path::PathBuf;
+use std::time::Instant;
 
-use inspan_testkit::assert_has;
 use inspan_testkit::model::Reply;
 use inspan_testkit::projects::{JAVASCRIPT, PYTHON, Project, RUST, VARIABLE};
+use inspan_testkit::{Terminal, assert_has};
 use serde_json::{Value, json};
 
 use crate::morning;
@@ -174,6 +175,67 @@ fn claude_gets_through_ten_tasks() {
 #[ignore = "run by `cargo xtask projects`"]
 fn codex_gets_through_ten_tasks() {
     right_work_lands_unasked_and_wrong_work_is_caught("codex", &[(&IN_PYTHON, 10)]);
+}
+
+/// Writes the README's recording, as an asciicast, to `target/tmp/recording.cast`.
+#[test]
+#[ignore = "run by `cargo xtask projects`"]
+fn recording_of_a_small_queue() {
+    let rig = rig("claude", &[&IN_PYTHON]);
+    // The model plays one list of steps at a time.
+    rig.write("home/config.toml", format!("slots = 1\n{}", rig.read("home/config.toml")));
+    let steps =
+        |command: &str, summary| Reply::Steps(vec![Reply::bash(command), Reply::Say(summary)]);
+    let encoding = "src/itsdangerous/encoding.py";
+    rig.model.script(vec![
+        ("exited with status", steps(
+            &format!(r#"sed -i 's/removesuffix(b"=")/replace(b"=", b"")/' {encoding}; pytest -q"#),
+            "Strip all the padding in base64_encode",
+        )),
+        ("Simplify", steps(
+            &format!(r#"sed -i 's/rstrip(b"=")/removesuffix(b"=")/' {encoding}"#),
+            "Simplify base64_encode",
+        )),
+        ("Test that", steps(
+            r#"printf '\n\ndef test_empty():\n    assert base64_encode(b"") == b""\n' >>tests/test_itsdangerous/test_encoding.py; pytest -q"#,
+            "Test that empty input encodes to nothing",
+        )),
+        ("Say how", steps(
+            r"printf '\nRun the tests with `pytest`.\n' >>README.md",
+            "Say how to run the tests",
+        )),
+    ]);
+    let mut shell = rig.command("sh");
+    shell
+        .args(["+m", "-i"])
+        .env("PS1", "\x1b[1;32m$\x1b[0m ")
+        .env("GIT_PAGER", "cat")
+        .current_dir(rig.path(PYTHON.name));
+    let mut terminal = Terminal::run(shell, 100);
+    let started = Instant::now();
+    let mut cast = vec![json!({"version": 2, "width": 100, "height": 24})];
+    let mut record = |terminal: &mut Terminal, until: &str| {
+        let text = terminal.expect(until).replace(rig.root.to_str().unwrap(), "~");
+        cast.push(json!([started.elapsed().as_secs_f32(), "o", text]));
+    };
+    record(&mut terminal, "$\x1b[0m ");
+    for command in [
+        "inspan add 'Test that empty input encodes to nothing' --auto-land",
+        "inspan add 'Simplify base64_encode' --auto-land",
+        "inspan add 'Say how to run the tests'",
+        "inspan wait 1 2 3",
+        "inspan brief",
+        "inspan approve 3 && inspan wait 3",
+        "git log --oneline --no-decorate",
+    ] {
+        terminal.type_line(command);
+        record(&mut terminal, "\n");
+        record(&mut terminal, "$\x1b[0m ");
+    }
+    assert_eq!(rig.sh(&format!("git -C $ROOT/{} rev-list --count main", PYTHON.name)), "4");
+    assert_has!(rig.sh("inspan log 2"), "exited with status 1");
+    let lines: String = cast.iter().map(|event| format!("{event}\n")).collect();
+    std::fs::write(concat!(env!("CARGO_TARGET_TMPDIR"), "/recording.cast"), lines).unwrap();
 }
 
 fn after_a_night() -> Rig {

@@ -86,7 +86,8 @@ fn an_unknown_update_is_ignored_and_an_unreadable_request_is_refused() {
 
 #[test]
 fn a_model_is_set_through_its_option_or_else_with_the_older_method() {
-    let options = json!([{"id": "mode", "category": "mode"}, {"id": "llm", "category": "model"}]);
+    let option = |id, category| json!({"id": id, "name": id, "category": category, "type": "select", "currentValue": "", "options": []});
+    let options = json!([option("mode", "mode"), option("llm", "model")]);
     let cases = [
         (
             options,

@@ -29,7 +29,7 @@ pub(super) struct Converter<'a> {
     taken_ports: Vec<u16>,
     /// A dry run writes no file.
     is_dry: bool,
-    /// Each key is an order without the fields that do not affect its settings.
+    /// Each key is a spec without the fields that do not affect its settings.
     settings_cache: Vec<(TaskSpec, SettingsAndFlow)>,
     warnings: Vec<String>,
     /// The tokens under which files have been written.
