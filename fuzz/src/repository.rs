@@ -3,7 +3,7 @@
 
 use std::collections::BTreeMap;
 
-use inspan_setup::{LockFiles, Project};
+use inspan_setup::{LockFilePolicy, Project};
 
 struct Files<'a>(BTreeMap<&'a str, &'a str>);
 
@@ -22,7 +22,7 @@ impl Project for Files<'_> {
 pub(crate) fn run(input: &[u8]) {
     let text = String::from_utf8_lossy(input);
     let files = Files(text.split("\n====\n").filter_map(|file| file.split_once('\n')).collect());
-    inspan_setup::detect(&files, LockFiles::Keep);
+    inspan_setup::detect(&files, LockFilePolicy::Keep);
     inspan_setup::propose_check(&files);
 
     let paths: Vec<String> = files.0.keys().map(ToString::to_string).collect();

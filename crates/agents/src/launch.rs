@@ -22,9 +22,9 @@ pub fn prepare_launch(mut run: Invocation, launch: &mut Launch) {
         run.add_common_scripts(launch, &sandbox);
     }
     if let Some(program) = program {
-        let mut trust = LeftOutSettings::default();
-        (program.prepare)(&mut run, launch, &mut trust);
-        launch.notices.extend(trust.notices());
+        let mut left_out = LeftOutSettings::default();
+        (program.prepare)(&mut run, launch, &mut left_out);
+        launch.notices.extend(left_out.notices());
     }
     let in_terminal = run.in_terminal();
     let has_prompt = launch.argv.iter().any(|word| word == PLACEHOLDER);

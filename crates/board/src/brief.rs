@@ -12,7 +12,7 @@ const OVERLAPS_SHOWN: usize = 3;
 
 pub struct BriefSection {
     pub title: &'static str,
-    pub tone: ColourRole,
+    pub colour: ColourRole,
     /// Whether its entries are in the order in which to review their changes.
     pub is_review: bool,
     pub entries: Vec<BriefEntry>,
@@ -58,7 +58,8 @@ pub fn brief_sections(brief: &Brief) -> Vec<BriefSection> {
     let names: RepoNames = asks.flat_map(|ask| &ask.repos).chain(row_repos).collect();
     let of_asks = |asks: &[AskView]| asks.iter().map(|ask| ask_entry(ask, &names)).collect();
     let of_rows = |rows: &[TaskRow]| rows.iter().map(|row| row_entry(row, &names)).collect();
-    let section = |title, tone, entries| BriefSection { title, tone, is_review: false, entries };
+    let section =
+        |title, colour, entries| BriefSection { title, colour, is_review: false, entries };
     let review = brief.review.iter().map(|item| review_entry(item, &names)).collect();
     let mut sections = vec![
         section("Answer", ColourRole::Attention, of_asks(&brief.decisions)),

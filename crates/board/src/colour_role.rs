@@ -35,7 +35,7 @@ impl ColourRole {
         }
     }
 
-    /// The tone of a run. One with no outcome is still running.
+    /// The colour role of a run. One with no outcome is still running.
     pub fn of_outcome(outcome: Option<&str>) -> Self {
         match outcome {
             None => Self::Active,

@@ -2,8 +2,8 @@
 //! and, at the root, the wording and parsing that both share with the CLI.
 
 mod brief;
+mod buttons;
 mod colour_role;
-mod controls;
 mod form_errors;
 mod form_values;
 mod goal;
@@ -21,11 +21,11 @@ pub mod web;
 mod width;
 
 pub use self::brief::{BriefEntry, BriefSection, brief_sections, brief_summary};
-pub use self::colour_role::ColourRole;
-pub use self::controls::{
+pub use self::buttons::{
     AnswerButton, TRUNCATED_DIFF_QUESTION, TaskButton, answer_buttons, cancel_question, controls,
     join_commits, removal_question, verify_question,
 };
+pub use self::colour_role::ColourRole;
 pub use self::goal::{goal_spending, goal_standing, goal_status, metric_scale, plotted};
 pub use self::highlight::{Token, TokenKind};
 pub use self::invisibles::show_invisibles;

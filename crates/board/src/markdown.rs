@@ -6,7 +6,7 @@ use pulldown_cmark::{CodeBlockKind, Event, HeadingLevel, Options, Parser, Tag, T
 
 use crate::ColourRole;
 
-/// A line for a terminal, as parts that each have a tone.
+/// A line for a terminal, as parts that each have a colour role.
 pub type StyledLine = Vec<(ColourRole, String)>;
 
 fn parse(source: &str) -> Parser<'_> {
@@ -81,7 +81,7 @@ pub fn markdown_lines(source: &str) -> Vec<StyledLine> {
 struct LineWriter {
     lines: Vec<StyledLine>,
     line: StyledLine,
-    tones: Vec<ColourRole>,
+    colours: Vec<ColourRole>,
     /// What each open quote, list item or code block puts before a line.
     margins: Vec<String>,
     /// The next number of each open list, if it is numbered.
@@ -91,12 +91,12 @@ struct LineWriter {
 
 impl LineWriter {
     fn write(&mut self, event: Event) {
-        let tone = self.tones.last().copied().unwrap_or(ColourRole::Plain);
+        let colour = self.colours.last().copied().unwrap_or(ColourRole::Plain);
         match event {
             Event::Start(tag) => self.start(tag),
             Event::End(tag) => self.end(tag),
             Event::Text(content) | Event::Html(content) | Event::InlineHtml(content) => {
-                self.add(tone, &content);
+                self.add(colour, &content);
             }
             Event::Code(code) => self.add(ColourRole::Active, &code),
             Event::SoftBreak | Event::HardBreak => self.end_line(),
@@ -108,16 +108,16 @@ impl LineWriter {
     fn start(&mut self, tag: Tag) {
         match tag {
             Tag::Heading { level: HeadingLevel::H1 | HeadingLevel::H2, .. } => {
-                self.tones.push(ColourRole::Attention)
+                self.colours.push(ColourRole::Attention)
             }
             Tag::Heading { .. } | Tag::Strong | Tag::Emphasis | Tag::TableHead => {
-                self.tones.push(ColourRole::Strong)
+                self.colours.push(ColourRole::Strong)
             }
             Tag::BlockQuote(_) => self.margins.push("│ ".to_owned()),
             Tag::CodeBlock(_) => {
                 self.end_line();
                 self.margins.push("  ".to_owned());
-                self.tones.push(ColourRole::Active);
+                self.colours.push(ColourRole::Active);
             }
             Tag::List(first) => {
                 self.end_line();
@@ -142,7 +142,7 @@ impl LineWriter {
     fn end(&mut self, tag: TagEnd) {
         use TagEnd::*;
         if matches!(tag, Heading(_) | Strong | Emphasis | TableHead | CodeBlock) {
-            self.tones.pop();
+            self.colours.pop();
         }
         if matches!(tag, BlockQuote(_) | CodeBlock | Item) {
             self.margins.pop();
@@ -167,13 +167,13 @@ impl LineWriter {
         }
     }
 
-    fn add(&mut self, tone: ColourRole, content: &str) {
+    fn add(&mut self, colour: ColourRole, content: &str) {
         // An entity such as `&#27;` has only now become a character.
         for part in text::printable(content).split_inclusive('\n') {
             if self.line.is_empty() {
                 self.line.push((ColourRole::Dim, self.margins.concat()));
             }
-            self.line.push((tone, part.trim_end_matches('\n').to_owned()));
+            self.line.push((colour, part.trim_end_matches('\n').to_owned()));
             if part.ends_with('\n') {
                 self.end_line();
             }

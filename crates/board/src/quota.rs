@@ -12,13 +12,13 @@ pub struct QuotaMeter {
     pub used_percent: u8,
     /// When it resets, and what the reserve does.
     pub note: String,
-    pub tone: ColourRole,
+    pub colour: ColourRole,
 }
 
 impl QuotaMeter {
     pub fn new(quota: &QuotaView, zone: &TimeZone) -> Self {
         let QuotaView { agent, window, reserve_percent } = quota;
-        let (tone, reserve) = match reserve_percent {
+        let (colour, reserve) = match reserve_percent {
             _ if window.is_in_reserve(*reserve_percent) => {
                 (ColourRole::Attention, "; no new task starts".to_owned())
             }
@@ -30,7 +30,7 @@ impl QuotaMeter {
             name: format!("{}, {}", text::one_line(agent), window.name()),
             used_percent: window.used_percent,
             note: format!("resets {reset}{reserve}"),
-            tone: if window.used_percent >= 100 { ColourRole::Bad } else { tone },
+            colour: if window.used_percent >= 100 { ColourRole::Bad } else { colour },
         }
     }
 

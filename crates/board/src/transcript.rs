@@ -19,7 +19,7 @@ const TEXT_BYTES: usize = 128 << 10;
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub struct LogEntry {
     pub kind: LogEntryKind,
-    pub tone: ColourRole,
+    pub colour: ColourRole,
     pub text: String,
     /// The id that a tool call and its result share.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -54,13 +54,13 @@ pub enum LogEntryKind {
 impl LogEntry {
     pub fn of(item: &LogItem) -> Option<Self> {
         use LogEntryKind::*;
-        let (kind, tone, content) = match item {
+        let (kind, colour, content) = match item {
             LogItem::Task(event) if is_redundant(&event.kind) || is_routine(&event.kind) => {
                 return None;
             }
             LogItem::Task(event) => {
-                let (tone, content) = describe_event(&event.kind);
-                (Event, tone, content)
+                let (colour, content) = describe_event(&event.kind);
+                (Event, colour, content)
             }
             LogItem::Delta { text, .. } => (Delta, ColourRole::Plain, text.clone()),
             LogItem::Skipped => {
@@ -78,8 +78,8 @@ impl LogEntry {
                 }
                 RunEvent::ToolResult { text, .. } if text.trim().is_empty() => return None,
                 RunEvent::ToolResult { ok, text, .. } => {
-                    let tone = if *ok { ColourRole::Dim } else { ColourRole::Bad };
-                    (ToolResult, tone, text.trim_end().to_owned())
+                    let colour = if *ok { ColourRole::Dim } else { ColourRole::Bad };
+                    (ToolResult, colour, text.trim_end().to_owned())
                 }
                 RunEvent::TurnEnded {
                     end:
@@ -96,7 +96,7 @@ impl LogEntry {
         };
         let text = text::printable(&text::tail(&content, TEXT_BYTES));
         let failure = if kind == Output { text.lines().position(reports_failure) } else { None };
-        let mut entry = Self { kind, tone, text, call: None, diff: None, failure };
+        let mut entry = Self { kind, colour, text, call: None, diff: None, failure };
         if let LogItem::Run { run, entry: Entry { event, .. } } = item {
             if let RunEvent::ToolCall { call, .. } | RunEvent::ToolResult { call, .. } = event {
                 entry.call = call.as_ref().map(|id| format!("{run}-{id}"));
@@ -151,7 +151,7 @@ fn is_routine(what: &EventKind) -> bool {
 
 /// Describes an event in one line.
 pub fn describe_event(what: &EventKind) -> (ColourRole, String) {
-    let (tone, content) = match what {
+    let (colour, content) = match what {
         EventKind::Added { title } => {
             (ColourRole::Plain, format!("added: {}", text::subject(title)))
         }
@@ -190,13 +190,13 @@ pub fn describe_event(what: &EventKind) -> (ColourRole, String) {
             (ColourRole::Dim, format!("committed {}", text::commits(heads)))
         }
         EventKind::Reviewed { verdict, heads, findings } => {
-            let tone = if *verdict == ReviewVerdict::Approve {
+            let colour = if *verdict == ReviewVerdict::Approve {
                 ColourRole::Good
             } else {
                 ColourRole::Attention
             };
             let findings = text::count(*findings, "finding");
-            (tone, format!("review of {}: {verdict}, with {findings}", text::commits(heads)))
+            (colour, format!("review of {}: {verdict}, with {findings}", text::commits(heads)))
         }
         EventKind::Landed { repo, base, commit } => (
             ColourRole::Good,
@@ -212,5 +212,5 @@ pub fn describe_event(what: &EventKind) -> (ColourRole, String) {
             (ColourRole::Dim, "something that only a newer inspan can describe".to_owned())
         }
     };
-    (tone, text::one_line(&content))
+    (colour, text::one_line(&content))
 }

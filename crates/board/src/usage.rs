@@ -32,7 +32,7 @@ pub struct DayUsage {
 /// A row of the table of agents.
 pub struct AgentRow<'a> {
     pub name: &'a str,
-    pub tone: ColourRole,
+    pub colour: ColourRole,
     pub status: String,
     pub slots: String,
     /// Input and output together. Empty if either is unknown.
@@ -79,10 +79,10 @@ pub fn agent_rows<'a>(
     let row = |agent: &'a AgentView| {
         let used = row_with_key(&report.by_agent, &agent.name);
         let tokens = used.and_then(|row| Some(row.usage.input_tokens? + row.usage.output_tokens?));
-        let (tone, status) = agent_status(agent, capacity, zone);
+        let (colour, status) = agent_status(agent, capacity, zone);
         AgentRow {
             name: &agent.name,
-            tone,
+            colour,
             status,
             slots: format!("{} of {}", agent.at_work, agent.slots.unwrap_or(capacity.slots)),
             tokens: tokens.map(abbreviate).unwrap_or_default(),

@@ -27,7 +27,7 @@ pub(crate) const OPEN_QUESTIONS: usize = 5;
 /// A command, pattern, label or key. Linux refuses one argument of 128 KiB.
 const WORD_BYTES: usize = 32 << 10;
 
-/// Checks a prompt, message or note. `what` names it in the refusal.
+/// Checks a prompt, message or note. `what` names it in the error.
 pub fn check_text(what: &str, text: &str) -> Result<(), UserError> {
     if text.len() > TEXT_BYTES {
         return Err(oversized_text(what));

@@ -60,20 +60,20 @@ pub enum ScheduleCommand {
     /// The result of a watch's poll of its tracker, or of a firing that failed.
     Record {
         schedule: ScheduleId,
-        tick: Option<DueFiring>,
+        due_firing: Option<DueFiring>,
         added: Vec<TaskId>,
         failure: Option<String>,
     },
     /// `token` has the files that the new task needs.
     Fire {
         schedule: ScheduleId,
-        tick: Option<DueFiring>,
+        due_firing: Option<DueFiring>,
         token: Token,
         attachments: Vec<std::path::PathBuf>,
     },
 }
 
-/// A firing that is due. One that a person asked for has no tick.
+/// A firing that is due. One that a person asked for is not due, and has none.
 #[derive(Clone, Copy, Debug)]
 pub struct DueFiring {
     pub due: Timestamp,

@@ -17,7 +17,7 @@ use tokio::sync::{mpsc::UnboundedSender, oneshot, watch};
 
 use crate::live_config::LiveConfig;
 use crate::logging::LogError;
-use crate::state::StateReader;
+use crate::state_reader::StateReader;
 use crate::task_files::read_environment;
 
 const MAX_BATCH: usize = 256;

@@ -14,7 +14,7 @@ use crate::forge_sync::ForgeSync;
 use crate::jobs::JobRunner;
 use crate::pools::LeftoverCleaner;
 use crate::runs::Supervisor;
-use crate::state::StateReader;
+use crate::state_reader::StateReader;
 
 pub(crate) struct Executor {
     pub(crate) state: StateReader,

@@ -12,7 +12,7 @@ use inspan_sys::faults;
 use crate::engine::Engine;
 use crate::forges::{ForgeFailure, Forges};
 use crate::live_config::LiveConfig;
-use crate::state::TaskWatch;
+use crate::state_reader::TaskWatch;
 use crate::task_files::TaskFiles;
 use crate::threads::Offload;
 

@@ -6,7 +6,7 @@ use inspan_core::goal::{Goal, GoalTask};
 use inspan_core::task::State;
 use inspan_core::{Task, UserError, text};
 
-use crate::state::StateReader;
+use crate::state_reader::StateReader;
 
 const ROUNDS_READ: usize = 10;
 const FINDINGS_READ: usize = 5;

@@ -14,7 +14,7 @@ use tokio::sync::mpsc::UnboundedReceiver;
 
 use crate::live_config::LiveConfig;
 use crate::logging::LogError;
-use crate::state::StateReader;
+use crate::state_reader::StateReader;
 use crate::task_files::TaskFiles;
 use crate::threads::Offload;
 use crate::workspace::{check_dir, worktrees};

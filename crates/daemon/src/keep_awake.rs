@@ -9,7 +9,7 @@ use inspan_sys::files;
 use tokio::process::{Child, Command};
 
 use crate::logging::LogError;
-use crate::state::StateReader;
+use crate::state_reader::StateReader;
 use crate::threads::Offload;
 
 /// Each prevents sleep until `cat` ends, which happens when the daemon closes its stdin or dies.

@@ -8,10 +8,11 @@
 //! `threads` has the rule for blocking calls.
 
 mod api;
-mod base;
-mod call;
+mod api_call;
+mod base_settings;
+mod config_watcher;
 mod cron;
-mod cursor;
+mod cursor_file;
 mod engine;
 mod executor;
 mod forge_sync;
@@ -38,17 +39,16 @@ mod queries;
 mod runs;
 mod sandbox;
 mod scheduler;
-mod scratch;
+mod scratch_workspace;
 mod shutdown;
 mod spares;
 mod startup;
-mod state;
+mod state_reader;
 mod task_files;
 mod threads;
 mod trace;
 pub mod trial;
 mod user_activity;
-mod watcher;
 mod web;
 mod workspace;
 
@@ -59,7 +59,7 @@ use inspan_core::{Environment, UserError};
 use inspan_store::Store;
 use inspan_sys::{Home, IoContext, Lock, memory};
 
-pub use self::base::CommittedFiles;
+pub use self::base_settings::CommittedFiles;
 pub use self::pools::{WorkerProbe, probe};
 pub use self::trace::OtlpClient;
 

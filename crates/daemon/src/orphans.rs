@@ -9,13 +9,13 @@ use inspan_core::spec::{Origin, TaskSpec};
 use inspan_core::workspace::WorkspacePhase;
 use inspan_core::{Environment, Task, UserError};
 use inspan_git::{Checkout, Git};
-use inspan_protocol::api::{Stray, TaskRequest};
+use inspan_protocol::api::{Orphan, TaskRequest};
 use inspan_sys::process::Process;
 use inspan_sys::run_processes::RunProcesses;
 use inspan_sys::{Home, files};
 
 use crate::spares::Spares;
-use crate::state::StateReader;
+use crate::state_reader::StateReader;
 
 /// What tasks own in one repository.
 #[derive(Default)]
@@ -43,7 +43,7 @@ impl OrphanFinder {
     }
 
     /// Looks in every repository that has had a task or has a worktree here, and in the one at `also`.
-    pub(crate) fn find(&self, also: Option<PathBuf>) -> Result<Vec<Stray>, UserError> {
+    pub(crate) fn find(&self, also: Option<PathBuf>) -> Result<Vec<Orphan>, UserError> {
         let mut repos: BTreeMap<PathBuf, OwnedByTasks> = BTreeMap::new();
         self.state.scan(|task| {
             for (index, source) in task.spec.repos.iter().enumerate() {
@@ -79,7 +79,7 @@ impl OrphanFinder {
             };
             for (name, head) in repo.branches("inspan/")? {
                 if !owned.branches.contains(&name) && !is_checked_out(&name) {
-                    orphans.push(Stray {
+                    orphans.push(Orphan {
                         repo: path.clone(),
                         branch: Some(name),
                         head,
@@ -93,7 +93,7 @@ impl OrphanFinder {
                     && !owned.worktrees.contains(&dir)
                     && let Some(head) = head
                 {
-                    orphans.push(Stray { repo: path.clone(), branch, head, worktree: Some(dir) });
+                    orphans.push(Orphan { repo: path.clone(), branch, head, worktree: Some(dir) });
                 }
             }
         }
@@ -101,14 +101,14 @@ impl OrphanFinder {
     }
 
     /// A paused task that takes an orphan's work through the check and approval.
-    pub(crate) fn adoption(&self, orphan: Stray) -> Result<(TaskSpec, TaskRequest), UserError> {
+    pub(crate) fn adoption(&self, orphan: Orphan) -> Result<(TaskSpec, TaskRequest), UserError> {
         if !self.find(Some(orphan.repo.clone()))?.contains(&orphan) {
             return Err(UserError::conflict(
                 "that branch or worktree has changed, or a task now owns it",
                 "run `inspan doctor` again",
             ));
         }
-        let Stray { repo, branch, head, worktree } = orphan;
+        let Orphan { repo, branch, head, worktree } = orphan;
         let works_in_it = |process: &Process| {
             process.directory().zip(worktree.as_ref()).is_some_and(|(at, dir)| at.starts_with(dir))
         };

@@ -13,7 +13,7 @@ use tokio::io::{AsyncBufReadExt, AsyncRead, BufReader};
 use tokio::process::Command;
 use tokio::sync::{oneshot, watch};
 
-use crate::state::StateReader;
+use crate::state_reader::StateReader;
 
 /// It may have to install and build first.
 const START_TIMEOUT: Duration = Duration::from_secs(5 * 60);

@@ -11,7 +11,7 @@ use inspan_git::{Git, GitError, Worktree};
 use inspan_sys::{Home, IoError};
 
 use crate::live_config::LiveConfig;
-use crate::state::StateReader;
+use crate::state_reader::StateReader;
 use crate::task_files::TaskFiles;
 use crate::workspace::{workspace_of, worktrees};
 

@@ -12,13 +12,13 @@ use inspan_protocol::api::{ScheduleRequest, ScheduleVerb};
 use inspan_sys::{faults, random_token};
 use jiff::Timestamp;
 
-use crate::call::ApiCall;
+use crate::api_call::ApiCall;
 use crate::cron::{Recurrence, first_firing};
 use crate::engine::Engine;
 use crate::intake::Intake;
 use crate::janitor::Janitor;
 use crate::logging::LogError;
-use crate::state::StateReader;
+use crate::state_reader::StateReader;
 use crate::threads::Offload;
 
 /// Timers stop while the machine sleeps, so the wall clock is checked at least this often.
@@ -153,8 +153,8 @@ impl Scheduler {
     ) -> Result<Reply, UserError> {
         let command = self.intake.offload(move |intake| {
             let attachments = intake.copy_schedule_files(&schedule, &token)?;
-            let tick = tick(&schedule, due)?;
-            Ok(ScheduleCommand::Fire { schedule: schedule.id, tick, token, attachments })
+            let due_firing = due_firing(&schedule, due)?;
+            Ok(ScheduleCommand::Fire { schedule: schedule.id, due_firing, token, attachments })
         });
         let command = Command::Schedule(command.await?);
         faults::point("schedule-before-firing");
@@ -172,7 +172,7 @@ impl Scheduler {
         let Some(schedule) = self.state.world().schedules.get(&id).cloned() else { return Ok(()) };
         let skipped = ScheduleCommand::Record {
             schedule: id,
-            tick: Some(DueFiring { due, next: first_firing(&schedule.rule).ok() }),
+            due_firing: Some(DueFiring { due, next: first_firing(&schedule.rule).ok() }),
             added: Vec::new(),
             failure: Some(failure.to_string()),
         };
@@ -208,7 +208,7 @@ impl Scheduler {
         }
         let record = ScheduleCommand::Record {
             schedule: schedule.id,
-            tick: tick(&schedule, due)?,
+            due_firing: due_firing(&schedule, due)?,
             added,
             failure: failure.as_ref().map(UserError::to_string),
         };
@@ -221,7 +221,7 @@ impl Scheduler {
 }
 
 /// The next firing is always in the future, however many were missed since `due`.
-fn tick(schedule: &Schedule, due: Option<Timestamp>) -> Result<Option<DueFiring>, UserError> {
+fn due_firing(schedule: &Schedule, due: Option<Timestamp>) -> Result<Option<DueFiring>, UserError> {
     let next = Recurrence::of(&schedule.rule)?.after(Timestamp::now());
     Ok(due.map(|due| DueFiring { due, next }))
 }

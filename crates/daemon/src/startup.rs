@@ -18,7 +18,7 @@ use tokio::task::AbortHandle;
 use crate::api::{
     self, ApiListener, ChangesApi, RequestGuard, RequestRecorder, StatusApi, StopApi, StreamsApi,
 };
-use crate::cursor::CursorFile;
+use crate::cursor_file::CursorFile;
 use crate::engine::Engine;
 use crate::executor::Executor;
 use crate::forge_sync::ForgeSync;
@@ -41,7 +41,7 @@ use crate::spares::{Restocker, Spares};
 use crate::task_files::TaskFiles;
 use crate::trace::{ExportStatus, Exporter, OtlpClient, SpanCollector};
 use crate::web::WebServer;
-use crate::{http, keep_awake, pages, watcher};
+use crate::{config_watcher, http, keep_awake, pages};
 
 /// How long responses that are under way get to finish when the daemon stops.
 const RESPONSE_GRACE: Duration = Duration::from_secs(1);
@@ -240,8 +240,8 @@ pub(crate) async fn serve(
         engine.wake();
         spares.request_restock();
     };
-    let _watcher =
-        watcher::start(&home, &socket, shutdown.clone(), on_config_edit).or_log("watch the config");
+    let _watcher = config_watcher::start(&home, &socket, shutdown.clone(), on_config_edit)
+        .or_log("watch the config");
     // Probed now, so that the first task does not wait for it.
     tokio::task::spawn_blocking(move || sandboxes.local_tier());
     spawn("span collector", spans.collect());

@@ -87,6 +87,16 @@ pub(crate) fn check_new_branch(repo: &Repo, branch: &str) -> Result<(), UserErro
     Ok(())
 }
 
+/// For the cause of a failure to write.
+pub(crate) fn must_have_room(dir: &Path) -> Result<(), UserError> {
+    const FULL_BELOW_BYTES: u64 = 256 << 10;
+    if files::free_space(dir).is_some_and(|free| free < FULL_BELOW_BYTES) {
+        let cause = format!("the disk of {} is full", dir.display());
+        return Err(UserError::failure(cause, "free some space"));
+    }
+    Ok(())
+}
+
 /// The reason to wait, if the disk is too full for a workspace to grow by `bytes`.
 pub(crate) fn disk_shortage(home: &Home, config: &Config, bytes: u64) -> Option<String> {
     let dir = home.workspaces();

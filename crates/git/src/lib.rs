@@ -24,7 +24,7 @@ pub use self::repo::diff::Changes;
 pub use self::repo::portable_settings::PortableSettings;
 pub use self::repo::{Checkout, Repo};
 pub use self::worktree::for_checks::TrackedPaths;
-pub use self::worktree::inspect::CheckChanges;
+pub use self::worktree::unexpected_changes::CheckChanges;
 pub use self::worktree::{PrivateRepo, Worktree};
 
 #[derive(Debug, thiserror::Error)]

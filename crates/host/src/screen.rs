@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use avt::{Color, Pen, Row, ScreenKind};
-use inspan_protocol::host::{Cells, Colour, Stretch, TerminalState};
+use inspan_protocol::host::{Cells, Colour, StyledText, TerminalState};
 
 use crate::scrollback::{Scrollback, write_styled};
 
@@ -255,12 +255,12 @@ fn lines(rows: impl Iterator<Item = String>) -> String {
         .to_owned()
 }
 
-fn stretch(text: String, pen: &Pen, is_cursor: bool) -> Stretch {
+fn stretch(text: String, pen: &Pen, is_cursor: bool) -> StyledText {
     let colour = |colour| match colour {
         Color::Indexed(index) => Colour::Indexed(index),
         Color::RGB(rgb) => Colour::Rgb { r: rgb.r, g: rgb.g, b: rgb.b },
     };
-    Stretch {
+    StyledText {
         text,
         foreground: pen.foreground().map(colour),
         background: pen.background().map(colour),

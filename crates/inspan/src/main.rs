@@ -108,8 +108,10 @@ fn run(command: Option<Command>, ssh: Option<Ssh>, out: Printer) -> Outcome {
         Command::Mcp { answers } => {
             block_on(mcp::serve(Context::new(environment, ssh, out)?.client, answers))
         }
-        Command::Completions { shell } => Ok(commands::manual::completions(shell, out)),
-        Command::Man { dir } => commands::manual::man(&dir, out),
+        Command::Completions { shell } => {
+            Ok(commands::man_and_completions::completions(shell, out))
+        }
+        Command::Man { dir } => commands::man_and_completions::man(&dir, out),
         Command::Demo { board, web } => {
             let audience =
                 if board { Some(DemoBoard::Board) } else { web.then_some(DemoBoard::Web) };

@@ -83,7 +83,8 @@ pub struct Change {
 
 /// The choices for a new task.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
-pub struct Catalog {
+#[schema(as = Catalog)]
+pub struct TaskChoices {
     /// Recently used repositories first, then those under `scan_roots`.
     #[schema(value_type = Vec<String>)]
     pub repos: Vec<PathBuf>,

@@ -317,7 +317,7 @@ pub struct TerminalState {
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 pub struct Cells {
     pub cols: u16,
-    pub lines: Vec<Vec<Stretch>>,
+    pub lines: Vec<Vec<StyledText>>,
     /// The newest lines that have scrolled off the screen, as plain text.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub scrollback: Vec<String>,
@@ -328,7 +328,8 @@ pub struct Cells {
 
 /// A run of characters with the same style. The cursor is a run in inverse.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
-pub struct Stretch {
+#[schema(as = Stretch)]
+pub struct StyledText {
     pub text: String,
     pub foreground: Option<Colour>,
     pub background: Option<Colour>,

@@ -60,7 +60,7 @@ impl Caches {
     /// `mount` says whether the overlay could be mounted.
     pub(crate) fn prepare(
         start: &StartRequest,
-        layout: &mut PathRules,
+        path_rules: &mut PathRules,
         filling: Option<Lock>,
         mut mount: impl FnMut(Overlay) -> bool,
     ) -> Result<Self, Error> {
@@ -76,11 +76,11 @@ impl Caches {
         if filling.is_none() {
             mount(Overlay { at: &own, upper: &own_changes, lower: &[&own] });
         }
-        layout.set(&own, Access::Write);
+        path_rules.set(&own, Access::Write);
 
         let mut overlay =
-            |name: &str, users: &Path, layout: &mut PathRules| -> Result<bool, Error> {
-                if !users.is_dir() || *layout.access_to(users) != Access::Read {
+            |name: &str, users: &Path, path_rules: &mut PathRules| -> Result<bool, Error> {
+                if !users.is_dir() || *path_rules.access_to(users) != Access::Read {
                     return Ok(false);
                 }
                 let [changes, shared] = layers(name)?;
@@ -89,13 +89,13 @@ impl Caches {
                     None => mount(Overlay { at: users, upper: &changes, lower: &[&shared, users] }),
                 };
                 if is_mounted {
-                    layout.set(users, Access::Write);
+                    path_rules.set(users, Access::Write);
                 }
                 Ok(is_mounted)
             };
         let home = environment.path("HOME");
         if let Some(home) = home {
-            overlay("maven", &files::resolve(&home.join(FIXED_CACHE)), layout)?;
+            overlay("maven", &files::resolve(&home.join(FIXED_CACHE)), path_rules)?;
         }
         let inner = INNER_CACHES
             .split_whitespace()
@@ -110,7 +110,8 @@ impl Caches {
                 .filter(|dir| dir.is_absolute());
             let is_usable = match users.as_deref().map(files::resolve) {
                 Some(users) => {
-                    *layout.access_to(&users) == Access::Write || overlay(name, &users, layout)?
+                    *path_rules.access_to(&users) == Access::Write
+                        || overlay(name, &users, path_rules)?
                 }
                 None => false,
             };

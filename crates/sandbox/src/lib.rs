@@ -9,15 +9,15 @@
 //! ```
 //!
 //! One sandbox lasts as long as its run, so a server that one command starts is there for the next.
-//! Its first process (`inside`) works out what may be read and written (`layout`), confines itself
+//! Its first process (`inside`) works out what may be read and written (`path_rules`), confines itself
 //! (`system`), and then starts each command that a client sends it (`client`). The only way out is
-//! the owner's proxy (`network`).
+//! the proxy outside (`network`).
 
 mod caches;
-mod checkout;
+mod checkout_redirect;
 mod client;
 mod dir;
-mod explain;
+mod explain_blocks;
 mod inside;
 mod network;
 mod outside;
@@ -34,7 +34,7 @@ use inspan_core::UserError;
 
 pub use self::client::run_inside;
 pub use self::dir::SandboxDir;
-pub use self::explain::BlockExplainer;
+pub use self::explain_blocks::BlockExplainer;
 pub use self::inside::serve;
 pub use self::outside::{Sandbox, prepare_unconfined};
 pub use self::preview::PreviewSandbox;

@@ -14,7 +14,7 @@ use inspan_git::{Git, PrivateRepo};
 use inspan_sys::{IoContext, IoError, faults, files, process, socket};
 use serde::de::DeserializeOwned;
 
-use crate::checkout::CheckoutRedirect;
+use crate::checkout_redirect::CheckoutRedirect;
 use crate::dir::BlockLog;
 use crate::network::{self, Proxy};
 use crate::wire::PortRequest;

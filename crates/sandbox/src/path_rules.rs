@@ -1,4 +1,4 @@
-//! What a confined command may read and write. Each tier enforces the same layout in its own way.
+//! What a confined command may read and write. Each tier enforces the same path rules in its own way.
 
 use std::collections::BTreeMap;
 use std::fs;
@@ -10,7 +10,7 @@ use inspan_git::{Git, PrivateRepo};
 use inspan_sys::files;
 
 use crate::wire::StartRequest;
-use crate::{Error, checkout, personal_files, secrets};
+use crate::{Error, checkout_redirect, personal_files, secrets};
 
 /// Other programs keep sockets and tickets here.
 const RUNTIME_DIRS: [&str; 2] = ["/run", "/var/run"];
@@ -45,27 +45,27 @@ impl PathRules {
     /// Makes the private repositories as well.
     pub(crate) fn of(start: &StartRequest) -> Result<Self, Error> {
         let StartRequest { spec, environment, dir, .. } = start;
-        let mut layout = Self::default();
-        RUNTIME_DIRS.into_iter().chain([TMP]).for_each(|dir| layout.set(dir, Access::Hidden));
-        OPEN_IN_RUNTIME_DIRS.into_iter().for_each(|path| layout.keep_as_it_is(Path::new(path)));
+        let mut path_rules = Self::default();
+        RUNTIME_DIRS.into_iter().chain([TMP]).for_each(|dir| path_rules.set(dir, Access::Hidden));
+        OPEN_IN_RUNTIME_DIRS.into_iter().for_each(|path| path_rules.keep_as_it_is(Path::new(path)));
         for cache in &spec.settings.caches {
             // If it cannot be made, a write there fails and says so.
             let _ = fs::create_dir_all(cache);
-            layout.set(cache, Access::Write);
+            path_rules.set(cache, Access::Write);
         }
-        layout.show_named_in_tmp(spec, environment);
-        layout.hide_personal_files(spec, environment);
-        layout.hide_logins(environment);
-        spec.settings.paths.iter().for_each(|path| layout.open(path));
-        spec.private.iter().for_each(|path| layout.set(path, Access::Hidden));
-        spec.readable.iter().for_each(|path| layout.set(path, Access::Read));
-        layout.set(&dir.0, Access::Hidden);
-        layout.set(dir.public(), Access::Read);
-        layout.set(dir.tmp(), Access::Write);
+        path_rules.show_named_in_tmp(spec, environment);
+        path_rules.hide_personal_files(spec, environment);
+        path_rules.hide_logins(environment);
+        spec.settings.paths.iter().for_each(|path| path_rules.open(path));
+        spec.private.iter().for_each(|path| path_rules.set(path, Access::Hidden));
+        spec.readable.iter().for_each(|path| path_rules.set(path, Access::Read));
+        path_rules.set(&dir.0, Access::Hidden);
+        path_rules.set(dir.public(), Access::Read);
+        path_rules.set(dir.tmp(), Access::Write);
         for repo in &spec.repos {
-            layout.add_repo(spec, repo, environment)?;
+            path_rules.add_repo(spec, repo, environment)?;
         }
-        Ok(layout)
+        Ok(path_rules)
     }
 
     /// A path that does not exist is left out.
@@ -176,7 +176,7 @@ impl PathRules {
                 self.repos.push(private);
             }
         }
-        for checkout in checkout::coverable(spec, repo, environment) {
+        for checkout in checkout_redirect::coverable(spec, repo, environment) {
             self.cover_checkout(&checkout, &repo.worktree, environment);
         }
         Ok(())
@@ -196,7 +196,7 @@ impl PathRules {
             return;
         }
         self.entries.insert(checkout.to_owned(), Access::Hidden);
-        for path in checkout::borrowed(checkout, worktree, environment) {
+        for path in checkout_redirect::borrowed(checkout, worktree, environment) {
             self.keep_as_it_is(&path);
         }
         for own in files::children(worktree) {

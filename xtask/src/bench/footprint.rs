@@ -5,6 +5,7 @@ use std::path::Path;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
+use inspan_sys::process;
 use inspan_testkit::TIMEOUT;
 
 use super::cost::{pss, sync_disk, wakeups};
@@ -22,17 +23,17 @@ pub(super) fn run(inspan: &Path) -> Result<()> {
 fn memory_and_wakeups(inspan: &Path) -> Result<()> {
     let rig = Rig::confined(inspan, 3)?;
     let daemon = rig.daemon()?;
-    let all = || Vec::from_iter(rig.processes().iter().map(|process| process.pid));
     rig.start_many(100, "")?;
     let hosts = rig.hosts(100)?;
-    let idle = Figure::PerSecond(wakeups(&all()));
+    let all = with_descendants(daemon)?;
+    let idle = Figure::PerSecond(wakeups(&all));
     let most = Target::AtMost(Figure::PerSecond(1.0));
     row("Wakeups: the daemon, and 100 idle runs with their sandboxes", idle, None, most);
 
     let program = rig.path("bin/inspan").canonicalize()?;
     let is_inspan =
         |pid: &u32| read_link(format!("/proc/{pid}/exe")).is_ok_and(|exe| exe == program);
-    let mut sandboxes = all();
+    let mut sandboxes = all;
     sandboxes.retain(|pid| is_inspan(pid) && *pid != daemon && !hosts.contains(pid));
     let each = |pids: &[u32]| Figure::Bytes(pss(pids) / 100.0);
     let at_most = |mebibytes| Target::AtMost(Figure::mebibytes(mebibytes));
@@ -41,6 +42,18 @@ fn memory_and_wakeups(inspan: &Path) -> Result<()> {
     row("Memory: each headless host, of 100", each(&hosts), None, at_most(0.63));
     row("Memory: each run's sandbox, with one command", each(&sandboxes), None, Target::None);
     Ok(())
+}
+
+fn with_descendants(pid: u32) -> Result<Vec<u32>> {
+    let processes = process::all()?;
+    let mut found = vec![pid];
+    let mut next = 0;
+    while let Some(&parent) = found.get(next) {
+        found
+            .extend(processes.iter().filter(|child| child.parent == parent).map(|child| child.pid));
+        next += 1;
+    }
+    Ok(found)
 }
 
 fn restarts(inspan: &Path) -> Result<()> {

@@ -4,7 +4,7 @@ use std::path::Path;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use inspan_setup::{Directory, LockFiles, detect, propose_check};
+use inspan_setup::{Directory, LockFilePolicy, detect, propose_check};
 use inspan_sys::files;
 use inspan_testkit::Sandbox;
 use inspan_testkit::projects::{JAVASCRIPT, PYTHON, Project, RUST};
@@ -30,7 +30,7 @@ pub(super) fn run(inspan: &Path) -> Result<()> {
 /// counted: it fills the package caches and the snapshot.
 fn measure(sandbox: &Sandbox, Project { name, .. }: Project) -> Result<()> {
     let repo = sandbox.path(name);
-    let setup = detect(&Directory(&repo), LockFiles::Keep).context("no setup was detected")?;
+    let setup = detect(&Directory(&repo), LockFilePolicy::Keep).context("no setup was detected")?;
     let check = propose_check(&Directory(&repo)).context("no check was proposed")?;
     sandbox.write("setup.sh", setup);
     let has_worktrunk = set_up_worktrunk(sandbox, name);

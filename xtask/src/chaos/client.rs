@@ -138,6 +138,9 @@ impl<'a> Client<'a> {
             self.full_disk_asks.insert(format!("{id} {}", text("/since")));
             return Ok(Request::Retry(id));
         }
+        if reason.contains("keeps dying before it starts") {
+            return Ok(Request::Retry(id));
+        }
         let lock =
             reason.strip_prefix("The lock ").and_then(|rest| rest.split_once(" is in the way"));
         let Some((lock, _)) = lock else {

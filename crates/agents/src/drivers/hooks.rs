@@ -27,13 +27,13 @@ pub(crate) struct HookAdapter {
     unconfirmed: Vec<UserMessage>,
     conversation: Option<String>,
     /// The hooks that wait for an answer.
-    open: BTreeMap<u64, Question>,
+    open: BTreeMap<u64, PermissionPromptKind>,
     background: BackgroundCommands,
     /// The agent's last reply, while it waits for background commands.
     waiting: Option<String>,
 }
 
-enum Question {
+enum PermissionPromptKind {
     Permission,
     /// Whether a command that a repository's rule names may go ahead.
     Rule,
@@ -55,7 +55,7 @@ impl HookAdapter {
 
     /// The hook blocks until the request is answered.
     fn permission(&mut self, hook: u64, tool: &str, input: &Value, out: &mut Vec<Effect>) {
-        self.open.insert(hook, Question::Permission);
+        self.open.insert(hook, PermissionPromptKind::Permission);
         if self.permissions.mode == Mode::ReadOnly {
             let verdict = RequestAnswer::Deny { note: Some(permissions::READ_ONLY.into()) };
             self.answer(&request(hook), verdict, out);
@@ -80,11 +80,11 @@ impl HookAdapter {
         }
         match rules::matching(&self.permissions.rules, &call.subject) {
             Some(rule) if rule.is_forbidden => {
-                self.open.insert(hook, Question::Rule);
+                self.open.insert(hook, PermissionPromptKind::Rule);
                 self.answer(&request(hook), rules::denial(), out);
             }
             Some(_) if !self.by_person => {
-                self.open.insert(hook, Question::Rule);
+                self.open.insert(hook, PermissionPromptKind::Rule);
                 out.push(ask(
                     &request(hook),
                     call,
@@ -198,14 +198,16 @@ impl Adapter for HookAdapter {
             RequestAnswer::Reply { .. } => Some(permissions::user_error(None)),
         };
         let specific = match (question, error) {
-            (Question::Rule, None) => return out.extend([resolved(asked), release_hook(hook)]),
-            (Question::Rule, Some(reason)) => {
+            (PermissionPromptKind::Rule, None) => {
+                return out.extend([resolved(asked), release_hook(hook)]);
+            }
+            (PermissionPromptKind::Rule, Some(reason)) => {
                 json!({"hookEventName": "PreToolUse", "permissionDecision": "deny", "permissionDecisionReason": reason})
             }
-            (Question::Permission, None) => {
+            (PermissionPromptKind::Permission, None) => {
                 json!({"hookEventName": "PermissionRequest", "decision": {"behavior": "allow"}})
             }
-            (Question::Permission, Some(message)) => {
+            (PermissionPromptKind::Permission, Some(message)) => {
                 json!({"hookEventName": "PermissionRequest", "decision": {"behavior": "deny", "message": message}})
             }
         };

@@ -83,12 +83,12 @@ impl Invocation<'_> {
     pub(crate) fn servers(
         &self,
         read: fn(&Project, &mut LeftOutSettings) -> Vec<ProjectServer>,
-        trust: &mut LeftOutSettings,
+        left_out: &mut LeftOutSettings,
     ) -> Vec<ProjectServer> {
         let mut all = Vec::new();
         for project in &self.projects {
             for mut server in
-                read(project, trust).into_iter().filter(|server| server.name != MCP_SERVER)
+                read(project, left_out).into_iter().filter(|server| server.name != MCP_SERVER)
             {
                 self.wrap_server(project, &mut server);
                 all.push(server);

@@ -97,12 +97,12 @@ pub fn is_project_file(path: &str) -> bool {
 /// The text of a grant for each part of a project's settings that needs trust.
 pub fn needed_grants(files: ProjectFiles) -> Vec<String> {
     let project = Project { worktree: PathBuf::new(), files, trusted: BTreeSet::new() };
-    let mut trust = LeftOutSettings::default();
+    let mut left_out = LeftOutSettings::default();
     for program in PROGRAMS {
-        (program.find_untrusted)(&project, &mut trust);
-        program.startup.find_untrusted(&project, &mut trust);
+        (program.find_untrusted)(&project, &mut left_out);
+        program.startup.find_untrusted(&project, &mut left_out);
     }
-    trust.into_missing()
+    left_out.into_missing()
 }
 
 #[cfg(test)]

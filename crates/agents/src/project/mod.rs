@@ -5,7 +5,7 @@
 //! only once it is trusted.
 
 pub(crate) mod instructions;
-mod startup;
+mod startup_files;
 mod trust;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -13,8 +13,8 @@ use std::path::{Path, PathBuf};
 
 use serde_json::Value;
 
-pub(crate) use self::startup::StartupFiles;
-pub use self::startup::WorktreeFiles;
+pub(crate) use self::startup_files::StartupFiles;
+pub use self::startup_files::WorktreeFiles;
 pub(crate) use self::trust::LeftOutSettings;
 pub use self::trust::grant_name;
 
@@ -64,12 +64,13 @@ pub(crate) fn trusted_servers(
     project: &Project,
     path: &str,
     servers: Vec<ProjectServer>,
-    trust: &mut LeftOutSettings,
+    left_out: &mut LeftOutSettings,
 ) -> Vec<ProjectServer> {
     let contents: Vec<_> =
         servers.iter().map(|server| (&server.name, &server.argv, &server.env)).collect();
     let name = format!("{path} (MCP servers)");
-    if !servers.is_empty() && trust.allows(project, &name, &serde_json::json!(contents).to_string())
+    if !servers.is_empty()
+        && left_out.allows(project, &name, &serde_json::json!(contents).to_string())
     {
         servers
     } else {

@@ -24,14 +24,14 @@ pub(crate) struct AgentsScreen {
 
 fn table(canvas: &Canvas, capacity: &Capacity, report: &Report, width: usize) -> Vec<Line> {
     let room = width.saturating_sub(48);
-    let row = |tones: [ColourRole; 3], [name, now, slots, tokens, spent]: [&str; 5]| {
+    let row = |colours: [ColourRole; 3], [name, now, slots, tokens, spent]: [&str; 5]| {
         let numbers = format!("{slots:>8}{tokens:>8}{spent:>18}");
-        Line::of(tones[0], fit(name, 14)).add(tones[1], fit(now, room)).add(tones[2], numbers)
+        Line::of(colours[0], fit(name, 14)).add(colours[1], fit(now, room)).add(colours[2], numbers)
     };
     let mut lines = vec![row([ColourRole::Dim; 3], ["Agent", "Now", "Slots", "Tokens", "30 days"])];
     for agent in agent_rows(capacity, report, canvas.zone) {
         let cells = [agent.name, &agent.status, &agent.slots, &agent.tokens, &agent.cost];
-        lines.push(row([ColourRole::Strong, agent.tone, ColourRole::Plain], cells));
+        lines.push(row([ColourRole::Strong, agent.colour, ColourRole::Plain], cells));
     }
     lines
 }
@@ -39,7 +39,7 @@ fn table(canvas: &Canvas, capacity: &Capacity, report: &Report, width: usize) ->
 fn meter(meter: QuotaMeter) -> Line {
     let used = "█".repeat(usize::from(meter.used_percent) * METER_CELLS / 100);
     Line::of(ColourRole::Strong, fit(&meter.name, 18))
-        .add(meter.tone, format!("{used:░<METER_CELLS$} {:>3}%  ", meter.used_percent))
+        .add(meter.colour, format!("{used:░<METER_CELLS$} {:>3}%  ", meter.used_percent))
         .add(ColourRole::Dim, meter.note)
 }
 

@@ -291,7 +291,7 @@ impl App {
         let footer_area = bottom(&mut area, 1);
         let header_targets = canvas.targets.clone();
         let mut notice = match &self.notice {
-            Some((tone, message)) => wrap(*tone, message, width),
+            Some((colour, message)) => wrap(*colour, message, width),
             None => vec![Line::default()],
         };
         notice.truncate(4);

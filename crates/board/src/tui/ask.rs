@@ -65,7 +65,7 @@ pub(crate) fn lines(
 }
 
 fn detail_lines(ask: &AskView, width: usize) -> Vec<Line> {
-    let tone = |line: &str| match (ask.kind, line.as_bytes().first()) {
+    let colour = |line: &str| match (ask.kind, line.as_bytes().first()) {
         (AskKind::Permission, Some(b'+')) => ColourRole::Good,
         (AskKind::Permission, Some(b'-')) => ColourRole::Bad,
         _ => ColourRole::Plain,
@@ -82,15 +82,19 @@ fn detail_lines(ask: &AskView, width: usize) -> Vec<Line> {
     if crate::has_markdown(ask) {
         lines.extend(markdown(&detail, width));
     } else {
-        lines.extend(detail.lines().flat_map(|line| wrap(tone(line), line, width)));
+        lines.extend(detail.lines().flat_map(|line| wrap(colour(line), line, width)));
     }
     lines
 }
 
 pub(crate) fn evidence_lines(evidence: &[EvidenceLine], width: usize) -> Vec<Line> {
     let draw = |line: &EvidenceLine| {
-        let tone = if line.is_warning { ColourRole::Attention } else { ColourRole::Plain };
-        labelled(line.label, LABEL_WIDTH, wrap(tone, &line.text, width.saturating_sub(LABEL_WIDTH)))
+        let colour = if line.is_warning { ColourRole::Attention } else { ColourRole::Plain };
+        labelled(
+            line.label,
+            LABEL_WIDTH,
+            wrap(colour, &line.text, width.saturating_sub(LABEL_WIDTH)),
+        )
     };
     evidence.iter().flat_map(draw).collect()
 }

@@ -50,7 +50,7 @@ impl Screen for BriefScreen {
             self.brief = Some(*brief);
             // The cursor stays on what waits, for as long as anything does.
             let waiting =
-                self.sections.iter().filter(|section| section.tone == ColourRole::Attention);
+                self.sections.iter().filter(|section| section.colour == ColourRole::Attention);
             let waiting: usize = waiting.map(|section| section.entries.len()).sum();
             if self.cursor == waiting {
                 self.cursor = 0;
@@ -79,7 +79,7 @@ impl Screen for BriefScreen {
         let width = usize::from(area.width);
         let mut heading = wrap(ColourRole::Strong, &brief_summary(brief, canvas.zone), width);
         for meter in brief.quotas.iter().map(|quota| QuotaMeter::new(quota, canvas.zone)) {
-            heading.extend(wrap(meter.tone, &meter.sentence(), width));
+            heading.extend(wrap(meter.colour, &meter.sentence(), width));
         }
         heading.push(Line::default());
         canvas.stack(&mut area, heading);
@@ -87,7 +87,7 @@ impl Screen for BriefScreen {
         let mut focus = None;
         let mut index = 0;
         for section in &self.sections {
-            lines.push(rule(Line::of(section.tone, section.title), width));
+            lines.push(rule(Line::of(section.colour, section.title), width));
             for entry in &section.entries {
                 let facts = Line::of(ColourRole::Dim, &entry.facts);
                 let room = width.saturating_sub(facts.width() + 4);
@@ -96,8 +96,8 @@ impl Screen for BriefScreen {
                     fit(&format!("{} {}", entry.task, entry.title), room),
                 );
                 let mut own = vec![title.spread(facts, width.saturating_sub(2))];
-                for (tone, note) in &entry.notes {
-                    own.extend(wrap(*tone, note, width.saturating_sub(2)));
+                for (colour, note) in &entry.notes {
+                    own.extend(wrap(*colour, note, width.saturating_sub(2)));
                 }
                 let is_selected = index == self.cursor;
                 if is_selected {

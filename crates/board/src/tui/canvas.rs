@@ -49,8 +49,8 @@ pub(crate) struct Line {
     target: Option<ClickTarget>,
 }
 
-pub(crate) fn style(tone: ColourRole) -> Style {
-    match tone {
+pub(crate) fn style(colour: ColourRole) -> Style {
+    match colour {
         ColourRole::Plain => Style::new(),
         ColourRole::Strong => Style::new().bold(),
         ColourRole::Dim => Style::new().dim(),
@@ -68,12 +68,12 @@ pub(crate) fn highlight(is_current: bool) -> Style {
 }
 
 impl Line {
-    pub(crate) fn of(tone: ColourRole, content: impl AsRef<str>) -> Self {
-        Self::default().add(tone, content)
+    pub(crate) fn of(colour: ColourRole, content: impl AsRef<str>) -> Self {
+        Self::default().add(colour, content)
     }
 
-    pub(crate) fn add(self, tone: ColourRole, content: impl AsRef<str>) -> Self {
-        self.styled(style(tone), content)
+    pub(crate) fn add(self, colour: ColourRole, content: impl AsRef<str>) -> Self {
+        self.styled(style(colour), content)
     }
 
     /// All text passes through here, which strips control sequences from it.
@@ -148,7 +148,7 @@ pub(crate) fn fit(content: &str, width: usize) -> String {
 }
 
 /// Wraps text, between words where possible.
-pub(crate) fn wrap(tone: ColourRole, content: &str, width: usize) -> Vec<Line> {
+pub(crate) fn wrap(colour: ColourRole, content: &str, width: usize) -> Vec<Line> {
     let mut lines = Vec::new();
     for mut rest in text::printable(content).replace('\t', "    ").split('\n') {
         loop {
@@ -159,7 +159,7 @@ pub(crate) fn wrap(tone: ColourRole, content: &str, width: usize) -> Vec<Line> {
                 }
                 _ => (fitting, overflow),
             };
-            lines.push(Line::of(tone, line));
+            lines.push(Line::of(colour, line));
             if later.is_empty() {
                 break;
             }
@@ -173,11 +173,11 @@ pub(crate) fn markdown(source: &str, width: usize) -> Vec<Line> {
     markdown_lines(source).iter().flat_map(|line| wrap_styled(line, width)).collect()
 }
 
-/// Wraps a line between words where possible, and keeps the tone of each part.
+/// Wraps a line between words where possible, and keeps the colour role of each part.
 pub(crate) fn wrap_styled(parts: &[(ColourRole, String)], width: usize) -> Vec<Line> {
     let words = parts
         .iter()
-        .flat_map(|(tone, part)| part.split_inclusive(' ').map(|word| Line::of(*tone, word)));
+        .flat_map(|(colour, part)| part.split_inclusive(' ').map(|word| Line::of(*colour, word)));
     let lines = pack(words.flat_map(|word| word.folded(width)), "", width);
     if lines.is_empty() { vec![Line::default()] } else { lines }
 }
@@ -258,11 +258,11 @@ impl Canvas<'_> {
     }
 
     /// Draws a box, and returns its inside.
-    pub(crate) fn boxed(&mut self, area: Rect, title: &str, tone: ColourRole) -> Rect {
+    pub(crate) fn boxed(&mut self, area: Rect, title: &str, colour: ColourRole) -> Rect {
         let title = fit(title, usize::from(area.width).saturating_sub(6));
         let title =
             if title.trim().is_empty() { String::new() } else { format!(" {} ", title.trim_end()) };
-        let block = Block::bordered().border_type(BorderType::Rounded).border_style(style(tone));
+        let block = Block::bordered().border_type(BorderType::Rounded).border_style(style(colour));
         let block = block.title(title).padding(Padding::horizontal(1));
         let inside = block.inner(area);
         Clear.render(area, self.buffer);

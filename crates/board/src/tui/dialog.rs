@@ -9,9 +9,9 @@ use ratatui::layout::Rect;
 use crate::tui::Request;
 use crate::tui::canvas::{Canvas, bottom, wrap};
 use crate::tui::decision_guard::Decision;
-use crate::tui::field::Field;
 use crate::tui::key::{Key, KeyHint};
 use crate::tui::screen::{EventResult, Screen};
+use crate::tui::text_field::Field;
 
 /// Sends `request` if the answer is yes.
 pub(crate) fn confirm(question: String, request: Request) -> EventResult {

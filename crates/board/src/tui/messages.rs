@@ -8,7 +8,7 @@ use inspan_protocol::api::{
     Action, Diff, LogItem, Report, ScheduleRequest, ScheduleVerb, TaskRequest,
 };
 use inspan_protocol::api::{Brief, DiffQuery, ScheduleEdit};
-use inspan_protocol::board::{Board, BoardQuery, Capacity, Catalog};
+use inspan_protocol::board::{Board, BoardQuery, Capacity, TaskChoices};
 use inspan_protocol::host::Cells;
 use inspan_protocol::view::{ScheduleView, TaskView};
 
@@ -46,7 +46,7 @@ pub enum FetchedData {
     Schedules(Vec<ScheduleView>),
     Capacity(Capacity),
     Report(Box<Report>),
-    Catalog(Catalog),
+    Catalog(TaskChoices),
 }
 
 #[derive(Clone, Debug)]

@@ -11,7 +11,6 @@ mod canvas;
 mod decision_guard;
 mod dialog;
 mod drafts;
-mod field;
 mod form;
 mod help;
 mod home;
@@ -21,6 +20,7 @@ mod schedules;
 mod screen;
 mod task;
 mod task_keys;
+mod text_field;
 
 pub use self::app::App;
 pub use self::drafts::Drafts;

@@ -14,7 +14,7 @@ pub fn brief(cx: &PageContext, brief: &Brief) -> String {
         p { (brief_summary(brief, &cx.zone)) }
         @for section in brief_sections(brief) {
             div.group.brief {
-                h2 class=(class_name(section.tone)) { (section.title) }
+                h2 class=(class_name(section.colour)) { (section.title) }
                 ul { @for each in &section.entries { (entry(&section, each)) } }
             }
         }
@@ -37,7 +37,7 @@ fn entry(section: &BriefSection, entry: &BriefEntry) -> Markup {
                 span.what {
                     span.title { (entry.title) }
                     span.why { (entry.facts) }
-                    @for (tone, note) in &entry.notes { span class={ "note " (class_name(tone)) } { (prose(note)) } }
+                    @for (colour, note) in &entry.notes { span class={ "note " (class_name(colour)) } { (prose(note)) } }
                 }
             }
         }

@@ -76,7 +76,7 @@ pub(crate) fn control(control: TaskButton, task: &TaskRow) -> Markup {
         .button(control.label())
 }
 
-/// The name that a tone or a section has in JSON, which is also its CSS class.
+/// The name that a colour role or a section has in JSON, which is also its CSS class.
 pub(crate) fn class_name(value: impl Serialize) -> String {
     serde_json::to_string(&value).unwrap_or_default().replace('"', "")
 }

@@ -15,7 +15,7 @@ pub(super) fn meters(cx: &PageContext, quotas: &[QuotaView]) -> Markup {
                     @let meter = QuotaMeter::new(quota, &cx.zone);
                     div {
                         dt { (meter.name) " quota" }
-                        dd class=(class_name(meter.tone)) {
+                        dd class=(class_name(meter.colour)) {
                             (meter.used_percent) "% " small { "used" }
                             svg viewBox="0 0 100 1" preserveAspectRatio="none" aria-hidden="true" {
                                 rect.reserve x=(100_u8.saturating_sub(quota.reserve_percent)) width=(quota.reserve_percent) height="1" {}

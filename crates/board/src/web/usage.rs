@@ -125,7 +125,7 @@ fn agents(cx: &PageContext, capacity: &Capacity, report: &Report) -> Markup {
                 @for agent in agent_rows(capacity, report, &cx.zone) {
                     tr {
                         th scope="row" { (text::one_line(agent.name)) }
-                        td class=(class_name(agent.tone)) { (agent.status) }
+                        td class=(class_name(agent.colour)) { (agent.status) }
                         td.number.wide { (agent.slots) }
                         td.number.wide { (agent.tokens) }
                         td.number { (agent.cost) }

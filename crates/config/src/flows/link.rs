@@ -21,7 +21,7 @@ pub(super) struct LocatedStep {
 }
 
 struct Linker<'a> {
-    library: &'a FlowLoader<'a>,
+    loader: &'a FlowLoader<'a>,
     /// The flows that are being inlined, outermost first.
     open: Vec<String>,
     includes: BTreeSet<String>,
@@ -33,7 +33,7 @@ impl FlowLoader<'_> {
     /// The error is never empty.
     pub fn expand(&self, source: &SourceFile) -> Result<ExpandedFlow, FlowErrors> {
         let mut linker = Linker {
-            library: self,
+            loader: self,
             open: Vec::new(),
             includes: BTreeSet::new(),
             needs: BTreeSet::new(),
@@ -43,29 +43,29 @@ impl FlowLoader<'_> {
         let Linker { includes, needs, description, .. } = linker;
         let steps = located.iter().map(|located| located.step.clone()).collect();
         let flow = Flow { name: source.name.clone(), steps, needs: needs.into_iter().collect() };
-        fail_if_any(lint::faults(&flow, &located))?;
+        fail_if_any(lint::errors(&flow, &located))?;
         let shortfalls = lint::shortfalls(&flow, &located);
         Ok(ExpandedFlow { flow, description, includes, shortfalls })
     }
 }
 
-fn fail_if_any(faults: FlowErrors) -> Result<(), FlowErrors> {
-    if faults.is_empty() { Ok(()) } else { Err(faults) }
+fn fail_if_any(errors: FlowErrors) -> Result<(), FlowErrors> {
+    if errors.is_empty() { Ok(()) } else { Err(errors) }
 }
 
 impl Linker<'_> {
     fn link(&mut self, source: &SourceFile) -> Result<Vec<LocatedStep>, FlowErrors> {
-        let (description, entries) = self.library.read(source).map_err(|fault| vec![fault])?;
-        self.needs.extend(self.library.grant(source));
+        let (description, entries) = self.loader.read(source).map_err(|fault| vec![fault])?;
+        self.needs.extend(self.loader.grant(source));
         self.open.push(source.name.clone());
         let mut steps: Vec<LocatedStep> = Vec::new();
         // Each entry, with the steps that it has become.
         let mut spans = Vec::new();
-        let mut faults = Vec::new();
+        let mut errors = Vec::new();
         for entry in entries {
             let start = steps.len();
             // Stop at the first error in a nested flow, or repeated nesting takes exponential time.
-            if !faults.is_empty()
+            if !errors.is_empty()
                 && entry.as_ref().is_ok_and(|entry| matches!(entry.body, StepBody::Flow(_)))
                 && self.open.len() > 1
             {
@@ -82,18 +82,18 @@ impl Linker<'_> {
                     steps.extend(more.into_iter().map(|located| located.moved_by(start)));
                     spans.push((entry, start..steps.len()));
                 }
-                Err(more) => faults.extend(more),
+                Err(more) => errors.extend(more),
             }
         }
         self.open.pop();
         // The outermost flow is the last to get here.
         self.description = description;
-        let all_steps_read = faults.is_empty();
-        let names = name_steps(&spans, &mut steps, &mut faults);
+        let all_steps_read = errors.is_empty();
+        let names = name_steps(&spans, &mut steps, &mut errors);
         for (entry, span) in spans {
-            faults.extend(join(&entry, span, &names, &mut steps, all_steps_read));
+            errors.extend(join(&entry, span, &names, &mut steps, all_steps_read));
         }
-        fail_if_any(faults).map(|()| steps)
+        fail_if_any(errors).map(|()| steps)
     }
 
     fn steps_of(&mut self, entry: &StepEntry) -> Result<Vec<LocatedStep>, FlowErrors> {
@@ -115,7 +115,7 @@ impl Linker<'_> {
             return Err(vec![at.fault(problem, "write the steps out in one of them")]);
         }
         // A flow that does not exist has no file, so the fault is where it was named.
-        let source = self.library.source(name).map_err(|fault| {
+        let source = self.loader.source(name).map_err(|fault| {
             if fault.file.is_empty() {
                 vec![at.fault(fault.problem, fault.remedy)]
             } else {
@@ -152,13 +152,13 @@ impl LocatedStep {
 fn name_steps(
     spans: &[(StepEntry, Range<usize>)],
     steps: &mut [LocatedStep],
-    faults: &mut FlowErrors,
+    errors: &mut FlowErrors,
 ) -> Vec<(String, usize)> {
     let mut names: Vec<(String, usize)> = Vec::new();
     for (entry, span) in spans {
         let Some(name) = entry.name.clone() else { continue };
         if names.iter().any(|(taken, _)| *taken == name) {
-            faults
+            errors
                 .push(entry.location.fault(format!("two steps are called `{name}`"), "rename one"));
         }
         names.push((name, span.start));
@@ -199,14 +199,14 @@ fn join(
     steps: &mut [LocatedStep],
     all_steps_read: bool,
 ) -> FlowErrors {
-    let mut faults = Vec::new();
+    let mut errors = Vec::new();
     let mut find = |(name, at): &LocatedName, must_go_back: bool| {
         let Some(&(_, target)) = names.iter().find(|(known, _)| known == name) else {
             let likely =
                 nearest(name, names.iter().map(|(known, _)| known.as_str())).unwrap_or(END);
             let problem = format!("there is no step `{}`", text::subject(name));
             let remedy = format!("write the nearest name, `{likely}`, or another step's");
-            faults.extend(all_steps_read.then(|| at.fault(problem, remedy)));
+            errors.extend(all_steps_read.then(|| at.fault(problem, remedy)));
             return None;
         };
         let kind = steps[span.start].step.kind.word();
@@ -228,7 +228,7 @@ fn join(
             )),
             (false, _) => None,
         };
-        faults.extend(fault.map(|(problem, remedy)| at.fault(problem, remedy)));
+        errors.extend(fault.map(|(problem, remedy)| at.fault(problem, remedy)));
         Some(target)
     };
     let next = entry.next.as_ref().and_then(|name| find(name, false));
@@ -254,5 +254,5 @@ fn join(
             }
         }
     }
-    faults
+    errors
 }

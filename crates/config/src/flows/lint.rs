@@ -10,7 +10,7 @@ use super::link::LocatedStep;
 use crate::{ConfigError, nearest};
 
 /// Errors that make the flow unusable.
-pub(super) fn faults(flow: &Flow, located: &[LocatedStep]) -> Vec<ConfigError> {
+pub(super) fn errors(flow: &Flow, located: &[LocatedStep]) -> Vec<ConfigError> {
     let prompts =
         located.iter().enumerate().filter_map(|(index, LocatedStep { step, prompt, .. })| {
             let location = prompt.as_ref()?;

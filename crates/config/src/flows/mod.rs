@@ -119,7 +119,7 @@ impl FlowLoader<'_> {
 
     /// A flow that a task can go through, or the first thing that is wrong with it.
     pub fn load(&self, name: &str) -> Result<Flow, ConfigError> {
-        let expanded = self.expand(&self.source(name)?).map_err(|mut faults| faults.remove(0))?;
+        let expanded = self.expand(&self.source(name)?).map_err(|mut errors| errors.remove(0))?;
         expanded.shortfalls.into_iter().next().map_or(Ok(expanded.flow), Err)
     }
 

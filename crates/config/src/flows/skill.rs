@@ -161,7 +161,7 @@ mod tests {
 
         let config = &Config::default();
         let config_file = &dir.path().join("config.toml");
-        let library = FlowLoader { config, repo: None, config_file, environment: &environment };
-        assert_eq!(library.find_skill("tidy").unwrap().1, Some(folder));
+        let loader = FlowLoader { config, repo: None, config_file, environment: &environment };
+        assert_eq!(loader.find_skill("tidy").unwrap().1, Some(folder));
     }
 }

@@ -3,7 +3,7 @@
 //! A pattern is a shell command in which `*` stands for any text (`cargo test *`), or a tool with
 //! an optional pattern for its subject (`WebFetch(https://docs.rs/*)`, `Bash(npm test:*)`).
 
-mod widen;
+mod suggest_patterns;
 
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;

@@ -1,7 +1,7 @@
 //! Starting and stopping a task's jobs and runs.
 
 use super::asks;
-use super::log::PlanLog;
+use super::plan_log::PlanLog;
 use crate::agent::AgentKind;
 use crate::budget::Usage;
 use crate::check::CheckTarget;

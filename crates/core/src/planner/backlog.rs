@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 
-use super::claims::Claims;
+use super::claims::ResourceClaims;
 use crate::id::TaskId;
 use crate::task::{Lifecycle, Task};
 use crate::world::World;
@@ -14,19 +14,19 @@ pub(crate) enum Backlog<'a> {
     /// The clock or the config may have changed any task's next step.
     Unplanned,
     /// In this world, every task had gone as far as it could.
-    Planned { before: &'a World, claims: Box<Claims> },
+    Planned { before: &'a World, claims: Box<ResourceClaims> },
 }
 
 impl<'a> Backlog<'a> {
     pub(crate) fn planned_in(before: &'a World) -> Self {
-        Self::Planned { before, claims: Box::new(Claims::of(before)) }
+        Self::Planned { before, claims: Box::new(ResourceClaims::of(before)) }
     }
 
     /// The tasks of the backlog whose next step may differ in `world`.
     pub(crate) fn affected<'w>(
         &self,
         world: &'w World,
-        claims: &Claims,
+        claims: &ResourceClaims,
         now: Timestamp,
     ) -> Vec<&'w Arc<Task>> {
         let whole = || world.tasks.values().filter(|task| task.is_in_backlog());

@@ -12,7 +12,7 @@ use crate::workspace::WorkspacePhase;
 use crate::world::World;
 
 #[derive(Default)]
-pub(crate) struct Claims {
+pub(crate) struct ResourceClaims {
     /// On this machine.
     local: SlotUsage,
     pools: BTreeMap<String, SlotUsage>,
@@ -44,7 +44,7 @@ pub(crate) struct SlotUsage {
 /// A repository's git directory, and the name of a branch in it.
 type BaseBranch = (PathBuf, String);
 
-impl Claims {
+impl ResourceClaims {
     pub(crate) fn of(world: &World) -> Self {
         let mut claims = Self::default();
         for task in world.tasks.outside_backlog() {

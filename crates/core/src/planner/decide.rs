@@ -15,9 +15,9 @@ use crate::run::{Interruption, Run};
 use crate::sandbox::{SandboxSetting, UNCONFINED_CHECKS};
 use crate::task::{Activity, Lifecycle};
 
-pub(crate) fn decide(view: TaskContext) -> Decision {
-    let TaskContext { task, world, .. } = view;
-    if let Some(ask) = task.asks.iter().find(|ask| is_obsolete(view, &ask.cause)) {
+pub(crate) fn decide(context: TaskContext) -> Decision {
+    let TaskContext { task, world, .. } = context;
+    if let Some(ask) = task.asks.iter().find(|ask| is_obsolete(context, &ask.cause)) {
         return Decision::Act(Action::WithdrawAsk(ask.cause.clone()));
     }
     if let Some(ask) = permissions::covered_ask(task, world) {
@@ -27,11 +27,11 @@ pub(crate) fn decide(view: TaskContext) -> Decision {
         return Decision::Act(Action::ReportChildEnded(child));
     }
     if task.activity != Activity::Idle {
-        return while_busy(view);
+        return while_busy(context);
     }
     let decision = match delegation::landing_child(task, world) {
         Some(child) => Decision::Wait(Wait::ChildLanding(child)),
-        None => while_idle(view),
+        None => while_idle(context),
     };
     match decision {
         Decision::Act(_) => decision,
@@ -40,8 +40,8 @@ pub(crate) fn decide(view: TaskContext) -> Decision {
 }
 
 /// Whether something outside the task has settled an ask.
-fn is_obsolete(view: TaskContext, cause: &AskCause) -> bool {
-    let TaskContext { task, world, now, .. } = view;
+fn is_obsolete(context: TaskContext, cause: &AskCause) -> bool {
+    let TaskContext { task, world, now, .. } = context;
     match cause {
         AskCause::Trust => world.untrusted(task).next().is_none(),
         AskCause::NoSandbox => {
@@ -70,8 +70,8 @@ fn is_obsolete(view: TaskContext, cause: &AskCause) -> bool {
     }
 }
 
-fn while_busy(view: TaskContext) -> Decision {
-    let TaskContext { task, world, now, .. } = view;
+fn while_busy(context: TaskContext) -> Decision {
+    let TaskContext { task, world, now, .. } = context;
     let run = task.run().filter(|run| run.stop.is_none() && run.turn_end.is_none());
     let turn = run.and_then(Run::turn);
     if turn.is_some_and(|turn| !turn.by_person) {
@@ -81,11 +81,13 @@ fn while_busy(view: TaskContext) -> Decision {
         if delegation::paused_by(task, world).is_some() {
             return Decision::Act(Action::StopRun(Interruption::Paused));
         }
-        if slots::must_make_room(view) {
+        if slots::must_make_room(context) {
             return Decision::Act(Action::StopAndKeepAsks);
         }
     }
-    if let Some(decision) = runs::workers::decide(view).or_else(|| Decision::from_lifecycle(task)) {
+    if let Some(decision) =
+        runs::workers::decide(context).or_else(|| Decision::from_lifecycle(task))
+    {
         return decision;
     }
     match world.unreachable_deadline(task) {
@@ -102,11 +104,11 @@ fn while_busy(view: TaskContext) -> Decision {
     }
 }
 
-fn while_idle(view: TaskContext) -> Decision {
-    let TaskContext { task, world, .. } = view;
+fn while_idle(context: TaskContext) -> Decision {
+    let TaskContext { task, world, .. } = context;
     if let Some(check) = &task.check {
         // A lead reads its messages only once its goal's metric is known.
-        let goes_on = held(view).is_none()
+        let goes_on = held(context).is_none()
             && (check.target == CheckTarget::Metric || !task.is_sent_back())
             && world.untrusted(task).next().is_none()
             && checks::clean::is_wanted(task, check);
@@ -120,12 +122,12 @@ fn while_idle(view: TaskContext) -> Decision {
     if task.current_step().is_none() && !task.is_final() {
         return Decision::Act(Action::Finish);
     }
-    if let Some(action) =
-        forge::after_merge_or_close(task, view.now).or_else(|| landing::stack::restack(task, world))
+    if let Some(action) = forge::after_merge_or_close(task, context.now)
+        .or_else(|| landing::stack::restack(task, world))
     {
         return Decision::Act(action);
     }
-    let Some(held) = held(view) else { return next(view) };
+    let Some(held) = held(context) else { return next(context) };
     if task.queue.has_lock() && (task.is_final() || !task.is_landing()) {
         return Decision::Act(Action::ReleaseMergeLock);
     }
@@ -139,8 +141,8 @@ fn while_idle(view: TaskContext) -> Decision {
 }
 
 /// Why an idle task may not continue at all.
-fn held(view: TaskContext) -> Option<Decision> {
-    let TaskContext { task, world, now, .. } = view;
+fn held(context: TaskContext) -> Option<Decision> {
+    let TaskContext { task, world, now, .. } = context;
     if task.lifecycle != Lifecycle::Active || task.asks.iter().any(|ask| ask.cause.holds_task()) {
         return Decision::from_lifecycle(task);
     }
@@ -156,8 +158,8 @@ fn held(view: TaskContext) -> Option<Decision> {
     Some(Decision::Wait(wait))
 }
 
-fn next(view: TaskContext) -> Decision {
-    let TaskContext { task, world, .. } = view;
+fn next(context: TaskContext) -> Decision {
+    let TaskContext { task, world, .. } = context;
     if !task.is_landing() {
         if world.untrusted(task).next().is_some() {
             return Decision::ask(AskCause::Trust);
@@ -167,13 +169,13 @@ fn next(view: TaskContext) -> Decision {
         }
     }
     if task.workspace.is_none() {
-        return start(view);
+        return start(context);
     }
-    if let Some(decision) = workspace::prepare(view) {
+    if let Some(decision) = workspace::prepare(context) {
         return decision;
     }
     if task.is_landing()
-        && let Some(decision) = landing::queue::take_lock(view)
+        && let Some(decision) = landing::queue::take_lock(context)
     {
         return decision;
     }
@@ -189,32 +191,32 @@ fn next(view: TaskContext) -> Decision {
     if task.queue.has_lock() && !is_ready_to_land {
         return Decision::Act(Action::ReleaseMergeLock);
     }
-    let Some(failure) = failure else { return at_step(view) };
+    let Some(failure) = failure else { return at_step(context) };
     if !task.has_pending_input() && task.open_blocks(&failure.blocks).next().is_some() {
         return Decision::Act(Action::AskAboutBlocks);
     }
-    landing::broken_base::triage(view, failure)
+    landing::broken_base::triage(context, failure)
 }
 
-fn at_step(view: TaskContext) -> Decision {
-    let task = view.task;
+fn at_step(context: TaskContext) -> Decision {
+    let task = context.task;
     let next_step = Decision::Act(Action::NextStep);
     let ask_approval = || Decision::ask(AskCause::Approval { heads: task.heads() });
     match &task.flow.steps[task.step].kind {
         StepKind::Fork { judge, .. } if task.is_forking() => {
-            review::fork::decide(view, judge.is_some())
+            review::fork::decide(context, judge.is_some())
         }
-        StepKind::Work { .. } | StepKind::Fork { .. } => runs::turn::decide(view),
+        StepKind::Work { .. } | StepKind::Fork { .. } => runs::turn::decide(context),
         _ if task.is_sent_back() => Decision::Act(Action::BackToWork),
         _ if task.evidence.is_uncommitted() => Decision::job(Job::Commit),
-        StepKind::Check { .. } => {
-            checks::decide(view).or_else(|| checks::assess::measure(view)).unwrap_or(next_step)
-        }
+        StepKind::Check { .. } => checks::decide(context)
+            .or_else(|| checks::assess_tests::measure(context))
+            .unwrap_or(next_step),
         StepKind::Review { .. } if task.is_reviewed() => next_step,
         StepKind::Review { .. } => {
-            checks::assess::read_change(task).unwrap_or_else(|| review::decide(view))
+            checks::assess_tests::read_change(task).unwrap_or_else(|| review::decide(context))
         }
-        StepKind::Choose { .. } => review::decide(view),
+        StepKind::Choose { .. } => review::decide(context),
         StepKind::Approve if !task.flow.is_complete_at(task.step) => {
             Decision::ask(AskCause::Proceed)
         }
@@ -222,24 +224,24 @@ fn at_step(view: TaskContext) -> Decision {
         // The task below it in the stack may have changed since its check.
         StepKind::Approve
             if task.stack_base.is_some()
-                && let Some(check) = checks::decide(view) =>
+                && let Some(check) = checks::decide(context) =>
         {
             check
         }
         StepKind::Approve if task.is_approved() => next_step,
-        StepKind::Approve => checks::assess::complete(view).unwrap_or_else(ask_approval),
+        StepKind::Approve => checks::assess_tests::complete(context).unwrap_or_else(ask_approval),
         StepKind::Land if task.settings.land == LandMethod::None => next_step,
         // No flow lands work unless a person has approved it or waived the approval.
-        StepKind::Land if !task.is_approved() => checks::decide(view)
-            .or_else(|| checks::assess::complete(view))
+        StepKind::Land if !task.is_approved() => checks::decide(context)
+            .or_else(|| checks::assess_tests::complete(context))
             .unwrap_or_else(ask_approval),
-        StepKind::Land => landing::decide(view),
+        StepKind::Land => landing::decide(context),
     }
 }
 
 /// What a task with no workspace waits for, or else the job that begins to make one.
-fn start(view: TaskContext) -> Decision {
-    let TaskContext { task, world, claims, now } = view;
+fn start(context: TaskContext) -> Decision {
+    let TaskContext { task, world, claims, now } = context;
     if let Some(time) = task.spec.not_before.filter(|time| *time > now) {
         return Decision::Wait(Wait::StartTime(time));
     }
@@ -265,7 +267,7 @@ fn start(view: TaskContext) -> Decision {
     {
         return Decision::Wait(Wait::StackUnchecked(below));
     }
-    workspace::setup::share_install(view).or_else(|| slots::for_agent(view)).unwrap_or_else(|| {
-        Decision::job(Job::Resolve { taken_ports: claims.ports.iter().copied().collect() })
-    })
+    workspace::setup::share_install(context).or_else(|| slots::for_agent(context)).unwrap_or_else(
+        || Decision::job(Job::Resolve { taken_ports: claims.ports.iter().copied().collect() }),
+    )
 }

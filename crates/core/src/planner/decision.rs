@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 
-use super::claims::Claims;
+use super::claims::ResourceClaims;
 use super::wait::Wait;
 use crate::ask::AskCause;
 use crate::check::CleanCheck;
@@ -19,7 +19,7 @@ use crate::world::World;
 pub(crate) struct TaskContext<'a> {
     pub(crate) task: &'a Task,
     pub(crate) world: &'a World,
-    pub(crate) claims: &'a Claims,
+    pub(crate) claims: &'a ResourceClaims,
     pub(crate) now: Timestamp,
 }
 

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 
-use super::log::PlanLog;
+use super::plan_log::PlanLog;
 use super::{lifecycle, spans};
 use crate::error::UserError;
 use crate::event::EventKind;

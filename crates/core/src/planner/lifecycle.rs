@@ -1,6 +1,6 @@
 //! The ends of a task, and the status that it shows.
 
-use super::log::PlanLog;
+use super::plan_log::PlanLog;
 use super::{activity, asks, messages};
 use crate::ask::AskCause;
 use crate::event::EventKind;

@@ -5,7 +5,7 @@
 //! messages in it are gathered again.
 
 use super::asks;
-use super::log::PlanLog;
+use super::plan_log::PlanLog;
 use crate::ask::{AskCause, AskKind};
 use crate::error::UserError;
 use crate::event::EventKind;

@@ -1,14 +1,14 @@
 //! The planner: one pure function that makes every choice.
 //!
 //! An input first changes the tasks that it names (`commands`, `outcomes`, `runs`, `forge`). Then
-//! every task that it can affect goes as far as it can: `decide` says what is next, and `act` records it.
+//! every task that it can affect goes as far as it can: `decide` says what is next, and `apply_action` records it.
 //!
 //! Each subject is a set of functions that take only what they need. One that decides reads a task
 //! and the world. One that changes something takes the task and the plan's [`PlanLog`], and takes the
 //! world mutably only if it changes other tasks or shared state.
 
 // Dispatch.
-mod act;
+mod apply_action;
 mod backlog;
 mod commands;
 mod decide;
@@ -20,10 +20,10 @@ mod checks;
 mod delegation;
 mod forge;
 mod goal;
-mod history;
 mod landing;
 mod permissions;
 mod review;
+mod rewind_and_follow_up;
 mod runs;
 mod slots;
 mod workspace;
@@ -35,9 +35,9 @@ mod claims;
 mod decision;
 mod edit;
 mod lifecycle;
-mod log;
 mod messages;
 mod panics;
+mod plan_log;
 mod retries;
 mod spans;
 mod steps;
@@ -48,7 +48,7 @@ use jiff::Timestamp;
 use self::backlog::Backlog;
 use self::edit::DraftPlan;
 pub use self::goal::prompt::describe_round;
-use self::log::PlanLog;
+use self::plan_log::PlanLog;
 use crate::error::UserError;
 use crate::event::Event;
 use crate::id::TaskId;

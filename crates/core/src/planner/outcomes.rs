@@ -1,6 +1,6 @@
 //! Handing the outcome of each job to its subject.
 
-use super::log::PlanLog;
+use super::plan_log::PlanLog;
 use super::{
     activity, asks, checks, delegation, forge, goal, landing, permissions, review, runs, workspace,
 };
@@ -107,7 +107,7 @@ fn succeeded(task: &mut Task, world: &mut World, log: &mut PlanLog, outcome: Out
         Outcome::InspectCheck(inspection, _, result) => {
             check_ended(task, world, log, *result, inspection)
         }
-        Outcome::Assess(change) => checks::assess::change_read(task, *change),
+        Outcome::Assess(change) => checks::assess_tests::change_read(task, *change),
 
         Outcome::Stage(moves) => landing::staged(task, world, log, moves),
         Outcome::Assemble(assembly, _) => landing::queue::assembled(task, world, log, assembly),
@@ -147,13 +147,13 @@ fn check_ended(
         }
         CheckTarget::Base => {
             landing::broken_base::record_result(task, world, log, &check, &result, &inspection);
-            checks::assess::checked(task, &check, &result, &inspection);
+            checks::assess_tests::checked(task, &check, &result, &inspection);
         }
         CheckTarget::Metric => goal::measured(task, world, log, &result),
         CheckTarget::Batch if has_passed => landing::queue::batch_passed(task, inspection.counts),
         CheckTarget::Batch => landing::queue::batch_failed(task, world, log),
         CheckTarget::OldTests | CheckTarget::NewTests => {
-            checks::assess::checked(task, &check, &result, &inspection)
+            checks::assess_tests::checked(task, &check, &result, &inspection)
         }
     }
 }

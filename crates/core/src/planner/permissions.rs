@@ -5,7 +5,7 @@
 
 use std::sync::Arc;
 
-use super::log::PlanLog;
+use super::plan_log::PlanLog;
 use super::{activity, asks, messages};
 use crate::allow::{NETWORK_TOOL, SHELL_TOOL, ToolUse};
 use crate::ask::{Ask, AskCause, Choice};

@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use super::log::PlanLog;
 use super::messages::FixRequest;
+use super::plan_log::PlanLog;
 use super::{activity, asks, lifecycle, messages};
 use crate::ask::AskCause;
 use crate::flow::{Step, StepKind};

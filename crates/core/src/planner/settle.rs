@@ -5,17 +5,17 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::backlog::Backlog;
-use super::claims::Claims;
+use super::claims::ResourceClaims;
 use super::decision::{Decision, TaskContext};
 use super::edit::DraftPlan;
-use super::{act, decide, lifecycle, panics};
+use super::{apply_action, decide, lifecycle, panics};
 use crate::id::TaskId;
 use crate::task::{State, Status, Task};
 use crate::world::World;
 
 /// One visit to each task.
 struct PlanningPass<'a> {
-    claims: Claims,
+    claims: ResourceClaims,
     /// How many actions each task has taken in the whole plan.
     actions: &'a mut BTreeMap<TaskId, usize>,
     new_statuses: Vec<(TaskId, Status)>,
@@ -27,7 +27,7 @@ pub(crate) fn settle(draft: &mut DraftPlan, backlog: &Backlog) {
     let mut actions = BTreeMap::new();
     let new_statuses = loop {
         let mut pass = PlanningPass {
-            claims: Claims::of(&draft.world),
+            claims: ResourceClaims::of(&draft.world),
             actions: &mut actions,
             new_statuses: Vec::new(),
             has_acted: false,
@@ -81,10 +81,10 @@ impl PlanningPass<'_> {
 }
 
 /// Takes a task's next action, or returns its status if it has none.
-fn step(draft: &mut DraftPlan, task: &Task, claims: &Claims) -> Option<Status> {
+fn step(draft: &mut DraftPlan, task: &Task, claims: &ResourceClaims) -> Option<Status> {
     match decide::decide(TaskContext { task, world: &draft.world, claims, now: draft.log.now }) {
         Decision::Act(action) => {
-            draft.edit(task.id, |task, world, log| act::act(task, world, log, action));
+            draft.edit(task.id, |task, world, log| apply_action::act(task, world, log, action));
             None
         }
         Decision::Wait(wait) => Some(wait.status(task, &draft.world.policy)),

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use jiff::Timestamp;
 
 use super::decision::{Action, Decision, TaskContext};
-use super::log::PlanLog;
+use super::plan_log::PlanLog;
 use super::wait::{SlotLimit, Wait};
 use super::{activity, asks};
 use crate::ask::{Ask, AskCause};
@@ -18,14 +18,14 @@ use crate::task::Task;
 use crate::world::{Policy, World};
 
 /// Starts an agent's turn with `action`, or says why it cannot start yet.
-pub(crate) fn with_agent_slot(view: TaskContext, action: Action) -> Decision {
-    for_agent(view).unwrap_or(Decision::Act(action))
+pub(crate) fn with_agent_slot(context: TaskContext, action: Action) -> Decision {
+    for_agent(context).unwrap_or(Decision::Act(action))
 }
 
-pub(crate) fn with_check_slot(view: TaskContext, action: Action) -> Decision {
+pub(crate) fn with_check_slot(context: TaskContext, action: Action) -> Decision {
     // In a pool, Nomad makes a check wait for room.
-    if !view.task.runs_locally()
-        || view.claims.load(view.task).checks < view.world.policy.check_slots
+    if !context.task.runs_locally()
+        || context.claims.load(context.task).checks < context.world.policy.check_slots
     {
         Decision::Act(action)
     } else {
@@ -34,14 +34,14 @@ pub(crate) fn with_check_slot(view: TaskContext, action: Action) -> Decision {
 }
 
 /// `None` if an agent may start for this task.
-pub(crate) fn for_agent(view: TaskContext) -> Option<Decision> {
-    if view.task.is_taken_over() {
+pub(crate) fn for_agent(context: TaskContext) -> Option<Decision> {
+    if context.task.is_taken_over() {
         return None;
     }
-    imported(view.task, &view.world.policy)
-        .or_else(|| budget(view))
-        .or_else(|| usage_limit(view))
-        .or_else(|| capacity(view).map(Decision::Wait))
+    imported(context.task, &context.world.policy)
+        .or_else(|| budget(context))
+        .or_else(|| usage_limit(context))
+        .or_else(|| capacity(context).map(Decision::Wait))
 }
 
 /// What an imported task needs before an agent can start for it.
@@ -64,8 +64,8 @@ pub(crate) fn lacks_profile(task: &Task, policy: &Policy) -> bool {
 }
 
 /// `None` if there is budget for another turn.
-fn budget(view: TaskContext) -> Option<Decision> {
-    let TaskContext { task, world, claims, now } = view;
+fn budget(context: TaskContext) -> Option<Decision> {
+    let TaskContext { task, world, claims, now } = context;
     if task.is_over_budget(now) {
         return Some(Decision::ask(AskCause::OverBudget));
     }
@@ -87,8 +87,8 @@ fn budget(view: TaskContext) -> Option<Decision> {
 }
 
 /// `None` unless the task's agent is at a usage limit, or has too little quota for a new task.
-fn usage_limit(view: TaskContext) -> Option<Decision> {
-    let TaskContext { task, world, now, .. } = view;
+fn usage_limit(context: TaskContext) -> Option<Decision> {
+    let TaskContext { task, world, now, .. } = context;
     let agent = task.agent();
     let wait = match world.limit_of(agent, now) {
         Some(until) => Wait::UsageLimit { agent: agent.to_owned(), until },
@@ -128,8 +128,8 @@ pub(crate) fn fallback_with_room<'a>(
 }
 
 /// `None` if there is room for another agent.
-fn capacity(view: TaskContext) -> Option<Wait> {
-    let TaskContext { task, world, claims, .. } = view;
+fn capacity(context: TaskContext) -> Option<Wait> {
+    let TaskContext { task, world, claims, .. } = context;
     if let Some(slots) = world.policy.agents.get(task.agent()).and_then(|agent| agent.slots)
         && claims.agents.get(task.agent()) >= Some(&slots)
     {
@@ -152,9 +152,9 @@ fn capacity(view: TaskContext) -> Option<Wait> {
 }
 
 /// An agent that waits for a person is stopped once too many do, so that other tasks can start.
-pub(crate) fn must_make_room(view: TaskContext) -> bool {
-    let load = view.claims.load(view.task);
-    let (slots, max_live) = view.world.policy.limits_in(view.task.pool());
+pub(crate) fn must_make_room(context: TaskContext) -> bool {
+    let load = context.claims.load(context.task);
+    let (slots, max_live) = context.world.policy.limits_in(context.task.pool());
     let waiting = load.live - load.slots - load.stopping;
     let can_outlive_run = |ask: &Ask| {
         matches!(
@@ -162,7 +162,7 @@ pub(crate) fn must_make_room(view: TaskContext) -> bool {
             AskCause::Permission { request: Some(_), .. } | AskCause::Question { request: Some(_) }
         )
     };
-    waiting > max_live.saturating_sub(slots) && view.task.asks.iter().any(can_outlive_run)
+    waiting > max_live.saturating_sub(slots) && context.task.asks.iter().any(can_outlive_run)
 }
 
 pub(crate) fn stop_and_keep_asks(task: &mut Task, log: &mut PlanLog) {

@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 use serde_json::json;
 
-use super::log::PlanLog;
+use super::plan_log::PlanLog;
 use crate::flow::StepKind;
 use crate::run::{Run, RunKind, TurnEnd};
 use crate::script::Exit;

@@ -4,17 +4,17 @@
 mod delegation;
 mod evidence;
 mod evidence_summary;
+mod flow_progress;
 mod forge;
-mod history;
 mod landing;
-mod progress;
+mod revision;
 mod spending;
 mod status;
 mod trace;
 mod workspace;
 
 pub use self::evidence::*;
-pub use self::progress::*;
+pub use self::flow_progress::*;
 pub use self::spending::*;
 pub use self::status::*;
 

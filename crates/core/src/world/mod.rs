@@ -1,9 +1,9 @@
 //! Everything that the planner decides from.
 
 mod budget;
-mod family;
 mod goals;
 mod loading;
+mod parents_and_children;
 mod permissions;
 mod policy;
 mod tasks;

@@ -26,6 +26,8 @@ impl LoadedTasks {
         if let Some((_, earlier)) = self.all.get_prev(&task.id) {
             task.share_with(earlier);
         }
+        // The list was read with room for four, and nearly always has one.
+        Arc::make_mut(&mut task.spec).repos.shrink_to_fit();
         self.insert(Arc::new(task));
     }
 

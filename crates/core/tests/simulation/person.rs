@@ -31,9 +31,10 @@ impl Sim {
         if let Some(schedule) = self.world.schedules.values().next() {
             let mut earlier = schedule.spec.after.iter().map(|id| &self.world.tasks[id]);
             let is_sound = earlier.all(|task| task.settings.land != LandMethod::None);
-            let tick = schedule.next.map(|due| DueFiring { due, next: Some(self.now) });
+            let due_firing = schedule.next.map(|due| DueFiring { due, next: Some(self.now) });
             let attachments = Vec::new();
-            let fire = ScheduleCommand::Fire { schedule: schedule.id, tick, token, attachments };
+            let fire =
+                ScheduleCommand::Fire { schedule: schedule.id, due_firing, token, attachments };
             let reply = self.feed(Input::Command(Command::Schedule(fire)));
             return assert!(reply.is_some() || !is_sound, "a firing was refused");
         }

@@ -20,7 +20,7 @@ use super::RequestRecorder;
 use super::listener::Peer;
 use crate::http::ApiError;
 use crate::live_config::LiveConfig;
-use crate::state::StateReader;
+use crate::state_reader::StateReader;
 use crate::threads::Offload;
 
 #[derive(Clone)]

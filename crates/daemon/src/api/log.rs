@@ -19,7 +19,7 @@ use serde::Serialize;
 
 use super::StreamsApi;
 use crate::http::{ApiError, EventSender, event_stream};
-use crate::state::StateReader;
+use crate::state_reader::StateReader;
 use crate::threads::{Offload, blocking};
 
 /// How many journal entries are read, and held in memory, at a time.

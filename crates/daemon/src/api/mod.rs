@@ -2,17 +2,17 @@
 //!
 //! Each module is a group of routes with a state of its own, which holds only what that group uses.
 
-mod changes;
-mod control;
 mod guard;
 mod listener;
 mod log;
 mod notifications;
 mod previews;
 mod reads;
-mod record;
+mod request_spans;
 mod schedules;
+mod status_and_stop;
 mod streams;
+mod task_changes;
 mod task_imports;
 mod terminal;
 mod traces;
@@ -26,14 +26,14 @@ use utoipa::openapi::{self, Content, Ref, ResponseBuilder};
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
-pub(crate) use self::changes::ChangesApi;
-pub(crate) use self::control::{StatusApi, StopApi};
 pub(crate) use self::guard::RequestGuard;
 pub(crate) use self::listener::ApiListener;
 pub(crate) use self::previews::PreviewApi;
-pub(crate) use self::record::RequestRecorder;
+pub(crate) use self::request_spans::RequestRecorder;
 use self::schedules::SchedulesApi;
+pub(crate) use self::status_and_stop::{StatusApi, StopApi};
 pub(crate) use self::streams::StreamsApi;
+pub(crate) use self::task_changes::ChangesApi;
 use self::traces::TracesApi;
 use crate::http::ApiResult;
 use crate::import::Importer;
@@ -73,8 +73,8 @@ pub(crate) fn common_routes(
 ) -> Router {
     OpenApiRouter::new()
         .routes(routes!(description))
-        .merge(control::status_routes().with_state(status))
-        .merge(changes::routes().with_state(changes))
+        .merge(status_and_stop::status_routes().with_state(status))
+        .merge(task_changes::routes().with_state(changes))
         .merge(task_imports::routes().with_state(importer))
         .merge(streams::routes().with_state(streams))
         .merge(schedules::routes().with_state(SchedulesApi { scheduler, queries: queries.clone() }))
@@ -102,8 +102,8 @@ pub(crate) fn socket_router(
     guard: RequestGuard,
 ) -> Router {
     common
-        .merge(control::stop_routes().with_state(stopper))
-        .merge(control::web_routes().with_state(web))
+        .merge(status_and_stop::stop_routes().with_state(stopper))
+        .merge(status_and_stop::web_routes().with_state(web))
         .merge(notifications::routes().with_state(notifier))
         .layer(DefaultBodyLimit::max(BODY_BYTES))
         .layer(middleware::from_fn_with_state(guard, guard::guard))
@@ -126,11 +126,11 @@ fn document() -> openapi::OpenApi {
     let mut document = OpenApiRouter::<()>::with_openapi(ApiDescription::openapi())
         .routes(routes!(description))
         .into_openapi()
-        .merge_from(control::status_routes().into_openapi())
-        .merge_from(control::stop_routes().into_openapi())
-        .merge_from(control::web_routes().into_openapi())
+        .merge_from(status_and_stop::status_routes().into_openapi())
+        .merge_from(status_and_stop::stop_routes().into_openapi())
+        .merge_from(status_and_stop::web_routes().into_openapi())
         .merge_from(notifications::routes().into_openapi())
-        .merge_from(changes::routes().into_openapi())
+        .merge_from(task_changes::routes().into_openapi())
         .merge_from(task_imports::routes().into_openapi())
         .merge_from(streams::routes().into_openapi())
         .merge_from(schedules::routes().into_openapi())
@@ -139,7 +139,7 @@ fn document() -> openapi::OpenApi {
         .merge_from(reads::routes().into_openapi());
     let body = Content::new(Some(Ref::from_schema_name("ErrorBody")));
     let error =
-        ResponseBuilder::new().description("A refusal.").content("application/json", body).build();
+        ResponseBuilder::new().description("An error.").content("application/json", body).build();
     for item in document.paths.paths.values_mut() {
         for operation in [&mut item.get, &mut item.post, &mut item.patch].into_iter().flatten() {
             operation.responses.responses.insert("default".to_owned(), error.clone().into());

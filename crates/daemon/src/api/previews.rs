@@ -11,7 +11,7 @@ use super::uncancellable;
 use crate::http::ApiResult;
 use crate::jobs::JobRunner;
 use crate::previews::Previews;
-use crate::state::StateReader;
+use crate::state_reader::StateReader;
 use crate::task_files::TaskFiles;
 use crate::threads::Offload;
 

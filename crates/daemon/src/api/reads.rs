@@ -8,10 +8,10 @@ use inspan_core::grant::Grant;
 use inspan_core::import::Artifact;
 use inspan_protocol::api::{Brief, BriefQuery, DiffQuery};
 use inspan_protocol::api::{
-    Cleaning, Diff, ListQuery, Notes, PromptQuery, RepoQuery, Report, ReportQuery, StepPrompt,
+    CleanupPlan, Diff, ListQuery, Notes, PromptQuery, RepoQuery, Report, ReportQuery, StepPrompt,
     TasksQuery,
 };
-use inspan_protocol::board::{Board, BoardQuery, Capacity, Catalog};
+use inspan_protocol::board::{Board, BoardQuery, Capacity, TaskChoices};
 use inspan_protocol::view::{AskView, TaskRow, TaskView};
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
@@ -130,12 +130,12 @@ async fn notes(State(queries): State<Queries>, Query(query): Query<RepoQuery>) -
 /// What cleaning would remove: of the named tasks, or else of every finished one.
 #[utoipa::path(
     get, path = "/v1/cleanable", params(TasksQuery),
-    responses((status = OK, body = Vec<Cleaning>))
+    responses((status = OK, body = Vec<CleanupPlan>))
 )]
 async fn cleanable(
     State(queries): State<Queries>,
     Query(query): Query<TasksQuery>,
-) -> ApiResult<Vec<Cleaning>> {
+) -> ApiResult<Vec<CleanupPlan>> {
     let ids = query.ids()?;
     Ok(Json(queries.offload(move |queries| queries.cleanable(&ids)).await?))
 }
@@ -162,11 +162,11 @@ async fn board(
 }
 
 /// The repositories, agents and flows that a new task can have.
-#[utoipa::path(get, path = "/v1/catalog", params(RepoQuery), responses((status = OK, body = Catalog)))]
+#[utoipa::path(get, path = "/v1/catalog", params(RepoQuery), responses((status = OK, body = TaskChoices)))]
 async fn catalog(
     State(queries): State<Queries>,
     Query(query): Query<RepoQuery>,
-) -> ApiResult<Catalog> {
+) -> ApiResult<TaskChoices> {
     Ok(Json(queries.offload(|queries| queries.catalog(query.repo)).await?))
 }
 

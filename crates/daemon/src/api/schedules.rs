@@ -4,14 +4,14 @@ use axum::extract::{Path, State};
 use axum::{Extension, Json};
 use inspan_core::ScheduleId;
 use inspan_protocol::api::ScheduleEdit;
-use inspan_protocol::api::{ScheduleRequest, ScheduleVerb, Scheduled};
+use inspan_protocol::api::{ScheduleRequest, ScheduleResult, ScheduleVerb};
 use inspan_protocol::view::ScheduleView;
 use tokio::sync::oneshot;
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
 use super::uncancellable;
-use crate::call::ApiCall;
+use crate::api_call::ApiCall;
 use crate::http::ApiResult;
 use crate::queries::Queries;
 use crate::scheduler::Scheduler;
@@ -41,13 +41,13 @@ async fn list(
 /// Adds a schedule.
 #[utoipa::path(
     post, path = "/v1/schedules", operation_id = "add_schedule",
-    responses((status = OK, body = Scheduled))
+    responses((status = OK, body = ScheduleResult))
 )]
 async fn add(
     State(SchedulesApi { scheduler, queries }): State<SchedulesApi>,
     Extension(call): Extension<ApiCall>,
     Json(request): Json<ScheduleRequest>,
-) -> ApiResult<Scheduled> {
+) -> ApiResult<ScheduleResult> {
     // The receiver is dropped with this handler, when the client disconnects.
     let (client, _connected) = oneshot::channel::<()>();
     uncancellable(async move {
@@ -61,13 +61,13 @@ async fn add(
 #[utoipa::path(
     post, path = "/v1/schedules/{id}/{verb}", operation_id = "act_on_schedule",
     params(("id" = u32, Path), ("verb" = inline(ScheduleVerb), Path)),
-    responses((status = OK, body = Scheduled))
+    responses((status = OK, body = ScheduleResult))
 )]
 async fn act(
     State(SchedulesApi { scheduler, queries }): State<SchedulesApi>,
     Path((id, verb)): Path<(ScheduleId, ScheduleVerb)>,
     Extension(call): Extension<ApiCall>,
-) -> ApiResult<Scheduled> {
+) -> ApiResult<ScheduleResult> {
     uncancellable(async move {
         let reply = scheduler.act(id, verb, &call).await?;
         queries.offload(|queries| queries.scheduled(reply, Vec::new())).await
@@ -78,14 +78,14 @@ async fn act(
 /// Changes a schedule's rule, or the task that it adds.
 #[utoipa::path(
     patch, path = "/v1/schedules/{id}", operation_id = "edit_schedule", params(("id" = u32, Path)),
-    responses((status = OK, body = Scheduled))
+    responses((status = OK, body = ScheduleResult))
 )]
 async fn edit(
     State(SchedulesApi { scheduler, queries }): State<SchedulesApi>,
     Path(id): Path<ScheduleId>,
     Extension(call): Extension<ApiCall>,
     Json(edit): Json<ScheduleEdit>,
-) -> ApiResult<Scheduled> {
+) -> ApiResult<ScheduleResult> {
     uncancellable(async move {
         let (reply, warnings) = scheduler.edit(id, edit, &call).await?;
         queries.offload(|queries| queries.scheduled(reply, warnings)).await

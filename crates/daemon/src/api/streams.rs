@@ -19,7 +19,7 @@ use super::{log, terminal};
 use crate::http::{ApiError, event_stream};
 use crate::queries::{Queries, open_asks};
 use crate::shutdown::ShutdownSignal;
-use crate::state::StateReader;
+use crate::state_reader::StateReader;
 use crate::threads::Offload;
 
 /// However fast things change, a board is updated no more often than this.

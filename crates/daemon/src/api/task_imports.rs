@@ -7,7 +7,7 @@ use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
 use super::uncancellable;
-use crate::call::ApiCall;
+use crate::api_call::ApiCall;
 use crate::http::ApiResult;
 use crate::import::Importer;
 

@@ -1,7 +1,7 @@
 //! Importing from another tool: validate, back up, store in one transaction, and report.
 
 mod convert;
-mod repos;
+mod find_work;
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -15,14 +15,14 @@ use inspan_sys::{faults, files};
 use jiff::Timestamp;
 
 use self::convert::Converter;
-use self::repos::Repos;
-use crate::call::ApiCall;
+use self::find_work::Repos;
+use crate::api_call::ApiCall;
 use crate::engine::Engine;
 use crate::forges::Forges;
 use crate::janitor::Janitor;
 use crate::live_config::LiveConfig;
 use crate::spares::Spares;
-use crate::state::StateReader;
+use crate::state_reader::StateReader;
 use crate::task_files::TaskFiles;
 use crate::threads::Offload;
 

@@ -12,7 +12,7 @@ use inspan_protocol::api::Action;
 use inspan_sys::{files, random_token};
 
 use super::Intake;
-use crate::call::not_permitted;
+use crate::api_call::not_permitted;
 use crate::workspace::lost_saves;
 
 /// A new environment that has been saved for some tasks, beside the one that each has. A retry or a

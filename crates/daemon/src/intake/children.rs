@@ -11,7 +11,7 @@ use inspan_core::{RunId, Task, Token, UserError};
 use inspan_protocol::api::TaskRequest;
 
 use super::Intake;
-use crate::base;
+use crate::base_settings;
 use crate::workspace::worktrees;
 
 /// The flow of a read-only child.
@@ -63,7 +63,8 @@ impl Intake {
             parent: Some(parent.id),
             ..TaskSpec::default()
         };
-        let inherited = base::resolve(self.files.home(), &config, &start, None, &environment)?.flow;
+        let inherited =
+            base_settings::resolve(self.files.home(), &config, &start, None, &environment)?.flow;
 
         let time = request
             .flags

@@ -8,12 +8,12 @@ mod add;
 mod check_command;
 mod children;
 mod comments;
+mod edit_imported;
 mod follow_up;
 mod goals;
-mod imported;
 mod issues;
+mod repos_and_bases;
 mod schedules;
-mod sources;
 mod validation;
 
 use std::path::PathBuf;
@@ -32,11 +32,11 @@ use inspan_sys::{files, random_token};
 use jiff::Timestamp;
 
 pub(crate) use self::schedules::paused_schedule;
-use crate::base::{self, ResolvedSettings};
+use crate::base_settings::{self, ResolvedSettings};
 use crate::forges::Forges;
 use crate::live_config::LiveConfig;
 use crate::sandbox::Sandboxes;
-use crate::state::StateReader;
+use crate::state_reader::StateReader;
 use crate::task_files::TaskFiles;
 use crate::user_activity;
 use crate::workspace::check_new_branch;
@@ -247,8 +247,8 @@ impl Intake {
         spec.key = request.key.or(spec.key);
 
         let ResolvedSettings { mut settings, flow, tips } =
-            base::resolve(self.files.home(), &config, &spec, frozen, environment)?;
-        base::inherit_checks(&mut settings, &spec, &self.state)?;
+            base_settings::resolve(self.files.home(), &config, &spec, frozen, environment)?;
+        base_settings::inherit_checks(&mut settings, &spec, &self.state)?;
         if settings.pool.is_some() {
             validation::check_transferable(&git, &spec, &tips)?;
         }

@@ -18,7 +18,9 @@ use inspan_core::{RunId, Task};
 use inspan_evidence::{RepoChange, read_change, test_counts};
 use inspan_git::Worktree;
 use inspan_host::journal;
-use inspan_setup::{CheckDir, ExtraFiles, LockFiles, SetupOutput, describe_changes, written_since};
+use inspan_setup::{
+    CheckDir, ExtraFiles, LockFilePolicy, SetupOutput, describe_changes, written_since,
+};
 
 use super::dispatch::TaskJob;
 use crate::pools::{changed_on_worker, ignored_on_worker};
@@ -164,7 +166,7 @@ impl<'a> TaskJob<'a> {
 
     /// The setup as it runs on the check's commit.
     fn setup_for(&self, script: &Script, check: &CleanCheck) -> Option<Script> {
-        self.detect_again(script, &check.commits, LockFiles::Keep)
+        self.detect_again(script, &check.commits, LockFilePolicy::Keep)
     }
 
     fn setup_output(&self, index: usize, script: &Script) -> SetupOutput {
@@ -177,7 +179,7 @@ impl<'a> TaskJob<'a> {
             return output;
         }
         // The work has changed a manifest, and the snapshot was taken with the base's setup.
-        let of_base = self.detect_again(script, &self.task.base_commits(), LockFiles::Keep);
+        let of_base = self.detect_again(script, &self.task.base_commits(), LockFilePolicy::Keep);
         of_base.and_then(|script| find(&script)).unwrap_or(output)
     }
 

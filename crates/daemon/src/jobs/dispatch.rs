@@ -2,20 +2,14 @@
 //!
 //! The files beside this one each implement one group of the jobs that `core` declares.
 
-use std::path::Path;
-
 use inspan_core::job::{Job, JobError, JobResult, Outcome};
 use inspan_core::workspace::{Workspace, WorktreeRecord};
 use inspan_core::{Environment, Task, UserError};
 use inspan_git::{Git, GitError, Worktree};
-use inspan_sys::files;
 
-use super::{JobRunner, locks};
+use super::{JobRunner, stale_locks};
 use crate::forges::remove_tokens;
-use crate::workspace::{path_prefix, workspace_of, worktrees};
-
-/// A disk with less room than this counts as full.
-const FULL_DISK_BYTES: u64 = 256 << 10;
+use crate::workspace::{must_have_room, path_prefix, workspace_of, worktrees};
 
 /// One job of one task.
 pub(super) struct TaskJob<'a> {
@@ -38,14 +32,12 @@ impl JobRunner {
         // Discards the blocks of earlier jobs.
         inspan_sandbox::take_blocks(&sandbox_state);
         let result =
-            locks::guarded(home, task, || job.clone().run(&mut self.open(task, mark, job)?));
+            stale_locks::guarded(home, task, || job.clone().run(&mut self.open(task, mark, job)?));
         let Err(JobError::Failed(mut output)) = result else { return result };
         // git often says only that it could not write.
         let mut dirs = task.spec.repos.iter().map(|source| &*source.git_dir).chain([home.dir()]);
-        let is_full =
-            |dir: &&Path| files::free_space(dir).is_some_and(|free| free < FULL_DISK_BYTES);
-        if let Some(dir) = dirs.find(is_full) {
-            output += &format!("\nThe disk of {} is full. Free some space first.", dir.display());
+        if let Some(error) = dirs.find_map(|dir| must_have_room(dir).err()) {
+            output += &format!("\n{error}: {}", error.remedy);
         }
         tracing::warn!(task = %task.id, "{output}");
         match inspan_sandbox::take_blocks(&sandbox_state) {

@@ -3,12 +3,12 @@
 mod checks;
 mod dispatch;
 mod landing;
-mod locks;
+mod plan_workspace;
 mod preview;
 mod prompts;
 mod pulls;
-mod resolve;
 mod setup;
+mod stale_locks;
 mod workflows;
 mod workspace;
 mod worktrees;
@@ -32,7 +32,7 @@ use crate::logging::LogError;
 use crate::process_marks::{KILL_GRACE, ORPHAN_TIMEOUT, wait_for_orphans};
 use crate::sandbox::Sandboxes;
 use crate::spares::Spares;
-use crate::state::{StateReader, TaskWatch};
+use crate::state_reader::{StateReader, TaskWatch};
 use crate::task_files::TaskFiles;
 use crate::threads::Offload;
 

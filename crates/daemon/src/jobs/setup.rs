@@ -6,10 +6,10 @@ use inspan_core::landing::LandingObstacle;
 use inspan_core::script::Script;
 use inspan_core::workspace::{Setup, SnapshotCopy};
 use inspan_git::Worktree;
-use inspan_setup::{LockFiles, SnapshotTarget, Snapshots};
+use inspan_setup::{LockFilePolicy, SnapshotTarget, Snapshots};
 
 use super::dispatch::TaskJob;
-use crate::base::CommittedFiles;
+use crate::base_settings::CommittedFiles;
 use crate::workspace::{disk_shortage, keep_setup_output};
 
 impl SetupJobs for TaskJob<'_> {
@@ -63,7 +63,7 @@ impl SetupJobs for TaskJob<'_> {
         let detect = |script: &Script| {
             // Lock files may be updated only if the task itself changes a manifest.
             let may_update = script.repo.is_some_and(|index| self.tree(index).changes_manifest());
-            let locks = if may_update { LockFiles::Update } else { LockFiles::Keep };
+            let locks = if may_update { LockFilePolicy::Update } else { LockFilePolicy::Keep };
             self.detect_again(script, &self.task.heads(), locks)
         };
         Ok(Some(self.task.settings.setup.iter().filter_map(detect).collect()))
@@ -113,7 +113,7 @@ impl TaskJob<'_> {
         &self,
         script: &Script,
         commits: &[CommitId],
-        locks: LockFiles,
+        locks: LockFilePolicy,
     ) -> Option<Script> {
         let (Some(index), true) = (script.repo, script.is_detected) else {
             return Some(script.clone());

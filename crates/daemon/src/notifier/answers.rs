@@ -12,7 +12,7 @@ use inspan_sys::random_token;
 use super::channels::{Channel, Message};
 use super::outbox::{AskKey, ButtonSet, ButtonTarget};
 use super::{Notifier, wording};
-use crate::call::ApiCall;
+use crate::api_call::ApiCall;
 use crate::engine::Engine;
 use crate::intake::Intake;
 use crate::janitor::Janitor;

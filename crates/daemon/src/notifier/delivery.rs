@@ -9,11 +9,11 @@ use inspan_protocol::view::AskView;
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
+use super::channel_errors::Direction;
 use super::channels::ntfy::{self, Ntfy};
 use super::channels::telegram::{self, Telegram};
 use super::channels::{Channel, Failure, Message, Retry, programs};
 use super::outbox::{AskKey, ButtonTarget, Notice, OutboxItem, QueuedItem};
-use super::problems::Direction;
 use super::wording::{self, ChannelFeatures};
 use super::{Notifier, timing};
 use crate::queries::inbox;

@@ -8,11 +8,11 @@ use inspan_sys::faults;
 use jiff::Timestamp;
 
 use super::answers::{ReplyHandler, say};
+use super::channel_errors::Direction;
 use super::channels::ntfy::Ntfy;
 use super::channels::telegram::{ChatMessage, Press, Telegram};
 use super::channels::{Channel, Failure, Message, Retry, pressed_button};
 use super::delivery::Backoff;
-use super::problems::Direction;
 
 const RESPONSE_BYTES: usize = 3_000;
 

@@ -5,11 +5,11 @@
 //! `listener` reads what comes back, and `answers` acts on it.
 
 mod answers;
+mod channel_errors;
 mod channels;
 mod delivery;
 mod listener;
 mod outbox;
-mod problems;
 mod timing;
 mod wording;
 
@@ -28,17 +28,17 @@ use jiff::Timestamp;
 use tokio::sync::watch;
 
 pub(crate) use self::answers::ReplyHandler;
+use self::channel_errors::Direction;
+pub(crate) use self::channel_errors::NotifyProblems;
 use self::channels::ntfy::Ntfy;
 use self::channels::telegram::Telegram;
 use self::channels::{Channel, Failure, Message, Retry};
 use self::outbox::{Notice, Outbox, OutboxItem};
-use self::problems::Direction;
-pub(crate) use self::problems::NotifyProblems;
-use crate::cursor::CursorFile;
+use crate::cursor_file::CursorFile;
 use crate::live_config::LiveConfig;
 use crate::logging::LogError;
 use crate::queries::Queries;
-use crate::state::StateReader;
+use crate::state_reader::StateReader;
 use crate::threads::Offload;
 use crate::web::WebServer;
 

@@ -21,7 +21,7 @@ const CONNECT_TIMEOUT: Duration = Duration::from_secs(15);
 pub(crate) struct WorkerConnection {
     pub(crate) link: RelayConnection,
     pub(crate) worker: Worker,
-    pub(crate) greeting: Arc<WorkerInfo>,
+    pub(crate) worker_info: Arc<WorkerInfo>,
 }
 
 impl WorkerConnection {
@@ -40,13 +40,15 @@ impl WorkerConnection {
             }
             Err(_) => return Err(PoolError::Unreachable("it does not answer".to_owned())),
         };
-        let greeting = exchange(&link, |wire| wire.ask(&WorkerRequest::Greet { programs })).await?;
-        Ok(Self { link, worker: allocation.worker.clone(), greeting: Arc::new(greeting) })
+        let worker_info =
+            exchange(&link, |worker_socket| worker_socket.ask(&WorkerRequest::Greet { programs }))
+                .await?;
+        Ok(Self { link, worker: allocation.worker.clone(), worker_info: Arc::new(worker_info) })
     }
 
     /// Refuses an older inspan, whose host would ignore the parts of a launch that it does not know.
     pub(crate) fn check_versions(&self) -> Result<(), UserError> {
-        let theirs = &self.greeting.version;
+        let theirs = &self.worker_info.version;
         let ours = inspan_sys::version();
         let name = &self.worker.name;
         if Version::parse(theirs).ok() < Version::parse(&ours).ok() {
@@ -54,12 +56,12 @@ impl WorkerConnection {
                 format!("{name} has inspan {theirs}, which is older than this one, {ours}");
             return Err(UserError::failure(message, format!("install inspan {ours} there")));
         }
-        self.greeting.git.clone().map_err(|error| error.at(name))?;
+        self.worker_info.git.clone().map_err(|error| error.at(name))?;
         Ok(())
     }
 
-    pub(crate) async fn wire(&self) -> Result<WorkerSocket, PoolError> {
-        wire(&self.link).await
+    pub(crate) async fn worker_socket(&self) -> Result<WorkerSocket, PoolError> {
+        worker_socket(&self.link).await
     }
 
     /// Runs a blocking exchange with the worker agent on another thread. Closing the link ends it.
@@ -72,9 +74,9 @@ impl WorkerConnection {
 
     /// Brings the copy of the run's journal up to date, and syncs it to disk.
     pub(crate) async fn copy_journal(&self, mut replica: JournalReplica) -> Result<(), PoolError> {
-        self.exchange(move |wire| {
-            wire.send(&WorkerRequest::Journal(replica.seq()))?;
-            while let Some(entry) = wire.receive()? {
+        self.exchange(move |worker_socket| {
+            worker_socket.send(&WorkerRequest::Journal(replica.seq()))?;
+            while let Some(entry) = worker_socket.receive()? {
                 replica.append(&entry)?;
             }
             Ok(replica.sync()?)
@@ -86,11 +88,11 @@ impl WorkerConnection {
         &self,
         request: WorkerRequest,
     ) -> Result<T, PoolError> {
-        self.exchange(move |wire| wire.ask(&request)).await
+        self.exchange(move |worker_socket| worker_socket.ask(&request)).await
     }
 }
 
-async fn wire(link: &RelayConnection) -> Result<WorkerSocket, PoolError> {
+async fn worker_socket(link: &RelayConnection) -> Result<WorkerSocket, PoolError> {
     let socket =
         link.dial(&StreamTarget::WorkerAgent).await.map_err(|_| PoolError::disconnected())?;
     let socket = socket.map_err(|error| PoolError::Unreachable(error.message))?;
@@ -101,8 +103,8 @@ async fn exchange<T: Send + 'static>(
     link: &RelayConnection,
     talk: impl FnOnce(&mut WorkerSocket) -> Result<T, WireError> + Send + 'static,
 ) -> Result<T, PoolError> {
-    let mut wire = wire(link).await?;
-    Ok(tokio::task::spawn_blocking(move || talk(&mut wire))
+    let mut worker_socket = worker_socket(link).await?;
+    Ok(tokio::task::spawn_blocking(move || talk(&mut worker_socket))
         .await
         .map_err(|_| PoolError::disconnected())??)
 }

@@ -21,7 +21,7 @@ use crate::janitor::Janitor;
 use crate::logging::LogError;
 use crate::process_marks;
 use crate::sandbox::Sandboxes;
-use crate::state::StateReader;
+use crate::state_reader::StateReader;
 use crate::threads::Offload;
 
 /// How long a worker gets to come back.
@@ -123,7 +123,7 @@ impl LeftoverCleaner {
         if worker.request::<Option<bool>>(settle).await?.is_none() {
             return Err(PoolError::Unreachable("its run did not stop".to_owned()));
         }
-        if !worker.greeting.has_workspace {
+        if !worker.worker_info.has_workspace {
             return Ok(());
         }
         let place = self.home.run(&task.token, run);

@@ -89,8 +89,9 @@ impl Pools {
         let (run, worker) = lock(&self.connections).get(&task.id).cloned()?;
         let scratch = self.files.home().run(&task.token, run).dir;
         let fetch = |pair: &MirroredWorktree| {
-            let mut wire = tokio::runtime::Handle::current().block_on(worker.wire()).ok()?;
-            Some(pair.fetch(&mut wire, false, &scratch).ok()?.checkpoint)
+            let mut worker_socket =
+                tokio::runtime::Handle::current().block_on(worker.worker_socket()).ok()?;
+            Some(pair.fetch(&mut worker_socket, false, &scratch).ok()?.checkpoint)
         };
         worktree_pairs(git, task).iter().map(fetch).collect()
     }

@@ -101,11 +101,11 @@ async fn try_worker(
     let worker = WorkerConnection::open(nomad, allocation, dirs, programs.to_vec(), drop).await?;
     worker.request::<()>(WorkerRequest::Clear).await?;
     worker.check_versions()?;
-    let greeting = &worker.greeting;
-    let agents = if greeting.programs.is_empty() {
+    let worker_info = &worker.worker_info;
+    let agents = if worker_info.programs.is_empty() {
         "no agent on its PATH".to_owned()
     } else {
-        format!("has {}", greeting.programs.join(", "))
+        format!("has {}", worker_info.programs.join(", "))
     };
-    Ok(format!("inspan {}, git {}; {agents}", greeting.version, greeting.git.clone()?))
+    Ok(format!("inspan {}, git {}; {agents}", worker_info.version, worker_info.git.clone()?))
 }

@@ -2,7 +2,7 @@
 
 use inspan_core::workspace::WorkspacePhase;
 use inspan_core::{Task, TaskId, UserError};
-use inspan_protocol::api::Cleaning;
+use inspan_protocol::api::CleanupPlan;
 
 use super::Queries;
 use crate::ignored_files;
@@ -11,7 +11,7 @@ use crate::workspace::{path_prefix, worktrees};
 
 impl Queries {
     /// For the named tasks, or else for every finished one.
-    pub(crate) fn cleanable(&self, ids: &[TaskId]) -> Result<Vec<Cleaning>, UserError> {
+    pub(crate) fn cleanable(&self, ids: &[TaskId]) -> Result<Vec<CleanupPlan>, UserError> {
         let cleaning = |task: &Task| self.has_files_to_clean(task).then(|| self.cleaning(task));
         if ids.is_empty() {
             // Another tool's worktree is removed only if its task is named.
@@ -34,8 +34,8 @@ impl Queries {
         }
     }
 
-    fn cleaning(&self, task: &Task) -> Cleaning {
-        let mut cleaning = Cleaning {
+    fn cleaning(&self, task: &Task) -> CleanupPlan {
+        let mut cleaning = CleanupPlan {
             id: task.id,
             workspace: None,
             branch: None,

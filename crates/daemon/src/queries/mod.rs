@@ -27,7 +27,7 @@ use crate::pools::Pools;
 use crate::previews::Previews;
 use crate::prompts;
 use crate::sandbox::Sandboxes;
-use crate::state::StateReader;
+use crate::state_reader::StateReader;
 use crate::task_files::TaskFiles;
 use crate::trace::ExportStatus;
 

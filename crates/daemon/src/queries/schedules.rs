@@ -6,7 +6,7 @@ use inspan_core::goal::Goal;
 use inspan_core::input::Reply;
 use inspan_core::schedule::Schedule;
 use inspan_core::{TaskId, UserError, text};
-use inspan_protocol::api::Scheduled;
+use inspan_protocol::api::ScheduleResult;
 use inspan_protocol::view::{GoalView, ScheduleView};
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
@@ -26,11 +26,11 @@ impl Queries {
         &self,
         reply: Reply,
         warnings: Vec<String>,
-    ) -> Result<Scheduled, UserError> {
+    ) -> Result<ScheduleResult, UserError> {
         let world = self.state.world();
         let schedule = reply.schedule.and_then(|id| world.schedules.get(&id));
         let task = reply.tasks.first().map(|id| self.show(*id)).transpose()?;
-        Ok(Scheduled {
+        Ok(ScheduleResult {
             schedule: schedule.map(|schedule| self.schedule_view(schedule)),
             task,
             warnings,

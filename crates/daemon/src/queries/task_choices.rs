@@ -7,14 +7,14 @@ use std::sync::Mutex;
 use inspan_config::{FlowLoader, RepoFiles};
 use inspan_core::UserError;
 use inspan_git::Git;
-use inspan_protocol::board::{Catalog, FlowChoice};
+use inspan_protocol::board::{FlowChoice, TaskChoices};
 use inspan_sys::files;
 use notify::event::ModifyKind;
 use notify::{EventKind, RecommendedWatcher, RecursiveMode, Watcher};
 use tokio::sync::watch;
 
 use super::Queries;
-use crate::base::CommittedFiles;
+use crate::base_settings::CommittedFiles;
 use crate::logging::LogError;
 use crate::threads::lock;
 
@@ -80,13 +80,13 @@ impl RepoScanner {
 }
 
 impl Queries {
-    /// Signals when the catalog may have other repositories.
+    /// Signals when the list of repositories may have other repositories.
     pub(crate) fn catalog_changes(&self) -> watch::Receiver<()> {
         self.scanner.changed.subscribe()
     }
 
     /// The flows are those of `repo`, or else of the first repository listed.
-    pub(crate) fn catalog(&self, repo: Option<PathBuf>) -> Result<Catalog, UserError> {
+    pub(crate) fn catalog(&self, repo: Option<PathBuf>) -> Result<TaskChoices, UserError> {
         let config = self.config.in_force();
         let mut repos = self.state.read(|store| store.recent_repos())?;
         repos.retain(|path| path.exists());
@@ -103,24 +103,24 @@ impl Queries {
             Some(CommittedFiles { commit: repo.tip(&branch).ok()??, repo })
         });
         let repo = base.as_ref().map(|base| base as &dyn RepoFiles);
-        let library = FlowLoader {
+        let loader = FlowLoader {
             config: &config,
             repo,
             config_file: self.files.home().config(),
             environment,
         };
         let flow = |name: String| {
-            let flow = library.expand(&library.source(&name).ok()?).ok()?;
+            let flow = loader.expand(&loader.source(&name).ok()?).ok()?;
             flow.shortfalls.is_empty().then_some(FlowChoice { name, description: flow.description })
         };
         let agents = self.capacity().agents.into_iter().map(|agent| agent.name).collect();
         let local = (!config.pools.is_empty()).then(|| inspan_core::run::LOCAL.to_owned());
         let pools = config.pools.keys().cloned().chain(local).collect();
-        Ok(Catalog {
+        Ok(TaskChoices {
             repos,
             agents,
             pools,
-            flows: library.names().into_iter().filter_map(flow).collect(),
+            flows: loader.names().into_iter().filter_map(flow).collect(),
         })
     }
 }

@@ -9,7 +9,7 @@ use inspan_core::landing::LandMethod;
 use inspan_core::run::RunRecord;
 use inspan_core::task::State;
 use inspan_core::{Task, TaskId, UserError, World};
-use inspan_protocol::api::{Acted, ListQuery};
+use inspan_protocol::api::{ActionResult, ListQuery};
 use inspan_protocol::view::{AskView, RepoView, RunView, StepView, TaskRow, TaskView};
 use inspan_protocol::view::{ChildView, TurnView};
 
@@ -162,9 +162,13 @@ impl Queries {
     }
 
     /// The response to a command on tasks.
-    pub(crate) fn acted(&self, reply: Reply, warnings: Vec<String>) -> Result<Acted, UserError> {
+    pub(crate) fn acted(
+        &self,
+        reply: Reply,
+        warnings: Vec<String>,
+    ) -> Result<ActionResult, UserError> {
         let tasks = reply.tasks.iter().map(|id| self.show(*id)).collect::<Result<_, _>>()?;
-        Ok(Acted { tasks, message: reply.message, warnings })
+        Ok(ActionResult { tasks, message: reply.message, warnings })
     }
 
     pub(crate) fn view(&self, task: &Task) -> TaskView {

@@ -23,10 +23,10 @@ use inspan_sys::{RunDir, faults};
 use jiff::Timestamp;
 
 use super::{confine, secret_paths};
-use crate::base::agent_projects;
+use crate::base_settings::agent_projects;
 use crate::live_config::LiveConfig;
 use crate::sandbox::paths_in;
-use crate::state::StateReader;
+use crate::state_reader::StateReader;
 use crate::task_files::TaskFiles;
 
 /// What a launch needs to know about the machine that it will run on. The paths are that machine's.

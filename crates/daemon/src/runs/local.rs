@@ -26,10 +26,10 @@ use crate::live_config::LiveConfig;
 use crate::logging::LogError;
 use crate::process_marks;
 use crate::sandbox::Sandboxes;
-use crate::state::TaskWatch;
+use crate::state_reader::TaskWatch;
 use crate::task_files::TaskFiles;
 use crate::threads::{Offload, blocking};
-use crate::workspace::{check_dir, workspace_of, worktrees};
+use crate::workspace::{check_dir, must_have_room, workspace_of, worktrees};
 
 /// How long a new host gets to claim its permit.
 const CLAIM_TIMEOUT: Duration = Duration::from_secs(30);
@@ -122,6 +122,7 @@ impl LocalRunner {
         let place = monitor.place.clone();
         let id = monitor.id;
         let spawned = self.offload(move |runner| {
+            must_have_room(runner.files.home().dir())?;
             runner.relink_worktrees(&task)?;
             let launch = runner.launcher.launch(&task, &runner.machine(&task, id)?)?;
             faults::point("permit-before-spawn");

@@ -23,7 +23,7 @@ pub(crate) use self::local::LocalRunner;
 pub(crate) use self::monitor::{HostConnections, RunMonitor};
 pub(crate) use self::pool::PoolRunner;
 use crate::engine::Engine;
-use crate::state::{StateReader, TaskWatch};
+use crate::state_reader::{StateReader, TaskWatch};
 
 pub(crate) trait Runner: Send + Sync {
     /// Whether this runner takes the task's runs. The answer must be the same after a restart.

@@ -16,7 +16,7 @@ use tokio::sync::watch;
 use super::{Supervisor, launch};
 use crate::engine::Engine;
 use crate::logging::LogError;
-use crate::state::{StateReader, TaskWatch};
+use crate::state_reader::{StateReader, TaskWatch};
 use crate::threads::{Offload, blocking};
 
 /// Counts the hosts that the daemon is connected to. Each connection holds a receiver.

@@ -16,13 +16,13 @@ use inspan_sys::run_processes::RunProcesses;
 use inspan_sys::{faults, files, random_token};
 
 use super::{DIR_PREFIX, Spare, SpareSettings, SpareSource, Spares, lock_record};
-use crate::base::{self, ResolvedSettings};
+use crate::base_settings::{self, ResolvedSettings};
 use crate::live_config::LiveConfig;
 use crate::logging::LogError;
 use crate::ports::free_ports;
 use crate::process_marks::KILL_GRACE;
-use crate::scratch::{ScratchWorkspace, ScriptResult, default_spec};
-use crate::state::StateReader;
+use crate::scratch_workspace::{ScratchWorkspace, ScriptResult, default_spec};
+use crate::state_reader::StateReader;
 use crate::threads::lock;
 use crate::workspace::{disk_shortage, keep_setup_output, setup_files_dir, worktree_name};
 
@@ -158,7 +158,7 @@ impl Restocker {
     ) -> Result<(SpareSettings, CommitId), UserError> {
         let spec = default_spec(config, source, environment);
         let ResolvedSettings { settings, mut tips, .. } =
-            base::resolve(&self.spares.home, config, &spec, None, environment)?;
+            base_settings::resolve(&self.spares.home, config, &spec, None, environment)?;
         let tip = tips.swap_remove(0);
         if config.spare_workspaces(&source.path).is_none() {
             return Ok((SpareSettings::default(), tip));

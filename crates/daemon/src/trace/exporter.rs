@@ -4,10 +4,10 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use super::otlp_client::{ExportError, OtlpClient};
-use crate::cursor::CursorFile;
+use crate::cursor_file::CursorFile;
 use crate::live_config::LiveConfig;
 use crate::logging::LogError;
-use crate::state::StateReader;
+use crate::state_reader::StateReader;
 use crate::threads::lock;
 
 const FIRST_RETRY: Duration = Duration::from_secs(1);

@@ -16,7 +16,7 @@ pub(crate) use self::exporter::{ExportStatus, Exporter};
 pub use self::otlp_client::OtlpClient;
 use crate::engine::Engine;
 use crate::logging::LogError;
-use crate::state::StateReader;
+use crate::state_reader::StateReader;
 use crate::threads::{Offload, blocking};
 
 #[derive(Clone)]

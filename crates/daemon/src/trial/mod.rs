@@ -20,9 +20,9 @@ use inspan_sys::{Home, files};
 use self::workspace::Workspace;
 pub use self::workspace::remove_when_free;
 pub(crate) use self::workspace::{remove_abandoned, worktrees};
-use crate::base::{self, ResolvedSettings};
+use crate::base_settings::{self, ResolvedSettings};
 use crate::logging::LogError;
-use crate::scratch::{ScratchWorkspace, ScriptResult, default_spec};
+use crate::scratch_workspace::{ScratchWorkspace, ScriptResult, default_spec};
 
 pub struct SetupTrial<'a> {
     pub home: &'a Home,
@@ -61,7 +61,7 @@ impl SetupTrial<'_> {
         spec.flags.check = self.check.clone().map(CheckFlag::Command);
         spec.flags.sandbox = self.sandbox;
         let ResolvedSettings { settings, tips, .. } =
-            base::resolve(self.home, self.config, &spec, None, self.environment)?;
+            base_settings::resolve(self.home, self.config, &spec, None, self.environment)?;
         if settings.setup.is_empty() && settings.checks.is_empty() {
             return Ok(());
         }

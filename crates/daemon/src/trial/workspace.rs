@@ -23,7 +23,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::logging::LogError;
 use crate::process_marks::KILL_GRACE;
-use crate::scratch::ScratchWorkspace;
+use crate::scratch_workspace::ScratchWorkspace;
 use crate::workspace::worktree_name;
 
 const RECORD: &str = "trial.json";

@@ -1,7 +1,7 @@
 //! Running git.
 
 pub(crate) mod config;
-pub(crate) mod guard;
+pub(crate) mod sandbox_guard;
 pub(crate) mod status;
 
 use std::ffi::{OsStr, OsString};
@@ -16,7 +16,7 @@ use std::time::SystemTime;
 use inspan_core::{CommitId, Environment, UserError};
 use inspan_sys::{IoContext, files};
 
-pub(crate) use self::guard::SandboxGuard;
+pub(crate) use self::sandbox_guard::SandboxGuard;
 use crate::{GitError, Result};
 
 /// What an error says of a git that a signal ended.

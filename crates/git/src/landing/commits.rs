@@ -10,7 +10,7 @@ use crate::Result;
 use crate::command::shown;
 use crate::landing::CommitMessage;
 use crate::worktree::Worktree;
-use crate::worktree::merge_base::{REFUSED_MERGE, REWRITTEN};
+use crate::worktree::update_from_base::{REFUSED_MERGE, REWRITTEN};
 
 /// An obstacle is not an error: the task waits for it to pass, or asks.
 pub(crate) type OrObstacle<T> = Result<std::result::Result<T, LandingObstacle>>;

@@ -7,7 +7,7 @@ use inspan_core::CommitId;
 use crate::Result;
 use crate::command::records;
 use crate::repo::Repo;
-use crate::repo::added_from::CRYPT_KEYS;
+use crate::repo::source_checkout::CRYPT_KEYS;
 
 /// How many binary files are looked at, to see whether they are text after all.
 const BINARY_FILES_READ: usize = 100;

@@ -1,6 +1,5 @@
 //! Finding a user's repository and its checkouts, and whether a task can start from it.
 
-pub(crate) mod added_from;
 pub(crate) mod bare;
 pub(crate) mod bundle;
 pub(crate) mod change_set;
@@ -12,6 +11,7 @@ pub(crate) mod portable_settings;
 pub(crate) mod ref_files;
 pub(crate) mod refs;
 mod revisions;
+pub(crate) mod source_checkout;
 
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;

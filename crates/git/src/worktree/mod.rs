@@ -3,16 +3,14 @@
 pub(crate) mod branch;
 pub(crate) mod checkpoint;
 pub(crate) mod commit;
-pub(crate) mod copy_in;
-pub(crate) mod entry;
+pub(crate) mod copy_from_checkout;
 pub(crate) mod export;
 pub(crate) mod for_checks;
+pub(crate) mod git_dir_entry;
 pub(crate) mod hooks;
+pub(crate) mod ignored_files;
 pub(crate) mod incidental_changes;
 pub(crate) mod index;
-pub(crate) mod inspect;
-pub(crate) mod installed;
-pub(crate) mod merge_base;
 pub(crate) mod private_repo;
 pub(crate) mod reclone;
 pub(crate) mod reset;
@@ -20,6 +18,8 @@ pub(crate) mod save;
 pub(crate) mod spare;
 pub(crate) mod stash;
 pub(crate) mod submodule;
+pub(crate) mod unexpected_changes;
+pub(crate) mod update_from_base;
 
 use std::path::{Path, PathBuf};
 

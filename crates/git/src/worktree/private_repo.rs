@@ -21,7 +21,7 @@ use crate::command::Command;
 use crate::command::Git;
 use crate::command::config::Config;
 use crate::entry_path::entry_in_sandbox;
-use crate::repo::added_from::{CRYPT_KEYS, users_checkouts};
+use crate::repo::source_checkout::{CRYPT_KEYS, users_checkouts};
 use crate::worktree::index::copy_index;
 use crate::worktree::stash::{self, StashEntry};
 

@@ -15,8 +15,8 @@ use crate::command::{records, shown};
 use crate::worktree::Worktree;
 use crate::worktree::incidental_changes::SETUP_FILES;
 use crate::worktree::index::copy_index;
-use crate::worktree::merge_base::MERGING;
 use crate::worktree::stash;
+use crate::worktree::update_from_base::MERGING;
 use crate::{GitError, Result};
 
 /// The files of a worktree's entry that are saved: those of a half-done merge, and inspan's records.

@@ -18,7 +18,7 @@ use crate::nonblocking;
 #[derive(Clone)]
 pub(super) struct Outbox {
     queue: mpsc::UnboundedSender<OutgoingItem>,
-    lag: Arc<UnsentBytes>,
+    unsent: Arc<UnsentBytes>,
 }
 
 #[derive(Default)]
@@ -38,10 +38,10 @@ impl Outbox {
     /// The future does the writing, until the outbox is closed or the viewer has gone.
     pub(super) fn new(socket: UnixStream) -> (Self, impl Future<Output = ()>) {
         let (queue, queued) = mpsc::unbounded_channel();
-        let lag = Arc::default();
-        let outbox = Self { queue, lag: Arc::clone(&lag) };
+        let unsent = Arc::default();
+        let outbox = Self { queue, unsent: Arc::clone(&unsent) };
         let writer = async move {
-            let _ = write(&socket, queued, &lag).await;
+            let _ = write(&socket, queued, &unsent).await;
             let _ = socket.shutdown(Shutdown::Write);
         };
         (outbox, writer)
@@ -49,13 +49,13 @@ impl Outbox {
 
     /// Returns whether the viewer is keeping up. One that is not gets an error and nothing more.
     pub(super) fn push(&self, line: Arc<str>) -> bool {
-        if self.lag.has_overflowed.load(Relaxed) {
+        if self.unsent.has_overflowed.load(Relaxed) {
             return false;
         }
-        if self.lag.bytes.fetch_add(line.len(), Relaxed) <= LAG_BYTES {
+        if self.unsent.bytes.fetch_add(line.len(), Relaxed) <= LAG_BYTES {
             return self.enqueue(OutgoingItem::Line(line));
         }
-        self.lag.has_overflowed.store(true, Relaxed);
+        self.unsent.has_overflowed.store(true, Relaxed);
         let error = user_error(ErrorCode::Lagged, "32 MiB behind; connect again with `from`");
         self.enqueue(OutgoingItem::Line(error));
         self.close();
@@ -103,13 +103,13 @@ fn user_error(code: ErrorCode, message: &str) -> Arc<str> {
 async fn write(
     socket: &UnixStream,
     mut queued: mpsc::UnboundedReceiver<OutgoingItem>,
-    lag: &UnsentBytes,
+    unsent: &UnsentBytes,
 ) -> io::Result<()> {
     while let Some(outgoing) = queued.recv().await {
         match outgoing {
             OutgoingItem::Line(line) => {
                 nonblocking::write(socket, line.as_bytes()).await?;
-                lag.bytes.fetch_sub(line.len(), Relaxed);
+                unsent.bytes.fetch_sub(line.len(), Relaxed);
             }
             OutgoingItem::Flush(display) => display.flush().await,
             OutgoingItem::Backlog { backlog, lifecycle_only } => {

@@ -21,7 +21,7 @@ use inspan_core::sandbox::DAEMON_VARIABLE;
 use inspan_core::trace::TRACE_VARIABLE;
 use inspan_core::{Environment, TaskId, UserError};
 use inspan_protocol::api::DiffQuery;
-use inspan_protocol::api::{self, Acted, Action, Diff, ErrorBody, TasksQuery};
+use inspan_protocol::api::{self, Action, ActionResult, Diff, ErrorBody, TasksQuery};
 use inspan_protocol::trace;
 use inspan_protocol::view::TaskView;
 use inspan_remote::relay::StreamTarget;
@@ -138,7 +138,7 @@ impl Client {
         self.send(Method::POST, path, body).await
     }
 
-    pub(crate) async fn act(&self, action: Action) -> Result<Acted, UserError> {
+    pub(crate) async fn act(&self, action: Action) -> Result<ActionResult, UserError> {
         self.send(Method::POST, "/v1/actions", action).await
     }
 

@@ -4,10 +4,10 @@ use hyper::Method;
 use inspan_core::budget::Budget;
 use inspan_core::spec::{CheckFlag, Flags};
 use inspan_core::{TaskId, UserError};
-use inspan_protocol::api::{Acted, LeadRequest, TaskRequest};
+use inspan_protocol::api::{ActionResult, LeadRequest, TaskRequest};
 use inspan_protocol::view::TaskView;
 
-use super::input::text_of;
+use super::read_text::text_of;
 use crate::args::{LeadArgs, TaskArgs, TaskOptions, TaskSetting};
 use crate::{Context, Exit, Outcome, printer, render};
 
@@ -82,7 +82,11 @@ pub(super) async fn revert(id: TaskId, options: TaskOptions, cx: &Context) -> Ou
 }
 
 /// Prints any warnings and the task's base, check and landing, and returns the task.
-fn print_summary(mut acted: Acted, no_check: bool, cx: &Context) -> Result<TaskView, UserError> {
+fn print_summary(
+    mut acted: ActionResult,
+    no_check: bool,
+    cx: &Context,
+) -> Result<TaskView, UserError> {
     acted.warnings.iter().for_each(printer::warn);
     let Some(task) = acted.tasks.pop() else {
         return Err(UserError::failure("the daemon returned no task", "see `inspan list`"));

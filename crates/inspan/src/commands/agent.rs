@@ -4,7 +4,7 @@ use inspan_core::UserError;
 use inspan_core::delegation::AgentQuestion;
 use inspan_protocol::api::Action;
 
-use super::input::not_a_flag;
+use super::read_text::not_a_flag;
 use crate::args::AgentCommand;
 use crate::client::Client;
 use crate::{Context, Exit, Outcome};

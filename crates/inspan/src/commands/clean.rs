@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use inspan_core::{TaskId, UserError, text};
-use inspan_protocol::api::{Action, Cleaning, TasksQuery};
+use inspan_protocol::api::{Action, CleanupPlan, TasksQuery};
 use inspan_protocol::view::TaskView;
 use inspan_sys::files;
 use itertools::Itertools;
@@ -14,7 +14,7 @@ use crate::printer::{PLAIN, paint};
 use crate::{Context, Exit, Outcome};
 
 pub(super) async fn clean(ids: Vec<TaskId>, dry_run: bool, cx: &Context) -> Outcome {
-    let mut cleanings: Vec<Cleaning> =
+    let mut cleanings: Vec<CleanupPlan> =
         cx.client.get(&url("/v1/cleanable", TasksQuery::new(&ids))).await?;
     if cleanings.is_empty() {
         cx.out.info("No task has anything to clean.");
@@ -64,7 +64,7 @@ async fn wait_until_settled(id: TaskId, cx: &Context) -> Result<TaskView, UserEr
     }
 }
 
-fn describe(cleaning: &Cleaning, dry_run: bool) -> String {
+fn describe(cleaning: &CleanupPlan, dry_run: bool) -> String {
     let tense = |would: &'static str, did: &'static str| if dry_run { would } else { did };
     let id = cleaning.id;
     let mut lines = Vec::new();

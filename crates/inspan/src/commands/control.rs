@@ -9,7 +9,7 @@ use inspan_protocol::api::{Action, Comment};
 use inspan_protocol::view::TaskView;
 use serde_json::json;
 
-use super::input::text_of;
+use super::read_text::text_of;
 use crate::printer::{self, PLAIN, paint};
 use crate::{Context, Exit, Outcome, render};
 

@@ -65,33 +65,33 @@ pub(super) async fn flow(command: FlowCommand, repo: Option<PathBuf>, cx: &Conte
         Err(_) => None,
     };
     let repo = checkout.as_ref().map(|checkout| checkout as &dyn RepoFiles);
-    let library = FlowLoader { config: &config, repo, config_file, environment };
+    let loader = FlowLoader { config: &config, repo, config_file, environment };
     match command {
-        FlowCommand::List => Ok(list(&library, cx)),
-        FlowCommand::Show(args) => show(&library, args, cx),
-        FlowCommand::Check { flows } => Ok(check(&library, flows, cx)),
+        FlowCommand::List => Ok(list(&loader, cx)),
+        FlowCommand::Show(args) => show(&loader, args, cx),
+        FlowCommand::Check { flows } => Ok(check(&loader, flows, cx)),
     }
 }
 
 /// A flow by its name, or by the path of its file.
-fn find(library: &FlowLoader, name: &str) -> Result<SourceFile, ConfigError> {
+fn find(loader: &FlowLoader, name: &str) -> Result<SourceFile, ConfigError> {
     if name.ends_with(".toml") || name.contains('/') {
         SourceFile::at(Path::new(name))
     } else {
-        library.source(name)
+        loader.source(name)
     }
 }
 
-fn expand(library: &FlowLoader, name: &str) -> Result<ExpandedFlow, Vec<ConfigError>> {
-    library.expand(&find(library, name).map_err(|error| vec![error])?)
+fn expand(loader: &FlowLoader, name: &str) -> Result<ExpandedFlow, Vec<ConfigError>> {
+    loader.expand(&find(loader, name).map_err(|error| vec![error])?)
 }
 
-fn list(library: &FlowLoader, cx: &Context) -> Exit {
+fn list(loader: &FlowLoader, cx: &Context) -> Exit {
     let mut rows = Vec::new();
     let mut data = Vec::new();
-    for name in library.names() {
-        let source = library.source(&name).ok();
-        let expanded = expand(library, &name);
+    for name in loader.names() {
+        let source = loader.source(&name).ok();
+        let expanded = expand(loader, &name);
         let owner = source.as_ref().map(|source| source.owner.word());
         let valid = expanded.as_ref().ok();
         let steps: Vec<&str> = valid
@@ -117,14 +117,14 @@ fn list(library: &FlowLoader, cx: &Context) -> Exit {
     Exit::Success
 }
 
-fn show(library: &FlowLoader, args: FlowShowArgs, cx: &Context) -> Outcome {
-    let source = find(library, args.name.as_deref().unwrap_or(inspan_config::DEFAULT_FLOW))?;
+fn show(loader: &FlowLoader, args: FlowShowArgs, cx: &Context) -> Outcome {
+    let source = find(loader, args.name.as_deref().unwrap_or(inspan_config::DEFAULT_FLOW))?;
     if args.toml {
         cx.out.data(&json!({"toml": source.text}), |_| paint(PLAIN, source.text.trim_end()));
         return Ok(Exit::Success);
     }
     let ExpandedFlow { flow, description, .. } =
-        library.expand(&source).map_err(|mut errors| errors.remove(0))?;
+        loader.expand(&source).map_err(|mut errors| errors.remove(0))?;
     if let Some(step) = args.prompt {
         print_prompt(&StepPrompt { prompt: prompt_of(&flow, &step, args.text)?, step }, cx);
         return Ok(Exit::Success);
@@ -178,14 +178,14 @@ fn print_prompt(prompt: &StepPrompt, cx: &Context) {
     cx.out.data(prompt, |step| paint(PLAIN, &step.prompt));
 }
 
-fn check(library: &FlowLoader, named: Vec<String>, cx: &Context) -> Exit {
-    let known = library.names();
-    let valid_flows = known.iter().filter_map(|name| expand(library, name).ok());
+fn check(loader: &FlowLoader, named: Vec<String>, cx: &Context) -> Exit {
+    let known = loader.names();
+    let valid_flows = known.iter().filter_map(|name| expand(loader, name).ok());
     let included: BTreeSet<String> = valid_flows.flat_map(|flow| flow.includes).collect();
     let names = if named.is_empty() { known } else { named };
     let mut errors = Vec::new();
     for name in &names {
-        let found = match expand(library, name) {
+        let found = match expand(loader, name) {
             Ok(valid) if included.contains(&valid.flow.name) => Vec::new(),
             Ok(valid) => valid.shortfalls,
             Err(found) => found,

@@ -2,7 +2,9 @@
 
 use hyper::Method;
 use inspan_core::{UserError, UserErrorKind, text};
-use inspan_protocol::api::{GoalRequest, ScheduleEdit, ScheduleRequest, ScheduleVerb, Scheduled};
+use inspan_protocol::api::{
+    GoalRequest, ScheduleEdit, ScheduleRequest, ScheduleResult, ScheduleVerb,
+};
 use inspan_protocol::view::{GoalView, ScheduleView};
 use serde_json::json;
 
@@ -93,11 +95,11 @@ pub(super) async fn find(
     })
 }
 
-async fn act(name: &str, verb: ScheduleVerb, cx: &Context) -> Result<Scheduled, UserError> {
+async fn act(name: &str, verb: ScheduleVerb, cx: &Context) -> Result<ScheduleResult, UserError> {
     cx.client.post(&verb.route(find(name, &cx.client).await?.0.id), ()).await
 }
 
-fn print(Scheduled { schedule, warnings, .. }: Scheduled, cx: &Context) {
+fn print(ScheduleResult { schedule, warnings, .. }: ScheduleResult, cx: &Context) {
     warnings.iter().for_each(printer::warn);
     if let Some(schedule @ ScheduleView { goal: Some(goal), .. }) = &schedule {
         cx.out.data(schedule, |schedule| render::goal::summary(schedule, goal));

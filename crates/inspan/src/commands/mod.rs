@@ -17,15 +17,15 @@ mod goal;
 pub(crate) mod hook;
 mod import;
 mod init;
-mod input;
 mod inspect;
 mod log;
-pub(crate) mod manual;
+pub(crate) mod man_and_completions;
 pub(crate) mod notes;
 mod notify;
 mod offline_spans;
 pub(crate) mod over_ssh;
 mod preview;
+mod read_text;
 pub(crate) mod relay;
 mod report;
 mod run;
@@ -40,7 +40,7 @@ use inspan_protocol::api::Action;
 use inspan_protocol::api::DiffQuery;
 
 pub(crate) use self::init::remove_trial;
-use self::input::not_a_flag;
+use self::read_text::not_a_flag;
 use crate::args::{ClientCommand, DbCommand, ReportArgs, TaskIds, TaskSelection};
 use crate::{Context, Outcome};
 

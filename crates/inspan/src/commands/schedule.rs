@@ -4,7 +4,7 @@ use hyper::Method;
 use inspan_core::forge::IssueFilter;
 use inspan_core::{ScheduleId, UserError, text};
 use inspan_protocol::api::ScheduleEdit;
-use inspan_protocol::api::{ScheduleRequest, ScheduleVerb, Scheduled};
+use inspan_protocol::api::{ScheduleRequest, ScheduleResult, ScheduleVerb};
 use inspan_protocol::view::ScheduleView;
 use itertools::Itertools;
 use jiff::tz::TimeZone;
@@ -24,7 +24,7 @@ pub(super) async fn schedule(command: ScheduleCommand, cx: &Context) -> Outcome 
         ScheduleCommand::Edit { id, task, cron, tz } => {
             let task = cx.client.resolve_paths(add::request(*task)?).await?;
             let edit = ScheduleEdit { cron, zone: tz, task, ..ScheduleEdit::default() };
-            let edited: Scheduled =
+            let edited: ScheduleResult =
                 cx.client.send(Method::PATCH, &format!("/v1/schedules/{id}"), edit).await?;
             edited.warnings.iter().for_each(printer::warn);
             print(edited, cx);
@@ -77,7 +77,7 @@ async fn add(
     let zone = zone_or_own(tz, cx)?;
     let request =
         ScheduleRequest { cron, zone, filter, goal: None, task: add::new_task(task, cx).await? };
-    let added: Scheduled = cx.client.post("/v1/schedules", request).await?;
+    let added: ScheduleResult = cx.client.post("/v1/schedules", request).await?;
     added.warnings.iter().for_each(printer::warn);
     if let Some(schedule) = &added.schedule {
         cx.out.info(describe(schedule));
@@ -96,11 +96,15 @@ pub(super) fn zone_or_own(tz: Option<String>, cx: &Context) -> Result<Option<Str
     Ok(zone)
 }
 
-async fn act(id: ScheduleId, verb: ScheduleVerb, cx: &Context) -> Result<Scheduled, UserError> {
+async fn act(
+    id: ScheduleId,
+    verb: ScheduleVerb,
+    cx: &Context,
+) -> Result<ScheduleResult, UserError> {
     cx.client.post(&verb.route(id), ()).await
 }
 
-fn print(Scheduled { schedule, .. }: Scheduled, cx: &Context) {
+fn print(ScheduleResult { schedule, .. }: ScheduleResult, cx: &Context) {
     if let Some(schedule) = schedule {
         cx.out.data(&schedule, |schedule| paint(PLAIN, describe(schedule)));
     }

@@ -11,11 +11,11 @@ pub(crate) fn brief(brief: &Brief) -> String {
     let mut lines = vec![paint(PLAIN, brief_summary(brief, &TimeZone::system()))];
     lines.extend(brief.quotas.iter().map(quota));
     for section in brief_sections(brief) {
-        lines.push(format!("\n{}", paint(style(section.tone), section.title)));
+        lines.push(format!("\n{}", paint(style(section.colour), section.title)));
         for entry in section.entries {
             let id = paint(BOLD, format!("{:>4}", entry.task.0));
             lines.push(format!("{id}  {}  {}", paint(PLAIN, entry.title), paint(DIM, entry.facts)));
-            let notes = entry.notes.iter().map(|(tone, note)| paint(style(*tone), note));
+            let notes = entry.notes.iter().map(|(colour, note)| paint(style(*colour), note));
             let remedy = entry.remedy.map(|remedy| paint(DIM, remedy));
             lines.extend(notes.chain(remedy).map(|line| format!("      {line}")));
         }
@@ -25,5 +25,5 @@ pub(crate) fn brief(brief: &Brief) -> String {
 
 pub(crate) fn quota(quota: &QuotaView) -> String {
     let meter = QuotaMeter::new(quota, &TimeZone::system());
-    paint(style(meter.tone), meter.sentence())
+    paint(style(meter.colour), meter.sentence())
 }

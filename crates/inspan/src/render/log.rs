@@ -15,8 +15,8 @@ use crate::printer::{ACTIVE, ATTENTION, BAD, DIM, PLAIN, paint};
 
 /// An event as one painted line, after `prefix`.
 pub(crate) fn describe_event(what: &EventKind, prefix: &str) -> String {
-    let (tone, description) = inspan_board::describe_event(what);
-    paint(style(tone), format!("{prefix}{description}"))
+    let (colour, description) = inspan_board::describe_event(what);
+    paint(style(colour), format!("{prefix}{description}"))
 }
 
 /// Formats a log's items one at a time, as they arrive.

@@ -26,8 +26,8 @@ fn age(since: Timestamp) -> String {
     inspan_board::age(since, Timestamp::now())
 }
 
-fn style(tone: ColourRole) -> Style {
-    match tone {
+fn style(colour: ColourRole) -> Style {
+    match colour {
         ColourRole::Plain => PLAIN,
         ColourRole::Strong => BOLD,
         ColourRole::Dim => DIM,
@@ -50,7 +50,7 @@ fn markdown(text: &str, margin: &str, max_lines: usize) -> String {
         return quoted(text, margin, PLAIN, max_lines);
     }
     let painted =
-        |line: StyledLine| line.iter().map(|(tone, part)| paint(style(*tone), part)).join("");
+        |line: StyledLine| line.iter().map(|(colour, part)| paint(style(*colour), part)).join("");
     with_margin(
         inspan_board::markdown_lines(text).into_iter().map(painted).collect(),
         margin,

@@ -58,3 +58,19 @@ fn while_the_homes_disk_is_full_every_view_of_a_task_says_so() {
     disk.free();
     s.reaches(2, "done");
 }
+
+#[test]
+#[ignore = "needs to mount; run `cargo xtask e2e`"]
+fn a_run_that_has_no_room_for_its_journal_asks_with_that_cause() {
+    let s = sandbox();
+    s.configure("min_free_disk = '1KB'");
+    let disk = Disk::under(&s, "home", 24);
+    s.ask(s.add("touch turn-$TURN", ""), "approval");
+    disk.fill(200_000);
+    s.sh("inspan reject 1 'touch more'");
+    let ask = s.ask(1, "stuck");
+    assert_has!(ask, "home is full");
+    disk.free();
+    s.answer(&ask, "retry");
+    s.ask(1, "approval");
+}

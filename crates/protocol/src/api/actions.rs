@@ -211,7 +211,8 @@ pub struct Comment {
 
 /// The tasks that a request changed, in their new state.
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
-pub struct Acted {
+#[schema(as = Acted)]
+pub struct ActionResult {
     pub tasks: Vec<TaskView>,
     pub message: Option<MessageId>,
     #[serde(default)]

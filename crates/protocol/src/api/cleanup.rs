@@ -8,7 +8,8 @@ use utoipa::ToSchema;
 
 /// What cleaning one task removes.
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
-pub struct Cleaning {
+#[schema(as = Cleaning)]
+pub struct CleanupPlan {
     pub id: TaskId,
     /// `None` if the task never had one. Only its saved environment is then removed.
     #[schema(value_type = Option<String>)]
@@ -27,7 +28,8 @@ pub struct Cleaning {
 
 /// A branch or worktree of inspan's that no task owns.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
-pub struct Stray {
+#[schema(as = Stray)]
+pub struct Orphan {
     #[schema(value_type = String)]
     pub repo: PathBuf,
     pub branch: Option<String>,
@@ -38,7 +40,7 @@ pub struct Stray {
 
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 pub struct Adoption {
-    pub stray: Stray,
+    pub stray: Orphan,
     #[schema(value_type = Option<BTreeMap<String, String>>)]
     pub environment: Option<Environment>,
 }

@@ -17,16 +17,18 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-pub use self::actions::{Acted, Action, Comment, LeadRequest, TaskRequest};
+pub use self::actions::{Action, ActionResult, Comment, LeadRequest, TaskRequest};
 pub use self::brief::{Brief, BriefQuery, ReviewItem};
-pub use self::cleanup::{Adoption, Cleaning, Stray};
+pub use self::cleanup::{Adoption, CleanupPlan, Orphan};
 pub use self::log::{EventsQuery, LogItem, LogQuery};
 pub use self::notifications::{ChannelTest, Pairing};
 pub use self::queries::{
     Diff, DiffQuery, FileChange, ListQuery, Notes, PromptQuery, RepoQuery, StepPrompt, TasksQuery,
 };
 pub use self::report::{QuotaView, Report, ReportQuery, ReportRow};
-pub use self::schedules::{GoalRequest, ScheduleEdit, ScheduleRequest, ScheduleVerb, Scheduled};
+pub use self::schedules::{
+    GoalRequest, ScheduleEdit, ScheduleRequest, ScheduleResult, ScheduleVerb,
+};
 
 /// On a request: a repeat with the same value gets the first one's answer, and does nothing.
 pub const REQUEST_ID: &str = "idempotency-key";

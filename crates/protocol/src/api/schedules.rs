@@ -64,7 +64,8 @@ impl ScheduleVerb {
 
 /// A schedule as it is after a request, unless that removed it, and the task that `run` added.
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
-pub struct Scheduled {
+#[schema(as = Scheduled)]
+pub struct ScheduleResult {
     pub schedule: Option<ScheduleView>,
     pub task: Option<TaskView>,
     pub warnings: Vec<String>,

@@ -4,7 +4,8 @@ use inspan_core::budget::Usage;
 use inspan_core::run::{RequestAnswer, RunEvent, TurnEnd};
 use inspan_core::script::Exit;
 use inspan_protocol::host::{
-    self, Cells, Colour, Entry, ErrorCode, FromHost, Role, Snapshot, Stretch, ToHost, UserMessage,
+    self, Cells, Colour, Entry, ErrorCode, FromHost, Role, Snapshot, StyledText, ToHost,
+    UserMessage,
 };
 use serde_json::json;
 
@@ -124,12 +125,12 @@ fn a_terminal_is_resized_and_read_as_styled_text() {
         "text": "ok", "foreground": 2, "background": {"r": 0, "g": 0, "b": 9},
         "bold": true, "faint": false, "italic": false, "underline": false, "inverse": false,
     });
-    let stretch = Stretch {
+    let stretch = StyledText {
         text: "ok".into(),
         foreground: Some(Colour::Indexed(2)),
         background: Some(Colour::Rgb { r: 0, g: 0, b: 9 }),
         bold: true,
-        ..Stretch::default()
+        ..StyledText::default()
     };
     assert_wire(
         json!({"type": "cells", "cols": 80, "lines": [[text]], "application_keys": false, "bracketed_paste": false}),

@@ -16,29 +16,29 @@ impl MirroredWorktree {
     /// Call this after [`MirroredWorktree::send`], which has brought the task's own commits.
     pub fn prepare_check(
         &self,
-        wire: &mut WorkerSocket,
+        worker_socket: &mut WorkerSocket,
         check: CheckCopy,
         scratch: &Path,
     ) -> Result<()> {
         let commit = check.commit.clone();
-        wire.ask::<()>(&WorkerRequest::PrepareCheck { copy: self.copy.clone(), check })?;
+        worker_socket.ask::<()>(&WorkerRequest::PrepareCheck { copy: self.copy.clone(), check })?;
         let known = [self.copy.head.clone(), self.base_commit.clone()];
-        send_bundle(wire, &self.repo, &commit, &known, scratch)?;
-        wire.receive()
+        send_bundle(worker_socket, &self.repo, &commit, &known, scratch)?;
+        worker_socket.receive()
     }
 }
 
 impl WorkerAgent {
     pub(crate) fn prepare_check(
         &self,
-        wire: &mut WorkerSocket,
+        worker_socket: &mut WorkerSocket,
         copy: &WorktreeCopy,
         check: &CheckCopy,
     ) -> Result<()> {
         let _alone = self.alone();
         let (repo, task) = self.worktree(copy)?;
-        wire.send(&())?;
-        receive_bundle(wire, &repo, &self.paths.run)?;
+        worker_socket.send(&())?;
+        receive_bundle(worker_socket, &repo, &self.paths.run)?;
         let worktree = self.check_worktree(copy, &check.commit)?;
         if check.is_first_run {
             let dir = self.paths.check_dir();
@@ -49,7 +49,7 @@ impl WorkerAgent {
         } else {
             worktree.record_setup_files()?;
         }
-        wire.send(&())
+        worker_socket.send(&())
     }
 
     pub(crate) fn inspect_check(

@@ -17,18 +17,18 @@ use crate::worker::worker_agent::WorkerAgent;
 use crate::worker::{WorkerInfo, WorkerRequest, WorkerSocket};
 
 impl WorkerAgent {
-    pub(crate) fn serve(&self, wire: &mut WorkerSocket) -> Result<()> {
+    pub(crate) fn serve(&self, worker_socket: &mut WorkerSocket) -> Result<()> {
         let paths = &self.paths;
-        match wire.receive()? {
-            WorkerRequest::Greet { programs } => wire.send(&self.greeting(programs)?),
+        match worker_socket.receive()? {
+            WorkerRequest::Greet { programs } => worker_socket.send(&self.greeting(programs)?),
             WorkerRequest::ApplyCheckpoint { copy, origin } => {
-                self.apply_checkpoint(wire, &copy, &origin)
+                self.apply_checkpoint(worker_socket, &copy, &origin)
             }
-            WorkerRequest::Attach(name) => self.attach(wire, plain(&name)?),
-            WorkerRequest::Claim => self.start_host(wire),
+            WorkerRequest::Attach(name) => self.attach(worker_socket, plain(&name)?),
+            WorkerRequest::Claim => self.start_host(worker_socket),
             WorkerRequest::Stop(host) => {
                 Self::stop(&host);
-                wire.send(&())
+                worker_socket.send(&())
             }
             WorkerRequest::Settle { host, process, mark } => {
                 let is_over = inspan_host::is_dead(&paths.place(), &host)
@@ -38,24 +38,26 @@ impl WorkerAgent {
                         process.as_ref(),
                         paths.workspace(),
                     );
-                wire.send(&is_over.then(|| process::is_of_earlier_boot(&host)))
+                worker_socket.send(&is_over.then(|| process::is_of_earlier_boot(&host)))
             }
             WorkerRequest::Journal(after) => {
                 let path = paths.place().journal();
                 journal::read(&path, after)
-                    .try_for_each(|entry| wire.send(&Some(entry.at("read", &path)?)))?;
-                wire.send(&None::<Entry>)
+                    .try_for_each(|entry| worker_socket.send(&Some(entry.at("read", &path)?)))?;
+                worker_socket.send(&None::<Entry>)
             }
             WorkerRequest::Checkpoint { copy, known, is_last } => {
-                self.checkpoint(wire, &copy, &known, is_last)
+                self.checkpoint(worker_socket, &copy, &known, is_last)
             }
-            WorkerRequest::PrepareCheck { copy, check } => self.prepare_check(wire, &copy, &check),
+            WorkerRequest::PrepareCheck { copy, check } => {
+                self.prepare_check(worker_socket, &copy, &check)
+            }
             WorkerRequest::InspectCheck { copy, commit } => {
-                wire.send(&self.inspect_check(&copy, &commit)?)
+                worker_socket.send(&self.inspect_check(&copy, &commit)?)
             }
             WorkerRequest::Clear => {
                 self.clear()?;
-                wire.send(&())
+                worker_socket.send(&())
             }
         }
     }
@@ -75,21 +77,21 @@ impl WorkerAgent {
         })
     }
 
-    fn attach(&self, wire: &mut WorkerSocket, name: &str) -> Result<()> {
+    fn attach(&self, worker_socket: &mut WorkerSocket, name: &str) -> Result<()> {
         let dir = self.paths.attachments();
         let staged = self.paths.run.join("attachment");
         let _alone = self.alone();
         let is_wanted = !dir.join(name).exists();
-        wire.send(&is_wanted)?;
-        if is_wanted && wire.receive_file(&staged)? {
+        worker_socket.send(&is_wanted)?;
+        if is_wanted && worker_socket.receive_file(&staged)? {
             files::private_dir(&dir)?;
             std::fs::rename(&staged, dir.join(name)).at("write in", &dir)?;
         }
-        wire.send(&())
+        worker_socket.send(&())
     }
 
     /// Starts a host, and relays its claim to the daemon and the daemon's permit back.
-    fn start_host(&self, wire: &mut WorkerSocket) -> Result<()> {
+    fn start_host(&self, worker_socket: &mut WorkerSocket) -> Result<()> {
         let PendingHost { mut child, claim, permit } =
             PendingHost::start(&self.paths.place(), &self.paths.host_socket()?)?;
         std::thread::spawn(move || child.wait());
@@ -102,7 +104,7 @@ impl WorkerAgent {
                 )
             })?;
 
-        let mut launch: Launch = wire.ask(&claimant)?;
+        let mut launch: Launch = worker_socket.ask(&claimant)?;
         let given = std::mem::replace(&mut launch.environment, self.environment.clone());
         given.iter().for_each(|(name, value)| launch.environment.set(name, value));
         if let Some(sandbox) = &mut launch.sandbox {
@@ -110,7 +112,7 @@ impl WorkerAgent {
         }
         *self.host.lock().unwrap_or_else(PoisonError::into_inner) = Some(claimant);
         inspan_host::grant(permit, &launch);
-        wire.send(&())
+        worker_socket.send(&())
     }
 
     /// Returns once the host has exited, or has been killed.

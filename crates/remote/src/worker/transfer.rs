@@ -35,7 +35,12 @@ pub struct ReturnedCheckpoint {
 
 impl MirroredWorktree {
     /// Makes the copy as the worktree is. Bundles are written in `scratch`.
-    pub fn send(&self, wire: &mut WorkerSocket, key: String, scratch: &Path) -> Result<()> {
+    pub fn send(
+        &self,
+        worker_socket: &mut WorkerSocket,
+        key: String,
+        scratch: &Path,
+    ) -> Result<()> {
         let repo = &self.repo;
         let checkpoint = self.worktree.checkpoint()?;
         let origin = CopySource {
@@ -46,28 +51,31 @@ impl MirroredWorktree {
             base_commit: self.base_commit.clone(),
             checkpoint: checkpoint.clone(),
         };
-        let mut known: Vec<CommitId> =
-            wire.ask(&WorkerRequest::ApplyCheckpoint { copy: self.copy.clone(), origin })?;
-        send_bundle(wire, repo, &self.base_commit, &known, scratch)?;
+        let mut known: Vec<CommitId> = worker_socket
+            .ask(&WorkerRequest::ApplyCheckpoint { copy: self.copy.clone(), origin })?;
+        send_bundle(worker_socket, repo, &self.base_commit, &known, scratch)?;
         known.extend(
-            wire.receive::<Option<CommitId>>()?.into_iter().chain([self.base_commit.clone()]),
+            worker_socket
+                .receive::<Option<CommitId>>()?
+                .into_iter()
+                .chain([self.base_commit.clone()]),
         );
-        send_bundle(wire, repo, &checkpoint, &known, scratch)?;
-        wire.receive()
+        send_bundle(worker_socket, repo, &checkpoint, &known, scratch)?;
+        worker_socket.receive()
     }
 
     /// Gets a checkpoint of the copy into the repository, and changes nothing else.
     pub fn fetch(
         &self,
-        wire: &mut WorkerSocket,
+        worker_socket: &mut WorkerSocket,
         is_last: bool,
         scratch: &Path,
     ) -> Result<ReturnedCheckpoint> {
         let known = self.worktree.last_checkpoint()?.into_iter().chain([self.base_commit.clone()]);
         let request =
             WorkerRequest::Checkpoint { copy: self.copy.clone(), known: known.collect(), is_last };
-        let returned: ReturnedCheckpoint = wire.ask(&request)?;
-        receive_bundle(wire, &self.repo, scratch)?;
+        let returned: ReturnedCheckpoint = worker_socket.ask(&request)?;
+        receive_bundle(worker_socket, &self.repo, scratch)?;
         self.repo.must_have_objects_of(&returned.checkpoint, &self.base_commit)?;
         Ok(returned)
     }
@@ -76,7 +84,7 @@ impl MirroredWorktree {
 impl WorkerAgent {
     pub(crate) fn apply_checkpoint(
         &self,
-        wire: &mut WorkerSocket,
+        worker_socket: &mut WorkerSocket,
         copy: &WorktreeCopy,
         origin: &CopySource,
     ) -> Result<()> {
@@ -88,8 +96,8 @@ impl WorkerAgent {
         let lock = Lock::take(&files::with_suffix(&dir, ".lock"))?;
         let mirror = self.git.bare(&dir, base_commit, shallow)?;
         let tips: Vec<CommitId> = mirror.branches("")?.into_iter().map(|(_, tip)| tip).collect();
-        wire.send(&tips)?;
-        if receive_bundle(wire, &mirror, scratch)? {
+        worker_socket.send(&tips)?;
+        if receive_bundle(worker_socket, &mirror, scratch)? {
             // One for each base, under a name that is in no other's way.
             mirror.set_branch(&base.replace('/', "%"), base_commit)?;
             mirror.consolidate()?;
@@ -105,15 +113,15 @@ impl WorkerAgent {
         // It is made at the one commit that is sure to be here.
         let worktree =
             self.worktree(&WorktreeCopy { head: base_commit.clone(), ..copy.clone() })?.1;
-        wire.send(&worktree.last_checkpoint()?)?;
-        receive_bundle(wire, &repo, scratch)?;
+        worker_socket.send(&worktree.last_checkpoint()?)?;
+        receive_bundle(worker_socket, &repo, scratch)?;
         worktree.apply_checkpoint(checkpoint)?;
-        wire.send(&())
+        worker_socket.send(&())
     }
 
     pub(crate) fn checkpoint(
         &self,
-        wire: &mut WorkerSocket,
+        worker_socket: &mut WorkerSocket,
         copy: &WorktreeCopy,
         known: &[CommitId],
         is_last: bool,
@@ -129,8 +137,8 @@ impl WorkerAgent {
                 ignored: Vec::new(),
             }
         };
-        wire.send(&returned)?;
-        send_bundle(wire, &repo, &returned.checkpoint, known, &self.paths.run)
+        worker_socket.send(&returned)?;
+        send_bundle(worker_socket, &repo, &returned.checkpoint, known, &self.paths.run)
     }
 
     fn last_checkpoint(
@@ -205,7 +213,7 @@ impl WorkerAgent {
 }
 
 pub(crate) fn send_bundle(
-    wire: &mut WorkerSocket,
+    worker_socket: &mut WorkerSocket,
     repo: &Repo,
     commit: &CommitId,
     known: &[CommitId],
@@ -213,14 +221,18 @@ pub(crate) fn send_bundle(
 ) -> Result<()> {
     let dir = tempfile::tempdir_in(scratch).at("write in", scratch)?;
     let file = dir.path().join("bundle");
-    wire.send_file(repo.bundle(commit, known, &file)?.then_some(&file))
+    worker_socket.send_file(repo.bundle(commit, known, &file)?.then_some(&file))
 }
 
 /// Whether there was one.
-pub(crate) fn receive_bundle(wire: &mut WorkerSocket, repo: &Repo, scratch: &Path) -> Result<bool> {
+pub(crate) fn receive_bundle(
+    worker_socket: &mut WorkerSocket,
+    repo: &Repo,
+    scratch: &Path,
+) -> Result<bool> {
     let dir = tempfile::tempdir_in(scratch).at("write in", scratch)?;
     let file = dir.path().join("bundle");
-    let has_come = wire.receive_file(&file)?;
+    let has_come = worker_socket.receive_file(&file)?;
     if has_come {
         repo.unbundle(&file)?;
     }

@@ -53,9 +53,9 @@ pub async fn run_agent(
             let socket = listener.accept().await?.0.into_std()?;
             let worker_agent = Arc::clone(&worker_agent);
             std::thread::spawn(move || {
-                let mut wire = WorkerSocket::new(socket)?;
-                match worker_agent.serve(&mut wire) {
-                    Err(WireError::Refused(error)) => wire.write(&Err::<(), _>(error)),
+                let mut worker_socket = WorkerSocket::new(socket)?;
+                match worker_agent.serve(&mut worker_socket) {
+                    Err(WireError::Refused(error)) => worker_socket.write(&Err::<(), _>(error)),
                     other => other,
                 }
             });

@@ -31,7 +31,7 @@ const NOT_RUN: i32 = 127 << 8;
 
 pub(super) struct CommandRunner {
     tier: Tier,
-    layout: PathRules,
+    path_rules: PathRules,
     variables: Variables,
     refusals: RefusedPorts,
     children: Mutex<Children>,
@@ -50,13 +50,13 @@ struct Children {
 impl CommandRunner {
     pub(super) fn new(
         tier: Tier,
-        layout: PathRules,
+        path_rules: PathRules,
         variables: Variables,
         refusals: RefusedPorts,
     ) -> Arc<Self> {
         let commands = Arc::new(Self {
             tier,
-            layout,
+            path_rules,
             variables,
             refusals,
             children: Mutex::default(),
@@ -108,7 +108,7 @@ impl CommandRunner {
                     secrets: &secrets,
                     refused: &refused,
                 };
-                let mut suspects = suspects(&evidence, &self.layout, self.tier);
+                let mut suspects = suspects(&evidence, &self.path_rules, self.tier);
                 // A pipe can hide a failure, and only a refused connection is known for certain.
                 suspects.retain(|suspect| status != 0 || suspect.host().is_some());
                 wire::send(client, &CommandResult { status, suspects }, &[])?;

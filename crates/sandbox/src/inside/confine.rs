@@ -13,7 +13,7 @@ use inspan_sys::{IoContext, files, process, socket};
 use super::refused_ports::RefusedPorts;
 use super::variables::Variables;
 use crate::caches::Caches;
-use crate::checkout::{CheckoutRedirect, cargo_config};
+use crate::checkout_redirect::{CheckoutRedirect, cargo_config};
 use crate::path_rules::{Access, PathRules};
 use crate::wire::StartRequest;
 use crate::{Error, system};
@@ -26,7 +26,7 @@ type DeferredSetup = Box<dyn FnOnce() + Send>;
 pub(super) struct RunningSandbox {
     pub(super) requests: UnixListener,
     pub(super) listeners: Listeners,
-    pub(super) layout: PathRules,
+    pub(super) path_rules: PathRules,
     pub(super) variables: Variables,
     pub(super) refusals: RefusedPorts,
     pub(super) last_step: Option<DeferredSetup>,
@@ -42,16 +42,16 @@ struct TierSetup {
 pub(super) fn confine(start: &StartRequest) -> Result<RunningSandbox, Error> {
     let StartRequest { spec, environment, dir, .. } = start;
     let redirect = CheckoutRedirect::new(spec, environment)?;
-    let mut layout = PathRules::of(start)?;
+    let mut path_rules = PathRules::of(start)?;
     if let Some(cargo_dir) = &redirect.cargo_dir {
         files::private_dir(cargo_dir)?;
-        layout.set(cargo_dir, Access::Write);
+        path_rules.set(cargo_dir, Access::Write);
     }
     let cargo_config = cargo_config(environment);
     let requests = socket::bind(&dir.socket()).at("listen on", dir.socket())?;
     let TierSetup { caches, listeners, last_step } = match spec.tier {
-        Tier::Full => with_namespaces(start, &mut layout)?,
-        Tier::Partial | Tier::Off => without_namespaces(start, &mut layout)?,
+        Tier::Full => with_namespaces(start, &mut path_rules)?,
+        Tier::Partial | Tier::Off => without_namespaces(start, &mut path_rules)?,
     };
     let refusals = match spec.tier {
         #[cfg(target_os = "linux")]
@@ -65,25 +65,25 @@ pub(super) fn confine(start: &StartRequest) -> Result<RunningSandbox, Error> {
     system::drop_privileges().at("drop the privileges of", &dir.0)?;
     caches.copy_cargo_config(cargo_config.as_deref());
     let variables = Variables::new(start, caches, redirect, port_of(&listeners[0].1)?);
-    Ok(RunningSandbox { requests, listeners, layout, variables, refusals, last_step })
+    Ok(RunningSandbox { requests, listeners, path_rules, variables, refusals, last_step })
 }
 
 #[cfg(target_os = "linux")]
-fn with_namespaces(start: &StartRequest, layout: &mut PathRules) -> Result<TierSetup, Error> {
+fn with_namespaces(start: &StartRequest, path_rules: &mut PathRules) -> Result<TierSetup, Error> {
     use system::namespaces;
 
-    namespaces::hide_sockets(layout, &start.spec);
-    layout.entries.remove(&start.dir.daemon_socket());
+    namespaces::hide_sockets(path_rules, &start.spec);
+    path_rules.entries.remove(&start.dir.daemon_socket());
     // For files beside the worktrees. Each worktree is a mount of its own, and so stays in place.
-    layout.set(&start.spec.workspace, Access::Write);
+    path_rules.set(&start.spec.workspace, Access::Write);
     // Before its mounts are copied: one with a file open for writing cannot be made read-only.
     let filling = Caches::lock(&start.spec)?;
     namespaces::enter()?;
-    let caches = Caches::prepare(start, layout, filling, |overlay| {
+    let caches = Caches::prepare(start, path_rules, filling, |overlay| {
         namespaces::mount_overlay(overlay, &start.dir)
     })?;
-    let listeners = forward(start, layout)?;
-    namespaces::apply(layout, &start.dir)?;
+    let listeners = forward(start, path_rules)?;
+    namespaces::apply(path_rules, &start.dir)?;
     Ok(TierSetup { caches, listeners, last_step: None })
 }
 
@@ -94,7 +94,7 @@ fn with_namespaces(_: &StartRequest, _: &mut PathRules) -> Result<TierSetup, Err
 
 /// In a network of its own, each forwarded host gets a listener there, and a name that leads to it.
 #[cfg(target_os = "linux")]
-fn forward(start: &StartRequest, layout: &mut PathRules) -> Result<Listeners, Error> {
+fn forward(start: &StartRequest, path_rules: &mut PathRules) -> Result<Listeners, Error> {
     let mut listeners = Vec::new();
     let mut names = String::new();
     for (host, number) in start.forwarded.iter().zip(1..) {
@@ -112,41 +112,44 @@ fn forward(start: &StartRequest, layout: &mut PathRules) -> Result<Listeners, Er
     }
     if !names.is_empty() {
         let text = names + &fs::read_to_string("/etc/hosts").unwrap_or_default();
-        layout.set("/etc/hosts", Access::Replaced { text, variable: None });
+        path_rules.set("/etc/hosts", Access::Replaced { text, variable: None });
     }
     // Last, so that it takes no port that is to be forwarded.
     listeners.insert(0, (None, proxy()?));
     Ok(listeners)
 }
 
-fn without_namespaces(start: &StartRequest, layout: &mut PathRules) -> Result<TierSetup, Error> {
+fn without_namespaces(
+    start: &StartRequest,
+    path_rules: &mut PathRules,
+) -> Result<TierSetup, Error> {
     let StartRequest { spec, dir, .. } = start;
-    let mut caches = Caches::prepare(start, layout, None, |_| false)?;
-    for (index, access) in layout.entries.values().enumerate() {
+    let mut caches = Caches::prepare(start, path_rules, None, |_| false)?;
+    for (index, access) in path_rules.entries.values().enumerate() {
         if let Access::Replaced { text, variable: Some(variable) } = access {
             let copy = dir.public().join(index.to_string());
             fs::write(&copy, text).at("write", &copy)?;
             caches.variables.push((variable, copy));
         }
     }
-    layout.repos.iter().try_for_each(PrivateRepo::link_worktree)?;
+    path_rules.repos.iter().try_for_each(PrivateRepo::link_worktree)?;
     // Without a network of its own it still has the machine's resolver, whose file may be in /run.
-    layout.set(Path::new("/etc/resolv.conf"), Access::Read);
+    path_rules.set(Path::new("/etc/resolv.conf"), Access::Read);
     let proxy = proxy()?;
     let own = (0..PORTS_PER_TASK).filter_map(|offset| spec.port.checked_add(offset));
     let forwarded = start.forwarded.iter().filter_map(|host| host.port);
     let ports: Vec<u16> = own.chain(forwarded).chain([port_of(&proxy)?]).collect();
-    let last_step = restrict(start, layout, &ports)?;
+    let last_step = restrict(start, path_rules, &ports)?;
     Ok(TierSetup { caches, listeners: vec![(None, proxy)], last_step })
 }
 
 #[cfg(target_os = "linux")]
 fn restrict(
     start: &StartRequest,
-    layout: &PathRules,
+    path_rules: &PathRules,
     ports: &[u16],
 ) -> Result<Option<DeferredSetup>, Error> {
-    let unix_sockets = system::landlock::apply(layout, &start.spec, &start.dir, ports)?;
+    let unix_sockets = system::landlock::apply(path_rules, &start.spec, &start.dir, ports)?;
     let guard = system::socket_guard::SocketGuard::new(&start.forwarded, unix_sockets);
     Ok(Some(Box::new(|| guard.apply())))
 }
@@ -154,12 +157,12 @@ fn restrict(
 #[cfg(target_os = "macos")]
 fn restrict(
     start: &StartRequest,
-    layout: &PathRules,
+    path_rules: &PathRules,
     ports: &[u16],
 ) -> Result<Option<DeferredSetup>, Error> {
     let StartRequest { spec, dir, .. } = start;
     let sockets = [&spec.settings.paths[..], &[dir.public(), dir.socket()]].concat();
-    system::seatbelt::apply(&system::seatbelt::profile(layout, ports, &sockets))?;
+    system::seatbelt::apply(&system::seatbelt::profile(path_rules, ports, &sockets))?;
     Ok(None)
 }
 

@@ -24,7 +24,7 @@ use crate::wire::{self, StartReply, StartRequest};
 pub fn serve() -> io::Result<()> {
     let owner = UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
     let (start, _): (StartRequest, _) = wire::receive(&owner)?;
-    let RunningSandbox { requests, listeners, layout, variables, refusals, last_step } =
+    let RunningSandbox { requests, listeners, path_rules, variables, refusals, last_step } =
         match confine::confine(&start) {
             Ok(confined) => confined,
             Err(error) => return wire::send(&owner, &StartReply::Err(error), &[]),
@@ -36,7 +36,7 @@ pub fn serve() -> io::Result<()> {
     wire::send(&owner, &StartReply::Ok(targets), &descriptors)?;
     drop(sockets);
 
-    let commands = CommandRunner::new(start.spec.tier, layout, variables, refusals);
+    let commands = CommandRunner::new(start.spec.tier, path_rules, variables, refusals);
     let serving = Arc::clone(&commands);
     std::thread::spawn(move || {
         if let Some(last_step) = last_step {

@@ -62,7 +62,7 @@ pub(super) struct FailedCommand<'a> {
     pub(super) refused: &'a [u16],
 }
 
-pub(super) fn suspects(evidence: &FailedCommand, layout: &PathRules, tier: Tier) -> Vec<Block> {
+pub(super) fn suspects(evidence: &FailedCommand, path_rules: &PathRules, tier: Tier) -> Vec<Block> {
     let FailedCommand { command, output, secrets, refused } = *evidence;
     let lines: Vec<&str> = output.lines().collect();
     let mut found = Vec::new();
@@ -74,7 +74,7 @@ pub(super) fn suspects(evidence: &FailedCommand, layout: &PathRules, tier: Tier)
         // The last on its line, as a line starts with the program or the script that complains.
         let subject = context.clone().find_map(|line| paths(line).next_back());
         let is_unreadable = |path: &&str| File::open(path).is_err();
-        let is_read_only = |path: &&str| *layout.access_to(Path::new(path)) != Access::Write;
+        let is_read_only = |path: &&str| *path_rules.access_to(Path::new(path)) != Access::Write;
         if says(&READ_ONLY) {
             let path = context.flat_map(|line| paths(line).rev()).find(is_read_only);
             found.push(Block::Write(path.unwrap_or("a path outside the workspace").to_owned()));
@@ -138,8 +138,8 @@ mod tests {
     use super::*;
 
     fn found_in(output: &str) -> Vec<Block> {
-        let mut layout = PathRules::default();
-        layout.entries.insert("/work".into(), Access::Write);
+        let mut path_rules = PathRules::default();
+        path_rules.entries.insert("/work".into(), Access::Write);
         let secrets = ["API_KEY".to_owned()];
         let evidence = FailedCommand {
             command: "make $API_KEYS",
@@ -147,7 +147,7 @@ mod tests {
             secrets: &secrets,
             refused: &[6379],
         };
-        suspects(&evidence, &layout, Tier::Partial)
+        suspects(&evidence, &path_rules, Tier::Partial)
     }
 
     #[test]

@@ -7,7 +7,7 @@ use inspan_core::Environment;
 use inspan_core::sandbox::{DAEMON_VARIABLE, SandboxPurpose, Tier};
 
 use crate::caches::Caches;
-use crate::checkout::CheckoutRedirect;
+use crate::checkout_redirect::CheckoutRedirect;
 use crate::path_rules::TMP;
 use crate::wire::StartRequest;
 use crate::{network, secrets};

@@ -25,21 +25,21 @@ const SOURCES: [&str; 2] = ["/dev/random", "/dev/urandom"];
 /// Confines this thread, and all that it starts. `ports` are those that commands may connect to.
 /// If this kernel's Landlock leaves Unix sockets open, it returns a guard for them.
 pub(crate) fn apply(
-    layout: &PathRules,
+    path_rules: &PathRules,
     spec: &SandboxSpec,
     dir: &SandboxDir,
     ports: &[u16],
 ) -> Result<Option<UnixSockets>, Error> {
-    let mut readable = pieces(Path::new("/"), layout);
+    let mut readable = pieces(Path::new("/"), path_rules);
     let mut writable: Vec<PathBuf> = DEVICES.map(PathBuf::from).into();
-    for (path, access) in &layout.entries {
+    for (path, access) in &path_rules.entries {
         match access {
-            Access::Read => readable.extend(pieces(path, layout)),
+            Access::Read => readable.extend(pieces(path, path_rules)),
             // The link to its repository cannot be kept from a command that may write beside it.
             Access::Write if spec.repos.iter().any(|repo| repo.worktree == *path) => {
                 writable.push(path.clone())
             }
-            Access::Write => writable.extend(pieces(path, layout)),
+            Access::Write => writable.extend(pieces(path, path_rules)),
             _ => {}
         }
     }
@@ -83,16 +83,18 @@ pub(crate) fn apply(
 }
 
 /// Landlock can only allow. So a directory with something hidden in it is allowed piece by piece.
-fn pieces(path: &Path, layout: &PathRules) -> Vec<PathBuf> {
-    let mut below =
-        layout.entries.range(path.to_owned()..).take_while(|(entry, _)| entry.starts_with(path));
-    let access = layout.access_to(path);
+fn pieces(path: &Path, path_rules: &PathRules) -> Vec<PathBuf> {
+    let mut below = path_rules
+        .entries
+        .range(path.to_owned()..)
+        .take_while(|(entry, _)| entry.starts_with(path));
+    let access = path_rules.access_to(path);
     if !below.any(|(_, inner)| inner != access && *inner != Access::Write) {
         return vec![path.to_owned()];
     }
     let children = files::children(path)
-        .filter(|child| !child.is_symlink() && !layout.entries.contains_key(child));
-    children.flat_map(|child| pieces(&child, layout)).collect()
+        .filter(|child| !child.is_symlink() && !path_rules.entries.contains_key(child));
+    children.flat_map(|child| pieces(&child, path_rules)).collect()
 }
 
 /// Landlock knows a connection only by its port. A test's own server gets one of those that the

@@ -1,4 +1,4 @@
-//! Enforcing a layout, with what the system offers.
+//! Enforcing the path rules, with what the system offers.
 
 #[cfg(target_os = "linux")]
 pub(crate) mod landlock;

@@ -33,18 +33,18 @@ const KERNEL_SETTINGS: [&str; 4] = ["/proc/bus", "/proc/irq", "/proc/sys", "/pro
 const PLAIN: MountFlags = MountFlags::NOSUID.union(MountFlags::NODEV);
 
 /// A read-only mount does not keep a command from connecting, so every socket is hidden.
-pub(crate) fn hide_sockets(layout: &mut PathRules, spec: &SandboxSpec) {
+pub(crate) fn hide_sockets(path_rules: &mut PathRules, spec: &SandboxSpec) {
     let table = fs::read("/proc/net/unix").unwrap_or_default();
     let table = String::from_utf8_lossy(&table);
     let opened: Vec<PathBuf> =
         spec.settings.paths.iter().map(|path| files::resolve(path)).collect();
     for path in table.lines().filter_map(|line| Some(Path::new(&line[line.find(" /")? + 1..]))) {
-        if *layout.access_to(path) != Access::Hidden
+        if *path_rules.access_to(path) != Access::Hidden
             && let Ok(path) = path.canonicalize()
             && path.metadata().is_ok_and(|found| found.file_type().is_socket())
             && !opened.iter().any(|open| path.starts_with(open))
         {
-            layout.entries.insert(path, Access::Hidden);
+            path_rules.entries.insert(path, Access::Hidden);
         }
     }
 }
@@ -111,13 +111,13 @@ enum Mount<'a> {
 }
 
 /// Makes everything read-only, and then mounts each entry over that.
-pub(crate) fn apply(layout: &PathRules, dir: &SandboxDir) -> Result<(), Error> {
+pub(crate) fn apply(path_rules: &PathRules, dir: &SandboxDir) -> Result<(), Error> {
     let own_tmp = dir.mounts().join("tmp");
     files::private_dir(&own_tmp)?;
     fs::set_permissions(&own_tmp, fs::Permissions::from_mode(0o1777)).at("open", &own_tmp)?;
     // Every source is taken first, as one mount may cover the source of the next.
     let mut mounts = Vec::new();
-    for (index, (path, access)) in layout.entries.iter().enumerate() {
+    for (index, (path, access)) in path_rules.entries.iter().enumerate() {
         let mount = match access {
             Access::Hidden if path == Path::new(TMP) => Mount::Tree(copy_of(&own_tmp)?),
             Access::Write => Mount::Tree(copy_of(path)?),

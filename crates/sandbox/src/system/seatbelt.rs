@@ -19,13 +19,13 @@ const PREAMBLE: &str = r#"(version 1)
 const FIRST_FREE_PORT: u16 = 49_152;
 
 /// `ports` and `sockets` are what commands may connect to, besides sockets that they can write to.
-pub(crate) fn profile(layout: &PathRules, ports: &[u16], sockets: &[PathBuf]) -> String {
+pub(crate) fn profile(path_rules: &PathRules, ports: &[u16], sockets: &[PathBuf]) -> String {
     let mut profile = PREAMBLE.to_owned();
     let mut rule = |verdict: &str, operations: &str, path: &Path| {
         let path = path.to_string_lossy().replace('\\', "\\\\").replace('"', "\\\"");
         let _ = writeln!(profile, "({verdict} {operations} (subpath \"{path}\"))");
     };
-    for (path, access) in &layout.entries {
+    for (path, access) in &path_rules.entries {
         match access {
             Access::Write => rule("allow", "file-read-data file-write* network*", path),
             Access::Read => {
@@ -60,10 +60,10 @@ mod tests {
 
     #[test]
     fn a_deeper_entry_comes_later_and_so_wins_and_paths_stay_quoted() {
-        let mut layout = PathRules::default();
-        layout.entries.insert("/h/in\"span/work".into(), Access::Write);
-        layout.entries.insert("/h/in\"span".into(), Access::Hidden);
-        let profile = profile(&layout, &[5432], &[]);
+        let mut path_rules = PathRules::default();
+        path_rules.entries.insert("/h/in\"span/work".into(), Access::Write);
+        path_rules.entries.insert("/h/in\"span".into(), Access::Hidden);
+        let profile = profile(&path_rules, &[5432], &[]);
         let rules: Vec<&str> =
             profile.strip_prefix(PREAMBLE).unwrap_or_default().lines().take(3).collect();
         assert_eq!(

@@ -4,8 +4,8 @@
 //! again and again, so before each check whatever has been written there since it was last prepared
 //! is removed, and only what is then missing is copied in.
 
+mod copied_files;
 mod ignored_changes;
-mod layer;
 mod stale_files;
 
 use std::collections::HashSet;
@@ -21,8 +21,8 @@ use inspan_git::{Repo, Worktree};
 use inspan_sys::{IoContext, IoError, Lock, faults, files};
 use serde::{Deserialize, Serialize};
 
+use self::copied_files::FileLayer;
 pub use self::ignored_changes::{describe_changes, written_since};
-use self::layer::FileLayer;
 use crate::snapshot::SetupOutput;
 
 const STATE_ENDING: &str = ".state";

@@ -11,7 +11,7 @@ use inspan_sys::{IoContext, IoError, files};
 use walkdir::WalkDir;
 
 use super::changed_at;
-use super::layer::FileLayer;
+use super::copied_files::FileLayer;
 
 struct StaleFileRemover<'a> {
     root: &'a Path,

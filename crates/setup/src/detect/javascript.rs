@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::{LockFiles, Root, Step};
+use super::{LockFilePolicy, Root, Step};
 
 /// Each manager's lock files. Where a project has those of several, the first counts.
 const LOCKS: [(&str, &str); 6] = [
@@ -56,7 +56,7 @@ impl Package {
     }
 }
 
-pub(super) fn step(root: &Root, locks: LockFiles) -> Option<Step> {
+pub(super) fn step(root: &Root, locks: LockFilePolicy) -> Option<Step> {
     let package = Package::of(root).filter(|package| package.needs_install(root))?;
     // The commands that would delete `node_modules` first, such as `npm ci`, would undo a warm start.
     let (command, to_keep, to_update) = match package.manager {
@@ -70,7 +70,7 @@ pub(super) fn step(root: &Root, locks: LockFiles) -> Option<Step> {
         "bun" => ("bun install", "--no-save", ""),
         _ => ("npm install --include=dev --no-audit --no-fund", "--no-save", ""),
     };
-    let keeps = locks == LockFiles::Keep && root.has(package.lock);
+    let keeps = locks == LockFilePolicy::Keep && root.has(package.lock);
     let command = format!("run {command} {}", if keeps { to_keep } else { to_update });
     Some(Step::new(root, package.manager, package.lock, vec![command.trim_end().to_owned()]))
 }

@@ -16,7 +16,7 @@ const PRELUDE: &str = include_str!("prelude.sh");
 
 /// What setup may do to the lock files that a project has.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum LockFiles {
+pub enum LockFilePolicy {
     Keep,
     /// Bring them in line with a manifest that the work has changed.
     Update,
@@ -48,7 +48,7 @@ impl Step {
 
 /// A shell script that installs what the project needs, if it needs anything. Its first line is a
 /// comment that names the package managers.
-pub fn detect(project: &dyn Project, locks: LockFiles) -> Option<String> {
+pub fn detect(project: &dyn Project, locks: LockFilePolicy) -> Option<String> {
     let root = &Root::of(project);
     let steps = [
         javascript::step(root, locks),

@@ -2,7 +2,7 @@
 
 use toml_edit::{DocumentMut, Item, Value};
 
-use super::{LockFiles, Root, Step};
+use super::{LockFilePolicy, Root, Step};
 
 /// The extras, groups and requirements files that hold what tests and linters need.
 const FOR_DEVELOPMENT: [&str; 6] = ["dev", "development", "lint", "testing", "tests", "test"];
@@ -17,7 +17,7 @@ struct Manifest<'a> {
     pyproject: Option<DocumentMut>,
 }
 
-pub(super) fn step(root: &Root, locks: LockFiles) -> Option<Step> {
+pub(super) fn step(root: &Root, locks: LockFilePolicy) -> Option<Step> {
     let manifest = Manifest { root, pyproject: root.text("pyproject.toml").parse().ok() };
     let (mut step, installer) = match manager(root) {
         "uv" => (manifest.uv(locks), "uv pip install --python .venv"),
@@ -73,10 +73,10 @@ impl Manifest<'_> {
             .filter(move |name| table.is_some_and(|found| found.get(name).is_some()))
     }
 
-    fn uv(&self, locks: LockFiles) -> Step {
+    fn uv(&self, locks: LockFilePolicy) -> Step {
         let command = format!(
             "run env UV_PROJECT_ENVIRONMENT=.venv uv sync --inexact{}{}{}{}",
-            if locks == LockFiles::Keep { " --frozen" } else { "" },
+            if locks == LockFilePolicy::Keep { " --frozen" } else { "" },
             self.get(&["tool", "uv", "workspace"]).map_or("", |_| " --all-packages"),
             self.flags("--extra", &["project", "optional-dependencies"]),
             self.flags("--group", &["dependency-groups"]),
@@ -84,11 +84,11 @@ impl Manifest<'_> {
         Step::new(self.root, "uv", "uv.lock", vec![command])
     }
 
-    fn poetry(&self, locks: LockFiles) -> Step {
+    fn poetry(&self, locks: LockFilePolicy) -> Step {
         let mut commands = vec![
             "export POETRY_VIRTUALENVS_CREATE=true POETRY_VIRTUALENVS_IN_PROJECT=true".to_owned(),
         ];
-        if locks == LockFiles::Update && self.root.has("poetry.lock") {
+        if locks == LockFilePolicy::Update && self.root.has("poetry.lock") {
             // Poetry 2 has no `--no-update`, and keeps the locked versions without it.
             commands.push("poetry lock --no-update 2>/dev/null || run poetry lock".to_owned());
         }

@@ -5,7 +5,7 @@ use super::*;
 const DEPENDS: &str = r#"{"dependencies": {"a": "1"}}"#;
 
 /// The lines of the script that run a package manager.
-fn commands(files: &[(&str, &str)], locks: LockFiles) -> Option<String> {
+fn commands(files: &[(&str, &str)], locks: LockFilePolicy) -> Option<String> {
     let dir = tempfile::tempdir().unwrap();
     for (name, text) in files {
         let path = dir.path().join(name);
@@ -16,7 +16,7 @@ fn commands(files: &[(&str, &str)], locks: LockFiles) -> Option<String> {
 }
 
 #[track_caller]
-fn assert_runs(files: &[(&str, &str)], locks: LockFiles, parts: &[&str]) {
+fn assert_runs(files: &[(&str, &str)], locks: LockFilePolicy, parts: &[&str]) {
     let script = commands(files, locks).unwrap();
     assert!(parts.iter().all(|part| script.contains(part)), "{script}");
 }
@@ -24,7 +24,7 @@ fn assert_runs(files: &[(&str, &str)], locks: LockFiles, parts: &[&str]) {
 #[test]
 fn a_project_with_nothing_to_install_has_no_setup() {
     let files = [("package.json", r#"{"dependencies": {}}"#), ("pyproject.toml", "[tool.ruff]")];
-    assert_eq!(commands(&files, LockFiles::Keep), None);
+    assert_eq!(commands(&files, LockFilePolicy::Keep), None);
 }
 
 #[test]
@@ -38,8 +38,8 @@ fn the_lock_file_picks_the_package_manager_and_is_updated_only_when_asked() {
     ];
     for (lock, managers, flag) in cases {
         let files = [("package.json", DEPENDS), (lock, "")];
-        assert_runs(&files, LockFiles::Keep, &[managers, flag]);
-        assert!(!commands(&files, LockFiles::Update).unwrap().contains(flag));
+        assert_runs(&files, LockFilePolicy::Keep, &[managers, flag]);
+        assert!(!commands(&files, LockFilePolicy::Update).unwrap().contains(flag));
     }
 }
 
@@ -47,7 +47,7 @@ fn the_lock_file_picks_the_package_manager_and_is_updated_only_when_asked() {
 fn the_stated_package_manager_beats_another_managers_lock_file() {
     let package = "\u{feff}{\"packageManager\": \"yarn@4.1.0\", \"workspaces\": [\"a\"]}";
     let files = [("package.json", package), ("pnpm-lock.yaml", ""), ("yarn.lock", "")];
-    assert_runs(&files, LockFiles::Keep, &["run yarn install --immutable\n"]);
+    assert_runs(&files, LockFilePolicy::Keep, &["run yarn install --immutable\n"]);
 }
 
 #[test]
@@ -69,8 +69,8 @@ fn pip_gets_the_files_groups_and_extras_for_development_as_quoted_words() {
         "-r requirements/tests.txt\n",
         "input 'c>=1; $(x)' d -e '.[test]'\n",
     ];
-    assert_runs(&files, LockFiles::Keep, &parts);
-    assert!(!commands(&files, LockFiles::Keep).unwrap().contains("docs"));
+    assert_runs(&files, LockFilePolicy::Keep, &parts);
+    assert!(!commands(&files, LockFilePolicy::Keep).unwrap().contains("docs"));
 }
 
 #[test]
@@ -79,5 +79,5 @@ fn several_package_managers_can_apply() {
         [("Cargo.toml", "[workspace]"), ("go.mod", ""), ("Gemfile", ""), ("poetry.lock", "")];
     let parts =
         ["# poetry, bundler, go, cargo\n", "leave_no Cargo.lock", "--workspace --no-run || true"];
-    assert_runs(&files, LockFiles::Keep, &parts);
+    assert_runs(&files, LockFilePolicy::Keep, &parts);
 }

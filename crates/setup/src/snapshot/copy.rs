@@ -43,7 +43,7 @@ pub(crate) struct DirectoryContents {
 
 /// How files are changed on their way into a worktree.
 pub(crate) struct CopyOptions {
-    pub(crate) relocation: PathRewrite,
+    pub(crate) rewrite: PathRewrite,
     pub(crate) to_rewrite: BTreeSet<PathBuf>,
     /// No copy gets a later modification time than this.
     pub(crate) newest: Option<SystemTime>,
@@ -118,7 +118,7 @@ impl DirectoryContents {
         &self,
         from: &Path,
         to: &Path,
-        relocation: &PathRewrite,
+        rewrite: &PathRewrite,
         copy: impl Fn(&Path, &Metadata) -> io::Result<bool> + Sync,
     ) -> Result<BTreeSet<PathBuf>, IoError> {
         for parent in self.tops.iter().filter_map(|top| top.parent()) {
@@ -130,7 +130,7 @@ impl DirectoryContents {
                 fs::create_dir(to.join(path)).at("create", to.join(path))?;
             } else if found.is_symlink() {
                 let target = fs::read_link(from.join(path)).at("read", from.join(path))?;
-                let target = relocation.apply(target.as_os_str().as_encoded_bytes());
+                let target = rewrite.apply(target.as_os_str().as_encoded_bytes());
                 symlink(OsString::from_vec(target), to.join(path)).at("create", to.join(path))?;
             } else if found.is_file() {
                 files.push((path, found));
@@ -188,13 +188,13 @@ pub(crate) fn save(
     from: &Path,
     to: &Path,
     contents: &DirectoryContents,
-    relocation: &PathRewrite,
+    rewrite: &PathRewrite,
     newest: SystemTime,
 ) -> Result<FileListing, IoError> {
-    let to_rewrite = contents.copy(from, to, relocation, |path, found| {
+    let to_rewrite = contents.copy(from, to, rewrite, |path, found| {
         fs::copy(from.join(path), to.join(path))?;
         File::open(to.join(path))?.set_modified(found.modified()?.min(newest))?;
-        relocation.applies_to(&to.join(path))
+        rewrite.applies_to(&to.join(path))
     })?;
     let sizes = contents.tops.iter().map(|top| (top.clone(), contents.bytes_under(top))).collect();
     Ok(FileListing { bytes: contents.bytes(), sizes, to_rewrite })
@@ -223,20 +223,20 @@ pub(crate) fn place(
     from: &Path,
     to: &Path,
     contents: &DirectoryContents,
-    placement: &CopyOptions,
+    options: &CopyOptions,
 ) -> Result<(), IoError> {
-    contents.copy(from, to, &placement.relocation, |path, found| {
+    contents.copy(from, to, &options.rewrite, |path, found| {
         let source = from.join(path);
         let copy = to.join(path);
-        if placement.to_rewrite.contains(path) {
-            fs::write(&copy, placement.relocation.apply(&fs::read(source)?))?;
+        if options.to_rewrite.contains(path) {
+            fs::write(&copy, options.rewrite.apply(&fs::read(source)?))?;
             fs::set_permissions(&copy, found.permissions())?;
         } else {
             fs::copy(source, &copy)?;
         }
-        File::open(copy)?.set_modified(placement.modified(found)?).map(|()| false)
+        File::open(copy)?.set_modified(options.modified(found)?).map(|()| false)
     })?;
-    let rewritten = placement.to_rewrite.iter().map(|path| to.join(path));
+    let rewritten = options.to_rewrite.iter().map(|path| to.join(path));
     rewritten
         .filter(|path| files::resolve(path) == *path)
         .try_for_each(|path| remove_bytecode(&path))
@@ -295,12 +295,12 @@ mod tests {
         let [old, new] = ["1-a", "2-b"].map(|name| dir.path().join("workspaces").join(name));
         let stored = dir.path().join("snapshot");
         let worktree = new.join("repo");
-        let placement = CopyOptions {
-            relocation: PathRewrite::new(&old, &new),
+        let options = CopyOptions {
+            rewrite: PathRewrite::new(&old, &new),
             to_rewrite: listing.to_rewrite.clone(),
             newest: None,
         };
-        place(&stored, &worktree, &check(&stored, &[".venv".into()], listing)?, &placement)?;
+        place(&stored, &worktree, &check(&stored, &[".venv".into()], listing)?, &options)?;
         Ok(worktree)
     }
 

@@ -67,9 +67,9 @@ pub(crate) struct SnapshotRecord {
 
 impl SnapshotRecord {
     /// How its files are copied into the workspace `to`.
-    pub(crate) fn placement(&self, to: &Path) -> CopyOptions {
-        let relocation = PathRewrite::new(&self.workspace, to);
-        CopyOptions { relocation, to_rewrite: self.listing.to_rewrite.clone(), newest: None }
+    pub(crate) fn options(&self, to: &Path) -> CopyOptions {
+        let rewrite = PathRewrite::new(&self.workspace, to);
+        CopyOptions { rewrite, to_rewrite: self.listing.to_rewrite.clone(), newest: None }
     }
 }
 
@@ -136,7 +136,7 @@ impl Snapshot {
         worktree.expect_from_snapshot(&paths)?;
         let files = storage::files_of(&self.dir);
         let contents = copy::check(&files, &paths, &record.listing)?;
-        copy::place(&files, worktree.root(), &contents, &record.placement(target.workspace))?;
+        copy::place(&files, worktree.root(), &contents, &record.options(target.workspace))?;
         faults::point("snapshot-after-copy");
         if worktree.fails_to_ignore(&paths)? {
             return Err(UserError::failure("git no longer ignores its files", "take another"));

@@ -76,9 +76,9 @@ impl Snapshots {
         files::private_dir(&storage::files_of(dir))?;
         let taken_at = SystemTime::now();
         let contents = copy::walk(worktree.root(), &paths)?;
-        let relocation = PathRewrite::identity(target.workspace);
+        let rewrite = PathRewrite::identity(target.workspace);
         let listing =
-            copy::save(worktree.root(), &storage::files_of(dir), &contents, &relocation, taken_at)?;
+            copy::save(worktree.root(), &storage::files_of(dir), &contents, &rewrite, taken_at)?;
         let record = SnapshotRecord {
             git_dir: target.repo.git_dir.clone(),
             key: String::new(),

@@ -78,9 +78,8 @@ impl Snapshots {
         }
         let (dir, write_lock) = self.begin()?;
         let taken_at = SystemTime::now();
-        let relocation = PathRewrite::identity(target.workspace);
-        let listing =
-            copy::save(worktree.root(), &files_of(&dir), &contents, &relocation, taken_at)?;
+        let rewrite = PathRewrite::identity(target.workspace);
+        let listing = copy::save(worktree.root(), &files_of(&dir), &contents, &rewrite, taken_at)?;
         faults::point("snapshot-before-record");
         let record = SnapshotRecord {
             git_dir: target.repo.git_dir.clone(),

@@ -19,8 +19,8 @@ use crate::project::{LeftOutSettings, Project, ProjectFile, ProjectServer, instr
 /// The directory among the launch's files that Claude Code is given as the project root.
 const PROJECT: &str = "project";
 
-pub(super) fn prepare(run: &mut Invocation, launch: &mut Launch, trust: &mut LeftOutSettings) {
-    let config = merge_configs(run, launch, trust);
+pub(super) fn prepare(run: &mut Invocation, launch: &mut Launch, left_out: &mut LeftOutSettings) {
+    let config = merge_configs(run, launch, left_out);
     add_flags(run, launch);
     add_instructions(run, launch);
     add_mcp_servers(run, launch, &config);
@@ -88,7 +88,7 @@ fn add_instructions(run: &Invocation, launch: &mut Launch) {
 fn merge_configs(
     run: &Invocation,
     launch: &mut Launch,
-    trust: &mut LeftOutSettings,
+    left_out: &mut LeftOutSettings,
 ) -> ProjectConfig {
     let mut all = ProjectConfig::default();
     for (index, project) in run.projects.iter().enumerate().rev() {
@@ -99,7 +99,7 @@ fn merge_configs(
             is_confined: run.sandbox.is_some(),
             is_read_only: run.session.mode == Mode::ReadOnly,
         };
-        let config = project::read(project, &context, trust);
+        let config = project::read(project, &context, left_out);
         for (directory, files) in [(PROJECT, config.prompts), (&hook_root, config.hook_scripts)] {
             for (path, ProjectFile { text, is_executable }) in files {
                 let path = format!("{directory}/{path}");

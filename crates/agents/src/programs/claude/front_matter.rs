@@ -48,7 +48,7 @@ pub(super) fn filter(
     path: &str,
     text: &str,
     context: &RunContext,
-    trust: &mut LeftOutSettings,
+    left_out: &mut LeftOutSettings,
 ) -> String {
     let text = text.trim_start_matches(|c: char| c.is_whitespace() || c == '\u{feff}');
     let Some(rest) = text.strip_prefix("---") else { return text.to_owned() };
@@ -56,8 +56,8 @@ pub(super) fn filter(
     let entries = entries(front);
     let guarded = entries.iter().filter(|entry| TRUSTED_KEYS.contains(&entry.key));
     let guarded: String = guarded.map(|entry| entry.lines.as_str()).collect();
-    let is_trusted =
-        !guarded.is_empty() && trust.allows(project, &format!("{path} (front matter)"), &guarded);
+    let is_trusted = !guarded.is_empty()
+        && left_out.allows(project, &format!("{path} (front matter)"), &guarded);
 
     let mut kept = String::new();
     for FrontMatterEntry { key, lines } in entries {
@@ -73,7 +73,7 @@ pub(super) fn filter(
             _ if !is_trusted || !TRUSTED_KEYS.contains(&key) => false,
             "allowed-tools" => !context.is_read_only,
             _ if context.is_confined && starts_outside => {
-                trust.note_unsupported(format!(
+                left_out.note_unsupported(format!(
                     "{path} ({key}, which would run outside the sandbox)"
                 ));
                 false
@@ -107,9 +107,9 @@ mod tests {
     use super::*;
 
     fn filtered(project: &Project, text: &str) -> (String, Vec<String>) {
-        let mut trust = LeftOutSettings::default();
+        let mut left_out = LeftOutSettings::default();
         let confined = RunContext { is_confined: true, ..RunContext::default() };
-        (filter(project, "a.md", text, &confined, &mut trust), trust.into_missing())
+        (filter(project, "a.md", text, &confined, &mut left_out), left_out.into_missing())
     }
 
     #[test]

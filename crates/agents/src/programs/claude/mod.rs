@@ -64,8 +64,8 @@ pub(super) const PROGRAM: Program = Program {
     ],
     local_files: &["CLAUDE.local.md", ".claude/settings.local.json"],
     nested_instructions: &["CLAUDE.md"],
-    find_untrusted: |project, trust| {
-        project::read(project, &project::RunContext::default(), trust);
+    find_untrusted: |project, left_out| {
+        project::read(project, &project::RunContext::default(), left_out);
     },
     sandbox_override: Some(SandboxOverride {
         paths: MANAGED_SETTINGS,

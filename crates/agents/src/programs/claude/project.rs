@@ -57,21 +57,21 @@ pub(super) struct ProjectConfig {
 pub(super) fn read(
     project: &Project,
     context: &RunContext,
-    trust: &mut LeftOutSettings,
+    left_out: &mut LeftOutSettings,
 ) -> ProjectConfig {
     let mut config = ProjectConfig::default();
     config
         .servers
-        .extend(fields(&trusted(project, ".mcp.json", "mcpServers", "", trust)).map(owned));
+        .extend(fields(&trusted(project, ".mcp.json", "mcpServers", "", left_out)).map(owned));
     for path in SETTINGS {
-        add_settings(&mut config, project, path, context, trust);
+        add_settings(&mut config, project, path, context, left_out);
     }
     let prompts = PROMPT_DIRECTORIES.iter().flat_map(|directory| project.files.under(directory));
     // A hidden directory there can make a plugin, or hold settings of its own.
     for (path, file) in prompts.filter(|(path, _)| !path.contains("/.")) {
         let mut file = file.clone();
         if path.to_lowercase().ends_with(".md") {
-            file.text = front_matter::filter(project, path, &file.text, context, trust);
+            file.text = front_matter::filter(project, path, &file.text, context, left_out);
         }
         config.prompts.push((path.to_owned(), file));
     }
@@ -83,11 +83,11 @@ fn add_settings(
     project: &Project,
     path: &str,
     context: &RunContext,
-    trust: &mut LeftOutSettings,
+    left_out: &mut LeftOutSettings,
 ) {
     let settings = project.files.json(path);
     if project.files.text(path).is_some() && !settings.is_object() {
-        trust.note_unsupported(format!("{path} (it is not valid JSON)"));
+        left_out.note_unsupported(format!("{path} (it is not valid JSON)"));
     }
     let rules = |list: &Value| -> Vec<String> {
         strings(list).map(|rule| anchored(rule, &project.worktree, &context.cwd)).collect()
@@ -100,21 +100,21 @@ fn add_settings(
         config.servers.remove(name);
     }
 
-    let allow = trusted(project, path, "permissions.allow", "", trust);
+    let allow = trusted(project, path, "permissions.allow", "", left_out);
     if !context.is_read_only {
         config.allow.extend(rules(&allow));
     }
-    for (name, value) in fields(&trusted(project, path, "env", "", trust)) {
+    for (name, value) in fields(&trusted(project, path, "env", "", left_out)) {
         let value = value.as_str().map_or_else(|| value.to_string(), str::to_owned);
         config.env.insert(name.clone(), value);
     }
-    for (name, is_on) in fields(&trusted(project, path, "enabledPlugins", "", trust)) {
+    for (name, is_on) in fields(&trusted(project, path, "enabledPlugins", "", left_out)) {
         config.settings.entry("enabledPlugins").or_insert(Value::Null)[name] = is_on.clone();
     }
     let scripts = || project.files.under(HOOK_SCRIPTS);
     let script_texts: Vec<_> = scripts().map(|(path, file)| (path, &file.text)).collect();
     let hooks =
-        trusted(project, path, "hooks", &serde_json::json!(script_texts).to_string(), trust);
+        trusted(project, path, "hooks", &serde_json::json!(script_texts).to_string(), left_out);
     for (event, groups) in fields(&hooks) {
         for mut group in items(groups).cloned() {
             for hook in group.get_mut("hooks").and_then(Value::as_array_mut).into_iter().flatten() {
@@ -134,12 +134,12 @@ fn trusted(
     path: &str,
     key: &str,
     also: &str,
-    trust: &mut LeftOutSettings,
+    left_out: &mut LeftOutSettings,
 ) -> Value {
     let settings = project.files.json(path);
     let value = key.split('.').fold(&settings, |value, name| &value[name]);
     let is_set = fields(value).next().is_some() || items(value).next().is_some();
-    if is_set && trust.allows(project, &format!("{path} ({key})"), &format!("{value}{also}")) {
+    if is_set && left_out.allows(project, &format!("{path} ({key})"), &format!("{value}{also}")) {
         value.clone()
     } else {
         Value::Null

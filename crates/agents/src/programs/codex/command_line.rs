@@ -19,10 +19,10 @@ const INSTRUCTIONS: [&str; 2] = ["AGENTS.override.md", "AGENTS.md"];
 const ESCALATE: &str = " Codex's own read-only sandbox may be unable to start in there, so run every \
     command with `require_escalated`, and the user will be asked about it.";
 
-pub(super) fn prepare(run: &mut Invocation, launch: &mut Launch, trust: &mut LeftOutSettings) {
+pub(super) fn prepare(run: &mut Invocation, launch: &mut Launch, left_out: &mut LeftOutSettings) {
     launch.argv.retain(|word| word != "app-server");
     launch.exec_server = exec_server_command(run, &launch.argv);
-    let rules = run.projects.iter().flat_map(|project| project::rules(project, trust));
+    let rules = run.projects.iter().flat_map(|project| project::rules(project, left_out));
     run.session.rules = rules.collect();
     // If a project's trust level is not given, Codex saves one in the user's config. It loads no
     // config, hooks, rules or AGENTS.md from an untrusted project, but its interface asks before
@@ -36,7 +36,7 @@ pub(super) fn prepare(run: &mut Invocation, launch: &mut Launch, trust: &mut Lef
     let mut settings = vec![format!("projects={{{}}}", projects.join(","))];
     settings.extend(run.session.model.iter().map(|model| format!("model={}", quoted(model))));
     settings.extend(run.effort.map(|effort| format!("model_reasoning_effort={}", quoted(effort))));
-    settings.push(format!("mcp_servers={{{}}}", mcp_servers(run, &launch.cwd, trust).join(",")));
+    settings.push(format!("mcp_servers={{{}}}", mcp_servers(run, &launch.cwd, left_out).join(",")));
 
     if run.sandbox.is_some() {
         // A login shell would set `PATH` again.
@@ -75,7 +75,7 @@ fn exec_server_command(run: &Invocation, argv: &[String]) -> Option<Vec<String>>
 }
 
 /// Entries of `mcp_servers`, which Codex adds to the user's.
-fn mcp_servers(run: &Invocation, cwd: &Path, trust: &mut LeftOutSettings) -> Vec<String> {
+fn mcp_servers(run: &Invocation, cwd: &Path, left_out: &mut LeftOutSettings) -> Vec<String> {
     // A confined interface can start a program only through the exec server.
     let starts_inside = run.in_terminal() && run.sandbox.is_some();
     let place = if starts_inside {
@@ -84,7 +84,7 @@ fn mcp_servers(run: &Invocation, cwd: &Path, trust: &mut LeftOutSettings) -> Vec
         String::new()
     };
     let mut entries = Vec::new();
-    for server in run.servers(project::servers, trust) {
+    for server in run.servers(project::servers, left_out) {
         // A server that starts inside the sandbox does not need the wrapper.
         let argv = &server.argv[usize::from(starts_inside)..];
         let fields = server_fields(&json!(argv[0]), &argv[1..], &server.env);

@@ -54,8 +54,8 @@ pub(super) const PROGRAM: Program = Program {
     local_files: &["AGENTS.override.md"],
     worktree_config: &[".codex"],
     nested_instructions: &["AGENTS.md"],
-    find_untrusted: |project, trust| {
-        project::servers(project, trust);
+    find_untrusted: |project, left_out| {
+        project::servers(project, left_out);
     },
     ..Program::DEFAULT
 };

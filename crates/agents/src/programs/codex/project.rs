@@ -10,7 +10,7 @@ use crate::project::{LeftOutSettings, Project, ProjectServer, trusted_servers};
 const CONFIG: &str = ".codex/config.toml";
 
 /// The rules that forbid a command or ask about it.
-pub(super) fn rules(project: &Project, trust: &mut LeftOutSettings) -> Vec<CommandRule> {
+pub(super) fn rules(project: &Project, left_out: &mut LeftOutSettings) -> Vec<CommandRule> {
     let mut rules = Vec::new();
     for (path, file) in project.files.under(".codex/rules") {
         let lines = file.text.lines().filter(|line| !line.trim_start().starts_with('#'));
@@ -30,7 +30,7 @@ pub(super) fn rules(project: &Project, trust: &mut LeftOutSettings) -> Vec<Comma
                     rules.push(CommandRule { words, is_forbidden });
                 }
                 None => {
-                    trust.note_unsupported(format!("{path} (a rule whose pattern is computed)"))
+                    left_out.note_unsupported(format!("{path} (a rule whose pattern is computed)"))
                 }
             }
         }
@@ -53,7 +53,7 @@ fn to_json(value: &toml_edit::Value) -> Value {
     }
 }
 
-pub(super) fn servers(project: &Project, trust: &mut LeftOutSettings) -> Vec<ProjectServer> {
+pub(super) fn servers(project: &Project, left_out: &mut LeftOutSettings) -> Vec<ProjectServer> {
     let config = project.files.text(CONFIG).and_then(|text| text.parse::<DocumentMut>().ok());
     let config = config.unwrap_or_default();
     let listed = config.get("mcp_servers").and_then(Item::as_table_like);
@@ -64,12 +64,12 @@ pub(super) fn servers(project: &Project, trust: &mut LeftOutSettings) -> Vec<Pro
         }
         match server(name, entry) {
             Some(server) => servers.push(server),
-            None => trust.note_unsupported(format!(
+            None => left_out.note_unsupported(format!(
                 "{CONFIG} (the MCP server {name}, which is not a local command)"
             )),
         }
     }
-    trusted_servers(project, CONFIG, servers, trust)
+    trusted_servers(project, CONFIG, servers, left_out)
 }
 
 fn server(name: &str, entry: &Item) -> Option<ProjectServer> {
@@ -94,10 +94,10 @@ mod tests {
             prefix_rule(pattern=['make'])\n\
             prefix_rule(\n  decision = \"forbidden\",\n  pattern = [\"git\", ['push', 'pull'],],\n)\n\
             prefix_rule(pattern=WORDS, decision='prompt')";
-        let mut trust = LeftOutSettings::default();
-        let found = rules(&Project::with(&[(".codex/rules/a.rules", text)]), &mut trust);
+        let mut left_out = LeftOutSettings::default();
+        let found = rules(&Project::with(&[(".codex/rules/a.rules", text)]), &mut left_out);
         let words = vec![vec!["git".to_owned()], vec!["push".to_owned(), "pull".to_owned()]];
         assert_eq!(found, [CommandRule { words, is_forbidden: true }]);
-        assert!(trust.notices()[0].contains("computed"));
+        assert!(left_out.notices()[0].contains("computed"));
     }
 }

@@ -31,8 +31,8 @@ pub(super) const PROGRAM: Program = Program {
     prepare,
     project_files: &["AGENTS.md", "CLAUDE.md"],
     nested_instructions: &["AGENTS.md", "CLAUDE.md", "CONTEXT.md"],
-    find_untrusted: |project, trust| {
-        project::servers(project, trust);
+    find_untrusted: |project, left_out| {
+        project::servers(project, left_out);
     },
     startup: StartupFiles {
         configs: &project::CONFIGS,
@@ -49,7 +49,7 @@ pub(super) const PROGRAM: Program = Program {
 const ASKED_ABOUT: [&str; 8] =
     ["bash", "edit", "external_directory", "glob", "grep", "list", "read", "webfetch"];
 
-fn prepare(run: &mut Invocation, launch: &mut Launch, trust: &mut LeftOutSettings) {
+fn prepare(run: &mut Invocation, launch: &mut Launch, left_out: &mut LeftOutSettings) {
     if !launch.argv.iter().any(|word| word == "acp") {
         push_words(&mut launch.argv, "acp");
     }
@@ -69,7 +69,7 @@ fn prepare(run: &mut Invocation, launch: &mut Launch, trust: &mut LeftOutSetting
     let skills = run.projects.iter().map(|project| project.worktree.join(".opencode/skills"));
     let skills = skills.map(|directory| json!(directory));
     config["skills"]["paths"] = items(&config["skills"]["paths"]).cloned().chain(skills).collect();
-    for server in run.servers(project::servers, trust) {
+    for server in run.servers(project::servers, left_out) {
         config["mcp"][server.name] =
             json!({"type": "local", "command": server.argv, "environment": server.env});
     }

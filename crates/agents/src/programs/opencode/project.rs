@@ -44,7 +44,7 @@ pub(super) fn extra_instructions(project: &Project) -> Vec<String> {
     configs.iter().flat_map(|config| strings(&config["instructions"])).map(str::to_owned).collect()
 }
 
-pub(super) fn servers(project: &Project, trust: &mut LeftOutSettings) -> Vec<ProjectServer> {
+pub(super) fn servers(project: &Project, left_out: &mut LeftOutSettings) -> Vec<ProjectServer> {
     let mut all = Vec::new();
     for path in CONFIGS {
         let config = project.files.json(path);
@@ -53,12 +53,12 @@ pub(super) fn servers(project: &Project, trust: &mut LeftOutSettings) -> Vec<Pro
             if entry["type"] == "local" {
                 servers.push(server(name, entry));
             } else {
-                trust.note_unsupported(format!(
+                left_out.note_unsupported(format!(
                     "{path} (the MCP server {name}, which is not a local command)"
                 ));
             }
         }
-        all.extend(trusted_servers(project, path, servers, trust));
+        all.extend(trusted_servers(project, path, servers, left_out));
     }
     all
 }

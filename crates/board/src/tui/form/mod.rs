@@ -8,7 +8,7 @@ use std::path::PathBuf;
 use crate::ColourRole;
 use inspan_core::landing::LandMethod;
 use inspan_core::{ScheduleId, TaskId};
-use inspan_protocol::board::Catalog;
+use inspan_protocol::board::TaskChoices;
 use inspan_protocol::view::ScheduleView;
 
 use jiff::tz::TimeZone;
@@ -18,10 +18,10 @@ use ratatui::layout::Rect;
 use self::choices::{RepoPicker, strip};
 use crate::form_values::FormValues;
 use crate::tui::canvas::{Canvas, ClickTarget, Line, fit, left, top, wrap};
-use crate::tui::field::Field;
 use crate::tui::key::{Key, KeyHint, cycle_index, move_index};
 use crate::tui::screen::{EventResult, Screen};
 use crate::tui::task::TaskPage;
+use crate::tui::text_field::Field;
 use crate::tui::{FetchedData, Request, Subscription, dialog};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -83,7 +83,7 @@ pub(crate) struct Form {
     /// Whether it was opened to add a schedule, and so needs a rule.
     needs_rule: bool,
     zone: Field,
-    catalog: Catalog,
+    catalog: TaskChoices,
     focus: usize,
     prompt: Field,
     repos: RepoPicker,
@@ -117,7 +117,7 @@ impl Form {
             original: None,
             needs_rule: false,
             zone: Field::new(zone.iana_name().unwrap_or_default(), "such as Europe/Lisbon", false),
-            catalog: Catalog::default(),
+            catalog: TaskChoices::default(),
             focus: 0,
             prompt: Field::new("", PROMPT_HINT, true),
             repos: RepoPicker::with_default(current_repo),
@@ -389,9 +389,9 @@ impl Screen for Form {
         let other_rows = self.parts().len() + check_rows + 1;
         let height = usize::from(area.height).saturating_sub(other_rows).clamp(3, 14);
         let place = top(&mut area, height);
-        let tone = if self.focus == 0 { ColourRole::Active } else { ColourRole::Dim };
+        let colour = if self.focus == 0 { ColourRole::Active } else { ColourRole::Dim };
         canvas.targets.push((place, ClickTarget::Item(0)));
-        let inside = canvas.boxed(place, &title, tone);
+        let inside = canvas.boxed(place, &title, colour);
         self.prompt.draw(canvas, inside, self.focus == 0);
         top(&mut area, 1);
         for (index, (part, label)) in self.parts().iter().enumerate().skip(1) {

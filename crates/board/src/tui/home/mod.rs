@@ -13,10 +13,10 @@ use ratatui::layout::Rect;
 
 use crate::tui::canvas::{Canvas, ClickTarget, Line, bottom, fit, left, top, wrap};
 use crate::tui::decision_guard::Decision;
-use crate::tui::field::Field;
 use crate::tui::key::{HELP, Key, KeyHint, cycle_index, move_index};
 use crate::tui::screen::{EventResult, Screen};
 use crate::tui::task::TaskPage;
+use crate::tui::text_field::Field;
 use crate::tui::{FetchedData, Subscription, ask, task_keys};
 
 #[derive(Default)]

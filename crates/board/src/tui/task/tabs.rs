@@ -3,7 +3,7 @@
 use crate::{ColourRole, describe_event, is_redundant};
 use inspan_core::event::Event;
 use inspan_core::text;
-use inspan_protocol::host::{Cells, Colour, Stretch};
+use inspan_protocol::host::{Cells, Colour, StyledText};
 use inspan_protocol::view::TaskView;
 use inspan_protocol::view::TurnView;
 use itertools::Itertools;
@@ -18,10 +18,10 @@ use crate::tui::canvas::{Line, fit, labelled, wrap};
 pub(crate) fn findings(task: &TaskView, width: usize) -> Vec<Line> {
     let mut lines = Vec::new();
     for finding in crate::sorted_findings(task) {
-        let (tone, status) = crate::finding_status(finding);
+        let (colour, status) = crate::finding_status(finding);
         let place = finding.comment.place().unwrap_or_default();
         let about = format!("{place}  from {}", crate::finding_author(finding));
-        lines.push(Line::of(tone, fit(status, 12)).add(ColourRole::Dim, about.trim_start()));
+        lines.push(Line::of(colour, fit(status, 12)).add(ColourRole::Dim, about.trim_start()));
         let mut title = markdown(&finding.comment.title, width.saturating_sub(12));
         title.extend(
             finding
@@ -37,8 +37,8 @@ pub(crate) fn findings(task: &TaskView, width: usize) -> Vec<Line> {
 pub(crate) fn timeline(events: &[Event], zone: &TimeZone, width: usize) -> Vec<Line> {
     let event = |event: &Event| {
         let time = zone.to_datetime(event.at).strftime("%d %b %H:%M:%S").to_string();
-        let (tone, description) = describe_event(&event.kind);
-        labelled(&time, 17, wrap(tone, &description, width.saturating_sub(17)))
+        let (colour, description) = describe_event(&event.kind);
+        labelled(&time, 17, wrap(colour, &description, width.saturating_sub(17)))
     };
     events.iter().rev().filter(|event| !is_redundant(&event.kind)).flat_map(event).collect()
 }
@@ -110,7 +110,7 @@ pub(crate) fn terminal(cells: &Cells) -> Vec<Line> {
         Some(Colour::Rgb { r, g, b }) => Color::Rgb(r, g, b),
         None => Color::Reset,
     };
-    let add = |line: Line, run: &Stretch| {
+    let add = |line: Line, run: &StyledText| {
         let modifiers = [
             (run.bold, Modifier::BOLD),
             (run.faint, Modifier::DIM),
@@ -126,7 +126,7 @@ pub(crate) fn terminal(cells: &Cells) -> Vec<Line> {
         line.styled(style.add_modifier(modifiers), &run.text)
     };
     let is_used =
-        |line: &Vec<Stretch>| line.iter().any(|run| run.inverse || !run.text.trim().is_empty());
+        |line: &Vec<StyledText>| line.iter().any(|run| run.inverse || !run.text.trim().is_empty());
     let used = cells.lines.iter().rposition(is_used).map_or(0, |last| last + 1);
     let screen = cells.lines[..used].iter().map(|line| line.iter().fold(Line::default(), add));
     cells.scrollback.iter().map(|line| Line::of(ColourRole::Plain, line)).chain(screen).collect()

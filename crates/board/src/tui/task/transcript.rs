@@ -34,7 +34,7 @@ pub(crate) struct Transcript {
 /// One line, before it is wrapped.
 struct Row {
     kind: LogEntryKind,
-    tone: ColourRole,
+    colour: ColourRole,
     parts: StyledLine,
     /// The tool call that it belongs to.
     call: Option<String>,
@@ -105,7 +105,7 @@ impl Transcript {
 }
 
 fn rows(entry: &LogEntry) -> Vec<Row> {
-    let plain = |tone, line: &str| vec![(tone, text::head(line, LINE_BYTES))];
+    let plain = |colour, line: &str| vec![(colour, text::head(line, LINE_BYTES))];
     let shorten = |lines: &mut Vec<StyledLine>, most: usize| {
         if lines.len() > most + 1 {
             let cut = lines.drain(most..).count();
@@ -114,7 +114,7 @@ fn rows(entry: &LogEntry) -> Vec<Row> {
     };
     let mut lines: Vec<StyledLine> = match entry.kind {
         LogEntryKind::Text => markdown_lines(&entry.text),
-        _ => entry.text.split_terminator('\n').map(|line| plain(entry.tone, line)).collect(),
+        _ => entry.text.split_terminator('\n').map(|line| plain(entry.colour, line)).collect(),
     };
     if matches!(entry.kind, LogEntryKind::Message | LogEntryKind::ToolResult) {
         shorten(&mut lines, QUOTED_LINES);
@@ -126,7 +126,7 @@ fn rows(entry: &LogEntry) -> Vec<Row> {
     }
     let row = |(index, parts)| Row {
         kind: if index < calls { entry.kind } else { LogEntryKind::ToolResult },
-        tone: entry.tone,
+        colour: entry.colour,
         parts,
         call: entry.call.clone(),
         is_failure: entry.failure == Some(index),
@@ -135,21 +135,21 @@ fn rows(entry: &LogEntry) -> Vec<Row> {
 }
 
 fn folded(line: &Row, width: usize) -> Vec<Line> {
-    let (first, others, tone) = match line.kind {
-        LogEntryKind::Event | LogEntryKind::Skipped if line.tone == ColourRole::Plain => {
+    let (first, others, colour) = match line.kind {
+        LogEntryKind::Event | LogEntryKind::Skipped if line.colour == ColourRole::Plain => {
             ("· ", "  ", ColourRole::Dim)
         }
-        LogEntryKind::Event | LogEntryKind::Skipped => ("· ", "  ", line.tone),
+        LogEntryKind::Event | LogEntryKind::Skipped => ("· ", "  ", line.colour),
         LogEntryKind::Message => ("> ", "> ", ColourRole::Dim),
-        LogEntryKind::ToolCall => ("▸ ", "  ", line.tone),
-        LogEntryKind::ToolResult => ("  │ ", "  │ ", line.tone),
-        LogEntryKind::Text | LogEntryKind::Delta | LogEntryKind::Output => ("", "", line.tone),
+        LogEntryKind::ToolCall => ("▸ ", "  ", line.colour),
+        LogEntryKind::ToolResult => ("  │ ", "  │ ", line.colour),
+        LogEntryKind::Text | LogEntryKind::Delta | LogEntryKind::Output => ("", "", line.colour),
     };
     let margins = [first].into_iter().chain(std::iter::repeat(others));
     let width = width.saturating_sub(first.chars().count());
     let lines = match &line.parts[..] {
-        [(own, whole)] if *own == line.tone => wrap(tone, whole, width),
+        [(own, whole)] if *own == line.colour => wrap(colour, whole, width),
         parts => wrap_styled(parts, width),
     };
-    margins.zip(lines).map(|(margin, part)| Line::of(tone, margin).then(part)).collect()
+    margins.zip(lines).map(|(margin, part)| Line::of(colour, margin).then(part)).collect()
 }

@@ -7,7 +7,7 @@ use crate::check::{CheckInspection, CheckResult, CheckTarget, CleanCheck, Prepar
 use crate::id::CommitId;
 use crate::job::Job;
 use crate::planner::decision::{Action, Decision, TaskContext};
-use crate::planner::log::PlanLog;
+use crate::planner::plan_log::PlanLog;
 use crate::planner::{activity, slots};
 use crate::run::{Run, RunKind};
 use crate::script::{Exit, Script};
@@ -16,7 +16,7 @@ use crate::text;
 
 /// Starts a check once there is a slot for it.
 pub(crate) fn start(
-    view: TaskContext,
+    context: TaskContext,
     target: CheckTarget,
     script: Script,
     commits: Vec<CommitId>,
@@ -25,12 +25,12 @@ pub(crate) fn start(
         target,
         script,
         commits,
-        directory: view.claims.free_check_directory(view.task),
+        directory: context.claims.free_check_directory(context.task),
         prepared: PreparedCheck::default(),
         setups_done: 0,
         first_failure: None,
     };
-    slots::with_check_slot(view, Action::StartCheck(Box::new(check)))
+    slots::with_check_slot(context, Action::StartCheck(Box::new(check)))
 }
 
 pub(crate) fn prepare(task: &mut Task, log: &mut PlanLog, check: CleanCheck) {

@@ -1,8 +1,8 @@
 //! Sending a failed check of the task's own work back to its agent.
 
 use crate::check::{CheckInspection, CheckResult};
-use crate::planner::log::PlanLog;
 use crate::planner::messages::FixRequest;
+use crate::planner::plan_log::PlanLog;
 use crate::planner::{asks, retries};
 use crate::script::Exit;
 use crate::task::{FailedCheck, Task};

@@ -1,9 +1,9 @@
 //! Running checks, and what follows from their results.
 //!
 //! Every check runs in a clean directory (`clean`). Once the work has passed, more checks show
-//! whether its tests can be trusted (`assess`).
+//! whether its tests can be trusted (`assess_tests`).
 
-pub(crate) mod assess;
+pub(crate) mod assess_tests;
 pub(crate) mod clean;
 pub(crate) mod failure;
 mod holds;
@@ -12,7 +12,7 @@ use crate::check::{CheckInspection, CheckResult, CheckTarget, CleanCheck};
 use crate::evidence::Flake;
 use crate::job::Job;
 use crate::planner::decision::{Decision, TaskContext};
-use crate::planner::log::PlanLog;
+use crate::planner::plan_log::PlanLog;
 use crate::planner::workspace;
 use crate::task::{PassedCheck, PassedChecks, Task};
 use crate::text;
@@ -22,14 +22,14 @@ const OUTPUT_BYTES: usize = 2 << 10;
 const FLAKES_KEPT: usize = 20;
 
 /// `None` once the heads, brought up to their bases, have passed every check.
-pub(crate) fn decide(view: TaskContext) -> Option<Decision> {
-    let task = view.task;
+pub(crate) fn decide(context: TaskContext) -> Option<Decision> {
+    let task = context.task;
     if !task.evidence.is_compared() {
         return Some(Decision::job(Job::Compare));
     }
     let script = task.next_check()?;
-    let check = || clean::start(view, CheckTarget::Work, script, task.heads());
-    Some(workspace::setup::rerun(view).unwrap_or_else(check))
+    let check = || clean::start(context, CheckTarget::Work, script, task.heads());
+    Some(workspace::setup::rerun(context).unwrap_or_else(check))
 }
 
 /// Acts on the result of a check of the task's own work.

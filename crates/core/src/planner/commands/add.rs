@@ -7,7 +7,7 @@ use crate::id::TaskId;
 use crate::input::BatchItem;
 use crate::landing::LandMethod;
 use crate::planner::edit::DraftPlan;
-use crate::planner::history;
+use crate::planner::rewind_and_follow_up;
 use crate::planner::{edit, landing};
 use crate::spec::{NewTask, Origin, Settings, TaskSpec};
 use crate::task::Task;
@@ -36,7 +36,7 @@ pub(crate) fn task(draft: &mut DraftPlan, mut new: NewTask) -> Result<(), UserEr
     let follows = spec.follows.as_ref().map(|earlier| earlier.task);
     let id = edit::create(world, log, new, log.cause.clone());
     if let Some(earlier) = follows {
-        history::hand_over_conversation(world, log, earlier, id);
+        rewind_and_follow_up::hand_over_conversation(world, log, earlier, id);
     }
     reply.tasks.push(id);
     Ok(())

@@ -11,8 +11,8 @@ use crate::grant::{Grant, GrantKind};
 use crate::id::{AskId, TaskId};
 use crate::input::VerifyAnswers;
 use crate::planner::edit::DraftPlan;
-use crate::planner::log::PlanLog;
 use crate::planner::messages::FixRequest;
+use crate::planner::plan_log::PlanLog;
 use crate::planner::{
     activity, delegation, forge, goal, landing, lifecycle, messages, permissions, review, runs,
 };

@@ -7,7 +7,7 @@ use crate::ask::{AskCause, AskKind, Choice};
 use crate::error::UserError;
 use crate::id::{AskId, Token};
 use crate::landing::QueueStatus;
-use crate::planner::log::PlanLog;
+use crate::planner::plan_log::PlanLog;
 use crate::planner::wait::RESTORED;
 use crate::planner::{activity, asks, delegation, edit, forge, landing, lifecycle, slots, steps};
 use crate::run::{Interruption, MessagePurpose, OpeningMessage};

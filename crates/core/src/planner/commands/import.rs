@@ -11,7 +11,7 @@ use crate::import::{
     ImportBatch, ImportedEvent, ImportedHistory, ImportedStage, ImportedTask, OpenDecision,
 };
 use crate::planner::edit::DraftPlan;
-use crate::planner::log::PlanLog;
+use crate::planner::plan_log::PlanLog;
 use crate::planner::wait::Wait;
 use crate::planner::{asks, lifecycle, messages, review};
 use crate::run::{Interruption, MessagePurpose, OpeningMessage, RunRecord};

@@ -1,10 +1,10 @@
 //! Commands from people, and calls from agents. These are the only inputs that can be refused.
 
 mod add;
-mod amend;
+mod agent_calls;
 mod answer;
-mod calls;
 mod control;
+mod edit_task;
 mod import;
 mod schedule;
 
@@ -17,7 +17,7 @@ use crate::input::Command;
 use crate::limits;
 use crate::planner::edit::DraftPlan;
 use crate::planner::{activity, messages, runs, workspace};
-use crate::planner::{history, review};
+use crate::planner::{review, rewind_and_follow_up};
 use crate::run::{Interruption, MessagePurpose, Sender};
 use crate::task::{Lifecycle, Task};
 use crate::trace::{Span, SpanOutcome};
@@ -31,10 +31,10 @@ pub(crate) fn apply(draft: &mut DraftPlan, command: Command) -> Result<(), UserE
         Command::Schedule(command) => schedule::apply(draft, command)?,
         Command::Edit { task, was, spec, settings, flow } => {
             draft.command(task, |task, world, log| {
-                amend::task(task, world, log, &was, spec, settings, flow)
+                edit_task::task(task, world, log, &was, spec, settings, flow)
             })?;
         }
-        Command::Move { task, before } => amend::move_before(draft, task, before)?,
+        Command::Move { task, before } => edit_task::move_before(draft, task, before)?,
 
         Command::Answer { ask, choice, note } => {
             answer::ask(draft, ask, &choice, note, Vec::new())?
@@ -49,7 +49,7 @@ pub(crate) fn apply(draft: &mut DraftPlan, command: Command) -> Result<(), UserE
             draft.command(task, |task, _, _| review::findings::resolve(task, finding, &reason))?
         }
         Command::Rewind { task, turn, note } => draft.command(task, |task, world, log| {
-            history::rewind(task, &world.policy, log, turn, note.as_deref())
+            rewind_and_follow_up::rewind(task, &world.policy, log, turn, note.as_deref())
         })?,
         Command::Reject { task, note, comments, commit } => {
             let ask = answer::find_approval(&draft.world, task, commit.as_deref())?;
@@ -64,10 +64,10 @@ pub(crate) fn apply(draft: &mut DraftPlan, command: Command) -> Result<(), UserE
             draft.reply.message = Some(message);
         }
         Command::Relay { task, text, is_urgent } => {
-            calls::relay(draft, Sender::Assistant, task, &text, is_urgent)?
+            agent_calls::relay(draft, Sender::Assistant, task, &text, is_urgent)?
         }
-        Command::Call { task, run, verb } => calls::apply(draft, task, run, verb)?,
-        Command::Write(edit) => calls::write_notes(draft, &edit, false)?,
+        Command::Call { task, run, verb } => agent_calls::apply(draft, task, run, verb)?,
+        Command::Write(edit) => agent_calls::write_notes(draft, &edit, false)?,
 
         Command::Pause(task) => draft.command(task, |task, _, log| control::pause(task, log))?,
         Command::Resume(task) => draft.command(task, |task, _, log| control::resume(task, log))?,

@@ -47,27 +47,29 @@ pub(crate) fn apply(draft: &mut DraftPlan, command: ScheduleCommand) -> Result<(
             }
             return Ok(());
         }
-        ScheduleCommand::Record { schedule, tick, added, failure } => {
+        ScheduleCommand::Record { schedule, due_firing, added, failure } => {
             let mut schedule = find(schedule)?;
-            if let Some(tick) = tick.filter(|tick| schedule.next == Some(tick.due)) {
-                schedule.next = tick.next;
+            if let Some(due_firing) =
+                due_firing.filter(|due_firing| schedule.next == Some(due_firing.due))
+            {
+                schedule.next = due_firing.next;
             }
             schedule.task = added.last().copied().or(schedule.task);
             schedule.last = Some(Firing { at: draft.log.now, skipped: failure });
             draft.reply.tasks = added;
             schedule
         }
-        ScheduleCommand::Fire { schedule, tick, token, attachments } => {
+        ScheduleCommand::Fire { schedule, due_firing, token, attachments } => {
             let mut schedule = find(schedule)?;
-            // The task and the next time are stored together, so no tick fires twice.
-            match tick {
-                Some(tick) if schedule.next != Some(tick.due) => return Ok(()),
-                Some(tick) => schedule.next = tick.next,
+            // The task and the next time are stored together, so nothing fires twice.
+            match due_firing {
+                Some(due_firing) if schedule.next != Some(due_firing.due) => return Ok(()),
+                Some(due_firing) => schedule.next = due_firing.next,
                 None => {}
             }
             let skipped = why_skipped(&draft.world, &schedule, draft.log.now);
             match &skipped {
-                Some(error) if tick.is_none() => return Err(error.clone()),
+                Some(error) if due_firing.is_none() => return Err(error.clone()),
                 Some(_) => {}
                 None => {
                     add::task(draft, new_task(&schedule, token, attachments))?;

@@ -13,7 +13,7 @@ use crate::delegation::Delegation;
 use crate::error::UserError;
 use crate::id::{AskId, TaskId};
 use crate::planner::decision::{Action, Decision, TaskContext};
-use crate::planner::log::PlanLog;
+use crate::planner::plan_log::PlanLog;
 use crate::planner::wait::{ChildState, Wait};
 use crate::planner::{asks, edit, goal, messages};
 use crate::run::{MessagePurpose, OpeningMessage, Sender};
@@ -59,8 +59,8 @@ pub(crate) fn busy_parent(task: &Task, world: &World) -> Option<TaskId> {
 }
 
 /// What follows at a work step once the agent has no pending input and its work is committed.
-pub(crate) fn after_turn(view: TaskContext) -> Decision {
-    let TaskContext { task, world, now, .. } = view;
+pub(crate) fn after_turn(context: TaskContext) -> Decision {
+    let TaskContext { task, world, now, .. } = context;
     let Delegation { intent, children, was_reminded, .. } = &*task.delegation;
     if intent.wake_at.is_some_and(|time| time <= now) {
         Decision::Act(Action::WakeAgent)

@@ -6,7 +6,7 @@ use jiff::Timestamp;
 
 use crate::ask::AskCause;
 use crate::planner::asks;
-use crate::planner::log::PlanLog;
+use crate::planner::plan_log::PlanLog;
 use crate::planner::wait::{PullWait, Wait};
 use crate::task::Task;
 use crate::text;

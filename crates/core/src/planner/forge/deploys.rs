@@ -6,7 +6,7 @@ use crate::ask::{AskCause, Choice};
 use crate::forge::{Deployment, MergeMethod};
 use crate::grant::Grant;
 use crate::planner::asks;
-use crate::planner::log::PlanLog;
+use crate::planner::plan_log::PlanLog;
 use crate::task::Task;
 use crate::text;
 use crate::world::World;

@@ -11,7 +11,7 @@ use crate::ask::AskCause;
 use crate::forge::{PullRequest, PullSettings, PullState};
 use crate::job::Job;
 use crate::planner::decision::{Action, Decision, TaskContext};
-use crate::planner::log::PlanLog;
+use crate::planner::plan_log::PlanLog;
 use crate::planner::wait::{PullWait, Wait};
 use crate::planner::{asks, checks};
 use crate::run::MessagePurpose;
@@ -62,14 +62,14 @@ fn has_unmerged_work(task: &Task) -> bool {
 }
 
 /// What an approved task that lands by pull request does at its `land` step.
-pub(crate) fn decide(view: TaskContext) -> Decision {
-    let TaskContext { task, now, .. } = view;
+pub(crate) fn decide(context: TaskContext) -> Decision {
+    let TaskContext { task, now, .. } = context;
     let must_publish = task.trees().any(WorktreeRecord::needs_push)
         || task.pulls().next().is_none()
         || task.pulls().any(|pull| pull.update.is_some())
         || task.next_check().is_some();
     if must_publish {
-        return checks::decide(view).unwrap_or(Decision::job(Job::Publish));
+        return checks::decide(context).unwrap_or(Decision::job(Job::Publish));
     }
     if is_overdue(task, now) { Decision::ask(AskCause::Overdue) } else { follow(task, now) }
 }

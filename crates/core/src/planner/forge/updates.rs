@@ -12,8 +12,8 @@ use crate::forge::{
 };
 use crate::id::CommitId;
 use crate::landing::BaseMove;
-use crate::planner::log::PlanLog;
 use crate::planner::messages::FixRequest;
+use crate::planner::plan_log::PlanLog;
 use crate::planner::retries::RepairRound;
 use crate::planner::{asks, lifecycle, messages, retries};
 use crate::task::Task;

@@ -18,7 +18,7 @@ use crate::goal::{Goal, MetricValue, ROUNDS_WITHOUT_PROGRESS};
 use crate::id::ScheduleId;
 use crate::planner::decision::{Action, Decision, TaskContext};
 use crate::planner::edit::DraftPlan;
-use crate::planner::log::PlanLog;
+use crate::planner::plan_log::PlanLog;
 use crate::planner::{asks, checks, lifecycle, permissions};
 use crate::run::OpeningMessage;
 use crate::script::Script;
@@ -27,8 +27,8 @@ use crate::text;
 use crate::world::World;
 
 /// `None` once a lead's agent may start.
-pub(crate) fn before_first_turn(view: TaskContext) -> Option<Decision> {
-    let TaskContext { task, world, .. } = view;
+pub(crate) fn before_first_turn(context: TaskContext) -> Option<Decision> {
+    let TaskContext { task, world, .. } = context;
     let goal =
         world.goal_of(task).filter(|_| task.conversation.opening == OpeningMessage::Prompt)?;
     if goal.round_of(task.id).is_none() {
@@ -37,7 +37,12 @@ pub(crate) fn before_first_turn(view: TaskContext) -> Option<Decision> {
         };
         let timeout = task.settings.check_timeout;
         let script = Script { command, repo: None, timeout, is_detected: false };
-        return Some(checks::clean::start(view, CheckTarget::Metric, script, task.base_commits()));
+        return Some(checks::clean::start(
+            context,
+            CheckTarget::Metric,
+            script,
+            task.base_commits(),
+        ));
     }
     if goal.is_met(task.id) {
         return Some(Decision::ask(AskCause::GoalMet));

@@ -10,7 +10,7 @@ use crate::check::{CheckInspection, CheckResult, CheckTarget, CleanCheck};
 use crate::id::TaskId;
 use crate::landing::{BaseCheck, BaseHealth, LandMethod};
 use crate::planner::decision::{Action, Decision, TaskContext};
-use crate::planner::log::PlanLog;
+use crate::planner::plan_log::PlanLog;
 use crate::planner::wait::Wait;
 use crate::planner::{asks, checks, edit};
 use crate::script::Script;
@@ -40,8 +40,8 @@ fn has_failed(task: &Task, script: &Script) -> bool {
 }
 
 /// What to do about a check that has failed.
-pub(crate) fn triage(view: TaskContext, failure: &CheckResult) -> Decision {
-    let TaskContext { task, world, .. } = view;
+pub(crate) fn triage(context: TaskContext, failure: &CheckResult) -> Decision {
+    let TaskContext { task, world, .. } = context;
     let script = &failure.script;
     let failed = || peers(task, world, script).filter(|peer| has_failed(peer, script));
     let working = || {
@@ -58,7 +58,7 @@ pub(crate) fn triage(view: TaskContext, failure: &CheckResult) -> Decision {
         Some(BaseHealth::Passes | BaseHealth::Tolerated) => send_to_agent,
         None | Some(BaseHealth::PassedToLand) => match world.base_checker(&bases, script) {
             Some(other) => Decision::Wait(Wait::BaseCheck(other)),
-            None => checks::clean::start(view, CheckTarget::Base, script.clone(), bases),
+            None => checks::clean::start(context, CheckTarget::Base, script.clone(), bases),
         },
         Some(BaseHealth::Fails { .. }) => {
             if let Some(peer) = failed().find(|peer| peer.asks_about(&AskCause::BaseFails)) {

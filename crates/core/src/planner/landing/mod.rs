@@ -12,7 +12,7 @@ use crate::event::EventKind;
 use crate::job::{Job, LandingResult};
 use crate::landing::{BaseCheck, BaseHealth, BaseMove, Batch, Batching, LandingObstacle};
 use crate::planner::decision::{Decision, TaskContext};
-use crate::planner::log::PlanLog;
+use crate::planner::plan_log::PlanLog;
 use crate::planner::wait::Wait;
 use crate::planner::{activity, asks, checks, edit, forge, lifecycle, retries, steps};
 use crate::task::{Delay, DelayCause, Lifecycle, Task};
@@ -20,10 +20,10 @@ use crate::time::later;
 use crate::world::World;
 
 /// What an approved task does at its `land` step.
-pub(crate) fn decide(view: TaskContext) -> Decision {
-    let TaskContext { task, world, .. } = view;
+pub(crate) fn decide(context: TaskContext) -> Decision {
+    let TaskContext { task, world, .. } = context;
     if task.stack_base.is_some()
-        && let Some(check) = checks::decide(view)
+        && let Some(check) = checks::decide(context)
     {
         return check;
     }
@@ -31,11 +31,11 @@ pub(crate) fn decide(view: TaskContext) -> Decision {
         return Decision::Wait(Wait::StackUnlanded(below));
     }
     if task.lands_by_pull() {
-        return forge::decide(view);
+        return forge::decide(context);
     }
-    queue::take_lock(view)
-        .or_else(|| queue::decide_batch(view))
-        .or_else(|| checks::decide(view))
+    queue::take_lock(context)
+        .or_else(|| queue::decide_batch(context))
+        .or_else(|| checks::decide(context))
         .unwrap_or(Decision::job(Job::Stage))
 }
 

@@ -11,7 +11,7 @@ use crate::id::TaskId;
 use crate::job::{BuiltBatch, Job};
 use crate::landing::{Batch, BatchMember, Batching, QueueStatus};
 use crate::planner::decision::{Action, Decision, TaskContext};
-use crate::planner::log::PlanLog;
+use crate::planner::plan_log::PlanLog;
 use crate::planner::wait::Wait;
 use crate::planner::{activity, checks, delegation, edit};
 use crate::task::{Activity, Lifecycle, Task};
@@ -21,8 +21,8 @@ use crate::world::World;
 const LARGEST_BATCH: usize = 64;
 
 /// `None` if the task holds the merge lock.
-pub(crate) fn take_lock(view: TaskContext) -> Option<Decision> {
-    let TaskContext { task, world, claims, .. } = view;
+pub(crate) fn take_lock(context: TaskContext) -> Option<Decision> {
+    let TaskContext { task, world, claims, .. } = context;
     if task.queue.has_lock() {
         return None;
     }
@@ -43,15 +43,15 @@ pub(crate) fn set_lock(task: &mut Task, status: fn(Batching) -> QueueStatus) {
 }
 
 /// What the holder of the merge lock does about a batch. `None` if it lands alone.
-pub(crate) fn decide_batch(view: TaskContext) -> Option<Decision> {
-    let TaskContext { task, world, .. } = view;
+pub(crate) fn decide_batch(context: TaskContext) -> Option<Decision> {
+    let TaskContext { task, world, .. } = context;
     if let Some(batch) = &task.batch {
         return Some(if !is_intact(batch, task, world) {
             Decision::Act(Action::DropBatch)
         } else if batch.has_passed {
             Decision::job(Job::Confirm)
         } else {
-            checks::clean::start(view, CheckTarget::Batch, batch.script.clone(), batch.commits())
+            checks::clean::start(context, CheckTarget::Batch, batch.script.clone(), batch.commits())
         });
     }
     if !task.evidence.is_compared() || task.next_check().is_none() {

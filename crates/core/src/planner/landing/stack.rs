@@ -7,7 +7,7 @@ use crate::id::{CommitId, TaskId};
 use crate::landing::LandMethod;
 use crate::planner::asks;
 use crate::planner::decision::Action;
-use crate::planner::log::PlanLog;
+use crate::planner::plan_log::PlanLog;
 use crate::spec::TaskSpec;
 use crate::task::{Lifecycle, Task};
 use crate::world::World;

@@ -9,7 +9,7 @@ use crate::id::CommitId;
 use crate::input::VerifyAnswers;
 use crate::landing::LandMethod;
 use crate::limits;
-use crate::planner::log::PlanLog;
+use crate::planner::plan_log::PlanLog;
 use crate::planner::{asks, messages, steps};
 use crate::review::ReviewComment;
 use crate::task::Approval;

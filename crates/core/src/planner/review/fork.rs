@@ -10,7 +10,7 @@ use crate::id::TaskId;
 use crate::job::{CatchUp, ForkAttempts, Job};
 use crate::landing::LandMethod;
 use crate::planner::decision::{Action, Decision, TaskContext};
-use crate::planner::log::PlanLog;
+use crate::planner::plan_log::PlanLog;
 use crate::planner::wait::Wait;
 use crate::planner::{asks, edit, steps};
 use crate::run::OpeningMessage;
@@ -20,8 +20,8 @@ use crate::text;
 use crate::workspace::{WorkspacePhase, WorktreeRecord};
 use crate::world::{Policy, World};
 
-pub(crate) fn decide(view: TaskContext, has_judge: bool) -> Decision {
-    let TaskContext { task, world, now, .. } = view;
+pub(crate) fn decide(context: TaskContext, has_judge: bool) -> Decision {
+    let TaskContext { task, world, now, .. } = context;
     if task.progress.attempts.is_empty() {
         return Decision::job(match task.evidence.worktrees {
             WorktreeState::Uncommitted => Job::Commit,
@@ -43,7 +43,7 @@ pub(crate) fn decide(view: TaskContext, has_judge: bool) -> Decision {
         [] => Decision::ask(AskCause::NoAttemptPassed),
         [only] => Decision::Act(Action::PickAttempt(only.id)),
         _ if task.evidence.is_uncommitted() => Decision::job(Job::Commit),
-        _ if has_judge => super::decide(view),
+        _ if has_judge => super::decide(context),
         _ => Decision::ask(AskCause::Pick),
     }
 }

@@ -9,7 +9,7 @@ use crate::ask::AskCause;
 use crate::flow::StepKind;
 use crate::job::{Job, UnexpectedChanges};
 use crate::planner::decision::{Action, Decision, TaskContext};
-use crate::planner::log::PlanLog;
+use crate::planner::plan_log::PlanLog;
 use crate::planner::{activity, asks, messages, retries, slots, steps};
 use crate::prompt::{VERDICT_FORMAT, choice_format};
 use crate::review::{ChosenOption, Review};
@@ -21,14 +21,14 @@ use crate::world::World;
 /// How often an invalid answer is asked for again, before it counts as a crash.
 const SECOND_CHANCES: usize = 2;
 
-pub(crate) fn decide(view: TaskContext) -> Decision {
-    let task = view.task;
+pub(crate) fn decide(context: TaskContext) -> Decision {
+    let task = context.task;
     if !task.evidence.is_compared() {
         Decision::job(Job::Verify)
     } else if task.progress.review_turn.is_none() {
         Decision::job(Job::Compose { step: task.step })
     } else {
-        slots::with_agent_slot(view, Action::StartReviewTurn)
+        slots::with_agent_slot(context, Action::StartReviewTurn)
     }
 }
 

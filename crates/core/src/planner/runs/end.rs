@@ -8,7 +8,7 @@ use crate::event::EventKind;
 use crate::evidence::{admission, reason_to_stop};
 use crate::job::Job;
 use crate::planner::activity::count_waiting;
-use crate::planner::log::PlanLog;
+use crate::planner::plan_log::PlanLog;
 use crate::planner::{
     activity, asks, checks, delegation, permissions, retries, review, slots, steps, workspace,
 };

@@ -7,7 +7,7 @@ use crate::ask::AskCause;
 use crate::event::EventKind;
 use crate::id::RunId;
 use crate::input::RunUpdate;
-use crate::planner::log::PlanLog;
+use crate::planner::plan_log::PlanLog;
 use crate::planner::{activity, asks, delegation, permissions};
 use crate::run::{Delivery, Request, RunEvent, TurnAccess};
 use crate::task::Task;

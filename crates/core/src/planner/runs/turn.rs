@@ -5,8 +5,8 @@ use std::sync::Arc;
 use crate::delegation::TurnIntent;
 use crate::job::Job;
 use crate::planner::decision::{Action, Decision, TaskContext};
-use crate::planner::history;
-use crate::planner::log::PlanLog;
+use crate::planner::plan_log::PlanLog;
+use crate::planner::rewind_and_follow_up;
 use crate::planner::{activity, delegation, goal, messages, slots, steps};
 use crate::run::{Interruption, Message, MessagePurpose, OpeningMessage, Turn, TurnAccess};
 use crate::task::{Task, WorktreeState};
@@ -14,8 +14,8 @@ use crate::text;
 use crate::world::World;
 
 /// What a task does at a work step.
-pub(crate) fn decide(view: TaskContext) -> Decision {
-    let task = view.task;
+pub(crate) fn decide(context: TaskContext) -> Decision {
+    let task = context.task;
     if task.is_taken_over() {
         return Decision::Act(Action::StartTurn);
     }
@@ -23,22 +23,22 @@ pub(crate) fn decide(view: TaskContext) -> Decision {
         return Decision::job(job);
     }
     if !task.wants_turn() {
-        return delegation::after_turn(view);
+        return delegation::after_turn(context);
     }
-    if let Some(decision) = goal::before_first_turn(view) {
+    if let Some(decision) = goal::before_first_turn(context) {
         return decision;
     }
     let is_own_conversation =
         task.conversation.agent.as_deref().is_none_or(|agent| agent == task.agent());
     match task.conversation.opening {
         OpeningMessage::Prompt if task.has_plain_prompt() => {
-            slots::with_agent_slot(view, Action::StartTurn)
+            slots::with_agent_slot(context, Action::StartTurn)
         }
         OpeningMessage::Prompt | OpeningMessage::Assignment => {
-            slots::with_agent_slot(view, Action::StartJob(Job::Compose { step: task.step }))
+            slots::with_agent_slot(context, Action::StartJob(Job::Compose { step: task.step }))
         }
         OpeningMessage::Given if is_own_conversation => {
-            slots::with_agent_slot(view, Action::StartTurn)
+            slots::with_agent_slot(context, Action::StartTurn)
         }
         OpeningMessage::Given | OpeningMessage::Brief | OpeningMessage::BriefIfNeeded => {
             Decision::job(Job::Summarise)
@@ -135,7 +135,7 @@ pub(crate) fn start(task: &mut Task, world: &World, log: &mut PlanLog) {
         messages::post(task, MessagePurpose::Resumption, resumption(why));
     }
     if !by_person {
-        history::announce_rewind(task, resumes.is_some());
+        rewind_and_follow_up::announce_rewind(task, resumes.is_some());
     }
     if resumes.is_none() || by_person {
         task.inbox.messages.retain(|message| message.purpose != MessagePurpose::Warning);

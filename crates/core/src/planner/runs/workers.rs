@@ -8,7 +8,7 @@ use super::end;
 use crate::ask::AskCause;
 use crate::error::UserError;
 use crate::planner::decision::{Action, Decision, TaskContext};
-use crate::planner::log::PlanLog;
+use crate::planner::plan_log::PlanLog;
 use crate::planner::wait::Wait;
 use crate::planner::{activity, asks, edit};
 use crate::run::{
@@ -23,9 +23,10 @@ const REMARK_BYTES: usize = 1 << 10;
 
 /// `None` unless the task's run has a problem in its pool. The agent's own asks cannot be answered
 /// until that is over.
-pub(crate) fn decide(view: TaskContext) -> Option<Decision> {
-    let task = view.task;
-    let is_overdue = view.world.unreachable_deadline(task).is_some_and(|time| time <= view.now);
+pub(crate) fn decide(context: TaskContext) -> Option<Decision> {
+    let task = context.task;
+    let is_overdue =
+        context.world.unreachable_deadline(task).is_some_and(|time| time <= context.now);
     // A finished task cannot ask, and whoever cancelled it has decided already.
     if is_overdue && task.is_final() && !task.runs_locally() {
         return Some(Decision::Act(Action::LeaveWorker));

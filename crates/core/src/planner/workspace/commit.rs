@@ -4,9 +4,9 @@ use super::setup;
 use crate::event::EventKind;
 use crate::job::{CatchUp, CommitProblem, CommitResult, Conflicts, Job};
 use crate::landing::LandMethod;
-use crate::planner::history;
-use crate::planner::log::PlanLog;
 use crate::planner::messages::FixRequest;
+use crate::planner::plan_log::PlanLog;
+use crate::planner::rewind_and_follow_up;
 use crate::planner::{activity, messages, retries, steps};
 use crate::spec::Origin;
 use crate::task::{Task, WorktreeState};
@@ -27,7 +27,7 @@ pub(crate) fn committed(task: &mut Task, log: &mut PlanLog, positions: &[CommitR
     let heads = task.heads();
     let has_moved = heads != before.heads;
     let own_message = positions.iter().find_map(|position| position.own_message.as_deref());
-    history::record_turn(task, log, before, own_message);
+    rewind_and_follow_up::record_turn(task, log, before, own_message);
     if has_moved {
         log.emit(task.id, EventKind::Committed { heads });
         let left_out: Vec<&String> =

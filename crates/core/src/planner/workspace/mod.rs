@@ -10,7 +10,7 @@ use crate::event::EventKind;
 use crate::id::Token;
 use crate::job::{Job, MadeWorkspace, WorkspacePlan};
 use crate::planner::decision::{Action, Decision, TaskContext};
-use crate::planner::log::PlanLog;
+use crate::planner::plan_log::PlanLog;
 use crate::planner::{activity, lifecycle, slots};
 use crate::run::{Interruption, RunKind};
 use crate::script::{Exit, Script};
@@ -41,13 +41,13 @@ pub(crate) fn next_action(task: &Task, world: &World) -> Option<Action> {
 }
 
 /// `None` once the workspace of an active task is ready for work.
-pub(crate) fn prepare(view: TaskContext) -> Option<Decision> {
-    let task = view.task;
+pub(crate) fn prepare(context: TaskContext) -> Option<Decision> {
+    let task = context.task;
     if task.phase() == Some(WorkspacePhase::Removed) {
         return Some(Decision::Act(Action::SetPhase(WorkspacePhase::Restoring)));
     }
-    let action = next_action(task, view.world)?;
-    if let Some(decision) = setup::share_install(view) {
+    let action = next_action(task, context.world)?;
+    if let Some(decision) = setup::share_install(context) {
         return Some(decision);
     }
     let is_heavy = matches!(
@@ -55,7 +55,7 @@ pub(crate) fn prepare(view: TaskContext) -> Option<Decision> {
         Action::StartJob(Job::Make | Job::CopySnapshot) | Action::StartScript(RunKind::Setup(_))
     );
     if is_heavy && task.spec.origin != Origin::ImportedWorkspace {
-        return Some(slots::with_agent_slot(view, action));
+        return Some(slots::with_agent_slot(context, action));
     }
     Some(Decision::Act(action))
 }

@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use crate::job::Job;
 use crate::planner::decision::{Action, Decision, TaskContext};
-use crate::planner::log::PlanLog;
 use crate::planner::messages::FixRequest;
+use crate::planner::plan_log::PlanLog;
 use crate::planner::wait::Wait;
 use crate::planner::{asks, retries, slots};
 use crate::run::RunKind;
@@ -35,8 +35,8 @@ pub(crate) fn next_action(task: &Task, done: usize) -> Action {
 }
 
 /// `None` unless another task is installing the same dependencies, which this one can then copy.
-pub(crate) fn share_install(view: TaskContext) -> Option<Decision> {
-    let TaskContext { task, world, claims, .. } = view;
+pub(crate) fn share_install(context: TaskContext) -> Option<Decision> {
+    let TaskContext { task, world, claims, .. } = context;
     if task.is_taken_over() || !task.uses_snapshots() {
         return None;
     }
@@ -59,17 +59,17 @@ fn share_snapshots(one: &Task, other: &Task) -> bool {
 }
 
 /// What must happen before a check. `None` if setup has run for the current manifests.
-pub(crate) fn rerun(view: TaskContext) -> Option<Decision> {
-    let scripts = &view.task.settings.setup;
+pub(crate) fn rerun(context: TaskContext) -> Option<Decision> {
+    let scripts = &context.task.settings.setup;
     if scripts.is_empty() {
         return None;
     }
-    let current = view.task.heads();
-    match view.task.setup()? {
+    let current = context.task.heads();
+    match context.task.setup()? {
         Setup::Done { heads } if *heads == current => None,
         Setup::Rerun { heads, done } if *heads == current => Some(match scripts.get(*done) {
             Some(script) => {
-                slots::with_check_slot(view, Action::StartScript(RunKind::Setup(script.clone())))
+                slots::with_check_slot(context, Action::StartScript(RunKind::Setup(script.clone())))
             }
             None => Decision::job(Job::InspectSetup),
         }),

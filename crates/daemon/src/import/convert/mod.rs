@@ -15,7 +15,7 @@ use inspan_sys::random_token;
 use jiff::Timestamp;
 
 use self::settings::SettingsAndFlow;
-use super::repos::Repos;
+use super::find_work::Repos;
 use crate::cron::first_firing;
 use crate::intake::paused_schedule;
 use crate::task_files::TaskFiles;
@@ -131,8 +131,8 @@ impl<'a> Converter<'a> {
         }
         apply_limits(&mut entry);
         let repos = self.sources(&entry)?;
-        for (place, source) in entry.places.iter().zip(&repos) {
-            if let Some(warning) = self.repos.base_warning(place, source) {
+        for (recorded, source) in entry.places.iter().zip(&repos) {
+            if let Some(warning) = self.repos.base_warning(recorded, source) {
                 self.warn_about(&entry, warning);
             }
         }

@@ -12,7 +12,7 @@ use inspan_core::spec::{Flags, Origin, Settings, TaskRepo, TaskSpec};
 use inspan_import::ImportEntry;
 
 use super::Converter;
-use crate::base;
+use crate::base_settings;
 
 /// A task whose agent has no profile gets this agent's settings for the time being.
 const FALLBACK_AGENT: &str = "claude";
@@ -91,7 +91,13 @@ impl Converter<'_> {
     fn resolve(&self, spec: &TaskSpec) -> Result<SettingsAndFlow, UserError> {
         let repos = spec.repos.iter().map(|source| self.repos.readable(source)).collect();
         let readable = TaskSpec { repos, ..spec.clone() };
-        match base::resolve(self.files.home(), self.config, &readable, None, self.environment) {
+        match base_settings::resolve(
+            self.files.home(),
+            self.config,
+            &readable,
+            None,
+            self.environment,
+        ) {
             Ok(mut resolved) => {
                 // The repository's own file may ask for a pull request, which needs a remote's base.
                 if resolved.settings.land == LandMethod::Pr && spec.flags.land.is_none() {
@@ -100,9 +106,12 @@ impl Converter<'_> {
                 Ok((resolved.settings, resolved.flow))
             }
             // A task that has not started reads its repositories again when it does.
-            Err(_) if spec.origin == Origin::Prompt => {
-                base::resolve_without_repos(self.files.home(), self.config, spec, self.environment)
-            }
+            Err(_) if spec.origin == Origin::Prompt => base_settings::resolve_without_repos(
+                self.files.home(),
+                self.config,
+                spec,
+                self.environment,
+            ),
             Err(error) => Err(error),
         }
     }

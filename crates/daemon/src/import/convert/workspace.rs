@@ -10,20 +10,20 @@ use inspan_import::ImportEntry;
 use inspan_sys::files;
 
 use super::Converter;
-use crate::import::repos::FoundWork;
+use crate::import::find_work::FoundWork;
 use crate::ports::free_ports;
 
 impl Converter<'_> {
     /// Either every base is a remote's branch, or none is.
     pub(super) fn sources(&mut self, entry: &ImportEntry) -> Result<Vec<TaskRepo>, UserError> {
-        for place in &entry.places {
-            if !self.repos.load(&place.repo)? && !entry.history.stage.is_final() {
-                let path = place.repo.display();
+        for recorded in &entry.places {
+            if !self.repos.load(&recorded.repo)? && !entry.history.stage.is_final() {
+                let path = recorded.repo.display();
                 self.warn(format!("there is no repository at {path}; give its tasks `inspan edit ID --repo PATH`, or undo this import and repeat it with a link there"));
             }
         }
         let sources = |for_pull| -> Result<Vec<TaskRepo>, UserError> {
-            entry.places.iter().map(|place| self.repos.source(place, for_pull)).collect()
+            entry.places.iter().map(|recorded| self.repos.source(recorded, for_pull)).collect()
         };
         let found = sources(entry.wants_pull)?;
         if !entry.wants_pull || found.iter().all(|source| source.remote.is_some()) {
@@ -48,8 +48,8 @@ impl Converter<'_> {
         token: &Token,
     ) -> Result<Option<Workspace>, UserError> {
         let stage = entry.history.stage;
-        if let ([place], Some(branch)) = (&entry.places[..], &entry.branch) {
-            entry.branch = self.repos.new_name(place, branch).or(entry.branch.take());
+        if let ([recorded], Some(branch)) = (&entry.places[..], &entry.branch) {
+            entry.branch = self.repos.new_name(recorded, branch).or(entry.branch.take());
         }
         let Some(branch) = entry.branch.clone() else { return Ok(None) };
         let own =
@@ -59,7 +59,7 @@ impl Converter<'_> {
             _ => own,
         };
         let mut found = Vec::new();
-        for (index, (place, source)) in entry.places.iter().zip(sources).enumerate() {
+        for (index, (recorded, source)) in entry.places.iter().zip(sources).enumerate() {
             let name = source.path.file_name().unwrap_or_default().display();
             let names = [format!("{name}"), format!("{name}-{}-{token}", index + 1)];
             let is_free = |path: &PathBuf| {
@@ -67,7 +67,7 @@ impl Converter<'_> {
                     && found.iter().flatten().all(|other: &FoundWork| other.tree.worktree != *path)
             };
             let vacant = names.iter().map(|name| dir.join(name)).find(is_free).unwrap_or_default();
-            found.push(self.repos.find(place, source, &branch, vacant)?);
+            found.push(self.repos.find(recorded, source, &branch, vacant)?);
         }
         let found: Option<Vec<FoundWork>> = found.into_iter().collect();
         let found = match found.filter(|found| !found.is_empty()) {

@@ -35,7 +35,7 @@ use crate::pools::{
 };
 use crate::process_marks;
 use crate::sandbox::Sandboxes;
-use crate::state::TaskWatch;
+use crate::state_reader::TaskWatch;
 use crate::threads::{Offload, blocking};
 use crate::workspace::workspace_of;
 
@@ -179,7 +179,7 @@ impl PoolRunner {
             && let Err(error) = worker.check_versions()
         {
             // The task may never come back to this worker.
-            if !worker.greeting.has_workspace {
+            if !worker.worker_info.has_workspace {
                 worker.request::<()>(WorkerRequest::Clear).await.or_log("clean up on a worker");
             }
             return Err(error.into());
@@ -193,13 +193,13 @@ impl PoolRunner {
         monitor: &mut RunMonitor,
         worker: &WorkerConnection,
     ) -> Result<ReceivedResults, PoolError> {
-        let placed = PoolUpdate::Placed(worker.worker.clone(), worker.greeting.sandbox);
+        let placed = PoolUpdate::Placed(worker.worker.clone(), worker.worker_info.sandbox);
         monitor.report(RunUpdate::Pool(placed)).await;
         monitor.is_unreachable = false;
         let task = monitor.current().ok_or_else(PoolError::disconnected)?;
         let host = task.run().and_then(|run| run.host.clone());
         let has_been_here = host.is_some() || monitor.task.placement.worker.is_some();
-        if has_been_here && !worker.greeting.has_workspace {
+        if has_been_here && !worker.worker_info.has_workspace {
             monitor.report(RunUpdate::Pool(PoolUpdate::Wiped)).await;
             return Err(PoolError::disconnected());
         }
@@ -248,23 +248,26 @@ impl PoolRunner {
         self.send_workspace(monitor, worker).await?;
         // Messages may have arrived during the transfer.
         let task = monitor.current().unwrap_or_else(|| Arc::clone(task));
-        let greeting = Arc::clone(&worker.greeting);
+        let worker_info = Arc::clone(&worker.worker_info);
         let id = monitor.id;
         let launch = self.offload(move |runner| {
-            runner.launcher.launch(&task, &runner.machine(&task, id, &greeting)?)
+            runner.launcher.launch(&task, &runner.machine(&task, id, &worker_info)?)
         });
         let launch = launch.await?;
-        let mut wire = worker.wire().await?;
-        let claim =
-            move || wire.ask(&WorkerRequest::Claim).map(|claimant: ProcessId| (claimant, wire));
-        let (claimant, mut wire) =
+        let mut worker_socket = worker.worker_socket().await?;
+        let claim = move || {
+            worker_socket
+                .ask(&WorkerRequest::Claim)
+                .map(|claimant: ProcessId| (claimant, worker_socket))
+        };
+        let (claimant, mut worker_socket) =
             tokio::task::spawn_blocking(claim).await.map_err(|_| PoolError::disconnected())??;
         if monitor.claim(&claimant).await.as_ref() != Some(&claimant) {
             return Err(PoolError::disconnected());
         }
         // If this fails the host exits, which is noticed in the usual way.
         let sent = blocking(move || {
-            wire.ask::<()>(&launch).map_err(|error| PoolError::from(error).into())
+            worker_socket.ask::<()>(&launch).map_err(|error| PoolError::from(error).into())
         });
         sent.await.or_log("send a host its permit");
         faults::point("permit-after-answer");
@@ -276,9 +279,9 @@ impl PoolRunner {
         &self,
         task: &Task,
         run: RunId,
-        greeting: &WorkerInfo,
+        worker_info: &WorkerInfo,
     ) -> Result<TargetMachine, UserError> {
-        let paths = &greeting.paths;
+        let paths = &worker_info.paths;
         let mut workspace = workspace_of(task)?.clone();
         workspace.dir = paths.workspace();
         let mut repos = Vec::new();
@@ -289,7 +292,7 @@ impl PoolRunner {
         }
         let worktrees = workspace.trees.iter().map(|tree| tree.worktree.as_path());
         let mut sandbox =
-            paths.sandbox(greeting.sandbox, Some(&self.sandboxes.spec_of(task)?), worktrees);
+            paths.sandbox(worker_info.sandbox, Some(&self.sandboxes.spec_of(task)?), worktrees);
         if task.settings.sandbox == SandboxSetting::Off {
             sandbox.tier = Tier::Off;
         }
@@ -302,9 +305,9 @@ impl PoolRunner {
             place: paths.place(),
             attachments: attachments_dir(task).map(|_| paths.attachments()),
             environment,
-            program: Some(greeting.program.clone()),
+            program: Some(worker_info.program.clone()),
             sandbox,
-            sandbox_overrides: greeting.sandbox_overrides.clone(),
+            sandbox_overrides: worker_info.sandbox_overrides.clone(),
         };
         if task.check.is_some() {
             machine.use_check_dir(&paths.check_dir());
@@ -361,7 +364,7 @@ async fn stop_when_asked<T>(mut watch: TaskWatch, worker: &WorkerConnection, hos
 async fn relay(listener: UnixListener, worker: WorkerConnection) {
     while let Some((client, _)) = listener.accept().await.or_log("relay a host's socket") {
         let link = worker.link.clone();
-        let target = StreamTarget::Host { socket: worker.greeting.host_socket.clone() };
+        let target = StreamTarget::Host { socket: worker.worker_info.host_socket.clone() };
         tokio::spawn(async move {
             // The host may have ended. The client then sees its connection close.
             if let Ok(Ok(host)) = link.dial(&target).await {

@@ -30,18 +30,26 @@ impl PoolRunner {
             let pair = Arc::new(pair);
             let sent = Arc::clone(&pair);
             let dir = scratch.clone();
-            worker.exchange(move |wire| sent.send(wire, pools.mirror_name(&sent), &dir)).await?;
+            worker
+                .exchange(move |worker_socket| {
+                    sent.send(worker_socket, pools.mirror_name(&sent), &dir)
+                })
+                .await?;
             if let Some(check) = check {
-                worker.exchange(move |wire| pair.prepare_check(wire, check, &scratch)).await?;
+                worker
+                    .exchange(move |worker_socket| {
+                        pair.prepare_check(worker_socket, check, &scratch)
+                    })
+                    .await?;
             }
         }
         for path in monitor.task.spec.attachments.clone() {
-            let send = move |wire: &mut WorkerSocket| {
+            let send = move |worker_socket: &mut WorkerSocket| {
                 let name = path.file_name().unwrap_or_default().display().to_string();
-                if wire.ask(&WorkerRequest::Attach(name))? {
-                    wire.send_file(Some(&path))?;
+                if worker_socket.ask(&WorkerRequest::Attach(name))? {
+                    worker_socket.send_file(Some(&path))?;
                 }
-                wire.receive::<()>()
+                worker_socket.receive::<()>()
             };
             worker.exchange(send).await?;
         }
@@ -49,7 +57,7 @@ impl PoolRunner {
         Ok(())
     }
 
-    /// Fetches a checkpoint of each worktree, and stores the receipt.
+    /// Fetches a checkpoint of each worktree, and records that the results were received.
     pub(super) async fn fetch_results(
         &self,
         monitor: &mut RunMonitor,
@@ -65,9 +73,11 @@ impl PoolRunner {
                 receipt.changed_by_check.push(worker.request(request).await?);
             }
             let scratch = monitor.place.dir.clone();
-            receipt
-                .results
-                .push(worker.exchange(move |wire| pair.fetch(wire, true, &scratch)).await?);
+            receipt.results.push(
+                worker
+                    .exchange(move |worker_socket| pair.fetch(worker_socket, true, &scratch))
+                    .await?,
+            );
         }
         faults::point("checkpoint-after-fetching");
         Ok(monitor.place.offload(|place| receipt.write(place).map(|()| receipt)).await?)

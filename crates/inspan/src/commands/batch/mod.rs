@@ -6,18 +6,18 @@ mod json_line;
 use std::path::Path;
 
 use inspan_core::{UserError, limits};
-use inspan_protocol::api::{Acted, TaskRequest};
+use inspan_protocol::api::{ActionResult, TaskRequest};
 use inspan_protocol::import::{BatchEntry, BatchRequest};
 use itertools::Itertools;
 
 use self::checklist::Checklist;
-use super::{add, input};
+use super::{add, read_text};
 use crate::args::TaskArgs;
 use crate::{Context, Exit, Outcome, printer};
 
 pub(super) async fn batch(file: &Path, args: TaskArgs, cx: &Context) -> Outcome {
     let shared = TaskRequest { environment: None, ..add::new_task(args, cx).await? };
-    let text = input::read("batch", file)?;
+    let text = read_text::read("batch", file)?;
     let name = if file == "-" { "stdin".into() } else { file.display().to_string() };
     let location = |line: usize| format!("{name}:{line}");
     let mut tasks: Vec<BatchEntry> = Vec::new();
@@ -66,7 +66,7 @@ pub(super) async fn batch(file: &Path, args: TaskArgs, cx: &Context) -> Outcome 
         ));
     }
     let request = BatchRequest { tasks, environment: cx.client.task_environment() };
-    let Acted { tasks, warnings, .. } = cx.client.post("/v1/batches", request).await?;
+    let ActionResult { tasks, warnings, .. } = cx.client.post("/v1/batches", request).await?;
     warnings.iter().for_each(printer::warn);
     if !cx.out.json {
         printer::note(&crate::render::task::list(tasks.iter().map(|task| &task.row)));

@@ -15,7 +15,7 @@ use hyper::Method;
 use inspan_board::tui::{App, Effect, Request};
 use inspan_core::{TaskId, UserError};
 use inspan_protocol::api::LeadRequest;
-use inspan_protocol::api::{Acted, Action, DaemonStatus, Scheduled, TaskRequest};
+use inspan_protocol::api::{Action, ActionResult, DaemonStatus, ScheduleResult, TaskRequest};
 use inspan_protocol::preview::Preview;
 use inspan_sys::files;
 use jiff::tz::TimeZone;
@@ -136,7 +136,7 @@ async fn send(
     request: Request,
     client: &Client,
 ) -> Result<(Option<TaskId>, Vec<String>), UserError> {
-    let acted: Acted = match request {
+    let acted: ActionResult = match request {
         Request::Act(Action::Retry { tasks, fresh, .. }) => {
             let environment = client.task_environment();
             client.act(Action::Retry { tasks, fresh, environment }).await?
@@ -149,17 +149,17 @@ async fn send(
         }
         Request::AddSchedule(mut schedule) => {
             schedule.task = resolve_paths(schedule.task, client).await?;
-            let added: Scheduled = client.post("/v1/schedules", schedule).await?;
+            let added: ScheduleResult = client.post("/v1/schedules", schedule).await?;
             return Ok((None, added.warnings));
         }
         Request::EditSchedule(id, mut edit) => {
             edit.task = resolve_paths(edit.task, client).await?;
-            let edited: Scheduled =
+            let edited: ScheduleResult =
                 client.send(Method::PATCH, &format!("/v1/schedules/{id}"), edit).await?;
             return Ok((None, edited.warnings));
         }
         Request::Schedule(id, verb) => {
-            let _: Scheduled = client.post(&verb.route(id), ()).await?;
+            let _: ScheduleResult = client.post(&verb.route(id), ()).await?;
             return Ok((None, Vec::new()));
         }
         Request::AddLead(task) => {

@@ -12,7 +12,7 @@ use inspan_core::event::{Event, EventKind};
 use inspan_core::spec::CheckFlag;
 use inspan_core::task::State;
 use inspan_core::{Environment, TaskId, UserError};
-use inspan_protocol::api::{Acted, Action, DaemonStatus, EventsQuery, TaskRequest};
+use inspan_protocol::api::{Action, ActionResult, DaemonStatus, EventsQuery, TaskRequest};
 use inspan_protocol::board::WebRequest;
 use inspan_sys::process::{self, Signal};
 use inspan_sys::{Home, IoContext, files};
@@ -52,10 +52,10 @@ pub(crate) enum DemoBoard {
 
 pub(crate) async fn demo(
     user_environment: Environment,
-    interface: Option<DemoBoard>,
+    demo_board: Option<DemoBoard>,
     out: Printer,
 ) -> Outcome {
-    if interface == Some(DemoBoard::Board) && !board::has_terminal() {
+    if demo_board == Some(DemoBoard::Board) && !board::has_terminal() {
         return Err(UserError::bad_input(
             "the board needs a terminal",
             "run it in one, or use --web",
@@ -75,11 +75,11 @@ pub(crate) async fn demo(
     let demo = Demo { client: Client::new(Home::at(&root.join("home")), environment), root, out };
 
     // In an interactive demo, Ctrl-C is the normal way to end.
-    let interrupted = if interface.is_some() { Exit::Success } else { Exit::Detached };
+    let interrupted = if demo_board.is_some() { Exit::Success } else { Exit::Detached };
     let outcome = tokio::select! {
-        shown = demo.show(interface, &user_environment) => shown.map(|()| Exit::Success),
+        shown = demo.show(demo_board, &user_environment) => shown.map(|()| Exit::Success),
         // The board has its own key for quitting, and may be running a shell that uses Ctrl-C.
-        _ = interrupt.recv(), if interface != Some(DemoBoard::Board) => Ok(interrupted),
+        _ = interrupt.recv(), if demo_board != Some(DemoBoard::Board) => Ok(interrupted),
         () = stop_signals.recv() => Ok(Exit::Detached),
     };
     // Only a daemon can stop the runs, and the demo may have killed it. So start one.
@@ -98,7 +98,7 @@ pub(crate) async fn demo(
 impl Demo {
     async fn show(
         &self,
-        interface: Option<DemoBoard>,
+        demo_board: Option<DemoBoard>,
         user_environment: &Environment,
     ) -> Result<(), UserError> {
         self.say(
@@ -114,14 +114,14 @@ impl Demo {
                 ..TaskRequest::default()
             };
             request.flags.check = Some(CheckFlag::Command("sh check.sh".into()));
-            let acted: Acted = self.client.post("/v1/tasks", request).await?;
+            let acted: ActionResult = self.client.post("/v1/tasks", request).await?;
             ids.extend(acted.tasks.iter().map(|task| task.row.id));
         }
-        if interface.is_none() {
+        if demo_board.is_none() {
             return self.autoplay(ids).await;
         }
         self.end_long_turn()?;
-        if interface == Some(DemoBoard::Board) {
+        if demo_board == Some(DemoBoard::Board) {
             board::open(&self.client, Some(self.repo())).await?;
             return Ok(());
         }

@@ -9,7 +9,7 @@ use inspan_agents::PROGRAMS;
 use inspan_config::{Config, Pool};
 use inspan_core::{UserError, text};
 use inspan_daemon::{CommittedFiles, WorkerProbe};
-use inspan_protocol::api::{Acted, Adoption, DaemonStatus, RepoQuery, Stray};
+use inspan_protocol::api::{ActionResult, Adoption, DaemonStatus, Orphan, RepoQuery};
 use inspan_protocol::view::TaskRow;
 use itertools::Itertools;
 use serde::Serialize;
@@ -23,7 +23,7 @@ use crate::{Context, Exit, Outcome};
 struct Report {
     ok: bool,
     checks: Vec<CheckResult>,
-    strays: Vec<Stray>,
+    strays: Vec<Orphan>,
     space: Vec<disk_usage::SpaceUsage>,
 }
 
@@ -184,7 +184,7 @@ fn daemon(status: DaemonStatus) -> Diagnosis {
     status.store_error.map_or(Ok(format!("pid {}, version {}", status.pid, status.version)), Err)
 }
 
-async fn check_orphan(stray: &Stray, adopt: bool, cx: &Context) -> Diagnosis {
+async fn check_orphan(stray: &Orphan, adopt: bool, cx: &Context) -> Diagnosis {
     let branch = stray.branch.iter().map(|branch| format!("the branch {branch}"));
     let worktree = stray.worktree.iter().map(|path| format!("the worktree {}", path.display()));
     let what = format!("{} of {}", branch.chain(worktree).join(" and "), stray.repo.display());
@@ -195,7 +195,7 @@ async fn check_orphan(stray: &Stray, adopt: bool, cx: &Context) -> Diagnosis {
     }
     let adoption =
         Adoption { stray: stray.clone(), environment: Some(cx.client.environment.clone()) };
-    let acted: Acted = cx.client.post("/v1/strays", adoption).await?;
+    let acted: ActionResult = cx.client.post("/v1/strays", adoption).await?;
     Ok(acted
         .tasks
         .iter()

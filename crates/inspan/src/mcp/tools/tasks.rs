@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use inspan_core::budget::Budget;
 use inspan_core::spec::Flags;
 use inspan_core::{TaskId, UserError, text};
-use inspan_protocol::api::{Acted, Action, ListQuery, TaskRequest};
+use inspan_protocol::api::{Action, ActionResult, ListQuery, TaskRequest};
 use inspan_protocol::view::{TaskRow, TaskView};
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -115,7 +115,7 @@ fn request(
 }
 
 async fn add(request: TaskRequest, client: &Client) -> ToolResult {
-    let Acted { tasks, warnings, .. } = client.post("/v1/tasks", request).await?;
+    let ActionResult { tasks, warnings, .. } = client.post("/v1/tasks", request).await?;
     let mut added = tasks.first().map(|task| summary_json(&task.row)).unwrap_or_default();
     if !warnings.is_empty() {
         added["warnings"] = warnings.into();

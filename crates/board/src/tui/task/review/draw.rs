@@ -128,8 +128,8 @@ impl Review {
             let mark = if self.unsent.seen.contains(&index) { "✓ " } else { "" };
             let name =
                 fit(&format!("{mark}{}", text::tail(&file.path, room.saturating_sub(3))), room);
-            let tone = if index == current { ColourRole::Strong } else { ColourRole::Dim };
-            Line::of(tone, name + " ").then(counts).target(ClickTarget::Item(file.start))
+            let colour = if index == current { ColourRole::Strong } else { ColourRole::Dim };
+            Line::of(colour, name + " ").then(counts).target(ClickTarget::Item(file.start))
         });
         canvas.lines(area, lines);
     }
@@ -167,7 +167,7 @@ impl Review {
                 let add = |line: Line, token: &Token| {
                     line.styled(token_style(token.kind, kind), &row.text[token.range.clone()])
                 };
-                let (tone, sign) = match kind {
+                let (colour, sign) = match kind {
                     RowKind::Added => (ColourRole::Good, '+'),
                     RowKind::Removed => (ColourRole::Bad, '-'),
                     _ => (ColourRole::Dim, ' '),
@@ -175,15 +175,15 @@ impl Review {
                 let mut number = if row.continues { None } else { row.line() };
                 let with_margin = |code| {
                     let number = number.take().map(|line| line.to_string()).unwrap_or_default();
-                    Line::of(tone, format!("{number:>5} {sign} ")).then(code)
+                    Line::of(colour, format!("{number:>5} {sign} ")).then(code)
                 };
                 let code = tokens[index - start].iter().fold(Line::default(), add).folded(room);
                 code.into_iter().map(with_margin).collect()
             }
         };
-        for (tone, remark) in self.remarks(index) {
-            let note = wrap(tone, &remark, room.saturating_sub(2));
-            lines.extend(note.into_iter().map(|line| Line::of(tone, "        ┃ ").then(line)));
+        for (colour, remark) in self.remarks(index) {
+            let note = wrap(colour, &remark, room.saturating_sub(2));
+            lines.extend(note.into_iter().map(|line| Line::of(colour, "        ┃ ").then(line)));
         }
         let start = self.range_start.unwrap_or(self.cursor);
         let selected = start.min(self.cursor)..=start.max(self.cursor);

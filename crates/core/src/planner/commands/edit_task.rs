@@ -14,7 +14,7 @@ use crate::id::TaskId;
 use crate::job::Job;
 use crate::landing::LandMethod;
 use crate::planner::edit::DraftPlan;
-use crate::planner::log::PlanLog;
+use crate::planner::plan_log::PlanLog;
 use crate::planner::{activity, asks, messages, runs, slots, steps};
 use crate::run::{Interruption, OpeningMessage, Run, RunKind};
 use crate::spec::{Settings, TaskSpec};

@@ -1,6 +1,6 @@
 //! Recording each turn's commits, going back to them, and continuing a finished task's conversation.
 
-use super::log::PlanLog;
+use super::plan_log::PlanLog;
 use super::{activity, asks, edit, messages, steps};
 use crate::ask::AskCause;
 use crate::commit_message::{CommitText, MessageAuthor};

@@ -17,18 +17,18 @@ pub(crate) fn read_change(task: &Task) -> Option<Decision> {
 }
 
 /// `None` once everything has been measured with those of this step's checks that have passed.
-pub(crate) fn measure(view: TaskContext) -> Option<Decision> {
-    let task = view.task;
+pub(crate) fn measure(context: TaskContext) -> Option<Decision> {
+    let task = context.task;
     if task.is_fully_assessed() || task.checks().is_empty() {
         return None;
     }
     let Some(assessment) = task.assessment() else { return read_change(task) };
-    task.checks().iter().find_map(|script| measure_with(view, assessment, script))
+    task.checks().iter().find_map(|script| measure_with(context, assessment, script))
 }
 
 /// `None` once the work has all the evidence that an approval or a landing needs.
-pub(crate) fn complete(view: TaskContext) -> Option<Decision> {
-    let task = view.task;
+pub(crate) fn complete(context: TaskContext) -> Option<Decision> {
+    let task = context.task;
     if task.is_fully_assessed() || task.approval().is_some() {
         return None;
     }
@@ -36,17 +36,21 @@ pub(crate) fn complete(view: TaskContext) -> Option<Decision> {
     // A flow may ask for approval before its check. Then only changed tests bring that forward.
     let needs_check = task.settings.auto_land || touches_tests(&assessment.change);
     if needs_check && task.next_check().is_some() {
-        return super::decide(view);
+        return super::decide(context);
     }
-    Some(measure(view).unwrap_or(Decision::Act(Action::CompleteAssessment)))
+    Some(measure(context).unwrap_or(Decision::Act(Action::CompleteAssessment)))
 }
 
 fn touches_tests(change: &ChangeReport) -> bool {
     change.old_tests.is_some() || change.new_tests.is_some()
 }
 
-fn measure_with(view: TaskContext, assessment: &Assessment, script: &Script) -> Option<Decision> {
-    let TaskContext { task, world, .. } = view;
+fn measure_with(
+    context: TaskContext,
+    assessment: &Assessment,
+    script: &Script,
+) -> Option<Decision> {
+    let TaskContext { task, world, .. } = context;
     let pass = task.pass_of(script)?;
     let result_of = |target| assessment.measured(target, script).map(|found| found.result);
     let record = |target, result, counts| {
@@ -62,7 +66,7 @@ fn measure_with(view: TaskContext, assessment: &Assessment, script: &Script) -> 
         [(CheckTarget::OldTests, old_tests), (CheckTarget::NewTests, change.new_tests.as_ref())];
     for (target, tree) in trees {
         if let (Some(tree), None) = (tree, result_of(target)) {
-            return Some(clean::start(view, target, script.clone(), tree.commits.clone()));
+            return Some(clean::start(context, target, script.clone(), tree.commits.clone()));
         }
     }
     if result_of(CheckTarget::Base).is_some() {
@@ -87,7 +91,7 @@ fn measure_with(view: TaskContext, assessment: &Assessment, script: &Script) -> 
     }
     Some(match world.base_checker(&bases, script) {
         Some(other) => Decision::Wait(Wait::BaseCheck(other)),
-        None => clean::start(view, CheckTarget::Base, script.clone(), bases),
+        None => clean::start(context, CheckTarget::Base, script.clone(), bases),
     })
 }
 

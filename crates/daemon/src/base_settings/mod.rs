@@ -17,11 +17,11 @@ use inspan_core::script::Script;
 use inspan_core::spec::{Origin, Settings, TaskSpec};
 use inspan_core::{CommitId, Environment, UserError};
 use inspan_git::{Git, PathTarget, Repo};
-use inspan_setup::{LockFiles, Project};
+use inspan_setup::{LockFilePolicy, Project};
 use inspan_sys::Home;
 
 pub(crate) use self::agent_files::agent_projects;
-use crate::state::StateReader;
+use crate::state_reader::StateReader;
 use crate::threads::lock;
 
 /// The files of a repository at one commit.
@@ -109,7 +109,7 @@ impl CommittedFiles {
         &self,
         index: usize,
         timeout: Duration,
-        locks: LockFiles,
+        locks: LockFilePolicy,
     ) -> Option<Script> {
         let command = inspan_setup::detect(self, locks)?;
         Some(Script { command, repo: Some(index), timeout, is_detected: true })
@@ -152,17 +152,17 @@ pub(crate) fn resolve(
         bases.push(base);
     }
     let repo = bases.first().map(|base| base as &dyn RepoFiles);
-    let library = FlowLoader { config, repo, config_file: home.config(), environment };
+    let loader = FlowLoader { config, repo, config_file: home.config(), environment };
     // A lead's settings are those of the flow that its children go through.
     let is_lead = matches!(spec.origin, Origin::Lead { .. });
     let mut flow = match frozen {
         Some(flow) if !is_lead => Arc::clone(flow),
-        _ => Arc::new(library.load(&config.flow_name(spec, &layers))?),
+        _ => Arc::new(loader.load(&config.flow_name(spec, &layers))?),
     };
     let mut settings = config.settings(&spec.flags, &layers, &flow, environment.get("PATH"))?;
     for (index, (layers, base)) in layers.iter().zip(&bases).enumerate() {
         let start = CommittedFiles { repo: base.repo.clone(), commit: tips[index].clone() };
-        let detect = |timeout| start.detect_setup(index, timeout, LockFiles::Keep);
+        let detect = |timeout| start.detect_setup(index, timeout, LockFilePolicy::Keep);
         settings.setup.extend(layers.detects_setup().and_then(detect));
     }
     settings.setup.sort_by_key(|script| script.repo);
@@ -183,8 +183,8 @@ pub(crate) fn resolve_without_repos(
 ) -> Result<(Settings, Arc<Flow>), UserError> {
     let path = spec.repos.first().map_or(Path::new(""), |source| &source.path);
     let layers = [config.layers(path, Section::default())];
-    let library = FlowLoader { config, repo: None, config_file: home.config(), environment };
-    let flow = library.load(DEFAULT_FLOW)?;
+    let loader = FlowLoader { config, repo: None, config_file: home.config(), environment };
+    let flow = loader.load(DEFAULT_FLOW)?;
     let settings = config.settings(&spec.flags, &layers, &flow, environment.get("PATH"))?;
     Ok((settings, Arc::new(flow)))
 }

@@ -10,7 +10,7 @@ use inspan_sys::random_token;
 use jiff::Timestamp;
 
 use crate::engine::Engine;
-use crate::state::StateReader;
+use crate::state_reader::StateReader;
 
 #[derive(Clone)]
 pub(crate) struct ApiCall {

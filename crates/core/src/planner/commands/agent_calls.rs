@@ -14,7 +14,7 @@ use crate::event::EventKind;
 use crate::id::{AskId, RunId, ScheduleId, TaskId};
 use crate::input::AgentCall;
 use crate::planner::edit::DraftPlan;
-use crate::planner::log::PlanLog;
+use crate::planner::plan_log::PlanLog;
 use crate::planner::{asks, delegation, goal, messages};
 use crate::run::{MessagePurpose, Sender};
 use crate::spec::{NewTask, Origin};

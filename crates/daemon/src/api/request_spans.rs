@@ -20,10 +20,10 @@ use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use super::BODY_BYTES;
-use crate::call::{ApiCall, not_permitted};
+use crate::api_call::{ApiCall, not_permitted};
 use crate::engine::Engine;
 use crate::http::{ApiError, with_json_error};
-use crate::state::StateReader;
+use crate::state_reader::StateReader;
 use crate::threads::Offload;
 
 /// A slow store delays a response by at most this long to record its span.

@@ -13,7 +13,7 @@ use inspan_import::{ImportEntry, RecordedRepo};
 use inspan_sys::files;
 
 use crate::forges::{Forges, remote_name};
-use crate::state::StateReader;
+use crate::state_reader::StateReader;
 
 /// One repository, read once for all its tasks.
 struct LoadedRepo {
@@ -78,7 +78,7 @@ impl<'a> Repos<'a> {
     }
 
     pub(super) fn record(&mut self, entry: &ImportEntry) {
-        let paths = entry.places.iter().map(|place| place.worktree.clone());
+        let paths = entry.places.iter().map(|recorded| recorded.worktree.clone());
         self.recorded.extend(paths.filter_map(|path| Some((path, entry.branch.clone()?))));
     }
 
@@ -124,13 +124,13 @@ impl<'a> Repos<'a> {
     /// With `for_pull`, the base is the remote's branch where possible.
     pub(super) fn source(
         &self,
-        place: &RecordedRepo,
+        recorded: &RecordedRepo,
         for_pull: bool,
     ) -> Result<TaskRepo, UserError> {
-        let Some(known) = self.get(&place.repo) else {
-            let path = place.repo.clone();
+        let Some(known) = self.get(&recorded.repo) else {
+            let path = recorded.repo.clone();
             let git_dir = path.join(".git");
-            let base = place.base.as_deref().unwrap_or("main").to_owned();
+            let base = recorded.base.as_deref().unwrap_or("main").to_owned();
             return Ok(TaskRepo {
                 path,
                 git_dir,
@@ -152,7 +152,8 @@ impl<'a> Repos<'a> {
             added_from: None,
         };
         let prefix = format!("{}/", known.remote.as_deref().unwrap_or("origin"));
-        let stated = place.base.as_deref().map(|base| base.strip_prefix(&prefix).unwrap_or(base));
+        let stated =
+            recorded.base.as_deref().map(|base| base.strip_prefix(&prefix).unwrap_or(base));
         for base in stated.into_iter().chain(known.default_base.as_deref()) {
             let is_tracked = known.tracked_tip(base)?.is_some();
             if is_tracked || known.branches.contains_key(base) {
@@ -162,12 +163,16 @@ impl<'a> Repos<'a> {
         Ok(source(stated.unwrap_or("main"), None))
     }
 
-    /// A warning about the base that `place` has been given, if it needs one.
-    pub(super) fn base_warning(&self, place: &RecordedRepo, source: &TaskRepo) -> Option<String> {
-        let known = self.get(&place.repo)?;
+    /// A warning about the base that `recorded` has been given, if it needs one.
+    pub(super) fn base_warning(
+        &self,
+        recorded: &RecordedRepo,
+        source: &TaskRepo,
+    ) -> Option<String> {
+        let known = self.get(&recorded.repo)?;
         let base = &source.base;
         let path = source.path.display();
-        match &place.base {
+        match &recorded.base {
             Some(stated) if stated != base && !stated.ends_with(&format!("/{base}")) => {
                 Some(format!(
                     "its base, {}, is gone from {path}, so it lands on {base}",
@@ -192,34 +197,34 @@ impl<'a> Repos<'a> {
 
     /// The new name of `branch`, if an agent seems to have renamed it: it is gone, and its worktree
     /// is on a branch that no entry names.
-    pub(super) fn new_name(&self, place: &RecordedRepo, branch: &str) -> Option<String> {
-        let is_gone = !self.get(&place.repo)?.branches.contains_key(branch);
-        let name = self.worktree(place)?.branch.clone()?;
+    pub(super) fn new_name(&self, recorded: &RecordedRepo, branch: &str) -> Option<String> {
+        let is_gone = !self.get(&recorded.repo)?.branches.contains_key(branch);
+        let name = self.worktree(recorded)?.branch.clone()?;
         let is_free = self.recorded.iter().all(|(_, other)| *other != name);
-        (is_gone && is_free && self.is_only_user(place, branch)).then_some(name)
+        (is_gone && is_free && self.is_only_user(recorded, branch)).then_some(name)
     }
 
-    fn is_only_user(&self, place: &RecordedRepo, branch: &str) -> bool {
-        self.recorded.iter().all(|(path, other)| *path != place.worktree || other == branch)
+    fn is_only_user(&self, recorded: &RecordedRepo, branch: &str) -> bool {
+        self.recorded.iter().all(|(path, other)| *path != recorded.worktree || other == branch)
     }
 
     /// As git lists it, even if its directory has been deleted.
-    fn worktree(&self, place: &RecordedRepo) -> Option<&Checkout> {
-        let path = files::resolve(place.worktree.as_ref()?);
+    fn worktree(&self, recorded: &RecordedRepo) -> Option<&Checkout> {
+        let path = files::resolve(recorded.worktree.as_ref()?);
         let is_usable = path.join(".git").is_file() || !path.exists();
-        let mut worktrees = self.get(&place.repo)?.worktrees.iter();
+        let mut worktrees = self.get(&recorded.repo)?.worktrees.iter();
         worktrees.find(|checkout| files::resolve(&checkout.path) == path && is_usable)
     }
 
     /// `None` if the branch is gone. `vacant` is where it can have a worktree if it has none.
     pub(super) fn find(
         &self,
-        place: &RecordedRepo,
+        recorded: &RecordedRepo,
         source: &TaskRepo,
         branch: &str,
         vacant: PathBuf,
     ) -> Result<Option<FoundWork>, UserError> {
-        let Some(known) = self.get(&place.repo) else { return Ok(None) };
+        let Some(known) = self.get(&recorded.repo) else { return Ok(None) };
         if branch == source.base {
             return Ok(None);
         }
@@ -234,10 +239,10 @@ impl<'a> Repos<'a> {
         let is_on_branch = |checkout: &&Checkout| match &checkout.branch {
             Some(name) => name == branch,
             // It may be in the middle of a rebase.
-            None => self.is_only_user(place, branch),
+            None => self.is_only_user(recorded, branch),
         };
         let worktree = self
-            .worktree(place)
+            .worktree(recorded)
             .filter(is_on_branch)
             .map(|checkout| files::resolve(&checkout.path));
         let has_worktree = worktree.as_ref().is_some_and(|path| path.exists());

@@ -24,7 +24,7 @@ use crate::notifier::NotifyProblems;
 use crate::runs::HostConnections;
 use crate::shutdown::{ShutdownSignal, StopScope};
 use crate::spares::Spares;
-use crate::state::StateReader;
+use crate::state_reader::StateReader;
 use crate::threads::Offload;
 use crate::web::WebServer;
 

@@ -53,12 +53,12 @@ impl StartupFiles {
             || self.plugin_directories.iter().any(|directory| path.starts_with(directory))
     }
 
-    pub(crate) fn find_untrusted(&self, project: &Project, trust: &mut LeftOutSettings) {
+    pub(crate) fn find_untrusted(&self, project: &Project, left_out: &mut LeftOutSettings) {
         let plugins =
             self.plugin_directories.iter().flat_map(|directory| project.files.under(directory));
         for path in plugins.map(|(path, _)| path).chain(self.configs.iter().copied()) {
             if let Some(text) = project.files.text(path) {
-                self.may_load(project, path, text, trust);
+                self.may_load(project, path, text, left_out);
             }
         }
     }
@@ -109,12 +109,12 @@ impl StartupFiles {
         project: &Project,
         path: &str,
         text: &str,
-        trust: &mut LeftOutSettings,
+        left_out: &mut LeftOutSettings,
     ) -> bool {
         // A config that does not parse here may still parse for the agent, so it needs trust too.
         let is_harmless = self.configs.contains(&path)
             && parse_with_comments(text).is_some_and(|config| !(self.config_runs_code)(&config));
-        is_harmless || trust.allows(project, &format!("{path} (runs outside the sandbox)"), text)
+        is_harmless || left_out.allows(project, &format!("{path} (runs outside the sandbox)"), text)
     }
 }
 

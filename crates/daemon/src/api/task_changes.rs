@@ -8,7 +8,9 @@ use axum::{Extension, Json};
 use inspan_core::input::Reply;
 use inspan_core::trace::Actor;
 use inspan_core::{TaskId, Token, UserError, limits};
-use inspan_protocol::api::{Acted, Action, Adoption, LeadRequest, RepoQuery, Stray, TaskRequest};
+use inspan_protocol::api::{
+    Action, ActionResult, Adoption, LeadRequest, Orphan, RepoQuery, TaskRequest,
+};
 use inspan_protocol::board::{Upload, UploadQuery};
 use inspan_protocol::import::BatchRequest;
 use inspan_sys::{faults, random_token};
@@ -16,7 +18,7 @@ use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
 use super::uncancellable;
-use crate::call::ApiCall;
+use crate::api_call::ApiCall;
 use crate::engine::Engine;
 use crate::http::ApiResult;
 use crate::intake::{Intake, PreparedCommand};
@@ -24,7 +26,7 @@ use crate::janitor::Janitor;
 use crate::notifier::NotifyProblems;
 use crate::orphans::OrphanFinder;
 use crate::queries::Queries;
-use crate::state::StateReader;
+use crate::state_reader::StateReader;
 use crate::threads::Offload;
 
 #[derive(Clone)]
@@ -52,66 +54,66 @@ pub(super) fn routes() -> OpenApiRouter<ChangesApi> {
 }
 
 /// Adds a task; from inside a run, a child.
-#[utoipa::path(post, path = "/v1/tasks", responses((status = OK, body = Acted)))]
+#[utoipa::path(post, path = "/v1/tasks", responses((status = OK, body = ActionResult)))]
 async fn add(
     State(changes): State<ChangesApi>,
     Extension(call): Extension<ApiCall>,
     Json(request): Json<TaskRequest>,
-) -> ApiResult<Acted> {
+) -> ApiResult<ActionResult> {
     let who = call.who();
     changes.add_one(call, move |intake, token| intake.add(who, token, request)).await
 }
 
 /// Adds a lead.
-#[utoipa::path(post, path = "/v1/leads", responses((status = OK, body = Acted)))]
+#[utoipa::path(post, path = "/v1/leads", responses((status = OK, body = ActionResult)))]
 async fn lead(
     State(changes): State<ChangesApi>,
     Extension(call): Extension<ApiCall>,
     Json(request): Json<LeadRequest>,
-) -> ApiResult<Acted> {
+) -> ApiResult<ActionResult> {
     changes.add_one(call, |intake, token| intake.add_lead(token, request)).await
 }
 
 /// Adds a task that begins in the agent's own interface.
-#[utoipa::path(post, path = "/v1/chats", responses((status = OK, body = Acted)))]
+#[utoipa::path(post, path = "/v1/chats", responses((status = OK, body = ActionResult)))]
 async fn chat(
     State(changes): State<ChangesApi>,
     Extension(call): Extension<ApiCall>,
     Json(request): Json<TaskRequest>,
-) -> ApiResult<Acted> {
+) -> ApiResult<ActionResult> {
     changes.add_one(call, |intake, token| intake.add_chat(token, request)).await
 }
 
 /// Adds a task that undoes a landing.
-#[utoipa::path(post, path = "/v1/tasks/{id}/revert", responses((status = OK, body = Acted)))]
+#[utoipa::path(post, path = "/v1/tasks/{id}/revert", responses((status = OK, body = ActionResult)))]
 async fn revert(
     State(changes): State<ChangesApi>,
     Path(id): Path<TaskId>,
     Extension(call): Extension<ApiCall>,
     Json(request): Json<TaskRequest>,
-) -> ApiResult<Acted> {
+) -> ApiResult<ActionResult> {
     changes.add_one(call, move |intake, token| intake.add_revert(token, id, request)).await
 }
 
 /// The branches and worktrees of inspan's that no task owns.
 #[utoipa::path(
     get, path = "/v1/strays", params(RepoQuery),
-    responses((status = OK, body = Vec<Stray>))
+    responses((status = OK, body = Vec<Orphan>))
 )]
 async fn strays(
     State(changes): State<ChangesApi>,
     Query(query): Query<RepoQuery>,
-) -> ApiResult<Vec<Stray>> {
+) -> ApiResult<Vec<Orphan>> {
     Ok(Json(changes.orphans.offload(|orphans| orphans.find(query.repo)).await?))
 }
 
 /// Adds a paused task for an orphaned branch or worktree.
-#[utoipa::path(post, path = "/v1/strays", responses((status = OK, body = Acted)))]
+#[utoipa::path(post, path = "/v1/strays", responses((status = OK, body = ActionResult)))]
 async fn adopt(
     State(changes): State<ChangesApi>,
     Extension(call): Extension<ApiCall>,
     Json(Adoption { stray, environment }): Json<Adoption>,
-) -> ApiResult<Acted> {
+) -> ApiResult<ActionResult> {
     let orphans = changes.orphans.clone();
     let prepare = move |intake: &Intake, token: &Token| {
         let (spec, request) = orphans.adoption(stray)?;
@@ -121,12 +123,12 @@ async fn adopt(
 }
 
 /// Adds several tasks, or none.
-#[utoipa::path(post, path = "/v1/batches", responses((status = OK, body = Acted)))]
+#[utoipa::path(post, path = "/v1/batches", responses((status = OK, body = ActionResult)))]
 async fn batch(
     State(changes): State<ChangesApi>,
     Extension(call): Extension<ApiCall>,
     Json(request): Json<BatchRequest>,
-) -> ApiResult<Acted> {
+) -> ApiResult<ActionResult> {
     let count = request.tasks.len();
     if count > limits::BATCH {
         return Err(limits::oversized_batch().into());
@@ -140,13 +142,13 @@ async fn batch(
 }
 
 /// Changes a task.
-#[utoipa::path(patch, path = "/v1/tasks/{id}", responses((status = OK, body = Acted)))]
+#[utoipa::path(patch, path = "/v1/tasks/{id}", responses((status = OK, body = ActionResult)))]
 async fn edit(
     State(changes): State<ChangesApi>,
     Path(id): Path<TaskId>,
     Extension(call): Extension<ApiCall>,
     Json(request): Json<TaskRequest>,
-) -> ApiResult<Acted> {
+) -> ApiResult<ActionResult> {
     let task = changes.state.task_async(id).await?;
     let PreparedCommand { command, warnings } =
         changes.intake.offload(move |intake| intake.edit(&task, request)).await?;
@@ -155,12 +157,12 @@ async fn edit(
 }
 
 /// Answers, approves, steers, holds or cleans.
-#[utoipa::path(post, path = "/v1/actions", responses((status = OK, body = Acted)))]
+#[utoipa::path(post, path = "/v1/actions", responses((status = OK, body = ActionResult)))]
 async fn act(
     State(changes): State<ChangesApi>,
     Extension(call): Extension<ApiCall>,
     Json(action): Json<Action>,
-) -> ApiResult<Acted> {
+) -> ApiResult<ActionResult> {
     uncancellable(async move {
         let who = call.who();
         let is_clean = matches!(action, Action::Clean { .. });
@@ -201,7 +203,7 @@ impl ChangesApi {
         self,
         call: ApiCall,
         prepare: impl FnOnce(&Intake, &Token) -> Result<PreparedCommand, UserError> + Send + 'static,
-    ) -> ApiResult<Acted> {
+    ) -> ApiResult<ActionResult> {
         uncancellable(self.add_many(call, 1, |intake, tokens| prepare(intake, &tokens[0]))).await
     }
 
@@ -212,7 +214,7 @@ impl ChangesApi {
         call: ApiCall,
         count: usize,
         prepare: impl FnOnce(&Intake, &[Token]) -> Result<PreparedCommand, UserError> + Send + 'static,
-    ) -> Result<Acted, UserError> {
+    ) -> Result<ActionResult, UserError> {
         // Preparing a retry could fail on the very branch that the first attempt created.
         if let Some(reply) = call.earlier_reply(&self.state).await? {
             return self.queries.offload(|queries| queries.acted(reply, Vec::new())).await;

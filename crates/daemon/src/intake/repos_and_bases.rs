@@ -9,7 +9,7 @@ use inspan_core::{Environment, UserError, text};
 use inspan_git::{Git, Repo};
 
 use super::Intake;
-use crate::base::CommittedFiles;
+use crate::base_settings::CommittedFiles;
 use crate::forges::remote_name;
 
 impl Intake {

@@ -11,7 +11,7 @@ use inspan_core::{Environment, Task, UserError, text};
 use inspan_git::{Git, Repo};
 
 use super::JobRunner;
-use crate::base::{self, ResolvedSettings};
+use crate::base_settings::{self, ResolvedSettings};
 use crate::forges::ForgeFailure;
 use crate::ports::free_ports;
 use crate::workspace::{check_new_branch, worktree_name};
@@ -74,8 +74,8 @@ impl JobRunner {
         let is_attempt = spec.origin == Origin::Attempt;
         let frozen = is_attempt.then_some(&task.flow);
         let ResolvedSettings { mut settings, flow, tips } =
-            base::resolve(self.files.home(), &config, &spec, frozen, environment)?;
-        base::inherit_checks(&mut settings, &spec, &self.state)?;
+            base_settings::resolve(self.files.home(), &config, &spec, frozen, environment)?;
+        base_settings::inherit_checks(&mut settings, &spec, &self.state)?;
         if is_attempt {
             settings = Settings::clone(&task.settings);
         }

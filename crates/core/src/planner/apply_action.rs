@@ -1,7 +1,7 @@
 //! Recording what `decide` chose, by handing each action to its subject.
 
 use super::decision::Action;
-use super::log::PlanLog;
+use super::plan_log::PlanLog;
 use super::{
     activity, asks, checks, delegation, forge, goal, landing, lifecycle, permissions, review, runs,
     slots, steps, workspace,
@@ -50,8 +50,8 @@ pub(crate) fn act(task: &mut Task, world: &mut World, log: &mut PlanLog, action:
         Action::ReviewAgain(step) => review::start_again(task, log, step),
         Action::StartCheck(check) => checks::clean::prepare(task, log, *check),
         Action::DropCheck => task.check = None,
-        Action::RecordMeasurement(measurement) => checks::assess::record(task, measurement),
-        Action::CompleteAssessment => checks::assess::finish(task),
+        Action::RecordMeasurement(measurement) => checks::assess_tests::record(task, measurement),
+        Action::CompleteAssessment => checks::assess_tests::finish(task),
         Action::SendFailureToAgent => {
             if let Some(failure) = task.evidence.failure.take() {
                 checks::failure::send_back(task, log, &failure, &[]);

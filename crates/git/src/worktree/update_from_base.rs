@@ -126,7 +126,8 @@ impl Worktree {
         }
         let merging = fs::read_to_string(self.entry.join(MERGING)).unwrap_or_default();
         if let Some((theirs, base)) = merging.split_once(' ')
-            && let (theirs, base) = (CommitId(theirs.into()), CommitId(base.into()))
+            && let theirs = CommitId(theirs.into())
+            && let base = CommitId(base.into())
             && self.repo.contains(head, &theirs).unwrap_or(false)
             && self.repo.contains(&theirs, &known)?
         {

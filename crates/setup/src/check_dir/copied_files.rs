@@ -16,7 +16,7 @@ use crate::snapshot::copy::{self, CopyOptions, DirectoryContents, PathRewrite};
 pub(super) struct FileLayer {
     pub(super) source: PathBuf,
     pub(super) contents: DirectoryContents,
-    placement: CopyOptions,
+    options: CopyOptions,
     /// The tracked files that setup edited, and that it replaces.
     replaces: Vec<PathBuf>,
 }
@@ -36,8 +36,8 @@ impl FileLayer {
         for (checkout, paths) in copies.transpose()?.unwrap_or_default() {
             layers.push(Self {
                 contents: copy::walk(&checkout, &paths)?,
-                placement: CopyOptions {
-                    relocation: PathRewrite::identity(dir),
+                options: CopyOptions {
+                    rewrite: PathRewrite::identity(dir),
                     to_rewrite: BTreeSet::new(),
                     newest,
                 },
@@ -54,7 +54,7 @@ impl FileLayer {
             layers.push(Self {
                 source: own.stored.files(),
                 contents: own.stored.contents.clone(),
-                placement: CopyOptions { newest, ..own.stored.record.placement(dir) },
+                options: CopyOptions { newest, ..own.stored.record.options(dir) },
                 replaces,
             });
         }
@@ -62,7 +62,7 @@ impl FileLayer {
             layers.push(Self {
                 source: shared.files(),
                 contents: shared.contents.clone(),
-                placement: shared.record.placement(dir),
+                options: shared.record.options(dir),
                 replaces: Vec::new(),
             });
         }
@@ -74,8 +74,8 @@ impl FileLayer {
         if original.is_symlink() || found.is_symlink() {
             return original.is_symlink() && found.is_symlink();
         }
-        self.placement.modified(original).ok() == found.modified().ok()
-            && (original.len() == found.len() || self.placement.to_rewrite.contains(path))
+        self.options.modified(original).ok() == found.modified().ok()
+            && (original.len() == found.len() || self.options.to_rewrite.contains(path))
     }
 
     /// `kept` are files that are known to be there. Nothing is written through a symlink, which the
@@ -106,6 +106,6 @@ impl FileLayer {
             }
             false
         });
-        copy::place(&self.source, root, &self.contents, &self.placement)
+        copy::place(&self.source, root, &self.contents, &self.options)
     }
 }
