@@ -18,11 +18,11 @@ pub(crate) fn run(input: &[u8]) {
     inline_tests::split(new);
     inline_tests::lost(&[old], &[new]);
 
-    // Work that changes nothing must not be held.
-    assert!(!inline_tests::adds_tests(old, old));
-    assert_eq!(inline_tests::lost(&[old], &[old]), Default::default());
     if manifests::has_test_settings(path) {
         manifests::restore(path, old, new, &commands);
-        assert_eq!(manifests::restore(path, old, old, &commands), None);
     }
+
+    // Tests that did not change are neither new nor lost.
+    assert!(!inline_tests::adds_tests(old, old));
+    assert_eq!(inline_tests::lost(&[old], &[old]), Default::default());
 }

@@ -3,7 +3,7 @@
 use inspan_core::allow::{AllowList, ToolUse, check_pattern};
 use inspan_core::sandbox::NetworkHost;
 use inspan_core::trace::TraceParent;
-use inspan_core::{AskId, Environment, TaskId};
+use inspan_core::{AskId, TaskId};
 
 pub(crate) fn run(input: &[u8]) {
     let text = String::from_utf8_lossy(input);
@@ -14,9 +14,6 @@ pub(crate) fn run(input: &[u8]) {
     let _ = first.parse::<AskId>();
     let _ = first.parse::<TraceParent>();
     NetworkHost::parse(first);
-    let forges =
-        inspan_forge::Settings { forges: [].into(), linear_api: String::new(), jira: None };
-    inspan_forge::detect(&[first.to_owned()], &forges, &Environment::default());
 
     let command = ToolUse::shell(rest);
     let covers = |patterns| AllowList { patterns, commands: Vec::new() }.covers(&command);

@@ -138,7 +138,10 @@ impl<'a> Client<'a> {
             self.full_disk_asks.insert(format!("{id} {}", text("/since")));
             return Ok(Request::Retry(id));
         }
-        if reason.contains("keeps dying before it starts") {
+        // The daemon of 0.1.0 may kill its git as it stops for the upgrade.
+        let is_from_earlier_release =
+            shown.contains("Sandbox    off") && reason.contains("it was killed");
+        if is_from_earlier_release || reason.contains("keeps dying before it starts") {
             return Ok(Request::Retry(id));
         }
         let lock =

@@ -1,5 +1,7 @@
 //! Finding a sandbox's processes, and killing them.
 
+use std::fs::read_link;
+
 use inspan_sys::faults;
 use inspan_sys::process::{self, Process, Signal};
 
@@ -27,7 +29,13 @@ impl Sandbox {
     pub fn processes(&self) -> Vec<Process> {
         let mark = self.path("faults").display().to_string();
         let mut all = process::all().unwrap();
-        all.retain(|process| process.variable(faults::VARIABLE).as_ref() == Some(&mark));
+        // A release build does not pass the mark to its hosts, but a copy of it is found by its path.
+        let is_own_copy = |pid: u32| {
+            read_link(format!("/proc/{pid}/exe")).is_ok_and(|exe| exe.starts_with(&self.root))
+        };
+        all.retain(|process| {
+            process.variable(faults::VARIABLE).as_ref() == Some(&mark) || is_own_copy(process.pid)
+        });
         all
     }
 
