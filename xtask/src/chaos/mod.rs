@@ -108,21 +108,20 @@ impl ChaosRun<'_> {
         self.counts.iter().filter(|(kind, _)| kind.is_kill()).map(|(_, count)| count).sum()
     }
 
-    /// Lets the work go on for a random time, and then disrupts it.
-    fn disrupt(&mut self, disruption: Disruption) -> Result<()> {
+    /// Lets the work go on for a random time, and then disrupts it. Returns false if there was no
+    /// process to disrupt.
+    fn disrupt(&mut self, disruption: Disruption) -> Result<bool> {
         self.work_for(MAX_INTERVAL_MS)?;
-        let due = Instant::now();
         let choice = self.rng.usize(..);
-        while !disruption.start(self.rig, choice)? {
-            self.must_be_in_time(due, "nothing has run for minutes")?;
-            self.client.step()?;
+        if !disruption.start(self.rig, choice)? {
+            return Ok(false);
         }
         if disruption == Disruption::FullDisk {
             self.work_for(MAX_FULL_MS)?;
             self.rig.disk(choice).free();
         }
         *self.counts.entry(disruption).or_default() += 1;
-        Ok(())
+        Ok(true)
     }
 
     fn work_for(&mut self, most_ms: u64) -> Result<()> {
@@ -136,11 +135,10 @@ impl ChaosRun<'_> {
     fn upgrade(&mut self) -> Result<()> {
         let started = Instant::now();
         self.client.most_jobs = JOBS_BEFORE_UPGRADE;
-        while self.client.accepted < JOBS_BEFORE_UPGRADE {
-            self.must_be_in_time(started, "the earlier release takes no tasks")?;
+        while self.client.accepted < JOBS_BEFORE_UPGRADE || !self.disrupt(Disruption::Upgrade)? {
+            self.must_be_in_time(started, "the earlier release runs no tasks")?;
             self.client.step()?;
         }
-        self.disrupt(Disruption::Upgrade)?;
         self.client.most_jobs = usize::MAX;
         Ok(())
     }

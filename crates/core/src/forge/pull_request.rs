@@ -201,6 +201,8 @@ pub enum MergeResult {
     WrongMethod(String),
     /// The token's user may not merge into the base.
     NotPermitted,
+    /// The pull request is open, but its base has had the work since this commit.
+    AlreadyInBase(CommitId),
     /// The forge was not asked, because this workflow should have checked the head and has not.
     WorkflowMissing(String),
     /// The forge was not asked, because nobody has allowed these workflows to run.

@@ -61,6 +61,14 @@ impl ForgeJobs for TaskJob<'_> {
             if !deployments.is_empty() {
                 return Ok(MergeResult::MayDeploy(deployments));
             }
+            // If its client dies during a merge, Gitea may move the base and leave the pull request
+            // open. It would then merge it again.
+            if let Some(commit) = self.worktrees[index].find_in_base()?
+                && self.forge(index)?.pull_state(pull.number).map_err(ForgeFailure::from)?
+                    == PullState::Open
+            {
+                return Ok(MergeResult::AlreadyInBase(commit));
+            }
         }
         let source = self.source(index);
         let config = self.runner.config.in_force();

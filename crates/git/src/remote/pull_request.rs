@@ -12,6 +12,25 @@ use crate::repo::refs::fetched_ref;
 use crate::worktree::Worktree;
 
 impl Worktree {
+    /// The first commit of the base, as it was last fetched, to which a merge of the work adds nothing.
+    pub fn find_in_base(&self) -> Result<Option<CommitId>> {
+        let repo = &self.repo;
+        let has_work = |commit: &CommitId| -> Result<bool> {
+            Ok(repo.merge_tree(commit, &self.tree.head)? == Some(repo.tree_of(commit)?))
+        };
+        let tip = repo.base_tip(&self.base)?;
+        if !has_work(&tip)? {
+            return Ok(None);
+        }
+        let newer = repo.git("rev-list --first-parent --reverse").arg(&tip);
+        for commit in newer.arg("--not").arg(&self.tree.base_commit).ids()? {
+            if has_work(&commit)? {
+                return Ok(Some(commit));
+            }
+        }
+        Ok(Some(tip))
+    }
+
     pub fn is_same_as_base(&self) -> Result<bool> {
         Ok(self.repo.tree_of(&self.tree.head)? == self.repo.tree_of(&self.tree.base_commit)?)
     }

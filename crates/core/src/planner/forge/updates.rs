@@ -8,7 +8,7 @@ use crate::ask::AskCause;
 use crate::event::EventKind;
 use crate::forge::{
     ClosedPull, Feedback, ForgeProblem, ForgeUpdate, MergeAttempt, MergeResult, Mergeability,
-    PullRequest, PullState,
+    PullObservation, PullRequest, PullState,
 };
 use crate::id::CommitId;
 use crate::landing::BaseMove;
@@ -198,6 +198,12 @@ pub(crate) fn merge_answered(task: &mut Task, log: &mut PlanLog, repo: usize, an
         MergeResult::Seen(seen) => {
             pull.attempt = refused("the forge has yet to show it merged");
             pull.observe(*seen, log.now);
+        }
+        MergeResult::AlreadyInBase(commit) => {
+            let seen = PullObservation::new(pull.pushed.clone(), commit.clone(), Mergeability::Clean);
+            pull.observe(PullObservation { state: PullState::Merged(Some(commit)), ..seen }, log.now);
+            let note = format!("The base already has this work, so {} can be closed.", pull.url);
+            log.note(task.id, note);
         }
         MergeResult::Queued => pull.attempt = Some(MergeAttempt { since, next, error: None }),
         MergeResult::Refused(why) => pull.attempt = refused(&why),

@@ -121,6 +121,23 @@ fn a_draft_starts_from_the_remote_takes_in_others_commits_and_is_brought_up_to_d
 
 #[test]
 #[ignore = "run by `cargo xtask e2e`"]
+fn work_that_reached_the_base_while_its_pull_request_stayed_open_is_not_merged_again() {
+    let s = Gitea::new("");
+    let id = s.add("touch c", &format!("{AUTO} --merge"));
+    let head = s.pushed(id, "");
+    // As Gitea leaves it, if its client dies during a merge.
+    let squash = s.sh(&format!(
+        "cd ../repo-team; git fetch -q; git merge -q --squash {head} >&2; git commit -qm squash
+         git rev-parse HEAD; git commit -q --allow-empty -m later; git push -q"
+    ));
+    s.status(&head, "success");
+    assert_eq!(s.reaches(id, "done")["repos"][0]["landed_commit"], squash);
+    assert_has!(s.sh("inspan log 1"), "pulls/1 can be closed");
+    assert_eq!(s.sh("cd ../repo-team; git pull -q; git log --format=%s"), "later\nsquash\nstart");
+}
+
+#[test]
+#[ignore = "run by `cargo xtask e2e`"]
 fn protection_is_respected_and_failures_have_their_own_rounds() {
     let s = Gitea::new("ci_rounds = 1");
     s.post("owner", "branch_protections", json!({"rule_name": "main", "required_approvals": 1}));
