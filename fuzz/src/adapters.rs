@@ -8,7 +8,7 @@ use inspan_core::agent::{AgentKind, Mode};
 use inspan_core::review::{ChosenOption, Review};
 use inspan_core::run::{RequestAnswer, RunEvent};
 use inspan_core::script::Exit;
-use inspan_protocol::host::{Driver, Session, UserMessage};
+use inspan_protocol::host::{AgentSession, Driver, UserMessage};
 use serde_json::Value;
 
 pub(crate) fn run(input: &[u8]) {
@@ -67,9 +67,9 @@ fn driver(words: &str) -> Driver {
     let modes = [("read-only", Mode::ReadOnly), ("auto", Mode::Auto)];
     let mode =
         modes.iter().find(|(name, _)| words.contains(name)).map_or(Mode::Edit, |(_, mode)| *mode);
-    let session = Session {
+    let session = AgentSession {
         resumes: words.contains("resumes").then(|| "s".to_owned()),
-        ..Session::new(mode)
+        ..AgentSession::new(mode)
     };
     match words.split_whitespace().next() {
         Some(name)

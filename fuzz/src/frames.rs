@@ -2,7 +2,7 @@
 
 use inspan_host::Screen;
 use inspan_host::journal::{self, JournalReplica};
-use inspan_protocol::host::{FromHost, Launch, ToHost};
+use inspan_protocol::host::{FromHost, LaunchRequest, ToHost};
 
 use crate::assert_round_trips;
 
@@ -12,7 +12,7 @@ pub(crate) fn run(input: &[u8]) {
         let frame = serde_json::from_slice::<ToHost>(line);
         frame.iter().for_each(assert_round_trips);
         serde_json::from_slice::<FromHost>(line).iter().for_each(assert_round_trips);
-        serde_json::from_slice::<Launch>(line).iter().for_each(assert_round_trips);
+        serde_json::from_slice::<LaunchRequest>(line).iter().for_each(assert_round_trips);
         match frame {
             Ok(ToHost::Resize { cols, rows }) => screen.resize((cols % 64 + 2, rows % 16 + 1)),
             _ if line[0] == b'{' => {}

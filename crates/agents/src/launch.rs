@@ -1,10 +1,10 @@
 //! Completing a launch for an agent: its command line, its first messages and its driver.
 
 use inspan_core::agent::{AgentKind, Mode};
-use inspan_protocol::host::{Driver, Launch};
+use inspan_protocol::host::{Driver, LaunchRequest};
 
 use crate::adapter::messages::{escape_command, join_messages};
-use crate::invocation::Invocation;
+use crate::invocation::AgentInvocation;
 use crate::programs::program_of;
 use crate::project::LeftOutSettings;
 
@@ -14,7 +14,7 @@ const ARGUMENT_BYTES: usize = 100 << 10;
 const PLACEHOLDER: &str = "{prompt}";
 
 /// Completes `launch`, which so far has the profile's command and the task's environment and messages.
-pub fn prepare_launch(mut run: Invocation, launch: &mut Launch) {
+pub fn prepare_launch(mut run: AgentInvocation, launch: &mut LaunchRequest) {
     let program = program_of(run.agent);
     if let Some(sandbox) = run.sandbox {
         run.session.runs_unasked = run.session.mode >= Mode::Edit;
@@ -31,7 +31,7 @@ pub fn prepare_launch(mut run: Invocation, launch: &mut Launch) {
     if in_terminal && (has_prompt || program.is_some()) && !launch.messages.is_empty() {
         add_prompt_argument(&run, launch);
     }
-    let Invocation { agent, mut session, by_person, .. } = run;
+    let AgentInvocation { agent, mut session, by_person, .. } = run;
     launch.driver = match program {
         Some(_) if in_terminal => Driver::HookedTerminal { session, by_person },
         Some(program) if program.adapter.is_some() => {
@@ -48,7 +48,7 @@ pub fn prepare_launch(mut run: Invocation, launch: &mut Launch) {
 }
 
 /// Passes the first messages as one argument, because typing them in could answer a dialog.
-fn add_prompt_argument(run: &Invocation, launch: &mut Launch) {
+fn add_prompt_argument(run: &AgentInvocation, launch: &mut LaunchRequest) {
     let mut prompt = join_messages(&launch.messages);
     if prompt.len() > ARGUMENT_BYTES || prompt.contains('\0') {
         let file = run.add_file(launch, "message.md", prompt);

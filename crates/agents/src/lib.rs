@@ -19,7 +19,7 @@ pub use self::adapter::decode::Utf8Decoder;
 pub use self::adapter::{Adapter, Effect, PathResolver};
 pub use self::drivers::adapter;
 pub use self::flags::Flags;
-pub use self::invocation::{Confinement, Invocation};
+pub use self::invocation::{AgentInvocation, Confinement};
 pub use self::launch::prepare_launch;
 pub use self::program::{LoginCheck, Program, SandboxOverride, TestedRelease};
 pub use self::programs::codex::exec_server::{ExecServerFrames, FailedProcess, ServerFrame};
@@ -27,4 +27,4 @@ pub use self::programs::{
     PROGRAMS, identify, is_project_file, kind_names, local_files, needed_grants, program_named,
     program_of,
 };
-pub use self::project::{Project, ProjectFile, ProjectFiles, WorktreeFiles, grant_name};
+pub use self::project::{AgentRepo, ProjectFile, ProjectFiles, WorktreeFiles, grant_name};

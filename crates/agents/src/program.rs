@@ -2,16 +2,16 @@
 
 use inspan_core::UserError;
 use inspan_core::agent::{AgentKind, Mode, ProgramInfo, UsageReporting};
-use inspan_protocol::host::{Launch, Session};
+use inspan_protocol::host::{AgentSession, LaunchRequest};
 
 use crate::adapter::Adapter;
-use crate::adapter::dialect::Dialect;
+use crate::adapter::acp_dialect::AcpDialect;
 use crate::adapter::permissions::Permissions;
 use crate::flags::Flags;
-use crate::invocation::Invocation;
-use crate::project::{LeftOutSettings, Project, StartupFiles, WorktreeFiles};
+use crate::invocation::AgentInvocation;
+use crate::project::{AgentRepo, LeftOutSettings, StartupFiles, WorktreeFiles};
 
-type NewAdapter = fn(Session, Permissions) -> Box<dyn Adapter>;
+type NewAdapter = fn(AgentSession, Permissions) -> Box<dyn Adapter>;
 
 /// An agent program that inspan has built-in support for. Each is declared in its own module under
 /// `programs`, starting from [`Program::DEFAULT`].
@@ -26,12 +26,12 @@ pub struct Program {
     pub tested: Option<TestedRelease>,
     /// Adds its flags, variables and files to a launch. It must route the agent's commands through
     /// the sandbox if the invocation has one.
-    pub(crate) prepare: fn(&mut Invocation, &mut Launch, &mut LeftOutSettings),
+    pub(crate) prepare: fn(&mut AgentInvocation, &mut LaunchRequest, &mut LeftOutSettings),
     /// The adapter for its own protocol, which makes its name a `kind` in the config. `None` if it
     /// speaks ACP.
     pub(crate) adapter: Option<NewAdapter>,
     /// How its ACP differs from the usual.
-    pub(crate) dialect: Dialect,
+    pub(crate) dialect: AcpDialect,
     pub flags: Flags,
     /// Whether a profile may set `effort`.
     pub takes_effort: bool,
@@ -40,12 +40,12 @@ pub struct Program {
     pub(crate) project_files: &'static [&'static str],
     /// Files that are usually ignored by git, and so are also read from the user's checkout.
     pub(crate) local_files: &'static [&'static str],
-    /// Paths whose presence in a worktree sets [`Invocation::has_worktree_config`].
+    /// Paths whose presence in a worktree sets [`AgentInvocation::has_worktree_config`].
     pub worktree_config: &'static [&'static str],
     /// The names of the instruction files that it loads from any directory above a file it touches.
     pub(crate) nested_instructions: &'static [&'static str],
     /// Reads every project setting that needs trust, so that `inspan trust` can list them.
-    pub(crate) find_untrusted: fn(&Project, &mut LeftOutSettings),
+    pub(crate) find_untrusted: fn(&AgentRepo, &mut LeftOutSettings),
     pub(crate) startup: StartupFiles,
     pub sandbox_override: Option<SandboxOverride>,
 }
@@ -87,7 +87,7 @@ impl Program {
         tested: None,
         prepare: |_, _, _| {},
         adapter: None,
-        dialect: Dialect::USUAL,
+        dialect: AcpDialect::USUAL,
         flags: Flags::DEFAULT,
         takes_effort: false,
         login_check: None,
@@ -113,7 +113,7 @@ impl Program {
     /// instructions from outside the workspace.
     pub fn check_startup(
         &self,
-        project: &Project,
+        project: &AgentRepo,
         directory: &dyn WorktreeFiles,
     ) -> Result<(), UserError> {
         self.startup.check(self.info.name, project, directory)

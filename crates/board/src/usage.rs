@@ -2,7 +2,7 @@
 
 use inspan_core::text;
 use inspan_protocol::api::{Report, ReportRow};
-use inspan_protocol::board::{AgentView, Capacity};
+use inspan_protocol::board::{AgentCapacity, AgentView};
 use jiff::civil::Date;
 use jiff::tz::TimeZone;
 use jiff::{Timestamp, ToSpan};
@@ -72,7 +72,7 @@ pub fn spent_on(report: &Report, date: Date) -> String {
 }
 
 pub fn agent_rows<'a>(
-    capacity: &'a Capacity,
+    capacity: &'a AgentCapacity,
     report: &Report,
     zone: &TimeZone,
 ) -> Vec<AgentRow<'a>> {
@@ -101,7 +101,11 @@ fn abbreviate(count: u64) -> String {
     }
 }
 
-fn agent_status(agent: &AgentView, capacity: &Capacity, zone: &TimeZone) -> (ColourRole, String) {
+fn agent_status(
+    agent: &AgentView,
+    capacity: &AgentCapacity,
+    zone: &TimeZone,
+) -> (ColourRole, String) {
     let time = |until: Timestamp| text::local_time(until, zone, "%a %H:%M");
     match (agent.held_by, agent.limited_until.map(time), &agent.fallback) {
         (Some(task), ..) => (ColourRole::Bad, format!("Cannot work; task {task} says why")),

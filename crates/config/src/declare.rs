@@ -14,16 +14,16 @@
 
 /// Who may set a setting besides the user.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Setter {
+pub(crate) enum WhoMaySet {
     /// In its `.inspan/config.toml`.
     Repository,
     /// With a flag, for a child task.
     Agent,
 }
 
-pub(crate) struct Key {
+pub(crate) struct KeyDeclaration {
     pub(crate) name: &'static str,
-    pub(crate) set_by: &'static [Setter],
+    pub(crate) set_by: &'static [WhoMaySet],
     #[cfg(test)]
     pub(crate) type_name: &'static str,
     #[cfg(test)]
@@ -49,7 +49,7 @@ macro_rules! settings {
         )+}
 
         impl $name {
-            pub(crate) const KEYS: &[$crate::declare::Key] =
+            pub(crate) const KEYS: &[$crate::declare::KeyDeclaration] =
                 &[$($crate::declare::setting!(@key $key, [$($format,)? $type], [$($default)?], [], $($doc)+)),+];
 
             pub(crate) fn read(table: &mut $crate::table::Table) -> Result<Self, $crate::ConfigError> {
@@ -81,7 +81,7 @@ macro_rules! layered_settings {
         )+}
 
         impl $name {
-            pub(crate) const KEYS: &[$crate::declare::Key] = &[$(
+            pub(crate) const KEYS: &[$crate::declare::KeyDeclaration] = &[$(
                 $crate::declare::setting!(@key $key, [$($format,)? $type], [$($default)?], [$($($setter)+)?], $($doc)+)
             ),+];
 
@@ -105,9 +105,9 @@ macro_rules! setting {
     (@type $type:ty, $default:tt) => { $type };
 
     (@key $key:ident, [$format:ty $(, $type:ty)?], [$($default:tt)?], [$($setter:ident)*], $($doc:literal)+) => {
-        $crate::declare::Key {
+        $crate::declare::KeyDeclaration {
             name: stringify!($key),
-            set_by: &[$($crate::declare::Setter::$setter),*],
+            set_by: &[$($crate::declare::WhoMaySet::$setter),*],
             #[cfg(test)]
             type_name: <$format as $crate::table::Setting>::TYPE_NAME,
             #[cfg(test)]

@@ -19,7 +19,7 @@ use crate::{Config, DEFAULT_FLOW, Profile, Section};
 const DETECTED_SETUP_TIMEOUT: Duration = Duration::from_secs(60 * 60);
 
 /// The config files that apply to one repository.
-pub struct Layers<'a> {
+pub struct ConfigLayers<'a> {
     repo: &'a Path,
     /// The user's `[repos."PATH"]` section.
     user: Section,
@@ -29,7 +29,7 @@ pub struct Layers<'a> {
     merged: Section,
 }
 
-impl Layers<'_> {
+impl ConfigLayers<'_> {
     /// `None` if no file sets it.
     pub fn land(&self) -> Option<LandMethod> {
         self.merged.land
@@ -62,7 +62,7 @@ fn command(section: &Section, kind: GrantKind) -> Option<String> {
 }
 
 /// Each repository's command of one kind. Those from a repository's own file add to `needs`.
-fn scripts(repos: &[Layers], kind: GrantKind, needs: &mut Vec<Grant>) -> Vec<Script> {
+fn scripts(repos: &[ConfigLayers], kind: GrantKind, needs: &mut Vec<Grant>) -> Vec<Script> {
     let mut scripts = Vec::new();
     for (index, layers) in repos.iter().enumerate() {
         if command(&layers.user, kind).is_none() {
@@ -82,15 +82,15 @@ fn scripts(repos: &[Layers], kind: GrantKind, needs: &mut Vec<Grant>) -> Vec<Scr
 
 impl Config {
     /// `own` is the repository's own file, as its base has it.
-    pub fn layers<'a>(&self, repo: &'a Path, own: Section) -> Layers<'a> {
+    pub fn layers<'a>(&self, repo: &'a Path, own: Section) -> ConfigLayers<'a> {
         let user = self.section(repo).cloned().unwrap_or_default();
         let merged = user.clone().or(&own).or(&self.defaults);
-        Layers { repo, user, own, merged }
+        ConfigLayers { repo, user, own, merged }
     }
 
     /// The configured flow is for tasks that start with an agent. One that starts with existing
     /// work, such as a revert, has another only by its own flag.
-    pub fn flow_name(&self, spec: &TaskSpec, repos: &[Layers]) -> String {
+    pub fn flow_name(&self, spec: &TaskSpec, repos: &[ConfigLayers]) -> String {
         let configured = match repos.first() {
             Some(first) if spec.origin.is_by_agent() => first.merged.flow(),
             _ => DEFAULT_FLOW.to_owned(),
@@ -109,7 +109,7 @@ impl Config {
     pub fn settings(
         &self,
         flags: &Flags,
-        repos: &[Layers],
+        repos: &[ConfigLayers],
         flow: &Flow,
         path: Option<&OsStr>,
     ) -> Result<Settings, UserError> {

@@ -23,7 +23,7 @@ pub use flows::{
 };
 pub use global::{Collector, GlobalSettings};
 use inspan_core::UserError;
-pub use layers::Layers;
+pub use layers::ConfigLayers;
 pub use notify::NotifySettings;
 pub use pool::{Constraint, Pool};
 pub use profile::Profile;

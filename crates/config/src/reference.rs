@@ -1,6 +1,6 @@
 //! Generates the tables of `docs/configuration.md` from the declared settings.
 
-use crate::declare::{Key, Setter};
+use crate::declare::{KeyDeclaration, WhoMaySet};
 use crate::forge::{ForgeTable, JiraTable};
 use crate::global::{GlobalSettings, TraceTable};
 use crate::profile::ProfileTable;
@@ -9,7 +9,7 @@ use crate::{NotifySettings, Pool, Section};
 const PAGE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../docs/configuration.md");
 
 /// Each goes between `<!-- generated: NAME -->` and the next `<!-- end -->`.
-const TABLES: [(&str, &[Key]); 8] = [
+const TABLES: [(&str, &[KeyDeclaration]); 8] = [
     ("global", GlobalSettings::KEYS),
     ("repository", Section::KEYS),
     ("agents", ProfileTable::KEYS),
@@ -20,7 +20,7 @@ const TABLES: [(&str, &[Key]); 8] = [
     ("trace", TraceTable::KEYS),
 ];
 
-fn table(keys: &[Key]) -> String {
+fn table(keys: &[KeyDeclaration]) -> String {
     let has_setters = keys.iter().any(|key| !key.set_by.is_empty());
     let mut text = if has_setters {
         "| Key | Type | Default | Also set by | |\n|---|---|---|---|---|\n".to_owned()
@@ -35,8 +35,8 @@ fn table(keys: &[Key]) -> String {
         let mut cells = vec![format!("`{}`", key.name), key.type_name.to_owned(), default];
         if has_setters {
             let setters = key.set_by.iter().map(|setter| match setter {
-                Setter::Repository => "repository",
-                Setter::Agent => "agent",
+                WhoMaySet::Repository => "repository",
+                WhoMaySet::Agent => "agent",
             });
             cells.push(Vec::from_iter(setters).join(", "));
         }

@@ -12,7 +12,7 @@ use inspan_core::sandbox::SandboxSetting;
 use inspan_core::spec::{Flags, Settings};
 
 use crate::ConfigError;
-use crate::declare::{Setter, layered_settings};
+use crate::declare::{WhoMaySet, layered_settings};
 use crate::global::GlobalSettings;
 use crate::table::{self, AllowPatterns, File, Globs, Paths, Table};
 use crate::value::{BranchTemplate, Dollars, Hosts, Limit, MaybeCommand, Spares, VariableNames};
@@ -160,7 +160,7 @@ impl Section {
     pub fn of_repo(name: &str, bytes: &[u8]) -> Result<Self, ConfigError> {
         File::new(name, &table::read(name, bytes)?).parse(|table| {
             let per_task =
-                Self::KEYS.iter().filter(|key| !key.set_by.contains(&Setter::Repository));
+                Self::KEYS.iter().filter(|key| !key.set_by.contains(&WhoMaySet::Repository));
             let user_only = per_task.chain(GlobalSettings::KEYS).map(|key| key.name).chain(TABLES);
             for key in user_only {
                 table.forbid(key, "a repository cannot set", "move it to your own config")?;
@@ -227,7 +227,7 @@ impl Section {
 /// setting, and one that is not declared with `set_by(Agent)` is refused.
 pub fn flag_forbidden_to_agents(flags: &Flags) -> Option<String> {
     let is_allowed = |name: &str| {
-        Section::KEYS.iter().any(|key| key.name == name && key.set_by.contains(&Setter::Agent))
+        Section::KEYS.iter().any(|key| key.name == name && key.set_by.contains(&WhoMaySet::Agent))
     };
     let given = serde_json::json!(flags);
     let unset = serde_json::json!(Flags::default());

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use crate::allow::ToolUse;
 use crate::grant::Grant;
 use crate::id::{AskId, CommitId, TaskId};
-use crate::sandbox::Block;
+use crate::sandbox::SandboxBlock;
 use crate::word_enum::word_enum;
 
 word_enum! {
@@ -69,7 +69,7 @@ pub enum AskCause {
         request: Option<String>,
     },
     /// A check, a setup or a hook failed after the sandbox blocked these. None of them is a host.
-    Blocked(Vec<Block>),
+    Blocked(Vec<SandboxBlock>),
     /// This machine cannot confine a check.
     NoSandbox,
     /// A question that an agent has left for a person. It outlives the run, and blocks only the end

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use crate::id::CommitId;
-use crate::sandbox::{Block, Tier};
+use crate::sandbox::{SandboxBlock, Tier};
 use crate::script::{Exit, Script};
 use crate::word_enum::word_enum;
 
@@ -58,7 +58,7 @@ pub struct CheckResult {
     pub failed_setup: Option<Script>,
     pub exit: Exit,
     pub output: String,
-    pub blocks: Vec<Block>,
+    pub blocks: Vec<SandboxBlock>,
 }
 
 impl CheckResult {

@@ -19,7 +19,7 @@ pub struct Delegation {
     /// How many tasks have been added below this one. Only the root of a tree counts them.
     pub descendants: usize,
     pub notes: Arc<str>,
-    pub intent: TurnIntent,
+    pub intent: AfterTurnRequests,
     /// Whether a lead has been told that it stopped without finishing, waiting or asking.
     pub was_reminded: bool,
     /// Whether the task starts from work that its parent has not committed yet.
@@ -38,7 +38,7 @@ impl Delegation {
 
 /// What the agent has said should follow its turn.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct TurnIntent {
+pub struct AfterTurnRequests {
     pub wake_at: Option<Timestamp>,
     pub refreshes: bool,
     /// The agent has been told that its context is nearly full.

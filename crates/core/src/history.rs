@@ -10,7 +10,7 @@ use crate::id::{CommitId, RunId, TaskId};
 const TURNS_KEPT: usize = 50;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct History {
+pub struct TurnHistory {
     /// The newest, oldest first.
     pub turns: Vec<FinishedTurn>,
     pub last_review: Option<LastReview>,
@@ -58,7 +58,7 @@ pub struct Rewind {
     pub is_announced: bool,
 }
 
-impl History {
+impl TurnHistory {
     /// The number of the turn whose files the worktrees have. It is 0 before the first.
     pub fn current(&self) -> u32 {
         self.rewind.map_or_else(|| self.newest(), |rewind| rewind.to)

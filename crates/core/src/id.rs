@@ -128,9 +128,9 @@ impl fmt::Display for CommitId {
 /// A random name, safe in paths and refs. It comes from outside, as the planner has no randomness.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(transparent)]
-pub struct Token(pub String);
+pub struct RandomId(pub String);
 
-impl fmt::Display for Token {
+impl fmt::Display for RandomId {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.pad(&self.0)
     }

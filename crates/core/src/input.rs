@@ -9,7 +9,7 @@ use crate::delegation::{AgentQuestion, NoteEdit, NotesOwner};
 use crate::flow::Flow;
 use crate::forge::ForgeUpdate;
 use crate::grant::Grant;
-use crate::id::{AskId, JobId, MessageId, ProcessId, RunId, ScheduleId, TaskId, Token};
+use crate::id::{AskId, JobId, MessageId, ProcessId, RandomId, RunId, ScheduleId, TaskId};
 use crate::import::{Import, ImportBatch};
 use crate::job::{JobResult, Outcome};
 use crate::review::ReviewComment;
@@ -103,7 +103,7 @@ pub enum Command {
     Retry {
         task: TaskId,
         fresh: bool,
-        environment: Token,
+        environment: RandomId,
     },
     Recheck(TaskId),
     /// The pull requests whose closing cancelled the task are open again, or merged. It is not an
@@ -118,7 +118,7 @@ pub enum Command {
     Clean(TaskId),
     Restore {
         task: TaskId,
-        environment: Token,
+        environment: RandomId,
     },
     /// What a task left on a worker has been saved and removed, or given up.
     LeftoverCleared {
@@ -220,7 +220,7 @@ pub enum RunUpdate {
 
 /// What a command did. It is stored with the request's id, so that a retry gets the same answer.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Reply {
+pub struct CommandReply {
     pub tasks: Vec<TaskId>,
     pub message: Option<MessageId>,
     pub schedule: Option<ScheduleId>,

@@ -12,9 +12,9 @@ use crate::error::UserError;
 use crate::evidence::ChangeReport;
 use crate::flow::Flow;
 use crate::forge::MergeResult;
-use crate::id::{CommitId, RunId, TaskId, Token};
+use crate::id::{CommitId, RandomId, RunId, TaskId};
 use crate::landing::{BaseMove, BatchMember, LandingObstacle};
-use crate::sandbox::Block;
+use crate::sandbox::SandboxBlock;
 use crate::script::Script;
 use crate::spec::{Settings, TaskSpec};
 use crate::workspace::{SnapshotCopy, WorktreeRecord};
@@ -196,7 +196,7 @@ pub enum JobError {
     Obstructed(LandingObstacle),
     /// A git hook has failed on these. `output` is what it printed.
     Blocked {
-        blocks: Vec<Block>,
+        blocks: Vec<SandboxBlock>,
         output: String,
     },
     Failed(String),
@@ -261,7 +261,7 @@ pub struct UnexpectedChanges {
 pub struct ForkAttempts {
     pub prompt: String,
     /// Each names the private files that are ready for one attempt.
-    pub tokens: Vec<Token>,
+    pub tokens: Vec<RandomId>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]

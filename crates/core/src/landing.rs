@@ -45,9 +45,9 @@ pub enum LandingObstacle {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum QueueStatus {
-    Unlocked(Batching),
+    Unlocked(BatchEligibility),
     /// The task holds the merge lock, so no other task lands on its bases.
-    Locked(Batching),
+    Locked(BatchEligibility),
     /// The task's commit is part of the recorded landing of this other task.
     CarriedBy(TaskId),
 }
@@ -55,7 +55,7 @@ pub enum QueueStatus {
 /// Which other tasks may be checked in one batch with a task.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Batching {
+pub enum BatchEligibility {
     Any,
     /// The task was in a batch that failed, and is batched only with the other suspects.
     Suspect,
@@ -69,7 +69,7 @@ impl QueueStatus {
     }
 
     /// `None` if the task is already landing in another task's batch.
-    pub(crate) fn batching(self) -> Option<Batching> {
+    pub(crate) fn batching(self) -> Option<BatchEligibility> {
         match self {
             Self::Unlocked(batching) | Self::Locked(batching) => Some(batching),
             Self::CarriedBy(_) => None,
@@ -77,11 +77,11 @@ impl QueueStatus {
     }
 
     pub(crate) fn is_suspect(self) -> bool {
-        self.batching() == Some(Batching::Suspect)
+        self.batching() == Some(BatchEligibility::Suspect)
     }
 
     /// Keeps the merge lock, if the task has it.
-    pub(crate) fn set_batching(&mut self, batching: Batching) {
+    pub(crate) fn set_batching(&mut self, batching: BatchEligibility) {
         *self = if self.has_lock() { Self::Locked(batching) } else { Self::Unlocked(batching) };
     }
 }

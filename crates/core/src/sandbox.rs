@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use crate::allow::ToolUse;
-use crate::id::Token;
+use crate::id::RandomId;
 use crate::word_enum::word_enum;
 
 /// Holds a [`SandboxSpec`] as JSON, for `inspan confine`. A host has it too, empty. Both pass on the calls
@@ -118,7 +118,7 @@ pub struct SandboxWorktree {
     /// The entry of the user's linked worktree that the task was added from.
     pub added_from: Option<PathBuf>,
     /// Names the worktree's entry in `git_dir`.
-    pub token: Token,
+    pub token: RandomId,
     /// Where that entry is instead, for the worktree of a check.
     pub entry: Option<PathBuf>,
     /// A revision that no agent of this task has written. Its lock files name the registries.
@@ -128,7 +128,8 @@ pub struct SandboxWorktree {
 /// Something that the sandbox refused.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, ToSchema)]
 #[serde(tag = "kind", content = "what", rename_all = "snake_case")]
-pub enum Block {
+#[schema(as = Block)]
+pub enum SandboxBlock {
     /// A name, with its port unless that is 80 or 443.
     Host(String),
     Write(String),
@@ -138,7 +139,7 @@ pub enum Block {
     Network,
 }
 
-impl Block {
+impl SandboxBlock {
     pub fn host(&self) -> Option<&str> {
         match self {
             Self::Host(host) => Some(host),
@@ -173,7 +174,7 @@ impl Block {
     }
 }
 
-impl fmt::Display for Block {
+impl fmt::Display for SandboxBlock {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let entry = match self {
             Self::Network => "its HOST:PORT",

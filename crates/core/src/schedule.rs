@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use crate::flow::Flow;
 use crate::forge::IssueFilter;
 use crate::goal::Goal;
-use crate::id::{ScheduleId, TaskId, Token};
+use crate::id::{RandomId, ScheduleId, TaskId};
 use crate::spec::{Settings, TaskSpec};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -16,8 +16,8 @@ pub struct Schedule {
     pub id: ScheduleId,
     pub rule: CronRule,
     /// Names its private files, as a task's does.
-    pub token: Token,
-    pub environment: Token,
+    pub token: RandomId,
+    pub environment: RandomId,
     pub spec: TaskSpec,
     /// As they were when the schedule was added. Each task reads them again when it starts.
     pub settings: Settings,
@@ -68,7 +68,7 @@ pub enum ScheduleCommand {
     Fire {
         schedule: ScheduleId,
         due_firing: Option<DueFiring>,
-        token: Token,
+        token: RandomId,
         attachments: Vec<std::path::PathBuf>,
     },
 }

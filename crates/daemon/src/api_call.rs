@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use inspan_core::UserError;
-use inspan_core::input::{Command, Reply};
+use inspan_core::input::{Command, CommandReply};
 use inspan_core::trace::{Actor, Span, SpanKind};
 use inspan_sys::random_token;
 use jiff::Timestamp;
@@ -47,7 +47,7 @@ impl ApiCall {
         &self,
         engine: &Engine,
         command: Command,
-    ) -> Result<Reply, UserError> {
+    ) -> Result<CommandReply, UserError> {
         let traced = Command::Traced {
             span: Box::new(self.span.clone()),
             may_join: self.may_join,
@@ -62,7 +62,7 @@ impl ApiCall {
     pub(crate) async fn earlier_reply(
         &self,
         state: &StateReader,
-    ) -> Result<Option<Reply>, UserError> {
+    ) -> Result<Option<CommandReply>, UserError> {
         let Some(id) = self.id.clone() else { return Ok(None) };
         let reply = state.read_async(move |store| store.reply(&id)).await?;
         self.is_recorded.fetch_or(reply.is_some(), Ordering::Relaxed);

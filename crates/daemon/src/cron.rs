@@ -20,12 +20,12 @@ const FIELDS: [&str; 5] = [
 ];
 
 /// A parsed cron rule, with its time zone.
-pub(crate) struct Recurrence {
+pub(crate) struct CronSchedule {
     cron: Cron,
     pub(crate) zone: TimeZone,
 }
 
-impl Recurrence {
+impl CronSchedule {
     pub(crate) fn of(rule: &CronRule) -> Result<Self, UserError> {
         let refuse = |why: String| {
             UserError::bad_input(
@@ -90,7 +90,7 @@ impl Recurrence {
 }
 
 pub(crate) fn first_firing(rule: &CronRule) -> Result<Timestamp, UserError> {
-    Recurrence::of(rule)?.after(Timestamp::now()).ok_or_else(|| {
+    CronSchedule::of(rule)?.after(Timestamp::now()).ok_or_else(|| {
         UserError::bad_input(
             format!("`{}` can never fire", rule.cron),
             "choose a day that exists in those months",
@@ -116,8 +116,10 @@ mod tests {
     use super::*;
 
     fn firings(cron: &str, from: &str, count: usize) -> Vec<String> {
-        let recurrence =
-            Recurrence::of(&CronRule { cron: cron.into(), zone: Some("America/New_York".into()) });
+        let recurrence = CronSchedule::of(&CronRule {
+            cron: cron.into(),
+            zone: Some("America/New_York".into()),
+        });
         let recurrence = recurrence.unwrap();
         let times = std::iter::successors(from.parse().ok(), |now| recurrence.after(*now));
         times.skip(1).take(count).map(|time| time.strftime("%m-%d %H:%M").to_string()).collect()

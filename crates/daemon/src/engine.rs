@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::Duration;
 
-use inspan_core::input::{Command, Input, Observation, Reply};
+use inspan_core::input::{Command, CommandReply, Input, Observation};
 use inspan_core::trace::Span;
 use inspan_core::{TaskId, UserError, World, plan};
 use inspan_store::{Records, Store, StoreError};
@@ -25,7 +25,7 @@ const STORE_RETRY: Duration = Duration::from_secs(1);
 /// Timers stop while the machine sleeps, so the wall clock is checked at least this often.
 const LONGEST_WAIT: Duration = Duration::from_secs(60);
 
-type PlanResult = Result<Reply, UserError>;
+type PlanResult = Result<CommandReply, UserError>;
 
 /// Sends inputs to the engine's thread.
 #[derive(Clone)]

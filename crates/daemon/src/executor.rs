@@ -13,13 +13,13 @@ use tokio::sync::watch;
 use crate::forge_sync::ForgeSync;
 use crate::jobs::JobRunner;
 use crate::pools::LeftoverCleaner;
-use crate::runs::Supervisor;
+use crate::runs::RunSupervisor;
 use crate::state_reader::StateReader;
 
 pub(crate) struct Executor {
     pub(crate) state: StateReader,
     pub(crate) jobs: JobRunner,
-    pub(crate) supervisor: Supervisor,
+    pub(crate) supervisor: RunSupervisor,
     pub(crate) forge_sync: ForgeSync,
     pub(crate) leftovers: LeftoverCleaner,
 }

@@ -4,7 +4,7 @@ use std::path::Path;
 use std::time::{Duration, Instant};
 
 use inspan_core::task::Lifecycle;
-use inspan_core::{Task, TaskId, Token, UserError};
+use inspan_core::{RandomId, Task, TaskId, UserError};
 use inspan_git::Git;
 use inspan_setup::{CheckDir, Snapshots};
 use inspan_store::Pruner;
@@ -59,7 +59,7 @@ impl Janitor {
     }
 
     /// Removes the files under each token that no task or schedule owns.
-    pub(crate) async fn remove_unowned(&self, tokens: Vec<Token>) -> Result<(), UserError> {
+    pub(crate) async fn remove_unowned(&self, tokens: Vec<RandomId>) -> Result<(), UserError> {
         self.offload(move |janitor| {
             for token in &tokens {
                 if !janitor.is_schedule(token) && janitor.task_with(token)?.is_none() {
@@ -112,7 +112,8 @@ impl Janitor {
         remove_children_older_than(&home.uploads(), UPLOADS_KEPT_FOR);
         remove_children_older_than(&home.ignored_files(), ignored_files::KEPT_FOR);
         for dir in files::children(&home.tasks()) {
-            let token = Token(dir.file_name().unwrap_or_default().to_string_lossy().into_owned());
+            let token =
+                RandomId(dir.file_name().unwrap_or_default().to_string_lossy().into_owned());
             let cleaned = match self.task_with(&token)? {
                 Some(task) => self.clean(&task),
                 None if self.is_schedule(&token) => continue,
@@ -181,18 +182,18 @@ impl Janitor {
         Ok(())
     }
 
-    fn task_with(&self, token: &Token) -> Result<Option<Task>, UserError> {
+    fn task_with(&self, token: &RandomId) -> Result<Option<Task>, UserError> {
         self.state.read(|store| store.task_by_token(token))
     }
 
-    fn is_schedule(&self, token: &Token) -> bool {
+    fn is_schedule(&self, token: &RandomId) -> bool {
         self.state.world().schedules.values().any(|schedule| schedule.token == *token)
     }
 
     /// Removes the environments that a crash left behind: all but `current`.
     fn remove_stale_environments(
         &self,
-        token: &Token,
+        token: &RandomId,
         current: Option<&Path>,
     ) -> Result<(), UserError> {
         for path in self.files.home().environments(token) {

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use inspan_core::spec::{Origin, TaskSpec};
+use inspan_core::spec::{TaskOrigin, TaskSpec};
 use inspan_core::workspace::WorkspacePhase;
 use inspan_core::{Environment, Task, UserError};
 use inspan_git::{Checkout, Git};
@@ -123,7 +123,7 @@ impl OrphanFinder {
             format!("Finish the work found on {}", branch.as_deref().unwrap_or(head.short()));
         let spec = TaskSpec {
             branch,
-            origin: Origin::FoundBranch { head, worktree },
+            origin: TaskOrigin::FoundBranch { head, worktree },
             ..TaskSpec::default()
         };
         let mut request = TaskRequest {
@@ -146,7 +146,7 @@ impl OwnedByTasks {
                     self.worktrees.insert(workspace.trees[index].worktree.clone());
                 }
             }
-            (None, Origin::FoundBranch { worktree, .. }) if !task.is_final() => {
+            (None, TaskOrigin::FoundBranch { worktree, .. }) if !task.is_final() => {
                 self.branches.extend(task.spec.branch.clone());
                 self.worktrees.extend(worktree.clone());
             }

@@ -19,7 +19,7 @@ use crate::api::StreamsApi;
 use crate::http::{ApiError, ApiResult, status_of};
 use crate::queries::{Queries, open_asks};
 use crate::threads::Offload;
-use crate::web::Access;
+use crate::web::AccessLevel;
 
 pub(crate) fn routes(queries: Queries, streams: StreamsApi) -> Router {
     Router::new()
@@ -49,11 +49,11 @@ impl FromRequestParts<Queries> for Page {
     type Rejection = StatusCode;
 
     async fn from_request_parts(parts: &mut Parts, queries: &Queries) -> Result<Self, StatusCode> {
-        let access = parts.extensions.get::<Access>().ok_or(StatusCode::FORBIDDEN)?;
+        let access = parts.extensions.get::<AccessLevel>().ok_or(StatusCode::FORBIDDEN)?;
         let world = queries.world();
         let context = PageContext {
             open_asks: open_asks(&world),
-            may_act: *access == Access::Full,
+            may_act: *access == AccessLevel::Full,
             now: Timestamp::now(),
             zone: world.policy.time_zone.clone(),
             is_refresh: parts.headers.contains_key("inspan-refresh"),

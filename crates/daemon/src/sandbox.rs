@@ -6,7 +6,7 @@ use inspan_config::Config;
 use inspan_core::sandbox::{SandboxPurpose, SandboxSetting, SandboxSpec, SandboxWorktree, Tier};
 use inspan_core::script::Script;
 use inspan_core::spec::TaskRepo;
-use inspan_core::{Environment, Task, Token, UserError};
+use inspan_core::{Environment, RandomId, Task, UserError};
 use inspan_git::{Git, GitError, Worktree};
 use inspan_sys::{Home, IoError};
 
@@ -21,7 +21,7 @@ pub(crate) fn spec<'a>(
     home: &Home,
     config: &Config,
     switch: SandboxSetting,
-    owner: &Token,
+    owner: &RandomId,
     workspace: &Path,
     trees: impl IntoIterator<Item = (&'a TaskRepo, &'a Path, String)>,
 ) -> SandboxSpec {

@@ -3,17 +3,17 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use inspan_core::input::{Command, Reply};
+use inspan_core::input::{Command, CommandReply};
 use inspan_core::schedule::{DueFiring, Schedule, ScheduleCommand};
 use inspan_core::trace::Actor;
-use inspan_core::{ScheduleId, Token, UserError};
+use inspan_core::{RandomId, ScheduleId, UserError};
 use inspan_protocol::api::ScheduleEdit;
 use inspan_protocol::api::{ScheduleRequest, ScheduleVerb};
 use inspan_sys::{faults, random_token};
 use jiff::Timestamp;
 
 use crate::api_call::ApiCall;
-use crate::cron::{Recurrence, first_firing};
+use crate::cron::{CronSchedule, first_firing};
 use crate::engine::Engine;
 use crate::intake::Intake;
 use crate::janitor::Janitor;
@@ -77,7 +77,7 @@ impl Scheduler {
         request: ScheduleRequest,
         call: &ApiCall,
         has_left: impl Fn() -> bool,
-    ) -> Result<(Reply, Vec<String>), UserError> {
+    ) -> Result<(CommandReply, Vec<String>), UserError> {
         let token = random_token();
         let added = async {
             let token = token.clone();
@@ -98,7 +98,7 @@ impl Scheduler {
         id: ScheduleId,
         edit: ScheduleEdit,
         call: &ApiCall,
-    ) -> Result<(Reply, Vec<String>), UserError> {
+    ) -> Result<(CommandReply, Vec<String>), UserError> {
         let schedule = Arc::clone(self.state.world().schedule(id)?);
         let prepared =
             self.intake.offload(move |intake| intake.edit_schedule(&schedule, edit)).await?;
@@ -110,7 +110,7 @@ impl Scheduler {
         id: ScheduleId,
         verb: ScheduleVerb,
         call: &ApiCall,
-    ) -> Result<Reply, UserError> {
+    ) -> Result<CommandReply, UserError> {
         let schedule = self.state.world().schedule(id).cloned();
         let command = match verb {
             ScheduleVerb::Run => return self.fire(id, None, call).await,
@@ -133,7 +133,7 @@ impl Scheduler {
         id: ScheduleId,
         due: Option<Timestamp>,
         call: &ApiCall,
-    ) -> Result<Reply, UserError> {
+    ) -> Result<CommandReply, UserError> {
         let schedule = Arc::clone(self.state.world().schedule(id)?);
         if schedule.filter.is_some() {
             return self.add_watched_issues(schedule, due, call.who()).await;
@@ -148,9 +148,9 @@ impl Scheduler {
         &self,
         schedule: Arc<Schedule>,
         due: Option<Timestamp>,
-        token: Token,
+        token: RandomId,
         call: &ApiCall,
-    ) -> Result<Reply, UserError> {
+    ) -> Result<CommandReply, UserError> {
         let command = self.intake.offload(move |intake| {
             let attachments = intake.copy_schedule_files(&schedule, &token)?;
             let due_firing = due_firing(&schedule, due)?;
@@ -186,7 +186,7 @@ impl Scheduler {
         schedule: Arc<Schedule>,
         due: Option<Timestamp>,
         who: Actor,
-    ) -> Result<Reply, UserError> {
+    ) -> Result<CommandReply, UserError> {
         let watch = Arc::clone(&schedule);
         let issues = self.intake.offload(move |intake| intake.new_issues(&watch)).await;
         let mut failure = issues.as_ref().err().cloned();
@@ -222,6 +222,6 @@ impl Scheduler {
 
 /// The next firing is always in the future, however many were missed since `due`.
 fn due_firing(schedule: &Schedule, due: Option<Timestamp>) -> Result<Option<DueFiring>, UserError> {
-    let next = Recurrence::of(&schedule.rule)?.after(Timestamp::now());
+    let next = CronSchedule::of(&schedule.rule)?.after(Timestamp::now());
     Ok(due.map(|due| DueFiring { due, next }))
 }

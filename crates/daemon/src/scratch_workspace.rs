@@ -9,13 +9,13 @@ use inspan_config::{Config, DEFAULT_FLOW};
 use inspan_core::grant::{Grant, GrantKind};
 use inspan_core::run::{LOCAL, RunEvent};
 use inspan_core::sandbox::{
-    Block, SandboxPurpose, SandboxSetting, SandboxSpec, Tier, UNCONFINED_CHECKS,
+    SandboxBlock, SandboxPurpose, SandboxSetting, SandboxSpec, Tier, UNCONFINED_CHECKS,
 };
 use inspan_core::script::{Exit, Script};
 use inspan_core::spec::{Flags, TaskRepo, TaskSpec};
-use inspan_core::{CommitId, Environment, RunId, Token, UserError};
+use inspan_core::{CommitId, Environment, RandomId, RunId, UserError};
 use inspan_host::{PendingHost, journal};
-use inspan_protocol::host::Launch;
+use inspan_protocol::host::LaunchRequest;
 use inspan_sys::{Home, IoContext, RunDir, random_token};
 
 use crate::sandbox;
@@ -28,7 +28,7 @@ pub(crate) struct ScratchWorkspace<'a> {
     pub(crate) config: &'a Config,
     pub(crate) grants: &'a BTreeSet<Grant>,
     pub(crate) switch: SandboxSetting,
-    pub(crate) token: &'a Token,
+    pub(crate) token: &'a RandomId,
     /// Holds its journals and its sandbox's state.
     pub(crate) records: PathBuf,
     pub(crate) source: &'a TaskRepo,
@@ -43,7 +43,7 @@ pub(crate) struct ScriptResult {
     pub(crate) exit: Exit,
     /// The end of its output.
     pub(crate) tail: String,
-    pub(crate) blocks: Vec<Block>,
+    pub(crate) blocks: Vec<SandboxBlock>,
 }
 
 /// The order of a task with no flags. Its agent never runs, so any will do.
@@ -79,7 +79,7 @@ impl ScratchWorkspace<'_> {
         environment.set("INSPAN_STEP", step);
         environment.set("INSPAN_PORT", self.port.to_string());
         environment.set("INSPAN_BASE_SHA", self.commit.as_str());
-        let mut launch = Launch::of_script(script, self.worktree.to_owned(), environment);
+        let mut launch = LaunchRequest::of_script(script, self.worktree.to_owned(), environment);
         launch.sandbox = Some(self.sandbox(script, step == "setup")?);
 
         // The claim is not read, but its pipe stays open: the host exits if it cannot write it.

@@ -33,7 +33,7 @@ use crate::notifier::{Notifier, NotifyProblems, ReplyHandler};
 use crate::orphans::OrphanFinder;
 use crate::pools::{LeftoverCleaner, Pools};
 use crate::queries::Queries;
-use crate::runs::{HostConnections, Launcher, LocalRunner, PoolRunner, Runner, Supervisor};
+use crate::runs::{HostConnections, Launcher, LocalRunner, PoolRunner, RunSupervisor, Runner};
 use crate::sandbox::Sandboxes;
 use crate::scheduler::Scheduler;
 use crate::shutdown::{ShutdownSignal, StopScope};
@@ -95,7 +95,7 @@ pub(crate) async fn serve(
     let executor = Executor {
         state: state.clone(),
         jobs: jobs.clone(),
-        supervisor: Supervisor::new(
+        supervisor: RunSupervisor::new(
             home.clone(),
             engine.clone(),
             state.clone(),

@@ -5,7 +5,7 @@ use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use inspan_core::{Environment, Task, Token, UserError, limits, text};
+use inspan_core::{Environment, RandomId, Task, UserError, limits, text};
 use inspan_sys::{Home, IoContext, IoError, files, random_token};
 
 use crate::logging::LogError;
@@ -42,8 +42,8 @@ impl TaskFiles {
     /// `owner` is the token of a task or a schedule.
     pub(crate) fn save_environment(
         &self,
-        owner: &Token,
-        name: &Token,
+        owner: &RandomId,
+        name: &RandomId,
         environment: &Environment,
     ) -> Result<(), IoError> {
         files::private_dir(&self.home.task(owner))?;
@@ -55,8 +55,8 @@ impl TaskFiles {
     /// Falls back to the daemon's, because cleaning a task removes its own.
     pub(crate) fn load_environment(
         &self,
-        owner: &Token,
-        name: &Token,
+        owner: &RandomId,
+        name: &RandomId,
     ) -> Result<Environment, IoError> {
         match read_environment(&self.home.environment(owner, name)) {
             Err(error) if error.is_not_found() => Ok(self.daemon_environment().clone()),
@@ -100,7 +100,7 @@ impl TaskFiles {
     /// Copies files for a task, so that later edits to the originals do not reach it.
     pub(crate) fn attach(
         &self,
-        task: &Token,
+        task: &RandomId,
         paths: &[PathBuf],
     ) -> Result<Vec<PathBuf>, UserError> {
         if paths.len() > limits::ATTACHMENTS {

@@ -1,6 +1,6 @@
 //! A commit's checks, in the one form that every forge gives them.
 
-use inspan_core::forge::{Feedback, PullObservation, PullRequest};
+use inspan_core::forge::{PullFeedback, PullObservation, PullRequest};
 use inspan_core::text;
 
 use crate::api::Api;
@@ -75,7 +75,7 @@ pub(crate) fn record(
                     Some(failure) => failure.text.clone(),
                     None => excerpt(api, &check, log_route(&check)?)?,
                 };
-                observed.failed.push(Feedback { id, source, text });
+                observed.failed.push(PullFeedback { id, source, text });
             }
         }
     }

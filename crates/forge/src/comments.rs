@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use inspan_core::forge::{Feedback, PullObservation};
+use inspan_core::forge::{PullFeedback, PullObservation};
 use inspan_core::text;
 
 use crate::error::Result;
@@ -67,7 +67,7 @@ pub(crate) fn record<'a>(
         let is_new = !body.is_empty() && !known.pull.handled.contains(&remark.id);
         if is_new && access(remark.author)? == Some(true) {
             let text = text::head(body, MAX_TEXT_BYTES);
-            observed.comments.push(Feedback { source: remark.source(), id: remark.id, text });
+            observed.comments.push(PullFeedback { source: remark.source(), id: remark.id, text });
         }
     }
     Ok(())

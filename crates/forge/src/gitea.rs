@@ -10,7 +10,7 @@ use crate::checks::Check;
 use crate::error::{Result, optional};
 use crate::forge::NewPull;
 use crate::kind::{ForgeKind, token_from};
-use crate::rest::{Comment, Dialect, Pull, Repo, RepoIdentity, Review, RouteNames, User};
+use crate::rest::{Comment, Pull, Repo, RepoIdentity, RestDialect, Review, RouteNames, User};
 
 pub(crate) const GITEA: ForgeKind = ForgeKind {
     name: "gitea",
@@ -49,7 +49,7 @@ struct Job {
 
 struct Gitea;
 
-impl Dialect for Gitea {
+impl RestDialect for Gitea {
     fn names(&self) -> RouteNames {
         RouteNames {
             page_size: "limit",

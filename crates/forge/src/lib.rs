@@ -7,7 +7,7 @@ mod address;
 mod api;
 mod checks;
 mod comments;
-mod deploys;
+mod deploy_risk;
 mod error;
 mod forge;
 mod gitea;
@@ -21,7 +21,7 @@ mod services;
 mod tracker;
 
 pub use self::api::ApiCache;
-pub use self::deploys::{Workflow, deploying_workflows, pull_request_workflows};
+pub use self::deploy_risk::{Workflow, deploying_workflows, pull_request_workflows};
 pub use self::error::{ForgeError, Result};
 pub use self::forge::{Forge, KnownPull, NewPull};
 use self::kind::TrackerKind;

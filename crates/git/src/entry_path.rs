@@ -3,11 +3,11 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use inspan_core::{Token, sandbox};
+use inspan_core::{RandomId, sandbox};
 use inspan_sys::files;
 
 /// Where the entry of a task's worktree is, or will be.
-pub(crate) fn entry_of(git_dir: &Path, worktree: &Path, token: &Token) -> PathBuf {
+pub(crate) fn entry_of(git_dir: &Path, worktree: &Path, token: &RandomId) -> PathBuf {
     let entries = git_dir.join("worktrees");
     let own = entries.join(format!("inspan-{token}"));
     if own.exists() {

@@ -17,7 +17,7 @@ use inspan_sys::IoError;
 
 pub use self::command::{Git, KILLED};
 pub use self::landing::CommitMessage;
-pub use self::remote::{Push, Remote};
+pub use self::remote::{PushStatus, Remote};
 pub use self::repo::change_set::{ChangedFile, FileVersion};
 pub use self::repo::committed_files::{CommittedFile, PathTarget};
 pub use self::repo::diff::Changes;

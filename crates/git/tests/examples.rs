@@ -7,7 +7,7 @@ use std::process::Command;
 use inspan_core::job::{CatchUp, CommitProblem, CommitResult};
 use inspan_core::landing::{BaseMove, LandMethod, LandingObstacle};
 use inspan_core::workspace::WorktreeRecord;
-use inspan_core::{Environment, Token};
+use inspan_core::{Environment, RandomId};
 use inspan_git::{CommitMessage, Git, Worktree};
 use tempfile::TempDir;
 
@@ -47,7 +47,7 @@ impl Example {
     fn worktree(&self) -> Worktree {
         let git = Git::new(environment(&self.root()));
         let repo = git.discover(&self.root().join("checkout")).unwrap();
-        repo.worktree("main", "task", &self.tree, &Token("token".to_owned()))
+        repo.worktree("main", "task", &self.tree, &RandomId("token".to_owned()))
     }
 
     /// Commits, and records the new head as the planner would.

@@ -10,7 +10,7 @@ use std::time::Duration;
 
 use inspan_core::script::Exit;
 use inspan_core::{MARK_VARIABLE, ProcessId};
-use inspan_protocol::host::Launch;
+use inspan_protocol::host::LaunchRequest;
 use inspan_sys::process;
 use inspan_sys::run_processes::RunProcesses;
 use rustix::io::{Errno, ioctl_fionbio};
@@ -46,7 +46,10 @@ struct Stdio {
 
 impl Child {
     /// `Err` is the exit to record if the process cannot start.
-    pub(crate) fn spawn(launch: &Launch, scratch: &Path) -> Result<(Self, Option<Terminal>), Exit> {
+    pub(crate) fn spawn(
+        launch: &LaunchRequest,
+        scratch: &Path,
+    ) -> Result<(Self, Option<Terminal>), Exit> {
         Self::try_spawn(launch, scratch).map_err(|error| {
             let program = launch.argv.first().map_or("", String::as_str);
             match error.kind() {
@@ -58,7 +61,7 @@ impl Child {
         })
     }
 
-    fn try_spawn(launch: &Launch, scratch: &Path) -> io::Result<(Self, Option<Terminal>)> {
+    fn try_spawn(launch: &LaunchRequest, scratch: &Path) -> io::Result<(Self, Option<Terminal>)> {
         let me = process::identify(std::process::id())?.ok_or(io::ErrorKind::InvalidData)?;
         let mark = launch.environment.get(MARK_VARIABLE).unwrap_or_default().to_string_lossy();
         let process_tree =
@@ -114,7 +117,7 @@ impl Child {
     }
 }
 
-fn on_pipes(launch: &Launch, scratch: &Path) -> io::Result<(u32, Stdio)> {
+fn on_pipes(launch: &LaunchRequest, scratch: &Path) -> io::Result<(u32, Stdio)> {
     let (program, args) = launch.argv.split_first().ok_or(io::ErrorKind::InvalidInput)?;
     let mut command = Command::new(program);
     command.args(args).current_dir(&launch.cwd).env_clear().envs(launch.environment.iter());
@@ -139,7 +142,7 @@ fn on_pipes(launch: &Launch, scratch: &Path) -> io::Result<(u32, Stdio)> {
     Ok((command.spawn()?.id(), stdio))
 }
 
-fn on_terminal(launch: &Launch) -> io::Result<(u32, Stdio, Terminal)> {
+fn on_terminal(launch: &LaunchRequest) -> io::Result<(u32, Stdio, Terminal)> {
     let to_io_error = |error| match error {
         pty_process::Error::Io(error) => error,
         other => io::Error::other(other),

@@ -6,7 +6,7 @@ use std::path::Path;
 use std::time::Duration;
 
 use futures_util::StreamExt;
-use inspan_protocol::host::{self, FRAME_BYTES, FromHost, Snapshot, ToHost};
+use inspan_protocol::host::{self, FRAME_BYTES, FromHost, HostSnapshot, ToHost};
 use tokio::net::UnixStream;
 use tokio::time::timeout;
 use tokio_util::codec::{FramedRead, LinesCodec};
@@ -22,11 +22,11 @@ pub struct Connection {
 
 impl Connection {
     /// Returns the connection, the number of the host's last entry, and its snapshot.
-    pub async fn open(socket: &Path, hello: &ToHost) -> io::Result<(Self, u64, Snapshot)> {
+    pub async fn open(socket: &Path, hello: &ToHost) -> io::Result<(Self, u64, HostSnapshot)> {
         Self::over(UnixStream::connect(socket).await?, hello).await
     }
 
-    pub async fn over(stream: UnixStream, hello: &ToHost) -> io::Result<(Self, u64, Snapshot)> {
+    pub async fn over(stream: UnixStream, hello: &ToHost) -> io::Result<(Self, u64, HostSnapshot)> {
         let stream = nonblocking::reader(stream.into_std()?)?;
         let lines = FramedRead::new(stream, LinesCodec::new_with_max_length(2 * FRAME_BYTES));
         let mut connection = Self { lines };

@@ -4,10 +4,10 @@ use std::collections::BTreeMap;
 use std::sync::mpsc::{SyncSender, sync_channel};
 
 use inspan_core::allow::ToolUse;
-use inspan_core::run::{Request, RunEvent};
-use inspan_core::sandbox::{Block, Tier};
+use inspan_core::run::{AgentRequest, RunEvent};
+use inspan_core::sandbox::{SandboxBlock, Tier};
 use inspan_core::script::Exit;
-use inspan_protocol::host::{Driver, Launch};
+use inspan_protocol::host::{Driver, LaunchRequest};
 use inspan_sandbox::{Sandbox, SandboxDir};
 use inspan_sys::files;
 use tokio::sync::mpsc;
@@ -41,7 +41,10 @@ pub(crate) enum SandboxEvent {
 impl Confinement {
     /// Changes `launch` so that a script runs inside. An agent stays outside, and has been told how
     /// to send its commands there. `Err` says how the run ends instead.
-    pub(crate) fn start(launch: &mut Launch, dir: &SandboxDir) -> Result<Option<Self>, Exit> {
+    pub(crate) fn start(
+        launch: &mut LaunchRequest,
+        dir: &SandboxDir,
+    ) -> Result<Option<Self>, Exit> {
         let Some(spec) = launch.sandbox.take() else { return Ok(None) };
         if !launch.cwd.is_dir() {
             return Ok(None);
@@ -106,7 +109,7 @@ impl Confinement {
                     self.hosts.insert(host.clone(), HostDecision::Pending(vec![reply]));
                     let request = format!("{REQUEST_PREFIX}{host}");
                     let about =
-                        Request::Permission { tool_use: ToolUse::network(host), detail: None };
+                        AgentRequest::Permission { tool_use: ToolUse::network(host), detail: None };
                     return SandboxEvent::Asked(RunEvent::Asked { request, about });
                 }
             }
@@ -128,7 +131,7 @@ impl Confinement {
     }
 
     /// The blocks that made commands fail since the last call.
-    pub(crate) fn take_blocks(&mut self) -> Vec<Block> {
+    pub(crate) fn take_blocks(&mut self) -> Vec<SandboxBlock> {
         self.sandbox.take_blocks()
     }
 

@@ -12,7 +12,7 @@ use std::sync::Arc;
 use futures_util::{Sink, SinkExt, Stream, StreamExt};
 use inspan_agents::{ExecServerFrames, ServerFrame};
 use inspan_core::Environment;
-use inspan_protocol::host::{Driver, Launch};
+use inspan_protocol::host::{Driver, LaunchRequest};
 use inspan_sandbox::{BlockExplainer, SandboxDir};
 use tokio::net::{TcpListener, TcpStream};
 use tokio_tungstenite::tungstenite::handshake::server::{
@@ -36,7 +36,7 @@ struct ExecServer {
 }
 
 /// Starts listening, and adds the address to `launch`. Does nothing if it has no exec server.
-pub(crate) fn listen(launch: &mut Launch, sandbox: &SandboxDir) -> io::Result<()> {
+pub(crate) fn listen(launch: &mut LaunchRequest, sandbox: &SandboxDir) -> io::Result<()> {
     let Some(argv) = launch.exec_server.take() else { return Ok(()) };
     let listener = std::net::TcpListener::bind(("127.0.0.1", 0))?;
     listener.set_nonblocking(true)?;

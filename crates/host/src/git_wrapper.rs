@@ -4,7 +4,7 @@ use std::ffi::OsStr;
 use std::path::Path;
 
 use inspan_core::Environment;
-use inspan_protocol::host::RunFile;
+use inspan_protocol::host::LaunchFile;
 use inspan_sys::{IoContext, IoError, files, process};
 
 use crate::run_files;
@@ -34,7 +34,7 @@ pub(crate) fn install(
         contents += &format!("{name}={}\n", shlex::try_quote(&value).unwrap_or_default());
     }
     contents += SCRIPT;
-    run_files::write(bin, &[RunFile { path: "git".into(), contents, is_executable: true }])?;
+    run_files::write(bin, &[LaunchFile { path: "git".into(), contents, is_executable: true }])?;
     // A login shell sets `PATH` again, and bash then reads this file.
     let quote =
         |path: &OsStr| shlex::try_quote(&path.to_string_lossy()).unwrap_or_default().into_owned();
@@ -42,7 +42,7 @@ pub(crate) fn install(
     if let Some(users) = environment.get("BASH_ENV") {
         contents = format!(". {}\n{contents}", quote(users));
     }
-    run_files::write(bin, &[RunFile { path: BASH_ENV.into(), contents, is_executable: false }])?;
+    run_files::write(bin, &[LaunchFile { path: BASH_ENV.into(), contents, is_executable: false }])?;
     environment.set("BASH_ENV", bin.join(BASH_ENV));
     let dirs = [bin.to_owned()].into_iter().chain(std::env::split_paths(&path));
     environment.set("PATH", std::env::join_paths(dirs).unwrap_or(path));

@@ -1,7 +1,7 @@
 //! A host: the process that owns one run, and outlives the daemon.
 //!
 //! It takes the run's lock, says who it is on standard output, and starts nothing until the
-//! daemon, having stored that identity, sends a [`Launch`] on standard input.
+//! daemon, having stored that identity, sends a [`LaunchRequest`] on standard input.
 
 mod child;
 pub mod client;
@@ -27,7 +27,7 @@ use std::os::unix::net::UnixListener;
 use std::path::Path;
 
 use inspan_core::UserError;
-use inspan_protocol::host::{self, AGENT_DIR, Launch};
+use inspan_protocol::host::{self, AGENT_DIR, LaunchRequest};
 use inspan_sys::{IoContext, Lock, RunDir, faults, files, process};
 
 use self::journal::Journal;
@@ -73,7 +73,7 @@ fn host(place: &RunDir, socket: &Path, listener: UnixListener) -> Result<(), Use
 }
 
 /// `None` if another host got the permit, or the daemon died first.
-fn claim_permit() -> io::Result<Option<Launch>> {
+fn claim_permit() -> io::Result<Option<LaunchRequest>> {
     let me = process::identify(std::process::id())?;
     let mut answer = String::new();
     let mut claim = io::stdout();

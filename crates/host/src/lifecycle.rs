@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use inspan_core::ProcessId;
 use inspan_core::sandbox::SPEC_VARIABLE;
-use inspan_protocol::host::{self, Launch};
+use inspan_protocol::host::{self, LaunchRequest};
 use inspan_sys::process::{self, Liveness};
 use inspan_sys::run_processes::RunProcesses;
 use inspan_sys::{IoContext, IoError, Lock, RunDir, faults};
@@ -44,7 +44,7 @@ impl PendingHost {
 
 /// Sends the launch, and blocks until the host has read it. Errors are ignored, because a dead host
 /// is noticed later.
-pub fn grant(mut permit: ChildStdin, launch: &Launch) {
+pub fn grant(mut permit: ChildStdin, launch: &LaunchRequest) {
     let _ = permit.write_all(host::line(launch).as_bytes());
 }
 

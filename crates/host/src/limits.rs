@@ -5,7 +5,7 @@ use std::time::Duration;
 use inspan_core::agent::Prices;
 use inspan_core::budget::{Budget, Spent, Usage};
 use inspan_core::script::Exit;
-use inspan_protocol::host::Launch;
+use inspan_protocol::host::LaunchRequest;
 use tokio::time::Instant;
 
 use crate::terminal::STARTUP_DELAY;
@@ -15,7 +15,7 @@ use crate::terminal::STARTUP_DELAY;
 const CROWDED_PERCENT: u64 = 75;
 
 /// The clock stops while the machine sleeps, so sleep does not count as silence.
-pub(crate) struct Limits {
+pub(crate) struct RunLimits {
     timeout: Option<Duration>,
     stall_after: Option<Duration>,
     quiet_after: Option<Duration>,
@@ -32,8 +32,8 @@ pub(crate) struct Limits {
     last_progress: Instant,
 }
 
-impl Limits {
-    pub(crate) fn new(launch: &Launch) -> Self {
+impl RunLimits {
+    pub(crate) fn new(launch: &LaunchRequest) -> Self {
         let now = Instant::now();
         Self {
             timeout: launch.timeout,

@@ -47,7 +47,7 @@ pub struct Board {
     pub asks: Vec<AskView>,
     pub open_asks: usize,
     /// The sections that have a task to show.
-    pub groups: Vec<Group>,
+    pub groups: Vec<BoardGroup>,
     /// Counts of all unfinished tasks, whatever the query.
     pub counts: BTreeMap<Section, usize>,
     /// A fault in the config, or a store that cannot be written.
@@ -59,7 +59,8 @@ pub struct Board {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
-pub struct Group {
+#[schema(as = Group)]
+pub struct BoardGroup {
     pub section: Section,
     /// Each is followed by its children, whatever their state.
     pub tasks: Vec<BoardRow>,
@@ -75,7 +76,8 @@ pub struct BoardRow {
 
 /// Says that something has changed, so that a client can read it again.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
-pub struct Change {
+#[schema(as = Change)]
+pub struct ChangeNotice {
     pub open_asks: usize,
     /// The tasks that changed. `null` on a new connection, when any task may have.
     pub tasks: Option<Vec<TaskId>>,
@@ -119,7 +121,8 @@ pub struct AgentView {
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
-pub struct Capacity {
+#[schema(as = Capacity)]
+pub struct AgentCapacity {
     pub agents: Vec<AgentView>,
     pub slots: usize,
     pub daily_budget_usd: Option<f64>,
@@ -129,7 +132,8 @@ pub struct Capacity {
 
 /// Keys for a task's terminal.
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
-pub struct Keys {
+#[schema(as = Keys)]
+pub struct TerminalKeys {
     pub data: String,
 }
 

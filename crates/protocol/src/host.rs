@@ -28,7 +28,7 @@ pub const PATH_DIR: &str = "path";
 /// What to run. The daemon sends it to the host that holds the run's permit. That host is always of
 /// the same version, so unlike the frames this type is free to change.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Launch {
+pub struct LaunchRequest {
     pub argv: Vec<String>,
     pub cwd: PathBuf,
     pub environment: Environment,
@@ -47,7 +47,7 @@ pub struct Launch {
     pub context_tokens: Option<u64>,
     /// A script or a `command` agent runs inside it. For any other agent, only its commands do.
     pub sandbox: Option<SandboxSpec>,
-    pub files: Vec<RunFile>,
+    pub files: Vec<LaunchFile>,
     /// Notices for the top of the run's log.
     pub notices: Vec<String>,
     /// The command that starts Codex's server for commands and files, inside the sandbox.
@@ -56,7 +56,7 @@ pub struct Launch {
 
 /// A file that the agent is started with.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct RunFile {
+pub struct LaunchFile {
     /// Within [`AGENT_DIR`].
     pub path: String,
     pub contents: String,
@@ -72,12 +72,12 @@ pub enum Driver {
     /// In the program's own protocol.
     Native {
         program: String,
-        session: Session,
+        session: AgentSession,
     },
-    Acp(Session),
+    Acp(AgentSession),
     /// In a terminal, with hooks.
     HookedTerminal {
-        session: Session,
+        session: AgentSession,
         by_person: bool,
     },
     /// In a terminal, without hooks. `has_prompt` says that the first messages are among the
@@ -88,7 +88,7 @@ pub enum Driver {
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Session {
+pub struct AgentSession {
     pub mode: Mode,
     pub model: Option<String>,
     pub resumes: Option<String>,
@@ -128,7 +128,7 @@ pub struct McpServer {
     pub env: BTreeMap<String, String>,
 }
 
-impl Launch {
+impl LaunchRequest {
     /// A launch with no command, no limits, and no room for output in its journal.
     pub fn new(cwd: PathBuf, environment: Environment) -> Self {
         Self {
@@ -178,7 +178,7 @@ impl Driver {
     }
 }
 
-impl Session {
+impl AgentSession {
     pub fn new(mode: Mode) -> Self {
         Self {
             mode,
@@ -262,7 +262,7 @@ pub enum FromHost {
     Welcome {
         role: Role,
         seq: u64,
-        snapshot: Snapshot,
+        snapshot: HostSnapshot,
     },
     Ack {
         id: String,
@@ -295,7 +295,7 @@ pub enum FromHost {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Snapshot {
+pub struct HostSnapshot {
     pub version: u32,
     pub pid: Option<u32>,
     /// The part of the current reply that has streamed so far.

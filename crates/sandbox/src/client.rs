@@ -9,7 +9,7 @@ use std::path::Path;
 use std::process::{ExitCode, ExitStatus};
 
 use inspan_core::Environment;
-use inspan_core::sandbox::{Block, NetworkHost};
+use inspan_core::sandbox::{NetworkHost, SandboxBlock};
 use inspan_sys::socket;
 use rustix::fs::{Access, access};
 use rustix::process::{Signal, getpid, kill_process};
@@ -44,7 +44,7 @@ pub(crate) fn run(
     dir: &SandboxDir,
     argv: Vec<OsString>,
     environment: Environment,
-) -> io::Result<(ExitStatus, Vec<Block>)> {
+) -> io::Result<(ExitStatus, Vec<SandboxBlock>)> {
     let mut refused = dir.refused();
     let sandbox = socket::connect(&dir.socket())?;
     let request = Request { argv, cwd: std::env::current_dir()?.into(), environment };
@@ -67,30 +67,30 @@ pub(crate) fn run(
 }
 
 /// A line for a command's output.
-pub(crate) fn note(block: &Block) -> String {
+pub(crate) fn note(block: &SandboxBlock) -> String {
     format!("inspan: {block} A failure that comes from this is no fault in the code.\n")
 }
 
 /// Those that would have worked out here.
-pub(crate) fn confirmed(mut suspects: Vec<Block>) -> Vec<Block> {
+pub(crate) fn confirmed(mut suspects: Vec<SandboxBlock>) -> Vec<SandboxBlock> {
     suspects.retain(|suspect| match suspect {
-        Block::Host(host) => {
+        SandboxBlock::Host(host) => {
             let port = NetworkHost::parse(host).and_then(|host| host.port);
             port.is_some_and(|port| system::listening_ports().contains(&port))
         }
-        Block::Read(path) => {
+        SandboxBlock::Read(path) => {
             let is_socket =
                 Path::new(path).metadata().is_ok_and(|found| found.file_type().is_socket());
             is_socket || access(path, Access::READ_OK).is_ok()
         }
-        Block::Write(path) => {
+        SandboxBlock::Write(path) => {
             let nearest = Path::new(path).ancestors().find(|above| above.exists());
             nearest.is_none_or(|path| access(path, Access::WRITE_OK).is_ok())
         }
-        Block::Variable(_) | Block::Network => true,
+        SandboxBlock::Variable(_) | SandboxBlock::Network => true,
     });
     // A denial does not say which of the two was tried, and reading is the smaller thing to open.
     let unreadable = suspects.clone();
-    suspects.retain(|block| !matches!(block, Block::Write(path) if unreadable.contains(&Block::Read(path.clone()))));
+    suspects.retain(|block| !matches!(block, SandboxBlock::Write(path) if unreadable.contains(&SandboxBlock::Read(path.clone()))));
     suspects
 }

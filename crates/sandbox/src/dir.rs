@@ -4,7 +4,7 @@ use std::fs;
 use std::io::{Read, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
 
-use inspan_core::sandbox::Block;
+use inspan_core::sandbox::SandboxBlock;
 use inspan_sys::files;
 
 #[derive(Clone, Debug, serde::Serialize, serde::Deserialize)]
@@ -64,7 +64,7 @@ impl BlockLog {
     }
 
     /// A block that cannot be written down is still refused, so there is no error.
-    pub(crate) fn append(&self, blocks: &[Block]) {
+    pub(crate) fn append(&self, blocks: &[SandboxBlock]) {
         let line = |block| serde_json::to_string(block).unwrap_or_default() + "\n";
         let lines: String = blocks.iter().map(line).collect();
         if let Ok(mut file) = files::append(&self.path) {
@@ -73,14 +73,14 @@ impl BlockLog {
     }
 
     /// Those that were added since the last call, each once.
-    pub(crate) fn take_new(&mut self) -> Vec<Block> {
+    pub(crate) fn take_new(&mut self) -> Vec<SandboxBlock> {
         let mut text = String::new();
         let _ = fs::File::open(&self.path).and_then(|mut file| {
             file.seek(SeekFrom::Start(self.read))?;
             file.read_to_string(&mut text)
         });
         self.read += text.len() as u64;
-        let mut blocks: Vec<Block> =
+        let mut blocks: Vec<SandboxBlock> =
             text.lines().filter_map(|line| serde_json::from_str(line).ok()).collect();
         blocks.sort();
         blocks.dedup();

@@ -8,7 +8,7 @@ use std::os::unix::net::UnixStream;
 use std::path::Path;
 use std::process::{Child, Stdio};
 
-use inspan_core::sandbox::{Block, NetworkHost, SandboxPurpose, SandboxSpec, Tier};
+use inspan_core::sandbox::{NetworkHost, SandboxBlock, SandboxPurpose, SandboxSpec, Tier};
 use inspan_core::{Environment, MARK_VARIABLE, RUN_HOME_VARIABLE};
 use inspan_git::{Git, PrivateRepo};
 use inspan_sys::{IoContext, IoError, faults, files, process, socket};
@@ -105,7 +105,7 @@ impl Sandbox {
     }
 
     /// The blocks that commands have failed on since the last call.
-    pub fn take_blocks(&mut self) -> Vec<Block> {
+    pub fn take_blocks(&mut self) -> Vec<SandboxBlock> {
         self.failures.take_new()
     }
 

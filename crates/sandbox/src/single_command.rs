@@ -6,7 +6,9 @@ use std::path::Path;
 use std::process::{Command, ExitCode, ExitStatus};
 
 use inspan_core::Environment;
-use inspan_core::sandbox::{BLOCKS_FILE, Block, NOT_STARTED, SPEC_VARIABLE, SandboxSpec, Tier};
+use inspan_core::sandbox::{
+    BLOCKS_FILE, NOT_STARTED, SPEC_VARIABLE, SandboxBlock, SandboxSpec, Tier,
+};
 use inspan_sys::{IoContext, IoError, files, process};
 
 use crate::{Error, Sandbox, SandboxDir, client, prepare_unconfined};
@@ -22,7 +24,7 @@ pub fn command(spec: &SandboxSpec, environment: &Environment) -> Result<Command,
 
 /// Returns and forgets the blocks that the last such command failed on. `state` is that of its
 /// spec.
-pub fn take_blocks(state: &Path) -> Vec<Block> {
+pub fn take_blocks(state: &Path) -> Vec<SandboxBlock> {
     let file = state.join(BLOCKS_FILE);
     let Ok(text) = std::fs::read(&file) else { return Vec::new() };
     let _ = std::fs::remove_file(file);

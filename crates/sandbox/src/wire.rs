@@ -7,7 +7,7 @@ use std::os::fd::{BorrowedFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 
 use inspan_core::Environment;
-use inspan_core::sandbox::{Block, NetworkHost, SandboxSpec};
+use inspan_core::sandbox::{NetworkHost, SandboxBlock, SandboxSpec};
 use rustix::io::{FdFlags, fcntl_setfd, retry_on_intr};
 use rustix::net::{
     RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer,
@@ -59,7 +59,7 @@ pub(crate) struct CommandResult {
     /// As `wait` gives it.
     pub(crate) status: i32,
     /// What its output suggests that it failed on. The client, which is outside, confirms each.
-    pub(crate) suspects: Vec<Block>,
+    pub(crate) suspects: Vec<SandboxBlock>,
 }
 
 pub(crate) fn line(message: &impl Serialize) -> String {

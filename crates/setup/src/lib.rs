@@ -8,4 +8,4 @@ mod snapshot;
 
 pub use self::check_dir::{CheckDir, ExtraFiles, describe_changes, written_since};
 pub use self::detect::{Directory, LockFilePolicy, MANIFEST_BYTES, Project, detect, propose_check};
-pub use self::snapshot::{SetupOutput, Snapshot, SnapshotTarget, Snapshots, is_installed};
+pub use self::snapshot::{FilesFromSetup, Snapshot, SnapshotTarget, Snapshots, is_installed};

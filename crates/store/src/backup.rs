@@ -4,7 +4,7 @@ use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 
 use inspan_core::input::{Command, Input};
-use inspan_core::world::Counters;
+use inspan_core::world::IdCounters;
 use inspan_core::{TaskId, plan};
 use inspan_sys::{IoContext, Lock, faults, files};
 use jiff::Timestamp;
@@ -66,7 +66,7 @@ pub fn back_up_beside(database: &Path, why: &str) -> Result<PathBuf> {
 pub fn restore(
     database: &Path,
     backup: &Path,
-    floor: Counters,
+    floor: IdCounters,
     _daemon_lock: &Lock,
 ) -> Result<RestoreResult> {
     let source = file::open(backup)?;
@@ -97,7 +97,7 @@ pub fn restore(
 }
 
 /// Repositories and worktrees may have changed since the backup, so no task goes on by itself.
-fn pause_unfinished(mut store: Store, floor: Counters) -> Result<Vec<TaskId>> {
+fn pause_unfinished(mut store: Store, floor: IdCounters) -> Result<Vec<TaskId>> {
     let before = store.world()?;
     let mut raised = before.clone();
     raised.counters = before.counters.max(floor);

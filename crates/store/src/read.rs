@@ -5,12 +5,12 @@ use std::sync::Arc;
 
 use inspan_core::event::Event;
 use inspan_core::import::Artifact;
-use inspan_core::input::Reply;
+use inspan_core::input::CommandReply;
 use inspan_core::schedule::Schedule;
 use inspan_core::spec::TaskSpec;
 use inspan_core::trace::{Span, SpanId, TraceId};
-use inspan_core::world::Counters;
-use inspan_core::{Task, TaskId, Token, World};
+use inspan_core::world::IdCounters;
+use inspan_core::{RandomId, Task, TaskId, World};
 use rusqlite::{Connection, Params};
 use serde::de::DeserializeOwned;
 
@@ -50,7 +50,7 @@ impl Reader {
         Ok(world)
     }
 
-    pub fn counters(&self) -> Result<Counters> {
+    pub fn counters(&self) -> Result<IdCounters> {
         Ok(self.records("SELECT data FROM counters", [])?.pop().unwrap_or_default())
     }
 
@@ -58,7 +58,7 @@ impl Reader {
         Ok(self.tasks("WHERE id = ?", [id.0])?.pop())
     }
 
-    pub fn task_by_token(&self, token: &Token) -> Result<Option<Task>> {
+    pub fn task_by_token(&self, token: &RandomId) -> Result<Option<Task>> {
         Ok(self.tasks("WHERE token = ?", [&token.0])?.pop())
     }
 
@@ -172,7 +172,7 @@ impl Reader {
     }
 
     /// The stored reply to a request that was already handled.
-    pub fn reply(&self, request: &str) -> Result<Option<Reply>> {
+    pub fn reply(&self, request: &str) -> Result<Option<CommandReply>> {
         Ok(self.records("SELECT data FROM requests WHERE id = ?", [request])?.pop())
     }
 

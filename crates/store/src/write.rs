@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use inspan_core::event::Event;
 use inspan_core::import::Artifact;
-use inspan_core::input::Reply;
+use inspan_core::input::CommandReply;
 use inspan_core::trace::Span;
 use inspan_core::{TaskId, World};
 use inspan_sys::{Lock, faults, files};
@@ -27,7 +27,7 @@ pub struct Records {
     pub spans: Vec<Span>,
     pub artifacts: Vec<(TaskId, Artifact)>,
     /// The reply to each request that caused the change, by request id.
-    pub replies: BTreeMap<String, Reply>,
+    pub replies: BTreeMap<String, CommandReply>,
 }
 
 pub struct Store {
@@ -174,7 +174,7 @@ fn write_schedules(to: &Transaction, before: &World, after: &World) -> Result<()
     Ok(())
 }
 
-fn write_replies(to: &Transaction, replies: &BTreeMap<String, Reply>) -> Result<()> {
+fn write_replies(to: &Transaction, replies: &BTreeMap<String, CommandReply>) -> Result<()> {
     let now = Timestamp::now().as_second();
     for (request, reply) in replies {
         execute(to, "DELETE FROM requests WHERE at < ?", [now - REQUEST_RETENTION])?;

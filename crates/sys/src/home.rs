@@ -4,8 +4,8 @@ use std::fs;
 use std::os::unix::fs::{MetadataExt, symlink};
 use std::path::{Path, PathBuf};
 
-use inspan_core::world::Counters;
-use inspan_core::{Environment, RUN_HOME_VARIABLE, RunId, Token, UserError};
+use inspan_core::world::IdCounters;
+use inspan_core::{Environment, RUN_HOME_VARIABLE, RandomId, RunId, UserError};
 
 use crate::{IoContext, IoError, files};
 
@@ -160,7 +160,7 @@ impl Home {
     }
 
     /// A workspace's private repositories, and its changes to the caches.
-    pub fn sandbox_state(&self, owner: &Token) -> PathBuf {
+    pub fn sandbox_state(&self, owner: &RandomId) -> PathBuf {
         self.sandboxes().join(&owner.0)
     }
 
@@ -178,20 +178,20 @@ impl Home {
     }
 
     /// A task's private files: its environment, attachments and runs.
-    pub fn task(&self, task: &Token) -> PathBuf {
+    pub fn task(&self, task: &RandomId) -> PathBuf {
         self.tasks().join(&task.0)
     }
 
-    pub fn attachments(&self, task: &Token) -> PathBuf {
+    pub fn attachments(&self, task: &RandomId) -> PathBuf {
         self.task(task).join("attachments")
     }
 
-    pub fn environment(&self, task: &Token, environment: &Token) -> PathBuf {
+    pub fn environment(&self, task: &RandomId, environment: &RandomId) -> PathBuf {
         self.task(task).join(format!("environment-{environment}"))
     }
 
     /// All of a task's environment files, in use or not.
-    pub fn environments(&self, task: &Token) -> impl Iterator<Item = PathBuf> + use<> {
+    pub fn environments(&self, task: &RandomId) -> impl Iterator<Item = PathBuf> + use<> {
         let is_environment = |path: &PathBuf| {
             path.file_name()
                 .is_some_and(|name| name.as_encoded_bytes().starts_with(b"environment-"))
@@ -199,7 +199,7 @@ impl Home {
         files::children(&self.task(task)).filter(is_environment)
     }
 
-    pub fn run(&self, task: &Token, run: RunId) -> RunDir {
+    pub fn run(&self, task: &RandomId, run: RunId) -> RunDir {
         RunDir { dir: self.task(task).join(format!("run-{run}")) }
     }
 
@@ -257,10 +257,10 @@ impl Home {
     }
 
     /// The highest ids that files outside the database show to have been used.
-    pub fn ids_in_use(&self) -> Counters {
+    pub fn ids_in_use(&self) -> IdCounters {
         let id = |run: RunDir| run.dir.file_name()?.to_str()?.strip_prefix("run-")?.parse().ok();
         let run = self.runs().filter_map(id).max();
-        Counters { task: self.highest_task_id(), run: run.unwrap_or(0), ..Counters::default() }
+        IdCounters { task: self.highest_task_id(), run: run.unwrap_or(0), ..IdCounters::default() }
     }
 
     pub fn sockets(&self) -> PathBuf {
@@ -271,7 +271,7 @@ impl Home {
         Ok(self.reachable_sockets()?.join("daemon"))
     }
 
-    pub fn host_socket(&self, task: &Token, run: RunId) -> Result<PathBuf, IoError> {
+    pub fn host_socket(&self, task: &RandomId, run: RunId) -> Result<PathBuf, IoError> {
         Ok(self.reachable_sockets()?.join(format!("{task}-{run}")))
     }
 

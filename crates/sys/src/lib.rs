@@ -20,12 +20,12 @@ pub mod socket;
 pub use descriptors::inherit_nothing;
 pub use error::{IoContext, IoError};
 pub use home::{Home, RunDir};
-use inspan_core::Token;
+use inspan_core::RandomId;
 pub use lock::Lock;
 
-pub fn random_token() -> Token {
+pub fn random_token() -> RandomId {
     let (high, low) = uuid::Uuid::new_v4().as_u64_pair();
-    Token(format!("{:016x}", high ^ low))
+    RandomId(format!("{:016x}", high ^ low))
 }
 
 /// A name for some bytes that is the same each time, and safe in a path.

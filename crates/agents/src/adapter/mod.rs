@@ -1,7 +1,7 @@
 //! What an adapter is, and the parts that adapters share.
 
+pub(crate) mod acp_dialect;
 pub(crate) mod decode;
-pub(crate) mod dialect;
 pub(crate) mod effect;
 pub(crate) mod messages;
 pub(crate) mod permissions;

@@ -7,9 +7,9 @@ use std::time::Duration;
 
 use inspan_core::agent::Mode;
 use inspan_core::allow::ToolUse;
-use inspan_core::run::{Request, RequestAnswer, RunEvent};
+use inspan_core::run::{AgentRequest, RequestAnswer, RunEvent};
 use inspan_core::text;
-use inspan_protocol::host::{CommandRule, Session, UserMessage};
+use inspan_protocol::host::{AgentSession, CommandRule, UserMessage};
 use similar::TextDiff;
 
 use super::rules::FORBIDDEN;
@@ -49,12 +49,12 @@ pub(crate) struct Permissions {
 
 impl Permissions {
     pub(crate) fn new(
-        session: &Session,
+        session: &AgentSession,
         cwd: &Path,
         instruction_files: BTreeSet<&'static str>,
         resolve: PathResolver,
     ) -> Self {
-        let Session { mode, runs_unasked, rules, sandbox_tmp, .. } = session;
+        let AgentSession { mode, runs_unasked, rules, sandbox_tmp, .. } = session;
         Self {
             mode: *mode,
             cwd: cwd.to_owned(),
@@ -160,7 +160,7 @@ impl Permissions {
 #[cfg(test)]
 impl Permissions {
     /// In `/work`, where `link` and `docs/AGENTS.md` are symlinks to `/secret`.
-    pub(crate) fn for_tests(session: &Session) -> Self {
+    pub(crate) fn for_tests(session: &AgentSession) -> Self {
         Self::new(session, Path::new("/work"), ["AGENTS.md"].into(), |path| {
             let mut links = ["/work/link", "/work/docs/AGENTS.md"].into_iter();
             let rest = links.find_map(|link| path.strip_prefix(link).ok());
@@ -171,9 +171,9 @@ impl Permissions {
     }
 }
 
-pub(crate) fn permission(call: ToolUse, detail: &str) -> Request {
+pub(crate) fn permission(call: ToolUse, detail: &str) -> AgentRequest {
     let detail = Some(text::head(detail, DETAIL_BYTES)).filter(|detail| !detail.is_empty());
-    Request::Permission { tool_use: call, detail }
+    AgentRequest::Permission { tool_use: call, detail }
 }
 
 pub(crate) fn ask(request: &str, call: ToolUse, detail: &str) -> Effect {
@@ -237,7 +237,7 @@ mod tests {
 
     #[test]
     fn edit_mode_allows_only_edits_that_stay_in_the_workspace() {
-        let permissions = Permissions::for_tests(&Session::new(Mode::Edit));
+        let permissions = Permissions::for_tests(&AgentSession::new(Mode::Edit));
         for path in ["a", "./src/a", "/work/src/a"] {
             assert_eq!(
                 permissions.verdict(&ToolUse::shell("ls"), &ToolAccess::Edit(vec![path])),

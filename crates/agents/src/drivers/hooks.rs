@@ -237,13 +237,14 @@ impl Adapter for HookAdapter {
 
 #[cfg(test)]
 mod tests {
-    use inspan_protocol::host::Session;
+    use inspan_protocol::host::AgentSession;
 
     use super::*;
 
     #[test]
     fn a_malformed_or_merely_informational_hook_changes_nothing() {
-        let mut hooked = HookAdapter::new(false, Permissions::for_tests(&Session::new(Mode::Edit)));
+        let mut hooked =
+            HookAdapter::new(false, Permissions::for_tests(&AgentSession::new(Mode::Edit)));
         hooked.hook(
             0,
             &json!({"hook_event_name": "UserPromptSubmit", "session_id": "s"}),

@@ -7,16 +7,16 @@ mod terminal;
 
 use std::path::Path;
 
-use inspan_protocol::host::{Driver, Session};
+use inspan_protocol::host::{AgentSession, Driver};
 
-use crate::adapter::dialect::Dialect;
+use crate::adapter::acp_dialect::AcpDialect;
 use crate::adapter::permissions::Permissions;
 use crate::adapter::{Adapter, PathResolver};
 use crate::programs::{PROGRAMS, program_named};
 
 /// The adapter for a process that starts in `cwd`. `None` if the driver names an unknown program.
 pub fn adapter(driver: &Driver, cwd: &Path, resolve: PathResolver) -> Option<Box<dyn Adapter>> {
-    let permissions = |session: &Session| {
+    let permissions = |session: &AgentSession| {
         // An unknown ACP agent may load any program's instruction files.
         let names = PROGRAMS.iter().flat_map(|program| program.nested_instructions);
         Permissions::new(session, cwd, names.copied().collect(), resolve)
@@ -30,7 +30,7 @@ pub fn adapter(driver: &Driver, cwd: &Path, resolve: PathResolver) -> Option<Box
         }
         Driver::Acp(session) => {
             let program = session.program.as_deref().and_then(program_named);
-            let dialect = program.map_or(Dialect::USUAL, |program| program.dialect);
+            let dialect = program.map_or(AcpDialect::USUAL, |program| program.dialect);
             Box::new(acp::Acp::new(session.clone(), permissions(session), dialect))
         }
         Driver::HookedTerminal { session, by_person } => {

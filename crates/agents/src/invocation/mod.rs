@@ -9,10 +9,10 @@ use std::path::{Path, PathBuf};
 
 use inspan_core::agent::{Agent, AgentKind};
 use inspan_core::allow::MCP_SERVER;
-use inspan_protocol::host::{AGENT_DIR, Launch, RunFile, Session};
+use inspan_protocol::host::{AGENT_DIR, AgentSession, LaunchFile, LaunchRequest};
 
 use self::system_prompt::system_prompt;
-use crate::project::{LeftOutSettings, Project, ProjectServer};
+use crate::project::{AgentRepo, LeftOutSettings, ProjectServer};
 
 /// The hook command. The host sets the variable, so no path has to be quoted for the shell.
 pub(crate) const HOOK: &str = "\"$INSPAN_RUN_PROGRAM\" hook";
@@ -31,16 +31,16 @@ pub(crate) const HOOK_SECONDS: u32 = 7 * 86_400;
 const EARLY_VARIABLES: [&str; 8] =
     ["BASH", "CLAUDE", "DYLD_", "ENV", "INSPAN_", "LD_", "PATH", "SHELL"];
 
-pub struct Invocation<'a> {
+pub struct AgentInvocation<'a> {
     pub agent: &'a Agent,
-    pub session: Session,
+    pub session: AgentSession,
     pub effort: Option<&'a str>,
     /// Whether a person has the conversation, in the agent's own interface.
     pub by_person: bool,
     pub repos: Vec<&'a Path>,
     /// Whether a worktree has one of the program's `worktree_config` paths.
     pub has_worktree_config: bool,
-    pub projects: Vec<Project>,
+    pub projects: Vec<AgentRepo>,
     pub attachments: Option<&'a Path>,
     /// The run's directory. The launch's files go in its `agent` subdirectory.
     pub run_dir: &'a Path,
@@ -59,7 +59,7 @@ pub struct Confinement<'a> {
     pub secrets: &'a [PathBuf],
 }
 
-impl Invocation<'_> {
+impl AgentInvocation<'_> {
     pub(crate) fn in_terminal(&self) -> bool {
         self.by_person || self.agent.kind == AgentKind::Terminal
     }
@@ -74,15 +74,20 @@ impl Invocation<'_> {
     }
 
     /// Adds a file to the launch, and returns the path that it will have.
-    pub(crate) fn add_file(&self, launch: &mut Launch, name: &str, contents: String) -> String {
-        launch.files.push(RunFile { path: name.to_owned(), contents, is_executable: false });
+    pub(crate) fn add_file(
+        &self,
+        launch: &mut LaunchRequest,
+        name: &str,
+        contents: String,
+    ) -> String {
+        launch.files.push(LaunchFile { path: name.to_owned(), contents, is_executable: false });
         self.path_of(name).display().to_string()
     }
 
     /// The repositories' MCP servers.
     pub(crate) fn servers(
         &self,
-        read: fn(&Project, &mut LeftOutSettings) -> Vec<ProjectServer>,
+        read: fn(&AgentRepo, &mut LeftOutSettings) -> Vec<ProjectServer>,
         left_out: &mut LeftOutSettings,
     ) -> Vec<ProjectServer> {
         let mut all = Vec::new();
@@ -98,7 +103,7 @@ impl Invocation<'_> {
     }
 
     /// Makes a repository's server start in its worktree, and inside the sandbox if there is one.
-    pub(crate) fn wrap_server(&self, project: &Project, server: &mut ProjectServer) {
+    pub(crate) fn wrap_server(&self, project: &AgentRepo, server: &mut ProjectServer) {
         // These could change what runs before the sandbox is entered, so they are set inside.
         let acts_early = |name: &String, _: &mut String| {
             EARLY_VARIABLES.iter().any(|start| name.starts_with(start))

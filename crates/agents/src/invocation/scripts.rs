@@ -2,9 +2,9 @@
 
 use std::path::Path;
 
-use inspan_protocol::host::{AGENT_DIR, Launch, PATH_DIR, RunFile};
+use inspan_protocol::host::{AGENT_DIR, LaunchFile, LaunchRequest, PATH_DIR};
 
-use super::{Confinement, Invocation};
+use super::{AgentInvocation, Confinement};
 use crate::shell::quoted;
 
 const WRAPPER: &str = "confined";
@@ -38,11 +38,11 @@ shift 2
 exec "$confined" bash -c "$command" "$@"
 "#;
 
-impl Invocation<'_> {
+impl AgentInvocation<'_> {
     /// Adds a script that first sets `variables`. Returns the path that it will have.
     pub(crate) fn add_script(
         &self,
-        launch: &mut Launch,
+        launch: &mut LaunchRequest,
         name: &str,
         variables: &[(&str, &Path)],
         body: &str,
@@ -51,7 +51,7 @@ impl Invocation<'_> {
         for (name, path) in variables {
             contents += &format!("{name}={}\n", quoted(&path.to_string_lossy()));
         }
-        launch.files.push(RunFile {
+        launch.files.push(LaunchFile {
             path: name.to_owned(),
             contents: contents + body,
             is_executable: true,
@@ -62,7 +62,7 @@ impl Invocation<'_> {
     /// Adds a script in which `"$confined" PROGRAM` runs a program inside the sandbox.
     pub(crate) fn add_confining_script(
         &self,
-        launch: &mut Launch,
+        launch: &mut LaunchRequest,
         sandbox: &Confinement,
         name: &str,
         body: &str,
@@ -79,7 +79,7 @@ impl Invocation<'_> {
     /// Adds the scripts that every confined agent needs. The git that an agent runs by itself is
     /// confined too, because a repository that its commands created could name programs for git to
     /// run.
-    pub(crate) fn add_common_scripts(&self, launch: &mut Launch, sandbox: &Confinement) {
+    pub(crate) fn add_common_scripts(&self, launch: &mut LaunchRequest, sandbox: &Confinement) {
         self.add_confining_script(launch, sandbox, WRAPPER, "exec \"$confined\" \"$@\"\n");
         self.add_confining_script(
             launch,
@@ -90,7 +90,7 @@ impl Invocation<'_> {
     }
 
     /// For an agent that runs its commands with `bash -c`.
-    pub(crate) fn redirect_bash(&self, launch: &mut Launch, sandbox: &Confinement) {
+    pub(crate) fn redirect_bash(&self, launch: &mut LaunchRequest, sandbox: &Confinement) {
         let bash = self.add_confining_script(launch, sandbox, &format!("{PATH_DIR}/bash"), BASH);
         // The agent may name another bash, or find it first. Any bash reads this before its command.
         let redirect = format!(

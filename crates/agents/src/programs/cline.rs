@@ -3,12 +3,12 @@
 use agent_client_protocol_schema::ToolKind;
 use inspan_core::agent::{Mode, ProgramInfo, UsageReporting};
 use inspan_core::text;
-use inspan_protocol::host::Launch;
+use inspan_protocol::host::LaunchRequest;
 use serde_json::Value;
 
-use crate::adapter::dialect::{CallInput, Dialect};
+use crate::adapter::acp_dialect::{AcpDialect, CallInput};
 use crate::flags::{Flag, Flags, PermissionFlag};
-use crate::invocation::{Invocation, push_words};
+use crate::invocation::{AgentInvocation, push_words};
 use crate::json::fields;
 use crate::program::{Program, TestedRelease};
 use crate::project::{LeftOutSettings, StartupFiles};
@@ -23,7 +23,7 @@ pub(super) const PROGRAM: Program = Program {
         ..Flags::DEFAULT
     },
     prepare,
-    dialect: Dialect { read_input, ..Dialect::USUAL },
+    dialect: AcpDialect { read_input, ..AcpDialect::USUAL },
     startup: StartupFiles {
         instructions: &["AGENTS.md", ".clinerules", ".cline"],
         plugin_directories: &[".cline/hooks", ".cline/plugins", ".clinerules/hooks"],
@@ -33,7 +33,7 @@ pub(super) const PROGRAM: Program = Program {
 };
 
 /// It ignores `--model` here, so the model is left for the protocol to set.
-fn prepare(run: &mut Invocation, launch: &mut Launch, _: &mut LeftOutSettings) {
+fn prepare(run: &mut AgentInvocation, launch: &mut LaunchRequest, _: &mut LeftOutSettings) {
     launch.argv.retain(|word| word != "--acp");
     push_words(&mut launch.argv, "--acp --auto-approve false");
     // Otherwise it hands its sessions to a daemon that all its copies share.

@@ -2,12 +2,12 @@
 
 use inspan_core::agent::{Mode, ProgramInfo};
 use inspan_core::allow::MCP_SERVER;
-use inspan_protocol::host::{Launch, McpServer};
+use inspan_protocol::host::{LaunchRequest, McpServer};
 use serde_json::{Value, json};
 
-use crate::adapter::dialect::{Dialect, TokenReports};
+use crate::adapter::acp_dialect::{AcpDialect, TokenReports};
 use crate::flags::{Flags, PermissionFlag};
-use crate::invocation::{Invocation, push_words};
+use crate::invocation::{AgentInvocation, push_words};
 use crate::json::fields;
 use crate::program::{Program, TestedRelease};
 use crate::project::{LeftOutSettings, StartupFiles};
@@ -30,10 +30,10 @@ pub(super) const PROGRAM: Program = Program {
         ..Flags::DEFAULT
     },
     prepare,
-    dialect: Dialect {
+    dialect: AcpDialect {
         tokens: TokenReports::RunningTotal,
         error_prefix: Some("Error: "),
-        ..Dialect::USUAL
+        ..AcpDialect::USUAL
     },
     // It runs hooks even in a folder that it does not trust.
     startup: StartupFiles {
@@ -68,7 +68,7 @@ const BASH: &str = r#"
 exec "$confined" bash "$@"
 "#;
 
-fn prepare(run: &mut Invocation, launch: &mut Launch, _: &mut LeftOutSettings) {
+fn prepare(run: &mut AgentInvocation, launch: &mut LaunchRequest, _: &mut LeftOutSettings) {
     launch.argv.retain(|word| word != "--acp");
     push_words(&mut launch.argv, "--acp --no-ask-user --disallow-temp-dir");
     launch.argv.extend(run.session.model.take().map(|model| format!("--model={model}")));

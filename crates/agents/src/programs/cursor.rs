@@ -2,10 +2,10 @@
 //! tests never run it, and nothing here relies on how it runs commands.
 
 use inspan_core::agent::{Mode, ProgramInfo, UsageReporting};
-use inspan_protocol::host::Launch;
+use inspan_protocol::host::LaunchRequest;
 
 use crate::flags::{Flags, PermissionFlag};
-use crate::invocation::Invocation;
+use crate::invocation::AgentInvocation;
 use crate::program::Program;
 use crate::project::{LeftOutSettings, StartupFiles};
 
@@ -38,7 +38,7 @@ pub(super) const PROGRAM: Program = Program {
     ..Program::DEFAULT
 };
 
-fn prepare(run: &mut Invocation, launch: &mut Launch, _: &mut LeftOutSettings) {
+fn prepare(run: &mut AgentInvocation, launch: &mut LaunchRequest, _: &mut LeftOutSettings) {
     launch.argv.retain(|word| word != "acp");
     launch.argv.extend(run.session.model.take().map(|model| format!("--model={model}")));
     launch.argv.push("acp".to_owned());

@@ -8,7 +8,7 @@ use inspan_protocol::api::{
     Action, Diff, LogItem, Report, ScheduleRequest, ScheduleVerb, TaskRequest,
 };
 use inspan_protocol::api::{Brief, DiffQuery, ScheduleEdit};
-use inspan_protocol::board::{Board, BoardQuery, Capacity, TaskChoices};
+use inspan_protocol::board::{AgentCapacity, Board, BoardQuery, TaskChoices};
 use inspan_protocol::host::Cells;
 use inspan_protocol::view::{ScheduleView, TaskView};
 
@@ -44,7 +44,7 @@ pub enum FetchedData {
     Log(LogItem),
     Terminal(Cells),
     Schedules(Vec<ScheduleView>),
-    Capacity(Capacity),
+    Capacity(AgentCapacity),
     Report(Box<Report>),
     Catalog(TaskChoices),
 }

@@ -3,7 +3,7 @@
 use crate::{RepoNames, TaskButton, status_note};
 use inspan_core::text;
 use inspan_protocol::api::Action;
-use inspan_protocol::board::{Board, BoardQuery, BoardRow, Group, Section};
+use inspan_protocol::board::{Board, BoardGroup, BoardQuery, BoardRow, Section};
 use itertools::Itertools;
 use maud::{Markup, html};
 
@@ -99,7 +99,7 @@ fn filters(query: &BoardQuery, board: &Board) -> Markup {
     }
 }
 
-fn group(cx: &PageContext, query: &BoardQuery, group: &Group, names: &RepoNames) -> Markup {
+fn group(cx: &PageContext, query: &BoardQuery, group: &BoardGroup, names: &RepoNames) -> Markup {
     let name = class_name(group.section);
     let rows = &group.tasks;
     let more = match query.section {

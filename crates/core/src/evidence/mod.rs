@@ -16,16 +16,16 @@ use crate::word_enum::word_enum;
 
 /// What was found out about one state of the work.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Assessment {
+pub struct WorkAssessment {
     /// The heads that it holds for. Once it is complete, it follows clean merges of the base.
     pub heads: Vec<CommitId>,
     pub change: ChangeReport,
     pub measurements: Vec<TestMeasurement>,
     /// `None` until everything has been measured.
-    pub holds: Option<Vec<Hold>>,
+    pub holds: Option<Vec<LandingHold>>,
 }
 
-impl Assessment {
+impl WorkAssessment {
     /// Whether a failure of the old tests says nothing against the work. Without the tests that the
     /// work adds, a coverage threshold fails, though the runner says that no test did.
     pub(crate) fn excuses(&self, old_tests: &TestMeasurement) -> bool {
@@ -141,7 +141,8 @@ word_enum! {
 
 /// A reason why only a person can let the work land.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
-pub struct Hold {
+#[schema(as = Hold)]
+pub struct LandingHold {
     pub code: HoldCode,
     pub text: String,
 }

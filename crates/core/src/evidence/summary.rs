@@ -4,7 +4,8 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::{
-    ChangeSize, Flake, Hold, InlineTests, NotableChange, NotableKind, TestResult, Verification,
+    ChangeSize, Flake, InlineTests, LandingHold, NotableChange, NotableKind, TestResult,
+    Verification,
 };
 use crate::check::TestCounts;
 use crate::id::CommitId;
@@ -16,7 +17,7 @@ use crate::text;
 pub struct EvidenceSummary {
     pub commits: Vec<CommitId>,
     /// Why the work does not land by itself.
-    pub holds: Vec<Hold>,
+    pub holds: Vec<LandingHold>,
     pub checks: Vec<CheckEvidence>,
     pub size: Option<ChangeSize>,
     /// The base's tests on the new code. `null` if the work changes none.

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 
-use super::claims::ResourceClaims;
+use super::resource_claims::ResourceClaims;
 use crate::id::TaskId;
 use crate::task::{Lifecycle, Task};
 use crate::world::World;

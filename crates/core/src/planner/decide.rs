@@ -52,7 +52,7 @@ fn is_obsolete(context: TaskContext, cause: &AskCause) -> bool {
         AskCause::OutOfPullRounds => !task.open_pulls().any(|(_, pull)| pull.has_feedback()),
         AskCause::Unreachable => task.forge.problem.is_none(),
         AskCause::Overdue | AskCause::StillBlocked => !forge::is_overdue(task, now),
-        AskCause::MayDeploy(grants) => forge::deploys::is_obsolete(task, world, grants),
+        AskCause::MayDeploy(grants) => forge::deploy_risk::is_obsolete(task, world, grants),
         AskCause::GoalMet | AskCause::GoalStalled => goal::is_obsolete(task, world, cause),
         AskCause::NoRepo => !task.spec.repos.is_empty(),
         AskCause::NoProfile => !slots::lacks_profile(task, &world.policy),

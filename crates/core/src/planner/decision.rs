@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 
-use super::claims::ResourceClaims;
+use super::resource_claims::ResourceClaims;
 use super::wait::Wait;
 use crate::ask::AskCause;
 use crate::check::CleanCheck;
@@ -11,7 +11,7 @@ use crate::id::{AskId, CommitId, TaskId};
 use crate::job::Job;
 use crate::run::{Interruption, RunKind};
 use crate::task::{Lifecycle, Task};
-use crate::workspace::{Setup, WorkspacePhase};
+use crate::workspace::{SetupState, WorkspacePhase};
 use crate::world::World;
 
 /// What the decision about one task is made from.
@@ -51,7 +51,7 @@ pub(crate) enum Action {
     AskAboutBlocks,
 
     SetPhase(WorkspacePhase),
-    SetSetup(Setup),
+    SetSetup(SetupState),
     EndSetup,
 
     NextStep,

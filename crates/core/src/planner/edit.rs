@@ -10,7 +10,7 @@ use super::{lifecycle, spans};
 use crate::error::UserError;
 use crate::event::EventKind;
 use crate::id::TaskId;
-use crate::input::Reply;
+use crate::input::CommandReply;
 use crate::spec::NewTask;
 use crate::task::{Dormancy, Lifecycle, Task};
 use crate::trace::{Actor, TraceParent};
@@ -20,7 +20,7 @@ use crate::world::World;
 pub(crate) struct DraftPlan {
     pub(crate) world: World,
     pub(crate) log: PlanLog,
-    pub(crate) reply: Reply,
+    pub(crate) reply: CommandReply,
 }
 
 impl DraftPlan {
@@ -28,7 +28,7 @@ impl DraftPlan {
         Self {
             world: world.clone(),
             log: PlanLog::new(world.counters, now),
-            reply: Reply::default(),
+            reply: CommandReply::default(),
         }
     }
 

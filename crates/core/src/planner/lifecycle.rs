@@ -5,7 +5,7 @@ use super::{activity, asks, messages};
 use crate::ask::AskCause;
 use crate::event::EventKind;
 use crate::run::{Interruption, MessagePurpose};
-use crate::spec::Origin;
+use crate::spec::TaskOrigin;
 use crate::task::{Activity, ControlledBy, Lifecycle, Status, Task};
 use crate::workspace::WorkspacePhase;
 use crate::world::Policy;
@@ -30,7 +30,7 @@ pub(crate) fn finish(task: &mut Task, policy: &Policy, log: &mut PlanLog) {
     task.lifecycle = Lifecycle::Done;
     task.delay = None;
     let keeps_workspace = task.keeps_branch()
-        || matches!(task.spec.origin, Origin::FoundBranch { .. } | Origin::Attempt);
+        || matches!(task.spec.origin, TaskOrigin::FoundBranch { .. } | TaskOrigin::Attempt);
     if policy.auto_clean && !keeps_workspace {
         task.set_phase(WorkspacePhase::TearingDown(0));
     }

@@ -11,7 +11,7 @@ use crate::error::UserError;
 use crate::event::EventKind;
 use crate::evidence::WAY_TO_STOP;
 use crate::id::MessageId;
-use crate::run::{Message, MessagePurpose, Receipt, Run, Sender, TurnAccess};
+use crate::run::{Message, MessagePurpose, MessageReceipt, Run, Sender, TurnAccess};
 use crate::task::Task;
 use crate::world::Policy;
 use crate::{limits, text};
@@ -122,10 +122,11 @@ fn add_receipt(
     let excerpt = text::head(text, EXCERPT_BYTES);
     log.emit(task.id, EventKind::MessageQueued { message: id, excerpt: excerpt.clone(), from });
     let receipts = &mut task.inbox.receipts;
-    receipts.push(Receipt { id, at: log.now, from, excerpt, delivery: None });
+    receipts.push(MessageReceipt { id, at: log.now, from, excerpt, delivery: None });
     if receipts.len() > RECEIPTS_KEPT {
         // A brief repeats what people have said, so the other receipts are dropped first.
-        let is_spare = |receipt: &Receipt| receipt.from.is_some() && receipt.delivery.is_some();
+        let is_spare =
+            |receipt: &MessageReceipt| receipt.from.is_some() && receipt.delivery.is_some();
         receipts.remove(receipts.iter().position(is_spare).unwrap_or(0));
     }
 }

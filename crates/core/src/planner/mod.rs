@@ -31,13 +31,13 @@ mod workspace;
 // What the subjects share.
 mod activity;
 mod asks;
-mod claims;
 mod decision;
 mod edit;
 mod lifecycle;
 mod messages;
 mod panics;
 mod plan_log;
+mod resource_claims;
 mod retries;
 mod spans;
 mod steps;
@@ -53,7 +53,7 @@ use crate::error::UserError;
 use crate::event::Event;
 use crate::id::TaskId;
 use crate::import::Artifact;
-use crate::input::{Input, Observation, Reply, RunUpdate};
+use crate::input::{CommandReply, Input, Observation, RunUpdate};
 use crate::run::RunEvent;
 use crate::trace::Span;
 use crate::world::World;
@@ -66,7 +66,7 @@ pub struct Plan {
     /// A later span replaces an earlier one with the same id.
     pub spans: Vec<Span>,
     pub artifacts: Vec<(TaskId, Artifact)>,
-    pub reply: Reply,
+    pub reply: CommandReply,
     /// The tasks that the planner failed on, and therefore paused, each with what went wrong.
     pub bugs: Vec<(TaskId, String)>,
 }

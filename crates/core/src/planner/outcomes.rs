@@ -7,7 +7,7 @@ use super::{
 use crate::check::{CheckInspection, CheckResult, CheckTarget};
 use crate::id::JobId;
 use crate::job::{CommitProblem, Job, JobError, JobResult, Outcome, PushResult};
-use crate::review::ReviewTurn;
+use crate::review::ReadOnlyQuestion;
 use crate::task::{Activity, Task};
 use crate::workspace::SnapshotCopy;
 use crate::world::World;
@@ -96,7 +96,9 @@ fn succeeded(task: &mut Task, world: &mut World, log: &mut PlanLog, outcome: Out
         Outcome::Compose(prompt, _) if task.is_working() => {
             runs::turn::composed(task, world, &prompt)
         }
-        Outcome::Compose(prompt, _) => task.progress.review_turn = Some(ReviewTurn::new(prompt)),
+        Outcome::Compose(prompt, _) => {
+            task.progress.review_turn = Some(ReadOnlyQuestion::new(prompt))
+        }
         Outcome::Fork(attempts, _) => review::fork::add_attempts(task, world, log, attempts),
         Outcome::Summarise(brief) => {
             runs::turn::start_from_brief(task, world, log, &brief.prompt, &brief.changes)

@@ -12,7 +12,7 @@ use crate::ask::{Ask, AskCause, Choice};
 use crate::grant::{Grant, GrantKind};
 use crate::id::AskId;
 use crate::run::{Interruption, MessagePurpose, RequestAnswer};
-use crate::sandbox::Block;
+use crate::sandbox::SandboxBlock;
 use crate::task::Task;
 use crate::text;
 use crate::world::World;
@@ -73,10 +73,10 @@ pub(crate) fn ask_about_blocks(
     task: &mut Task,
     log: &mut PlanLog,
     what: &str,
-    blocks: &[Block],
+    blocks: &[SandboxBlock],
     output: &str,
 ) -> bool {
-    let open: Vec<Block> = task.open_blocks(blocks).cloned().collect();
+    let open: Vec<SandboxBlock> = task.open_blocks(blocks).cloned().collect();
     let Some(first) = open.first() else { return false };
     if task.is_final() {
         return false;
@@ -100,7 +100,7 @@ pub(crate) fn ask_about_blocks(
     true
 }
 
-pub(crate) fn answer_blocked(task: &mut Task, blocks: &[Block], choice: Choice) {
+pub(crate) fn answer_blocked(task: &mut Task, blocks: &[SandboxBlock], choice: Choice) {
     if choice == Choice::Repair {
         task.progress.answers.extend(blocks.iter().map(|block| (block.answer_key(), false)));
     } else {

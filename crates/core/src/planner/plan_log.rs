@@ -6,12 +6,12 @@ use crate::event::{Event, EventKind};
 use crate::id::{RunId, TaskId};
 use crate::import::Artifact;
 use crate::trace::{Actor, Span, TraceParent};
-use crate::world::Counters;
+use crate::world::IdCounters;
 
 pub(crate) struct PlanLog {
     pub(crate) now: Timestamp,
     /// These replace the world's when the plan is complete.
-    pub(crate) counters: Counters,
+    pub(crate) counters: IdCounters,
     pub(crate) events: Vec<Event>,
     pub(crate) spans: Vec<Span>,
     pub(crate) artifacts: Vec<(TaskId, Artifact)>,
@@ -21,7 +21,7 @@ pub(crate) struct PlanLog {
 }
 
 impl PlanLog {
-    pub(crate) fn new(counters: Counters, now: Timestamp) -> Self {
+    pub(crate) fn new(counters: IdCounters, now: Timestamp) -> Self {
         Self {
             now,
             counters,

@@ -7,7 +7,7 @@ use super::plan_log::PlanLog;
 use super::{activity, asks, lifecycle, messages};
 use crate::ask::AskCause;
 use crate::flow::{Step, StepKind};
-use crate::spec::Origin;
+use crate::spec::TaskOrigin;
 use crate::task::{Delay, DelayCause, Task};
 use crate::text;
 use crate::time::later;
@@ -133,7 +133,7 @@ fn give_up(task: &mut Task, log: &mut PlanLog, cause: AskCause, question: String
             | AskCause::NothingChanged
             | AskCause::AgentStopped
     );
-    if is_own_failure && task.spec.origin == Origin::Attempt {
+    if is_own_failure && task.spec.origin == TaskOrigin::Attempt {
         log.note(task.id, format!("{question} The attempt drops out."));
         task.summary = Some(question);
         lifecycle::cancel(task, log);

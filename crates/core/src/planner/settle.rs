@@ -5,9 +5,9 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::backlog::Backlog;
-use super::claims::ResourceClaims;
 use super::decision::{Decision, TaskContext};
 use super::edit::DraftPlan;
+use super::resource_claims::ResourceClaims;
 use super::{apply_action, decide, lifecycle, panics};
 use crate::id::TaskId;
 use crate::task::{State, Status, Task};

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use crate::flow::StepKind;
-use crate::landing::{Batching, LandMethod};
+use crate::landing::{BatchEligibility, LandMethod};
 use crate::run::{Conversation, MessagePurpose, OpeningMessage};
 use crate::task::{DelayCause, Task};
 use crate::text;
@@ -84,7 +84,7 @@ pub(crate) fn go_to(task: &mut Task, step: usize) {
         task.batch = None;
     }
     task.step = step;
-    task.queue.set_batching(Batching::Any);
+    task.queue.set_batching(BatchEligibility::Any);
     task.progress.review_turn = None;
     task.progress.after_review = None;
     task.evidence.expire_comparison();

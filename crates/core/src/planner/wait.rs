@@ -5,7 +5,7 @@ use jiff::Timestamp;
 use crate::ask::{Ask, AskCause};
 use crate::id::{CommitId, TaskId};
 use crate::quota::QuotaWindow;
-use crate::spec::Origin;
+use crate::spec::TaskOrigin;
 use crate::task::{Activity, Delay, DelayCause, Lifecycle, PauseReason, State, Status, Task};
 use crate::text;
 use crate::world::Policy;
@@ -275,7 +275,7 @@ impl Wait {
                 format!("{} Its run has yet to stop. {problem}", wait.sentence(task, policy))
             }
 
-            Self::ParentPaused(parent) if task.spec.origin == Origin::Attempt => {
+            Self::ParentPaused(parent) if task.spec.origin == TaskOrigin::Attempt => {
                 format!("It is an attempt for task {parent}, which is paused.")
             }
             Self::ParentPaused(parent) => format!("It is part of task {parent}, which is paused."),

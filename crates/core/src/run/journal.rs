@@ -9,7 +9,7 @@ use crate::allow::ToolUse;
 use crate::budget::Usage;
 use crate::id::ProcessId;
 use crate::quota::QuotaWindow;
-use crate::sandbox::Block;
+use crate::sandbox::SandboxBlock;
 use crate::script::Exit;
 
 /// An entry of a run's journal. Hosts outlive upgrades, so variants are only ever added.
@@ -37,7 +37,7 @@ pub enum RunEvent {
     },
     Asked {
         request: String,
-        about: Request,
+        about: AgentRequest,
     },
     /// The request was answered, or the agent no longer waits for it.
     Settled {
@@ -59,7 +59,7 @@ pub enum RunEvent {
     },
     /// A script has failed, after the sandbox refused these.
     Blocked {
-        blocks: Vec<Block>,
+        blocks: Vec<SandboxBlock>,
     },
     /// The process and all its descendants are gone.
     Ended {
@@ -115,7 +115,8 @@ impl RunEvent {
 /// What an agent waits for.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(tag = "kind", rename_all = "snake_case")]
-pub enum Request {
+#[schema(as = Request)]
+pub enum AgentRequest {
     Permission {
         #[serde(rename = "wish")]
         tool_use: ToolUse,
@@ -132,7 +133,7 @@ pub enum Request {
     },
 }
 
-/// The answer to a [`Request`].
+/// The answer to a [`AgentRequest`].
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(tag = "kind", rename_all = "snake_case")]
 pub enum RequestAnswer {

@@ -15,7 +15,7 @@ pub struct Inbox {
     pub messages: Vec<Message>,
     pub last_id: u32,
     /// For the newest messages that were sent to the task.
-    pub receipts: Vec<Receipt>,
+    pub receipts: Vec<MessageReceipt>,
 }
 
 /// A message stays with its task until the turn that it belongs to has ended.
@@ -83,7 +83,8 @@ word_enum! {
 
 /// What became of a message.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
-pub struct Receipt {
+#[schema(as = Receipt)]
+pub struct MessageReceipt {
     pub id: MessageId,
     pub at: Timestamp,
     /// `None` if a person sent it.

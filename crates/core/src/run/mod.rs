@@ -18,7 +18,7 @@ use serde::{Deserialize, Serialize};
 use crate::agent::Mode;
 use crate::budget::Usage;
 use crate::id::{MessageId, ProcessId, RunId};
-use crate::sandbox::Block;
+use crate::sandbox::SandboxBlock;
 use crate::script::{Exit, Script};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -43,7 +43,7 @@ pub struct Run {
     /// The end of the run's output.
     pub tail: String,
     /// What the sandbox blocked, if a script failed.
-    pub blocks: Vec<Block>,
+    pub blocks: Vec<SandboxBlock>,
 }
 
 impl Run {

@@ -6,7 +6,7 @@
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use crate::id::{ProcessId, RunId, TaskId, Token};
+use crate::id::{ProcessId, RandomId, RunId, TaskId};
 use crate::sandbox::Tier;
 
 /// The name of the daemon's own machine, where a pool's name is expected.
@@ -21,7 +21,7 @@ pub struct Worker {
 
 /// Where a task's runs are.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Placement {
+pub struct WorkerPlacement {
     /// Stored before anything is sent there. Every later run goes to the same one.
     pub worker: Option<Worker>,
     /// How many workers the task has given up. Each generation has a directory of its own.
@@ -30,9 +30,9 @@ pub struct Placement {
     pub sandbox: Option<Tier>,
 }
 
-impl Placement {
+impl WorkerPlacement {
     /// The name of the task's directory on its worker.
-    pub fn name(&self, task: &Token) -> String {
+    pub fn name(&self, task: &RandomId) -> String {
         format!("{task}-{}", self.generation)
     }
 }
@@ -42,7 +42,7 @@ impl Placement {
 pub struct WorkerLeftover {
     pub task: TaskId,
     pub pool: String,
-    pub placement: Placement,
+    pub placement: WorkerPlacement,
     /// The run that was given up, if one was.
     pub run: Option<RunId>,
     pub host: Option<ProcessId>,

@@ -13,7 +13,7 @@ use utoipa::ToSchema;
 
 use crate::flow::Flow;
 use crate::forge::Issue;
-use crate::id::{CommitId, ScheduleId, TaskId, Token};
+use crate::id::{CommitId, RandomId, ScheduleId, TaskId};
 use crate::landing::BaseMove;
 use crate::text;
 use crate::word_enum::word_enum;
@@ -23,8 +23,8 @@ pub struct NewTask {
     pub spec: TaskSpec,
     pub settings: Settings,
     pub flow: Arc<Flow>,
-    pub token: Token,
-    pub environment: Token,
+    pub token: RandomId,
+    pub environment: RandomId,
     pub paused: bool,
 }
 
@@ -44,7 +44,7 @@ pub struct TaskSpec {
     pub key: Option<String>,
     /// The paths of inspan's own copies of the attached files.
     pub attachments: Vec<PathBuf>,
-    pub origin: Origin,
+    pub origin: TaskOrigin,
     /// What must hold of the finished work.
     pub criteria: Vec<String>,
     /// What only a person can confirm about the work.
@@ -141,7 +141,7 @@ impl TaskRepo {
 /// Where a task's first changes come from.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Origin {
+pub enum TaskOrigin {
     #[default]
     Prompt,
     /// A person's own conversation with the agent, which the prompt opens if there is one.
@@ -162,7 +162,7 @@ pub enum Origin {
     ImportedWorkspace,
 }
 
-impl Origin {
+impl TaskOrigin {
     /// Whether an agent makes the first changes, from a prompt.
     pub fn is_by_agent(&self) -> bool {
         matches!(self, Self::Prompt | Self::Attempt | Self::Lead { .. } | Self::Child)

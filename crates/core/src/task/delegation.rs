@@ -5,20 +5,21 @@ use crate::agent::Mode;
 use crate::error::UserError;
 use crate::id::{RunId, TaskId};
 use crate::run::TurnAccess;
-use crate::spec::Origin;
+use crate::spec::TaskOrigin;
 
 impl Task {
     pub fn is_lead(&self) -> bool {
-        matches!(self.spec.origin, Origin::Lead { .. })
+        matches!(self.spec.origin, TaskOrigin::Lead { .. })
     }
 
     pub fn answers_permissions(&self) -> bool {
-        self.spec.origin == Origin::Lead { answers_permissions: true }
+        self.spec.origin == TaskOrigin::Lead { answers_permissions: true }
     }
 
     /// Whether the task's base is its parent's branch.
     pub fn lands_on_parent(&self) -> bool {
-        self.spec.origin == Origin::Child && self.spec.repos.iter().any(|repo| repo.trunk.is_some())
+        self.spec.origin == TaskOrigin::Child
+            && self.spec.repos.iter().any(|repo| repo.trunk.is_some())
     }
 
     /// The attempts and children that the task waits for.

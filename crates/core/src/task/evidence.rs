@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Task;
 use crate::check::{CheckResult, TestCounts};
-use crate::evidence::{Assessment, Flake, Verification};
+use crate::evidence::{Flake, Verification, WorkAssessment};
 use crate::flow::{Step, StepKind};
 use crate::id::CommitId;
 use crate::landing::LandMethod;
@@ -24,7 +24,7 @@ pub struct Evidence {
     pub failure: Option<FailedCheck>,
     pub passes: Option<PassedChecks>,
     pub flakes: Vec<Flake>,
-    pub assessment: Option<Assessment>,
+    pub assessment: Option<WorkAssessment>,
     /// The agent's own words, if it has reported the work as incomplete since a person last wrote.
     pub incomplete: Option<String>,
     /// The tool uses and hosts that a person denied.
@@ -184,7 +184,7 @@ impl Task {
     }
 
     /// The assessment of the heads as they are.
-    pub fn assessment(&self) -> Option<&Assessment> {
+    pub fn assessment(&self) -> Option<&WorkAssessment> {
         self.evidence.assessment.as_ref().filter(|found| found.heads == self.heads())
     }
 

@@ -3,8 +3,8 @@
 use super::Task;
 use crate::check::CheckTarget;
 use crate::evidence::{
-    Assessment, CheckEvidence, EvidenceSummary, Hold, HoldCode, TestEvidence, TestMeasurement,
-    TestResult, TestTree, VerifyItem,
+    CheckEvidence, EvidenceSummary, HoldCode, LandingHold, TestEvidence, TestMeasurement,
+    TestResult, TestTree, VerifyItem, WorkAssessment,
 };
 use crate::script::Script;
 use crate::text;
@@ -43,17 +43,17 @@ impl Task {
     }
 
     /// The reasons that are known so far why only a person can let the work land.
-    pub(crate) fn holds(&self) -> Vec<Hold> {
+    pub(crate) fn holds(&self) -> Vec<LandingHold> {
         let mut holds = self.assessment().and_then(|found| found.holds.clone()).unwrap_or_default();
         if let Some(words) = &self.evidence.incomplete {
             let words = text::head(&text::one_line(words), 300);
             let text = format!("The agent reported the work as incomplete: \"{words}\"");
-            holds.push(Hold { code: HoldCode::Incomplete, text });
+            holds.push(LandingHold { code: HoldCode::Incomplete, text });
         }
         if !self.spec.verify.is_empty() {
             let things = text::count(self.spec.verify.len(), "thing");
             let text = format!("You have {things} to verify.");
-            holds.push(Hold { code: HoldCode::Verify, text });
+            holds.push(LandingHold { code: HoldCode::Verify, text });
         }
         holds
     }
@@ -76,7 +76,7 @@ impl Task {
         }
     }
 
-    fn old_tests(&self, assessment: &Assessment, tree: TestTree) -> TestEvidence {
+    fn old_tests(&self, assessment: &WorkAssessment, tree: TestTree) -> TestEvidence {
         let mut evidence = self.test_evidence(assessment, CheckTarget::OldTests, tree);
         if !self.settings.protects_tests {
             evidence.note = Some("`protect_tests` is off.".to_owned());
@@ -91,7 +91,7 @@ impl Task {
         evidence
     }
 
-    fn new_tests(&self, assessment: &Assessment, tree: TestTree) -> TestEvidence {
+    fn new_tests(&self, assessment: &WorkAssessment, tree: TestTree) -> TestEvidence {
         let mut evidence = self.test_evidence(assessment, CheckTarget::NewTests, tree);
         let base_passes = |failure: &TestMeasurement| {
             let base = assessment.measured(CheckTarget::Base, &failure.script);
@@ -128,7 +128,7 @@ impl Task {
     /// Of several checks, the worst result counts.
     fn test_evidence(
         &self,
-        assessment: &Assessment,
+        assessment: &WorkAssessment,
         target: CheckTarget,
         tree: TestTree,
     ) -> TestEvidence {

@@ -8,12 +8,12 @@ use serde::{Deserialize, Serialize};
 use super::{Lifecycle, Task};
 use crate::flow::{Step, StepAssignment, StepKind};
 use crate::id::TaskId;
-use crate::review::ReviewTurn;
+use crate::review::ReadOnlyQuestion;
 use crate::run::{Conversation, Message, MessagePurpose, OpeningMessage};
 
 /// What earlier steps have left for later ones.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Progress {
+pub struct FlowProgress {
     /// The last step that wrote, or else the last work step of any kind.
     pub author: Option<usize>,
     /// How often each step has sent the work back since it last passed.
@@ -24,7 +24,7 @@ pub struct Progress {
     pub summaries: Vec<(usize, String)>,
     /// The conversations of earlier steps, in case work goes back to one.
     pub saved_conversations: Vec<Conversation>,
-    pub review_turn: Option<ReviewTurn>,
+    pub review_turn: Option<ReadOnlyQuestion>,
     /// While work that followed a review is reviewed: the step to come back to.
     pub after_review: Option<usize>,
     /// The tasks that are attempting the current fork.

@@ -30,16 +30,16 @@ use crate::cow_arc::CowArc;
 use crate::delegation::Delegation;
 use crate::flow::Flow;
 use crate::forge::ForgeState;
-use crate::history::History;
-use crate::id::{CommitId, JobId, TaskId, Token};
+use crate::history::TurnHistory;
+use crate::id::{CommitId, JobId, RandomId, TaskId};
 use crate::job::Job;
-use crate::landing::{Batch, Batching, QueueStatus};
+use crate::landing::{Batch, BatchEligibility, QueueStatus};
 use crate::review::Finding;
 use crate::run::{
-    Conversation, Inbox, MessagePurpose, OpeningMessage, Placement, Run, RunRecord, Turn,
+    Conversation, Inbox, MessagePurpose, OpeningMessage, Run, RunRecord, Turn, WorkerPlacement,
 };
-use crate::sandbox::Block;
-use crate::spec::{NewTask, Origin, Settings, TaskSpec};
+use crate::sandbox::SandboxBlock;
+use crate::spec::{NewTask, Settings, TaskOrigin, TaskSpec};
 use crate::text;
 use crate::trace::TaskSpans;
 use crate::workspace::Workspace;
@@ -50,9 +50,9 @@ use crate::workspace::Workspace;
 pub struct Task {
     pub id: TaskId,
     /// Names the task's private files and refs, and marks its processes.
-    pub token: Token,
+    pub token: RandomId,
     /// Names the file that holds the task's environment.
-    pub environment: Token,
+    pub environment: RandomId,
     /// Stored apart from the rest, because it is large and seldom changes.
     #[serde(skip)]
     pub spec: Arc<TaskSpec>,
@@ -67,7 +67,7 @@ pub struct Task {
     pub dormancy: Dormancy,
     /// An index into the flow.
     pub step: usize,
-    pub progress: CowArc<Progress>,
+    pub progress: CowArc<FlowProgress>,
     pub activity: Activity,
     /// A job that stopped half way, and runs again before anything else does.
     pub unfinished: Option<Job>,
@@ -80,7 +80,7 @@ pub struct Task {
     pub stack_base: Option<Vec<CommitId>>,
     pub check: Option<Box<CleanCheck>>,
     pub evidence: CowArc<Evidence>,
-    pub history: CowArc<History>,
+    pub history: CowArc<TurnHistory>,
     pub findings: Vec<Finding>,
     pub queue: QueueStatus,
     /// The batch that the task has built. It outlasts the merge lock while the base is busy, so that
@@ -96,7 +96,7 @@ pub struct Task {
     /// Only ever appended to. Stored in a table of their own, because they grow without bound.
     #[serde(skip)]
     pub runs: Vec<RunRecord>,
-    pub placement: CowArc<Placement>,
+    pub placement: CowArc<WorkerPlacement>,
     pub delegation: CowArc<Delegation>,
     pub spending: CowArc<Spending>,
     pub spans: TaskSpans,
@@ -144,11 +144,13 @@ impl Task {
     pub(crate) fn new(id: TaskId, new: NewTask, now: Timestamp) -> Self {
         let NewTask { spec, settings, flow, token, environment, paused } = new;
         let opening = match spec.origin {
-            Origin::Chat { has_prompt: false } => OpeningMessage::Given,
-            Origin::Revert { .. } | Origin::FoundBranch { .. } => OpeningMessage::BriefIfNeeded,
+            TaskOrigin::Chat { has_prompt: false } => OpeningMessage::Given,
+            TaskOrigin::Revert { .. } | TaskOrigin::FoundBranch { .. } => {
+                OpeningMessage::BriefIfNeeded
+            }
             _ => OpeningMessage::Prompt,
         };
-        let is_chat = matches!(spec.origin, Origin::Chat { .. });
+        let is_chat = matches!(spec.origin, TaskOrigin::Chat { .. });
         let mut evidence = Evidence::default();
         if !spec.origin.is_by_agent() {
             evidence.mark_uncommitted();
@@ -182,7 +184,7 @@ impl Task {
             evidence: evidence.into(),
             history: CowArc::default(),
             findings: Vec::new(),
-            queue: QueueStatus::Unlocked(Batching::Any),
+            queue: QueueStatus::Unlocked(BatchEligibility::Any),
             batch: None,
             check: None,
             forge: CowArc::default(),
@@ -302,8 +304,8 @@ impl Task {
     /// Those of `blocks` that a person has not refused to allow.
     pub(crate) fn open_blocks<'a>(
         &'a self,
-        blocks: &'a [Block],
-    ) -> impl Iterator<Item = &'a Block> {
+        blocks: &'a [SandboxBlock],
+    ) -> impl Iterator<Item = &'a SandboxBlock> {
         blocks.iter().filter(|block| self.progress.answers.get(&block.answer_key()) != Some(&false))
     }
 

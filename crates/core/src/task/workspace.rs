@@ -6,9 +6,9 @@ use crate::job::Job;
 use crate::landing::LandMethod;
 use crate::run::{RunKind, TurnAccess};
 use crate::script::Script;
-use crate::spec::Origin;
+use crate::spec::TaskOrigin;
 use crate::text;
-use crate::workspace::{Setup, Workspace, WorkspacePhase, WorktreeRecord};
+use crate::workspace::{SetupState, Workspace, WorkspacePhase, WorktreeRecord};
 
 impl Task {
     pub(crate) fn phase(&self) -> Option<WorkspacePhase> {
@@ -71,7 +71,7 @@ impl Task {
         self.has_imported_work()
             || self.lifecycle == Lifecycle::Done
                 && self.settings.land == LandMethod::None
-                && self.spec.origin != Origin::Attempt
+                && self.spec.origin != TaskOrigin::Attempt
                 && (self.flow.writes() || self.has_changes())
     }
 
@@ -85,11 +85,11 @@ impl Task {
         is_reading || has_just_read || is_on_worker || is_resetting
     }
 
-    pub fn setup(&self) -> Option<&Setup> {
+    pub fn setup(&self) -> Option<&SetupState> {
         self.workspace.as_ref().map(|workspace| &workspace.setup)
     }
 
-    pub(crate) fn set_setup(&mut self, setup: Setup) {
+    pub(crate) fn set_setup(&mut self, setup: SetupState) {
         if let Some(workspace) = &mut self.workspace {
             workspace.setup = setup;
         }
@@ -99,7 +99,7 @@ impl Task {
     pub fn sets_up_untouched_base(&self) -> bool {
         let is_first = self.workspace.as_ref().is_some_and(|workspace| {
             matches!(workspace.phase, WorkspacePhase::SettingUp(_))
-                && matches!(workspace.setup, Setup::Cold | Setup::Warm)
+                && matches!(workspace.setup, SetupState::Cold | SetupState::Warm)
         });
         is_first && self.is_on_untouched_base()
     }
@@ -107,8 +107,10 @@ impl Task {
     /// Whether the worktrees hold the user's own base, and no agent's work.
     pub fn is_on_untouched_base(&self) -> bool {
         let spec = &self.spec;
-        matches!(spec.origin, Origin::Prompt | Origin::Chat { .. } | Origin::Lead { .. })
-            && spec.parent.is_none()
+        matches!(
+            spec.origin,
+            TaskOrigin::Prompt | TaskOrigin::Chat { .. } | TaskOrigin::Lead { .. }
+        ) && spec.parent.is_none()
             && spec.stack_on.is_none()
             && spec.imported.is_none()
             && spec.repos.iter().all(|source| source.trunk.is_none())
@@ -126,7 +128,7 @@ impl Task {
         let is_installing = self.job() == Some(&Job::TakeSnapshot)
             || self.run().is_some_and(|run| matches!(run.work, RunKind::Setup(_)));
         is_installing
-            && self.setup() == Some(&Setup::Cold)
+            && self.setup() == Some(&SetupState::Cold)
             && self.uses_snapshots()
             && self.sets_up_untouched_base()
             && self.settings.setup.iter().all(|script| script.is_detected)

@@ -23,7 +23,7 @@ pub struct Workspace {
     /// One for each repository, in their order.
     pub trees: Vec<WorktreeRecord>,
     pub phase: WorkspacePhase,
-    pub setup: Setup,
+    pub setup: SetupState,
     /// Why cleaning or restoring stopped. A finished task opens no ask.
     pub halted: Option<String>,
 }

@@ -8,7 +8,7 @@ use crate::id::CommitId;
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Setup {
+pub enum SetupState {
     /// Nothing has run in the workspace, and no snapshot has been looked for.
     New,
     /// Setup runs for the first time, in worktrees that hold only their commits.
@@ -27,7 +27,7 @@ pub enum Setup {
     Failed,
 }
 
-impl Default for Setup {
+impl Default for SetupState {
     fn default() -> Self {
         Self::Done { heads: Vec::new() }
     }

@@ -51,7 +51,7 @@ pub struct World {
     pub notes: Arc<BTreeMap<PathBuf, Arc<str>>>,
     /// Oldest first.
     pub imports: Arc<Vec<Import>>,
-    pub counters: Counters,
+    pub counters: IdCounters,
     pub shared: Arc<SharedState>,
     pub policy: Arc<Policy>,
     /// The daemon is stopping every run and will then exit. Not stored.
@@ -107,7 +107,7 @@ impl SharedState {
 
 /// The last id given out, of each kind.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Counters {
+pub struct IdCounters {
     pub task: u32,
     pub run: u32,
     pub ask: u32,
@@ -117,7 +117,7 @@ pub struct Counters {
     pub import: u32,
 }
 
-impl Counters {
+impl IdCounters {
     /// The higher of each.
     pub fn max(self, other: Self) -> Self {
         Self {

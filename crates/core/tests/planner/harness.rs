@@ -100,8 +100,8 @@ pub(crate) fn new_task() -> NewTask {
         },
         settings,
         flow: Arc::new(Flow { name: "code".into(), steps, needs: Vec::new() }),
-        token: Token("token".into()),
-        environment: Token("environment".into()),
+        token: RandomId("token".into()),
+        environment: RandomId("environment".into()),
         paused: false,
     }
 }
@@ -127,7 +127,7 @@ impl Planner {
         }
     }
 
-    pub(crate) fn feed(&mut self, input: Input) -> Result<Reply, UserError> {
+    pub(crate) fn feed(&mut self, input: Input) -> Result<CommandReply, UserError> {
         let plan = plan(&self.world, input, self.now)?;
         assert_eq!(plan.bugs, []);
         self.world = plan.world;
@@ -136,7 +136,7 @@ impl Planner {
         Ok(plan.reply)
     }
 
-    pub(crate) fn command(&mut self, command: Command) -> Result<Reply, UserError> {
+    pub(crate) fn command(&mut self, command: Command) -> Result<CommandReply, UserError> {
         self.feed(Input::Command(command))
     }
 

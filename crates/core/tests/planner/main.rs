@@ -241,7 +241,7 @@ fn a_parent_waits_for_its_child_and_cancelling_it_cancels_the_child() {
     let parent = planner.add(new_task());
     planner.run_until(parent, "turn");
     let mut child = new_task();
-    child.spec.origin = Origin::Child;
+    child.spec.origin = TaskOrigin::Child;
     child.spec.parent = Some(parent);
     let run = planner.task(parent).run().unwrap().id;
     let verb = AgentCall::Add { child: Box::new(child), awaits_commit: false };

@@ -50,11 +50,11 @@ impl Sim {
         let spec = TaskSpec {
             prompt: "prompt".into(),
             repos: parent.spec.repos.iter().map(source).collect(),
-            origin: Origin::Child,
+            origin: TaskOrigin::Child,
             parent: Some(parent.id),
             ..TaskSpec::default()
         };
-        let token = Token(self.rng.u64(..).to_string());
+        let token = RandomId(self.rng.u64(..).to_string());
         let flow = self.some_flow();
         let settings = self.some_settings(&flow);
         let child =

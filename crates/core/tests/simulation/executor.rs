@@ -162,7 +162,7 @@ impl SetupJobs for Git<'_> {
 
     fn compare_manifests(&mut self) -> JobResult<Option<Vec<Script>>> {
         let is_current =
-            matches!(self.task.setup(), Some(Setup::Done { .. })) && self.sim.rng.u32(..3) > 0;
+            matches!(self.task.setup(), Some(SetupState::Done { .. })) && self.sim.rng.u32(..3) > 0;
         Ok((!is_current).then(|| self.task.settings.setup.clone()))
     }
 
@@ -242,7 +242,7 @@ impl PromptJobs for Git<'_> {
     }
 
     fn fork(&mut self, _: usize) -> JobResult<ForkAttempts> {
-        let tokens = [(); 2].map(|()| Token(self.sim.rng.u64(..).to_string())).into();
+        let tokens = [(); 2].map(|()| RandomId(self.sim.rng.u64(..).to_string())).into();
         Ok(ForkAttempts { prompt: "prompt".into(), tokens })
     }
 

@@ -97,7 +97,7 @@ impl Sim {
                     "an agent's work is taken for the base"
                 );
                 // Setup updates a lock file.
-                if matches!(task.setup(), Some(Setup::Rerun { .. })) && self.rng.bool() {
+                if matches!(task.setup(), Some(SetupState::Rerun { .. })) && self.rng.bool() {
                     self.work(machine);
                 }
                 Some(Exit::Code(0))
@@ -162,7 +162,10 @@ impl Sim {
                 let request = host.asking.insert(host.journal.len().to_string()).clone();
                 RunEvent::Asked {
                     request,
-                    about: Request::Permission { tool_use: ToolUse::shell("ls"), detail: None },
+                    about: AgentRequest::Permission {
+                        tool_use: ToolUse::shell("ls"),
+                        detail: None,
+                    },
                 }
             }
             _ => {

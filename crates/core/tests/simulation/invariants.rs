@@ -65,7 +65,7 @@ impl Sim {
             }
             let new_check = task.check.as_ref().filter(|_| earlier.check.is_none());
             if new_check.is_some_and(|check| check.target == CheckTarget::Work) {
-                let is_set_up = task.setup() == Some(&Setup::Done { heads: task.heads() });
+                let is_set_up = task.setup() == Some(&SetupState::Done { heads: task.heads() });
                 assert!(
                     is_set_up || task.settings.setup.is_empty(),
                     "it is checked before its setup"

@@ -173,7 +173,7 @@ impl Sim {
         view
     }
 
-    fn feed(&mut self, input: Input) -> Option<Reply> {
+    fn feed(&mut self, input: Input) -> Option<CommandReply> {
         let is_command = matches!(input, Input::Command(_));
         let is_wake = matches!(input, Input::Wake);
         let named = if let Input::Command(command) = &input { command.names() } else { Vec::new() };

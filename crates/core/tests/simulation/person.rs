@@ -60,7 +60,7 @@ impl Sim {
                 ..GoalSettings::default()
             };
             schedule.goal = Some(Goal::new("goal".into(), settings));
-            schedule.spec.origin = Origin::Lead { answers_permissions: false };
+            schedule.spec.origin = TaskOrigin::Lead { answers_permissions: false };
             schedule.flow = Arc::new(Flow::for_lead(&[]));
             schedule.settings = self.some_settings(&schedule.flow);
         }
@@ -88,11 +88,11 @@ impl Sim {
             priority: self.rng.i32(0..3),
             ..TaskSpec::default()
         };
-        let token = Token(self.machines.len().to_string());
+        let token = RandomId(self.machines.len().to_string());
         let paused = self.fault(6);
         let mut flow = self.some_flow();
         if !self.shares_queue && spec.stack_on.is_none() && self.rng.u32(..10) == 0 {
-            spec.origin = Origin::Lead { answers_permissions: true };
+            spec.origin = TaskOrigin::Lead { answers_permissions: true };
             flow = Arc::new(Flow::for_lead(&[]));
         }
         let settings = self.some_settings(&flow);
@@ -163,7 +163,7 @@ impl Sim {
     /// Any command, whether or not it makes sense just now.
     pub(crate) fn send_any_command(&mut self) {
         let Some(task) = self.some_task() else { return };
-        let environment = Token("later".into());
+        let environment = RandomId("later".into());
         let command = match self.rng.u32(..17) {
             0 => Command::Pause(task),
             1..3 => Command::Resume(task),

@@ -10,7 +10,7 @@ use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
 use inspan_core::sandbox::SPEC_VARIABLE;
 use inspan_core::trace::Actor;
-use inspan_core::{MARK_VARIABLE, RunId, Token};
+use inspan_core::{MARK_VARIABLE, RandomId, RunId};
 use inspan_protocol::api::{CONFIG_BROKEN, OUTDATED, VERSION};
 use inspan_protocol::trace::ASSISTANT;
 use inspan_sys::process::{self, Process};
@@ -105,7 +105,8 @@ impl RequestGuard {
         let Some(mark) = caller.variable(MARK_VARIABLE) else { return Some(otherwise) };
         let (token, rest) = mark.split_once('-').unwrap_or((&mark, ""));
         let run = rest.strip_prefix("run-").and_then(|id| id.parse().ok()).map(RunId);
-        let task = self.state.read(|store| store.task_by_token(&Token(token.to_owned()))).ok()?;
+        let task =
+            self.state.read(|store| store.task_by_token(&RandomId(token.to_owned()))).ok()?;
         Some(task.map_or(otherwise, |task| Actor::Run { task: task.id, run }))
     }
 }

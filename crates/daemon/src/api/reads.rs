@@ -11,7 +11,7 @@ use inspan_protocol::api::{
     CleanupPlan, Diff, ListQuery, Notes, PromptQuery, RepoQuery, Report, ReportQuery, StepPrompt,
     TasksQuery,
 };
-use inspan_protocol::board::{Board, BoardQuery, Capacity, TaskChoices};
+use inspan_protocol::board::{AgentCapacity, Board, BoardQuery, TaskChoices};
 use inspan_protocol::view::{AskView, TaskRow, TaskView};
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
@@ -171,7 +171,7 @@ async fn catalog(
 }
 
 /// Each agent's limits, and the day's budget.
-#[utoipa::path(get, path = "/v1/agents", responses((status = OK, body = Capacity)))]
-async fn agents(State(queries): State<Queries>) -> ApiResult<Capacity> {
+#[utoipa::path(get, path = "/v1/agents", responses((status = OK, body = AgentCapacity)))]
+async fn agents(State(queries): State<Queries>) -> ApiResult<AgentCapacity> {
     Ok(Json(queries.offload(|queries| Ok(queries.capacity())).await?))
 }

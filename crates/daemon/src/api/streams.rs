@@ -9,7 +9,7 @@ use axum::response::Response;
 use inspan_core::event::Event;
 use inspan_core::{AskId, Task, TaskId, UserError, World};
 use inspan_protocol::api::{EventsQuery, TasksQuery};
-use inspan_protocol::board::Change;
+use inspan_protocol::board::ChangeNotice;
 use inspan_protocol::view::TaskView;
 use inspan_sys::Home;
 use utoipa_axum::router::OpenApiRouter;
@@ -137,7 +137,7 @@ impl StreamsApi {
 }
 
 /// A stream that says when there is something new to read.
-#[utoipa::path(get, path = "/v1/changes", responses((status = OK, body = Change, content_type = "text/event-stream")))]
+#[utoipa::path(get, path = "/v1/changes", responses((status = OK, body = ChangeNotice, content_type = "text/event-stream")))]
 async fn changes(
     State(StreamsApi { state, queries, shutdown, .. }): State<StreamsApi>,
 ) -> Response {
@@ -148,7 +148,7 @@ async fn changes(
         loop {
             let world = Arc::clone(&worlds.borrow_and_update());
             let tasks = before.map(|before| world.tasks.changed_since(&before.tasks));
-            client.send(Change { open_asks: open_asks(&world), tasks }).await;
+            client.send(ChangeNotice { open_asks: open_asks(&world), tasks }).await;
             before = Some(world);
             tokio::time::sleep(UPDATE_INTERVAL).await;
             tokio::select! {

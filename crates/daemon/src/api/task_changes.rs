@@ -5,9 +5,9 @@ use std::time::Duration;
 use axum::body::Bytes;
 use axum::extract::{Path, Query, State};
 use axum::{Extension, Json};
-use inspan_core::input::Reply;
+use inspan_core::input::CommandReply;
 use inspan_core::trace::Actor;
-use inspan_core::{TaskId, Token, UserError, limits};
+use inspan_core::{RandomId, TaskId, UserError, limits};
 use inspan_protocol::api::{
     Action, ActionResult, Adoption, LeadRequest, Orphan, RepoQuery, TaskRequest,
 };
@@ -115,7 +115,7 @@ async fn adopt(
     Json(Adoption { stray, environment }): Json<Adoption>,
 ) -> ApiResult<ActionResult> {
     let orphans = changes.orphans.clone();
-    let prepare = move |intake: &Intake, token: &Token| {
+    let prepare = move |intake: &Intake, token: &RandomId| {
         let (spec, request) = orphans.adoption(stray)?;
         intake.add_from(token, spec, TaskRequest { environment, ..request })
     };
@@ -133,7 +133,7 @@ async fn batch(
     if count > limits::BATCH {
         return Err(limits::oversized_batch().into());
     }
-    let prepare = |intake: &Intake, tokens: &[Token]| {
+    let prepare = |intake: &Intake, tokens: &[RandomId]| {
         let prepared = intake.add_batch(tokens, request)?;
         faults::point("batch-before-commit");
         Ok(prepared)
@@ -202,7 +202,7 @@ impl ChangesApi {
     async fn add_one(
         self,
         call: ApiCall,
-        prepare: impl FnOnce(&Intake, &Token) -> Result<PreparedCommand, UserError> + Send + 'static,
+        prepare: impl FnOnce(&Intake, &RandomId) -> Result<PreparedCommand, UserError> + Send + 'static,
     ) -> ApiResult<ActionResult> {
         uncancellable(self.add_many(call, 1, |intake, tokens| prepare(intake, &tokens[0]))).await
     }
@@ -213,14 +213,16 @@ impl ChangesApi {
         self,
         call: ApiCall,
         count: usize,
-        prepare: impl FnOnce(&Intake, &[Token]) -> Result<PreparedCommand, UserError> + Send + 'static,
+        prepare: impl FnOnce(&Intake, &[RandomId]) -> Result<PreparedCommand, UserError>
+        + Send
+        + 'static,
     ) -> Result<ActionResult, UserError> {
         // Preparing a retry could fail on the very branch that the first attempt created.
         if let Some(reply) = call.earlier_reply(&self.state).await? {
             return self.queries.offload(|queries| queries.acted(reply, Vec::new())).await;
         }
         let who = call.who();
-        let tokens: Vec<Token> = (0..count).map(|_| random_token()).collect();
+        let tokens: Vec<RandomId> = (0..count).map(|_| random_token()).collect();
         let added = async {
             let own = tokens.clone();
             let PreparedCommand { command, mut warnings } = self
@@ -248,7 +250,7 @@ impl ChangesApi {
     }
 
     /// A warning for each task that was not added because an earlier one has its key.
-    fn duplicate_warnings(&self, reply: &Reply, tokens: &[Token]) -> Vec<String> {
+    fn duplicate_warnings(&self, reply: &CommandReply, tokens: &[RandomId]) -> Vec<String> {
         let mut warnings = Vec::new();
         for (id, token) in reply.tasks.iter().zip(tokens) {
             if let Ok(task) = self.state.task(*id)

@@ -5,7 +5,7 @@ use axum::extract::{Path, State};
 use axum::response::Response;
 use inspan_core::{TaskId, UserError};
 use inspan_host::client::Connection;
-use inspan_protocol::board::Keys;
+use inspan_protocol::board::TerminalKeys;
 use inspan_protocol::host::{Cells, FromHost, Role, ToHost};
 
 use super::streams::{StreamsApi, UPDATE_INTERVAL};
@@ -63,7 +63,7 @@ async fn mirror(mut host: Connection, client: &EventSender) {
 pub(super) async fn keys(
     State(streams): State<StreamsApi>,
     Path(id): Path<TaskId>,
-    Json(Keys { data }): Json<Keys>,
+    Json(TerminalKeys { data }): Json<TerminalKeys>,
 ) -> ApiResult<()> {
     let mut host = connect(&streams, id, Role::Controller).await?;
     // The host's answer to the second frame shows that it has handled the first.

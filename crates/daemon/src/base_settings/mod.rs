@@ -14,7 +14,7 @@ use inspan_core::flow::Flow;
 use inspan_core::grant::{Grant, GrantKind};
 use inspan_core::landing::LandMethod;
 use inspan_core::script::Script;
-use inspan_core::spec::{Origin, Settings, TaskSpec};
+use inspan_core::spec::{Settings, TaskOrigin, TaskSpec};
 use inspan_core::{CommitId, Environment, UserError};
 use inspan_git::{Git, PathTarget, Repo};
 use inspan_setup::{LockFilePolicy, Project};
@@ -154,7 +154,7 @@ pub(crate) fn resolve(
     let repo = bases.first().map(|base| base as &dyn RepoFiles);
     let loader = FlowLoader { config, repo, config_file: home.config(), environment };
     // A lead's settings are those of the flow that its children go through.
-    let is_lead = matches!(spec.origin, Origin::Lead { .. });
+    let is_lead = matches!(spec.origin, TaskOrigin::Lead { .. });
     let mut flow = match frozen {
         Some(flow) if !is_lead => Arc::clone(flow),
         _ => Arc::new(loader.load(&config.flow_name(spec, &layers))?),
@@ -196,7 +196,7 @@ pub(crate) fn inherit_checks(
     spec: &TaskSpec,
     state: &StateReader,
 ) -> Result<(), UserError> {
-    let (Some(parent), Origin::Child) = (spec.parent, &spec.origin) else { return Ok(()) };
+    let (Some(parent), TaskOrigin::Child) = (spec.parent, &spec.origin) else { return Ok(()) };
     let parent = state.task(parent)?;
     let flags = &spec.flags;
     if flags.check == parent.spec.flags.check {

@@ -7,8 +7,8 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use inspan_core::import::{Import, ImportBatch, ImportCounts};
-use inspan_core::input::{Command, Input, Reply};
-use inspan_core::{Environment, Task, Token, UserError, World, plan};
+use inspan_core::input::{Command, CommandReply, Input};
+use inspan_core::{Environment, RandomId, Task, UserError, World, plan};
 use inspan_import::{ImportEntry, ToolData};
 use inspan_protocol::import::{ImportReport, ImportRequest, UndoRequest};
 use inspan_sys::{faults, files};
@@ -86,7 +86,7 @@ impl Importer {
             ..ImportReport::of(import)
         };
         // A retried request must not undo the next older import too.
-        if let Some(Reply { undone, .. }) = call.earlier_reply(&self.state).await? {
+        if let Some(CommandReply { undone, .. }) = call.earlier_reply(&self.state).await? {
             let reused =
                 || UserError::conflict("the request's id has been used", "give it a new one");
             return undone.as_deref().map(report).ok_or_else(reused);
@@ -122,7 +122,7 @@ impl Importer {
     fn prepare(
         &self,
         request: ImportRequest,
-    ) -> Result<(Result<ImportBatch, UserError>, Vec<Token>), UserError> {
+    ) -> Result<(Result<ImportBatch, UserError>, Vec<RandomId>), UserError> {
         let environment = self.files.environment_for_request(request.environment.clone());
         let world = self.state.world();
         let (import, entries) = self.read_new_entries(&world, &request, &environment)?;

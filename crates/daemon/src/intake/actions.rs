@@ -7,7 +7,7 @@ use std::time::Duration;
 use inspan_core::delegation::{NoteEdit, NotesOwner};
 use inspan_core::input::{AgentCall, Command, VerifyAnswers};
 use inspan_core::trace::Actor;
-use inspan_core::{Environment, RunId, Task, TaskId, Token, UserError};
+use inspan_core::{Environment, RandomId, RunId, Task, TaskId, UserError};
 use inspan_protocol::api::Action;
 use inspan_sys::{files, random_token};
 
@@ -18,7 +18,7 @@ use crate::workspace::lost_saves;
 /// A new environment that has been saved for some tasks, beside the one that each has. A retry or a
 /// restore switches to it.
 pub(crate) struct PendingEnvironment {
-    name: Token,
+    name: RandomId,
     tasks: Vec<Arc<Task>>,
 }
 

@@ -2,9 +2,9 @@
 
 use inspan_core::input::{BatchItem, Command};
 use inspan_core::landing::LandMethod;
-use inspan_core::spec::{Origin, TaskRepo, TaskSpec};
+use inspan_core::spec::{TaskOrigin, TaskRepo, TaskSpec};
 use inspan_core::trace::Actor;
-use inspan_core::{Task, TaskId, Token, UserError, text};
+use inspan_core::{RandomId, Task, TaskId, UserError, text};
 use inspan_protocol::api::{LeadRequest, TaskRequest};
 use inspan_protocol::import::{BatchEntry, BatchRequest};
 
@@ -14,7 +14,7 @@ impl Intake {
     pub(crate) fn add(
         &self,
         who: Actor,
-        token: &Token,
+        token: &RandomId,
         request: TaskRequest,
     ) -> Result<PreparedCommand, UserError> {
         if who != Actor::Person && request.follow_up.is_some() {
@@ -36,7 +36,7 @@ impl Intake {
     /// `start` is the order that the request adds to.
     pub(crate) fn add_from(
         &self,
-        token: &Token,
+        token: &RandomId,
         start: TaskSpec,
         request: TaskRequest,
     ) -> Result<PreparedCommand, UserError> {
@@ -46,20 +46,20 @@ impl Intake {
 
     pub(crate) fn add_lead(
         &self,
-        token: &Token,
+        token: &RandomId,
         LeadRequest { task, answers_permissions }: LeadRequest,
     ) -> Result<PreparedCommand, UserError> {
         let start =
-            TaskSpec { origin: Origin::Lead { answers_permissions }, ..TaskSpec::default() };
+            TaskSpec { origin: TaskOrigin::Lead { answers_permissions }, ..TaskSpec::default() };
         self.add_from(token, start, task)
     }
 
     pub(crate) fn add_chat(
         &self,
-        token: &Token,
+        token: &RandomId,
         mut request: TaskRequest,
     ) -> Result<PreparedCommand, UserError> {
-        let origin = Origin::Chat { has_prompt: request.prompt.is_some() };
+        let origin = TaskOrigin::Chat { has_prompt: request.prompt.is_some() };
         request.prompt.get_or_insert_with(|| "Chat".to_owned());
         request.flags.auto_land.get_or_insert(false);
         self.add_from(token, TaskSpec { origin, ..TaskSpec::default() }, request)
@@ -67,7 +67,7 @@ impl Intake {
 
     pub(crate) fn add_revert(
         &self,
-        token: &Token,
+        token: &RandomId,
         id: TaskId,
         request: TaskRequest,
     ) -> Result<PreparedCommand, UserError> {
@@ -78,7 +78,7 @@ impl Intake {
     /// `tokens` has one for each task.
     pub(crate) fn add_batch(
         &self,
-        tokens: &[Token],
+        tokens: &[RandomId],
         BatchRequest { tasks, environment }: BatchRequest,
     ) -> Result<PreparedCommand, UserError> {
         let mut items = Vec::new();
@@ -106,7 +106,7 @@ impl Intake {
     /// An assistant cannot turn the sandbox off, or skip an approval by naming a flow that has none.
     fn add_for_assistant(
         &self,
-        token: &Token,
+        token: &RandomId,
         request: TaskRequest,
     ) -> Result<PreparedCommand, UserError> {
         if request.flags.sandbox == Some(false) {
@@ -161,7 +161,7 @@ fn revert_order(task: &Task) -> Result<TaskSpec, UserError> {
         title,
         repos: task.spec.repos.iter().map(on_trunk).collect(),
         flags,
-        origin: Origin::Revert { task: id, landings },
+        origin: TaskOrigin::Revert { task: id, landings },
         ..TaskSpec::default()
     })
 }

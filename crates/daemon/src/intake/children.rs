@@ -6,8 +6,8 @@ use inspan_core::budget::Budget;
 use inspan_core::input::{AgentCall, Command};
 use inspan_core::landing::LandMethod;
 use inspan_core::run::LOCAL;
-use inspan_core::spec::{Flags, Origin, TaskRepo, TaskSpec};
-use inspan_core::{RunId, Task, Token, UserError};
+use inspan_core::spec::{Flags, TaskOrigin, TaskRepo, TaskSpec};
+use inspan_core::{RandomId, RunId, Task, UserError};
 use inspan_protocol::api::TaskRequest;
 
 use super::Intake;
@@ -20,7 +20,7 @@ const READING_FLOW: &str = "research";
 impl Intake {
     pub(super) fn add_child(
         &self,
-        token: &Token,
+        token: &RandomId,
         parent: &Task,
         run: RunId,
         mut request: TaskRequest,
@@ -59,7 +59,7 @@ impl Intake {
             flags,
             labels: parent.spec.labels.clone(),
             priority: parent.spec.priority,
-            origin: Origin::Child,
+            origin: TaskOrigin::Child,
             parent: Some(parent.id),
             ..TaskSpec::default()
         };

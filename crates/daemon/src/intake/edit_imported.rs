@@ -1,6 +1,6 @@
 //! Editing an imported task: giving it another agent, or finding its work where its repository now is.
 
-use inspan_core::spec::{Origin, TaskSpec};
+use inspan_core::spec::{TaskOrigin, TaskSpec};
 use inspan_core::{Task, UserError};
 use inspan_protocol::api::TaskRequest;
 
@@ -53,14 +53,14 @@ impl Intake {
     }
 
     /// Where the task's work comes from, now that `spec` gives it another repository.
-    fn find_lost_branch(&self, task: &Task, spec: &TaskSpec) -> Result<Origin, UserError> {
+    fn find_lost_branch(&self, task: &Task, spec: &TaskSpec) -> Result<TaskOrigin, UserError> {
         let ([source], Some(branch)) = (&spec.repos[..], &spec.branch) else {
-            return Ok(Origin::Prompt);
+            return Ok(TaskOrigin::Prompt);
         };
         let git = self.sandboxes.git(task)?;
         let path = source.path.display();
         let repo = git.repo(source);
-        let Some(head) = repo.tip(branch)? else { return Ok(Origin::Prompt) };
+        let Some(head) = repo.tip(branch)? else { return Ok(TaskOrigin::Prompt) };
         let checkout =
             repo.checkouts()?.into_iter().find(|checkout| checkout.branch.as_ref() == Some(branch));
         let is_linked = |dir| git.discover(dir).is_ok_and(|repo| repo.git_dir == source.git_dir);
@@ -73,7 +73,7 @@ impl Intake {
                 format!("the task's worktree, {}, has lost its repository", dir.display()),
                 format!("run `git worktree repair` in {path} first"),
             )),
-            dir => Ok(Origin::FoundBranch { head, worktree: dir.map(Into::into) }),
+            dir => Ok(TaskOrigin::FoundBranch { head, worktree: dir.map(Into::into) }),
         }
     }
 }

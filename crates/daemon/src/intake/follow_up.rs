@@ -1,6 +1,6 @@
 //! A task that continues where a finished one ended.
 
-use inspan_core::spec::{FollowUp, Origin, TaskRepo, TaskSpec};
+use inspan_core::spec::{FollowUp, TaskOrigin, TaskRepo, TaskSpec};
 use inspan_core::task::Lifecycle;
 use inspan_core::{Task, UserError, text};
 
@@ -9,7 +9,7 @@ const QUOTED_BYTES: usize = 4 << 10;
 /// Gives `spec` the earlier task's repositories and flags, and what its agent must know about that task.
 pub(super) fn apply(earlier: &Task, spec: &mut TaskSpec) -> Result<(), UserError> {
     let id = earlier.id;
-    if spec.origin != Origin::Prompt {
+    if spec.origin != TaskOrigin::Prompt {
         let remedy = "use `inspan add --follow-up`";
         return Err(UserError::bad_input("only an ordinary task can be a follow-up", remedy));
     }

@@ -7,7 +7,7 @@ use inspan_core::input::Command;
 use inspan_core::schedule::Schedule;
 use inspan_core::spec::TaskSpec;
 use inspan_core::task::Lifecycle;
-use inspan_core::{Environment, Task, Token, UserError, text};
+use inspan_core::{Environment, RandomId, Task, UserError, text};
 use inspan_forge::{Forge, OpenIssue, Tracker};
 use inspan_git::Git;
 use inspan_protocol::api::TaskRequest;
@@ -84,7 +84,7 @@ impl Intake {
 
     pub(crate) fn new_issue_task(
         &self,
-        token: &Token,
+        token: &RandomId,
         watch: &Schedule,
         issue: NewIssue,
     ) -> Result<Command, UserError> {

@@ -23,9 +23,9 @@ use inspan_core::flow::Flow;
 use inspan_core::forge::MergeMethod;
 use inspan_core::input::Command;
 use inspan_core::landing::LandMethod;
-use inspan_core::spec::{CheckFlag, NewTask, Origin, Settings, TaskSpec};
+use inspan_core::spec::{CheckFlag, NewTask, Settings, TaskOrigin, TaskSpec};
 use inspan_core::trace::Actor;
-use inspan_core::{Environment, Task, Token, UserError, limits, text};
+use inspan_core::{Environment, RandomId, Task, UserError, limits, text};
 use inspan_git::Git;
 use inspan_protocol::api::TaskRequest;
 use inspan_sys::{files, random_token};
@@ -86,7 +86,7 @@ impl Intake {
     /// `start` is the order that the request adds to. Also returns warnings.
     fn new_task(
         &self,
-        token: &Token,
+        token: &RandomId,
         mut start: TaskSpec,
         mut request: TaskRequest,
     ) -> Result<(NewTask, Vec<String>), UserError> {
@@ -146,7 +146,8 @@ impl Intake {
             .as_ref()
             .or(request.flags.flow.as_ref())
             .is_none_or(|name| *name == task.flow.name);
-        let has_started = task.workspace.is_some() && keeps_flow || start.origin == Origin::Attempt;
+        let has_started =
+            task.workspace.is_some() && keeps_flow || start.origin == TaskOrigin::Attempt;
         let frozen = has_started.then_some(&task.flow);
         let AmendedTask { mut spec, mut settings, flow, warnings } =
             self.amend(&task.token, start, request, frozen, &self.files.environment_of(task)?)?;
@@ -188,7 +189,7 @@ impl Intake {
     /// Applies a request to a spec, and validates the result.
     fn amend(
         &self,
-        token: &Token,
+        token: &RandomId,
         mut spec: TaskSpec,
         request: TaskRequest,
         frozen: Option<&Arc<Flow>>,

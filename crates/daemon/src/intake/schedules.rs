@@ -4,8 +4,8 @@ use std::path::PathBuf;
 
 use inspan_core::input::Command;
 use inspan_core::schedule::{CronRule, Schedule, ScheduleCommand};
-use inspan_core::spec::{NewTask, Origin, TaskSpec};
-use inspan_core::{ScheduleId, Token, UserError, text};
+use inspan_core::spec::{NewTask, TaskOrigin, TaskSpec};
+use inspan_core::{RandomId, ScheduleId, UserError, text};
 use inspan_protocol::api::ScheduleRequest;
 use inspan_protocol::api::{ScheduleEdit, TaskRequest};
 use jiff::Timestamp;
@@ -16,7 +16,7 @@ use crate::cron::first_firing;
 impl Intake {
     pub(crate) fn new_schedule(
         &self,
-        token: &Token,
+        token: &RandomId,
         ScheduleRequest { cron, zone, filter, goal, mut task }: ScheduleRequest,
     ) -> Result<PreparedCommand, UserError> {
         must_suit_a_schedule(&task, filter.is_some())?;
@@ -32,7 +32,7 @@ impl Intake {
         let mut start = TaskSpec::default();
         let new_goal = goal.as_ref().filter(|_| filter.is_none()).map(goals::named).transpose()?;
         if let Some(goal) = &new_goal {
-            start.origin = Origin::Lead { answers_permissions: false };
+            start.origin = TaskOrigin::Lead { answers_permissions: false };
             task.title.get_or_insert_with(|| format!("Goal {}", goal.name));
         }
         let (new, mut warnings) = self.new_task(token, start, task)?;
@@ -71,7 +71,7 @@ impl Intake {
     pub(crate) fn copy_schedule_files(
         &self,
         schedule: &Schedule,
-        task: &Token,
+        task: &RandomId,
     ) -> Result<Vec<PathBuf>, UserError> {
         let environment = self.files.load_environment(&schedule.token, &schedule.environment)?;
         self.files.save_environment(task, &schedule.environment, &environment)?;

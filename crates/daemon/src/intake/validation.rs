@@ -3,7 +3,7 @@
 use inspan_config::Config;
 use inspan_core::flow::{Flow, Step, StepKind};
 use inspan_core::landing::LandMethod;
-use inspan_core::spec::{CheckFlag, Origin, Settings, TaskRepo, TaskSpec};
+use inspan_core::spec::{CheckFlag, Settings, TaskOrigin, TaskRepo, TaskSpec};
 use inspan_core::{CommitId, Environment, Task, UserError, limits};
 use inspan_git::Git;
 use inspan_protocol::api::TaskRequest;
@@ -26,13 +26,13 @@ pub(super) fn check_flow_and_agents(
             "choose a flow such as `code` or `reviewed`",
         ));
     }
-    if matches!(spec.origin, Origin::Lead { .. }) && spec.stack_on.is_some() {
+    if matches!(spec.origin, TaskOrigin::Lead { .. }) && spec.stack_on.is_some() {
         return Err(UserError::bad_input(
             "a lead's children start from the base, so it cannot be stacked",
             "use --after",
         ));
     }
-    if matches!(spec.origin, Origin::Lead { .. }) && config.policy.delegation.max_depth == 0 {
+    if matches!(spec.origin, TaskOrigin::Lead { .. }) && config.policy.delegation.max_depth == 0 {
         return Err(UserError::bad_input(
             "a lead cannot add tasks, because max_depth = 0",
             "raise it in the config",
@@ -62,7 +62,7 @@ pub(super) fn check_flow_and_agents(
         )
     } else if budget.tokens.is_some() && !agent.reports_tokens() {
         ("reports no tokens for --token-budget to count", "use --time-limit")
-    } else if matches!(spec.origin, Origin::Chat { .. }) && !agent.has_interface() {
+    } else if matches!(spec.origin, TaskOrigin::Chat { .. }) && !agent.has_interface() {
         (
             "has no interactive interface that inspan can open",
             "chat works with Claude Code and Codex",
@@ -79,7 +79,7 @@ pub(super) fn check_landing(
     settings: &Settings,
     flow: &Flow,
 ) -> Result<(), UserError> {
-    let leads_to_work = flow.writes() || matches!(spec.origin, Origin::Lead { .. });
+    let leads_to_work = flow.writes() || matches!(spec.origin, TaskOrigin::Lead { .. });
     if spec.flags.auto_land == Some(true) && !settings.auto_land && leads_to_work {
         return Err(UserError::bad_input(
             "--auto-land would land work that nothing has checked",
@@ -172,7 +172,7 @@ pub(super) fn warnings(
     }
     if spec.flags.reviewer.is_some()
         && !flow.has_reviewer()
-        && !matches!(spec.origin, Origin::Lead { .. })
+        && !matches!(spec.origin, TaskOrigin::Lead { .. })
     {
         warnings
             .push(format!("the flow `{}` has no review, so --reviewer does nothing", flow.name));

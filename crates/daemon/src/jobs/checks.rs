@@ -19,7 +19,7 @@ use inspan_evidence::{RepoChange, read_change, test_counts};
 use inspan_git::Worktree;
 use inspan_host::journal;
 use inspan_setup::{
-    CheckDir, ExtraFiles, LockFilePolicy, SetupOutput, describe_changes, written_since,
+    CheckDir, ExtraFiles, FilesFromSetup, LockFilePolicy, describe_changes, written_since,
 };
 
 use super::dispatch::TaskJob;
@@ -169,7 +169,7 @@ impl<'a> TaskJob<'a> {
         self.detect_again(script, &check.commits, LockFilePolicy::Keep)
     }
 
-    fn setup_output(&self, index: usize, script: &Script) -> SetupOutput {
+    fn setup_output(&self, index: usize, script: &Script) -> FilesFromSetup {
         let dir = setup_files_dir(self.runner.files.home(), self.worktrees[index].root());
         let find = |script: &Script| {
             self.target(script).map(|target| self.snapshots().output_of(&target, &dir))
@@ -185,7 +185,7 @@ impl<'a> TaskJob<'a> {
 
     /// Whether an agent whose work is checked has written to what setup made, as it does when it
     /// generates code again. Setup must then make that from the work.
-    fn has_rewritten(&self, check: &CleanCheck, index: usize, output: &SetupOutput) -> bool {
+    fn has_rewritten(&self, check: &CleanCheck, index: usize, output: &FilesFromSetup) -> bool {
         let has_rewritten = |task: &Task| {
             let Some((tree, since)) = task.trees().nth(index).zip(first_turn(task)) else {
                 return false;

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use inspan_core::commit_message::{CommitText, TASK_TRAILER};
 use inspan_core::job::{BuiltBatch, JobResult, LandingJobs, LandingResult};
 use inspan_core::landing::{BaseMove, BatchMember, LandingObstacle};
-use inspan_core::{Task, TaskId, Token, UserError};
+use inspan_core::{RandomId, Task, TaskId, UserError};
 use inspan_git::{CommitMessage, Worktree};
 use inspan_sys::faults;
 
@@ -67,7 +67,7 @@ impl LandingJobs for TaskJob<'_> {
         let part = |entry: &BatchMember| {
             Ok((self.runner.state.task(entry.task)?.token.clone(), entry.landing.clone()))
         };
-        let parts: Vec<(Token, BaseMove)> =
+        let parts: Vec<(RandomId, BaseMove)> =
             self.batch().iter().map(part).collect::<Result<_, UserError>>()?;
         let mut moved = Vec::new();
         for (tree, landing) in self.worktrees.iter().zip(&moves) {

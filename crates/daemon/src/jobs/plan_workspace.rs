@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use inspan_core::job::{JobResult, WorkspacePlan};
 use inspan_core::landing::{LandMethod, LandingObstacle};
-use inspan_core::spec::{Origin, Settings, TaskSpec};
+use inspan_core::spec::{Settings, TaskOrigin, TaskSpec};
 use inspan_core::workspace::WorktreeRecord;
 use inspan_core::{Environment, Task, UserError, text};
 use inspan_git::{Git, Repo};
@@ -24,7 +24,7 @@ impl JobRunner {
         environment: &Environment,
     ) -> JobResult<Vec<String>> {
         let mut branches = Vec::new();
-        if task.spec.origin == Origin::Attempt {
+        if task.spec.origin == TaskOrigin::Attempt {
             return Ok(branches);
         }
         for source in &task.spec.repos {
@@ -71,7 +71,7 @@ impl JobRunner {
         let mut spec = TaskSpec::clone(&task.spec);
         spec.flags.agent = Some(task.settings.agent.clone());
         // An attempt has the settings and the flow that its fork gave it.
-        let is_attempt = spec.origin == Origin::Attempt;
+        let is_attempt = spec.origin == TaskOrigin::Attempt;
         let frozen = is_attempt.then_some(&task.flow);
         let ResolvedSettings { mut settings, flow, tips } =
             base_settings::resolve(self.files.home(), &config, &spec, frozen, environment)?;
@@ -115,7 +115,7 @@ impl JobRunner {
             }
             let mut head = tip.clone();
             let mut base_commit = tip;
-            if let Origin::FoundBranch { head: found, worktree: existing } = &spec.origin {
+            if let TaskOrigin::FoundBranch { head: found, worktree: existing } = &spec.origin {
                 base_commit = repo.merge_base(found, &head)?.unwrap_or(base_commit);
                 head = found.clone();
                 worktree = existing.clone().unwrap_or(worktree);
@@ -147,7 +147,9 @@ fn branch(
 ) -> Result<String, UserError> {
     let is_free = |name: &str| repos.iter().try_for_each(|repo| check_new_branch(repo, name));
     match &task.spec.branch {
-        Some(name) if matches!(task.spec.origin, Origin::FoundBranch { .. }) => Ok(name.clone()),
+        Some(name) if matches!(task.spec.origin, TaskOrigin::FoundBranch { .. }) => {
+            Ok(name.clone())
+        }
         Some(name) => is_free(name).map(|()| name.clone()),
         None => {
             let name = task.name();

@@ -6,7 +6,7 @@ use inspan_core::landing::LandingObstacle;
 use inspan_core::spec::TaskRepo;
 use inspan_core::{CommitId, Task, text};
 use inspan_forge::{Forge, KnownPull, NewPull};
-use inspan_git::{Push, Remote, Repo};
+use inspan_git::{PushStatus, Remote, Repo};
 use inspan_sys::faults;
 
 use super::dispatch::TaskJob;
@@ -155,7 +155,7 @@ impl TaskJob<'_> {
             }
             _ => false,
         };
-        if !is_closed && remote.push(worktree)? == Push::Diverged {
+        if !is_closed && remote.push(worktree)? == PushStatus::Diverged {
             if known.is_some() {
                 return Ok(PushOutcome::RemoteMoved);
             }

@@ -4,7 +4,7 @@ use inspan_core::CommitId;
 use inspan_core::job::{JobResult, SetupJobs};
 use inspan_core::landing::LandingObstacle;
 use inspan_core::script::Script;
-use inspan_core::workspace::{Setup, SnapshotCopy};
+use inspan_core::workspace::{SetupState, SnapshotCopy};
 use inspan_git::Worktree;
 use inspan_setup::{LockFilePolicy, SnapshotTarget, Snapshots};
 
@@ -45,12 +45,12 @@ impl SetupJobs for TaskJob<'_> {
     }
 
     fn take_snapshot(&mut self) -> JobResult<()> {
-        let is_cold = self.task.setup() == Some(&Setup::Cold);
+        let is_cold = self.task.setup() == Some(&SetupState::Cold);
         self.keep_output(|target| is_cold || !self.snapshots().is_current(target))
     }
 
     fn compare_manifests(&mut self) -> JobResult<Option<Vec<Script>>> {
-        if let Some(Setup::Done { heads }) = self.task.setup() {
+        if let Some(SetupState::Done { heads }) = self.task.setup() {
             let differs = |index: usize, tree: &Worktree| {
                 let then = heads.get(index).unwrap_or(&tree.record().base_commit);
                 // That commit may have been rewritten and pruned since.

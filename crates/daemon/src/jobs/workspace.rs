@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use inspan_core::UserError;
 use inspan_core::job::{JobError, JobResult, MadeWorkspace, WorkspaceJobs, WorkspacePlan};
 use inspan_core::landing::LandingObstacle;
-use inspan_core::spec::Origin;
+use inspan_core::spec::TaskOrigin;
 use inspan_git::{GitError, Worktree};
 use inspan_sys::{IoContext, faults, files};
 
@@ -83,7 +83,7 @@ impl WorkspaceJobs for TaskJob<'_> {
         {
             return Ok(());
         }
-        if !matches!(self.task.spec.origin, Origin::Revert { .. })
+        if !matches!(self.task.spec.origin, TaskOrigin::Revert { .. })
             && self.each(|_, tree| tree.holds_unsaved_work())?.contains(&true)
         {
             return Err(JobError::Failed(
@@ -125,7 +125,7 @@ impl TaskJob<'_> {
     /// A worktree that is already complete, such as a spare that was handed over, is kept.
     fn make_worktrees(&self) -> JobResult<MadeWorkspace> {
         let undo = |index: usize| match &self.task.spec.origin {
-            Origin::Revert { landings, .. } => landings.get(index)?.as_ref(),
+            TaskOrigin::Revert { landings, .. } => landings.get(index)?.as_ref(),
             _ => None,
         };
         let made = self.each(|index, tree| {

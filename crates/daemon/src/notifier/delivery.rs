@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 use super::channel_errors::Direction;
 use super::channels::ntfy::{self, Ntfy};
 use super::channels::telegram::{self, Telegram};
-use super::channels::{Channel, Failure, Message, Retry, programs};
+use super::channels::{Channel, ChannelFailure, Message, Retry, programs};
 use super::outbox::{AskKey, ButtonTarget, Notice, OutboxItem, QueuedItem};
 use super::wording::{self, ChannelFeatures};
 use super::{Notifier, timing};
@@ -146,7 +146,7 @@ impl Notifier {
         let size = if channel.is_read_by_a_program() { 1 } else { due.len() };
         let tries = due.chunks(size).map(async |together| {
             let sent = self.send_items(channel, notify, together).await;
-            let Err(Failure { error, retry }) = sent else {
+            let Err(ChannelFailure { error, retry }) = sent else {
                 self.problems.clear(channel, Direction::Sending);
                 self.outbox.remove(channel, together).await;
                 return None;
@@ -167,7 +167,7 @@ impl Notifier {
         channel: Channel,
         notify: &NotifySettings,
         together: &[QueuedItem],
-    ) -> Result<(), Failure> {
+    ) -> Result<(), ChannelFailure> {
         let mut notices = Vec::new();
         for QueuedItem { item, .. } in together {
             match item {
@@ -186,7 +186,7 @@ impl Notifier {
         channel: Channel,
         notify: &NotifySettings,
         message: &Message,
-    ) -> Result<(), Failure> {
+    ) -> Result<(), ChannelFailure> {
         match channel {
             Channel::Ntfy => Ntfy::new(notify, &self.environment)?.publish(message).await,
             Channel::Telegram => {
@@ -211,13 +211,13 @@ impl Notifier {
         &self,
         bot: &Telegram,
         notify: &NotifySettings,
-    ) -> Result<i64, Failure> {
+    ) -> Result<i64, ChannelFailure> {
         if let Some(chat) = self.chat(notify) {
             return Ok(chat);
         }
         // A wrong token is the first thing to put right.
         bot.bot_name().await?;
-        Err(Failure::refused("no Telegram chat is paired", "run `inspan notify pair`"))
+        Err(ChannelFailure::refused("no Telegram chat is paired", "run `inspan notify pair`"))
     }
 
     async fn send_to_program(
@@ -225,7 +225,7 @@ impl Notifier {
         channel: Channel,
         notify: &NotifySettings,
         notice: &Value,
-    ) -> Result<(), Failure> {
+    ) -> Result<(), ChannelFailure> {
         let environment = &self.environment;
         match (channel, &notify.webhook) {
             (Channel::Webhook, Some(url)) => programs::post(url, environment, notice).await,

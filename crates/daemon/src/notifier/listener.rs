@@ -11,7 +11,7 @@ use super::answers::{ReplyHandler, say};
 use super::channel_errors::Direction;
 use super::channels::ntfy::Ntfy;
 use super::channels::telegram::{ChatMessage, Press, Telegram};
-use super::channels::{Channel, Failure, Message, Retry, pressed_button};
+use super::channels::{Channel, ChannelFailure, Message, Retry, pressed_button};
 use super::delivery::Backoff;
 
 const RESPONSE_BYTES: usize = 3_000;
@@ -34,7 +34,7 @@ impl ReplyHandler {
             };
             let listening = async {
                 loop {
-                    let Err(Failure { error, retry }) = match channel {
+                    let Err(ChannelFailure { error, retry }) = match channel {
                         _ if !channel.is_on(notify, &notifier.environment) => {
                             std::future::pending().await
                         }
@@ -62,7 +62,7 @@ impl ReplyHandler {
         &self,
         notify: &NotifySettings,
         backoff: &mut Backoff,
-    ) -> Result<Infallible, Failure> {
+    ) -> Result<Infallible, ChannelFailure> {
         let notifier = &self.notifier;
         let topic = Ntfy::new(notify, &notifier.environment)?;
         if !topic.is_private() {
@@ -99,7 +99,7 @@ impl ReplyHandler {
         notify: &NotifySettings,
         backoff: &mut Backoff,
         offset: &mut i64,
-    ) -> Result<Infallible, Failure> {
+    ) -> Result<Infallible, ChannelFailure> {
         let bot = Telegram::new(notify, &self.notifier.environment).await?;
         bot.bot_name().await?;
         self.is_connected(Channel::Telegram);

@@ -32,7 +32,7 @@ use self::channel_errors::Direction;
 pub(crate) use self::channel_errors::NotifyProblems;
 use self::channels::ntfy::Ntfy;
 use self::channels::telegram::Telegram;
-use self::channels::{Channel, Failure, Message, Retry};
+use self::channels::{Channel, ChannelFailure, Message, Retry};
 use self::outbox::{Notice, Outbox, OutboxItem};
 use crate::cursor_file::CursorFile;
 use crate::live_config::LiveConfig;
@@ -236,10 +236,12 @@ impl Notifier {
         &self,
         channel: Channel,
         notify: &NotifySettings,
-    ) -> Result<Option<&'static str>, Failure> {
+    ) -> Result<Option<&'static str>, ChannelFailure> {
         let message = Message { url: self.web.url_of("/"), ..Message::plain(TEST_TEXT) };
         match self.send(channel, notify, &message).await {
-            Err(Failure { retry: Retry::After(pause), .. }) if pause <= LONGEST_TEST_PAUSE => {
+            Err(ChannelFailure { retry: Retry::After(pause), .. })
+                if pause <= LONGEST_TEST_PAUSE =>
+            {
                 tokio::time::sleep(pause).await;
                 self.send(channel, notify, &message).await?;
             }

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use inspan_core::task::State;
-use inspan_core::{AskId, CommitId, TaskId, Token};
+use inspan_core::{AskId, CommitId, RandomId, TaskId};
 use inspan_protocol::view::AskView;
 use inspan_sys::{IoContext, files, random_token};
 use jiff::Timestamp;
@@ -36,7 +36,7 @@ pub(super) struct OutboxState {
     pub(super) last_ntfy_answer: Option<String>,
     pub(super) paired_chat: Option<i64>,
     /// The code that pairs a chat, and when it expires.
-    pub(super) pairing: Option<(Token, Timestamp)>,
+    pub(super) pairing: Option<(RandomId, Timestamp)>,
     /// The times of `brief_at` up to this one have been dealt with.
     pub(super) briefs_checked: Option<Timestamp>,
     pub(super) last_brief: Option<Timestamp>,
@@ -73,7 +73,7 @@ pub(super) struct Notice {
 /// What the buttons of a message stand for. Only a message's readers know the code.
 #[derive(Clone, Serialize, Deserialize)]
 pub(super) struct ButtonSet {
-    pub(super) code: Token,
+    pub(super) code: RandomId,
     pub(super) subject: ButtonTarget,
     /// The Telegram messages that have it, which a person can reply to.
     messages: Vec<MessageKey>,
@@ -162,7 +162,7 @@ impl Outbox {
         if let Some(ButtonSet { code, .. }) = known {
             return Message { offer: Some(code), ..message };
         }
-        let code = Token(random_token().0 + &random_token().0);
+        let code = RandomId(random_token().0 + &random_token().0);
         let offer = ButtonSet { code: code.clone(), subject, messages: Vec::new() };
         self.update(|contents| push_bounded(&mut contents.offers, offer)).await;
         Message { offer: Some(code), ..message }
@@ -180,7 +180,7 @@ impl OutboxState {
         }
     }
 
-    pub(super) fn offer(&self, code: &Token) -> Option<ButtonSet> {
+    pub(super) fn offer(&self, code: &RandomId) -> Option<ButtonSet> {
         self.offers.iter().find(|offer| offer.code == *code).cloned()
     }
 
@@ -188,7 +188,7 @@ impl OutboxState {
         self.offers.iter().rfind(|offer| offer.messages.contains(&message)).cloned()
     }
 
-    pub(super) fn record_message(&mut self, code: &Token, message: MessageKey) {
+    pub(super) fn record_message(&mut self, code: &RandomId, message: MessageKey) {
         if let Some(offer) = self.offers.iter_mut().find(|offer| offer.code == *code) {
             push_bounded(&mut offer.messages, message);
         }

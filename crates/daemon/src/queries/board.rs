@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use inspan_core::spec::TaskSpec;
 use inspan_core::{Task, TaskId, UserError, World};
-use inspan_protocol::board::{Board, BoardQuery, BoardRow, Group, Section};
+use inspan_protocol::board::{Board, BoardGroup, BoardQuery, BoardRow, Section};
 use jiff::Timestamp;
 
 use super::overlaps::Overlaps;
@@ -55,7 +55,7 @@ fn grouped(
     world: &World,
     MatchingTasks { tasks, has_older }: &MatchingTasks,
     limit: usize,
-) -> Vec<Group> {
+) -> Vec<BoardGroup> {
     let mut children: BTreeMap<TaskId, Vec<&Task>> = BTreeMap::new();
     let mut sections: BTreeMap<Section, Vec<&Task>> = BTreeMap::new();
     for task in tasks.values() {
@@ -82,7 +82,7 @@ fn grouped(
                 children.get(&task.id).into_iter().flatten().rev().map(|child| (*child, depth + 1)),
             );
         }
-        Group { section, tasks: rows, has_more }
+        BoardGroup { section, tasks: rows, has_more }
     };
 
     sections.into_iter().map(group).collect()

@@ -2,7 +2,7 @@
 
 use inspan_core::history::Revision;
 use inspan_core::review::Finding;
-use inspan_core::spec::Origin;
+use inspan_core::spec::TaskOrigin;
 use inspan_core::{CommitId, Task, UserError};
 use inspan_git::Changes;
 use inspan_git::Repo;
@@ -31,7 +31,7 @@ impl Queries {
         let git = self.sandboxes.git(task)?;
         let is_dormant = task.is_dormant();
         let Some(workspace) = &task.workspace else {
-            if let (Origin::FoundBranch { head, .. }, [source]) =
+            if let (TaskOrigin::FoundBranch { head, .. }, [source]) =
                 (&task.spec.origin, &task.spec.repos[..])
             {
                 let repo = git.repo(source);

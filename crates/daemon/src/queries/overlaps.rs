@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashMap};
 use std::path::Path;
 
-use inspan_core::spec::Origin;
+use inspan_core::spec::TaskOrigin;
 use inspan_core::{Task, TaskId, World};
 use inspan_protocol::view::Overlap;
 
@@ -54,7 +54,7 @@ impl<'a> Overlaps<'a> {
     /// the same files.
     fn are_related(&self, a: &Task, b: &Task) -> bool {
         let family = |task: &Task| match task.spec.parent {
-            Some(parent) if task.spec.origin == Origin::Attempt => parent,
+            Some(parent) if task.spec.origin == TaskOrigin::Attempt => parent,
             _ => task.id,
         };
         let builds_on = |upper: &Task, lower: &Task| {

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use inspan_core::goal::Goal;
-use inspan_core::input::Reply;
+use inspan_core::input::CommandReply;
 use inspan_core::schedule::Schedule;
 use inspan_core::{TaskId, UserError, text};
 use inspan_protocol::api::ScheduleResult;
@@ -12,7 +12,7 @@ use jiff::Timestamp;
 use jiff::tz::TimeZone;
 
 use super::Queries;
-use crate::cron::Recurrence;
+use crate::cron::CronSchedule;
 use crate::goal_tasks;
 use crate::logging::LogError;
 
@@ -24,7 +24,7 @@ impl Queries {
     /// The response to a command on a schedule.
     pub(crate) fn scheduled(
         &self,
-        reply: Reply,
+        reply: CommandReply,
         warnings: Vec<String>,
     ) -> Result<ScheduleResult, UserError> {
         let world = self.state.world();
@@ -68,7 +68,7 @@ impl Queries {
 }
 
 fn view(schedule: &Schedule) -> ScheduleView {
-    let recurrence = Recurrence::of(&schedule.rule).ok();
+    let recurrence = CronSchedule::of(&schedule.rule).ok();
     let zone = recurrence.as_ref().map(|recurrence| &recurrence.zone);
     let spec = &schedule.spec;
     ScheduleView {
@@ -76,7 +76,7 @@ fn view(schedule: &Schedule) -> ScheduleView {
         cron: schedule.rule.cron.clone(),
         zone: schedule.rule.zone.clone(),
         filter: schedule.filter.clone(),
-        rule_in_words: recurrence.as_ref().map(Recurrence::describe),
+        rule_in_words: recurrence.as_ref().map(CronSchedule::describe),
         paused: schedule.next.is_none(),
         next: schedule.next,
         next_in_words: schedule.next.zip(zone).map(|(next, zone)| in_words(next, zone)),

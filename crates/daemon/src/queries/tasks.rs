@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use inspan_core::ask::{Ask, AskCause};
 use inspan_core::budget::to_dollars;
-use inspan_core::input::Reply;
+use inspan_core::input::CommandReply;
 use inspan_core::landing::LandMethod;
 use inspan_core::run::RunRecord;
 use inspan_core::task::State;
@@ -164,7 +164,7 @@ impl Queries {
     /// The response to a command on tasks.
     pub(crate) fn acted(
         &self,
-        reply: Reply,
+        reply: CommandReply,
         warnings: Vec<String>,
     ) -> Result<ActionResult, UserError> {
         let tasks = reply.tasks.iter().map(|id| self.show(*id)).collect::<Result<_, _>>()?;

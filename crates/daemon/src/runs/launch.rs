@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use inspan_agents::{Confinement, Invocation, Program, Project};
+use inspan_agents::{AgentInvocation, AgentRepo, Confinement, Program};
 use inspan_config::Config;
 use inspan_core::agent::{AgentKind, Mode};
 use inspan_core::allow::AllowList;
@@ -16,7 +16,7 @@ use inspan_core::trace::TRACE_VARIABLE;
 use inspan_core::workspace::Workspace;
 use inspan_core::{Environment, MARK_VARIABLE, RUN_HOME_VARIABLE, Task, UserError};
 use inspan_git::Git;
-use inspan_protocol::host::{AGENT_DIR, Launch, McpServer, Session, UserMessage};
+use inspan_protocol::host::{AGENT_DIR, AgentSession, LaunchRequest, McpServer, UserMessage};
 use inspan_sandbox::SandboxDir;
 use inspan_setup::CheckDir;
 use inspan_sys::{RunDir, faults};
@@ -99,7 +99,11 @@ impl Launcher {
         confine::missing_sandbox(&self.state.world(), task, task.run()?, tier)
     }
 
-    pub(super) fn launch(&self, task: &Task, machine: &TargetMachine) -> Result<Launch, UserError> {
+    pub(super) fn launch(
+        &self,
+        task: &Task,
+        machine: &TargetMachine,
+    ) -> Result<LaunchRequest, UserError> {
         let run =
             task.run().ok_or_else(|| UserError::failure("the task has no run", "retry it"))?;
         let config = self.config.in_force();
@@ -139,10 +143,10 @@ impl Launcher {
             Some(script) if is_metric => {
                 let script =
                     Script { command: MetricValue::script_for(&script.command), ..script.clone() };
-                Launch::of_script(&script, cwd.to_owned(), environment)
+                LaunchRequest::of_script(&script, cwd.to_owned(), environment)
             }
-            Some(script) => Launch::of_script(script, cwd.to_owned(), environment),
-            None => Launch::new(cwd.to_owned(), environment),
+            Some(script) => LaunchRequest::of_script(script, cwd.to_owned(), environment),
+            None => LaunchRequest::new(cwd.to_owned(), environment),
         };
         launch.log_limit = config.log_limit;
         let agent = run.turn().and_then(|turn| config.policy.agents.get(&turn.agent));
@@ -161,7 +165,7 @@ impl Launcher {
         task: &Task,
         program: &Program,
         machine: &TargetMachine,
-    ) -> Result<Vec<Project>, UserError> {
+    ) -> Result<Vec<AgentRepo>, UserError> {
         let git = Git::new(self.files.environment_of(task)?);
         let mut projects = agent_projects(&git, &self.state.world().grants, task, program)?;
         for (project, tree) in projects.iter_mut().zip(&machine.workspace.trees) {
@@ -172,7 +176,7 @@ impl Launcher {
 
     fn add_agent(
         &self,
-        launch: &mut Launch,
+        launch: &mut LaunchRequest,
         config: &Config,
         task: &Task,
         turn: &Turn,
@@ -223,7 +227,7 @@ impl Launcher {
             .runs
             .iter()
             .filter(|run| run.conversation.is_some() && run.conversation == turn.resumes);
-        let session = Session {
+        let session = AgentSession {
             model: task.runs.last().and_then(|record| record.model.clone()),
             resumes: turn.resumes.clone(),
             reported_cost: earlier.filter_map(|run| run.usage.cost_micro_usd).sum(),
@@ -231,7 +235,7 @@ impl Launcher {
                 TurnAccess::Review => None,
                 _ => mcp_server(task, machine, &launch.environment),
             },
-            ..Session::new(mode)
+            ..AgentSession::new(mode)
         };
         let program = inspan_agents::program_of(&profile.agent);
         let projects = match program {
@@ -258,7 +262,7 @@ impl Launcher {
                 sandbox = Some(Confinement { bin: &bin, tmp: &tmp, secrets: &secrets });
             }
         }
-        let invocation = Invocation {
+        let invocation = AgentInvocation {
             sandbox,
             agent: &profile.agent,
             session,

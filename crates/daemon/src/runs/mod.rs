@@ -2,7 +2,7 @@
 //!
 //! A [`Runner`] is one way to run: on this machine (`local`) or on a worker (`pool`). To add
 //! another, implement the trait in a new module and list it where `startup.rs` builds the
-//! [`Supervisor`]. `launch` says what a host runs, and `monitor` follows a host wherever it is.
+//! [`RunSupervisor`]. `launch` says what a host runs, and `monitor` follows a host wherever it is.
 
 mod confine;
 mod launch;
@@ -37,7 +37,7 @@ pub(crate) trait Runner: Send + Sync {
 }
 
 #[derive(Clone)]
-pub(crate) struct Supervisor {
+pub(crate) struct RunSupervisor {
     home: Arc<Home>,
     engine: Engine,
     state: StateReader,
@@ -45,7 +45,7 @@ pub(crate) struct Supervisor {
     runners: Arc<[Box<dyn Runner>]>,
 }
 
-impl Supervisor {
+impl RunSupervisor {
     /// A run goes to the first of `runners` that accepts its task.
     pub(crate) fn new(
         home: Arc<Home>,

@@ -13,7 +13,7 @@ use inspan_protocol::host::{Entry, FromHost, Role, ToHost};
 use inspan_sys::{Home, IoContext, RunDir, faults};
 use tokio::sync::watch;
 
-use super::{Supervisor, launch};
+use super::{RunSupervisor, launch};
 use crate::engine::Engine;
 use crate::logging::LogError;
 use crate::state_reader::{StateReader, TaskWatch};
@@ -54,12 +54,12 @@ pub(crate) struct RunMonitor {
 impl RunMonitor {
     /// `None` if the task has no run.
     pub(super) fn new(
-        supervisor: &Supervisor,
+        supervisor: &RunSupervisor,
         watch: TaskWatch,
         id: RunId,
         is_inherited: bool,
     ) -> Option<Self> {
-        let Supervisor { home, engine, state, connections, .. } = supervisor.clone();
+        let RunSupervisor { home, engine, state, connections, .. } = supervisor.clone();
         let task = Arc::clone(&watch.borrow());
         let run = task.run()?;
         Some(Self {

@@ -15,9 +15,9 @@ use std::sync::{Arc, Mutex};
 use inspan_config::Config;
 use inspan_core::sandbox::SandboxSetting;
 use inspan_core::script::Script;
-use inspan_core::spec::{Origin, Settings, TaskRepo};
+use inspan_core::spec::{Settings, TaskOrigin, TaskRepo};
 use inspan_core::workspace::is_manifest;
-use inspan_core::{CommitId, Environment, Task, Token, UserError, World};
+use inspan_core::{CommitId, Environment, RandomId, Task, UserError, World};
 use inspan_git::Worktree;
 use inspan_sys::{Home, IoContext, Lock, files};
 use jiff::{SignedDuration, Timestamp};
@@ -71,7 +71,7 @@ impl SpareSource {
 
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct Spare {
-    token: Token,
+    token: RandomId,
     pub(crate) source: TaskRepo,
     recipe: SpareSettings,
     pub(crate) dir: PathBuf,
@@ -201,7 +201,7 @@ impl Spares {
 /// The task's only repository, if it is a task that can start in a spare.
 fn source_for_spare<'a>(task: &'a Task, settings: &Settings) -> Option<&'a TaskRepo> {
     let origin = &task.spec.origin;
-    let has_own_start = origin.has_found_work() || matches!(origin, Origin::Revert { .. });
+    let has_own_start = origin.has_found_work() || matches!(origin, TaskOrigin::Revert { .. });
     match &task.spec.repos[..] {
         [source] if settings.pool.is_none() && !has_own_start => Some(source),
         _ => None,

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 
 use inspan_config::Config;
 use inspan_core::grant::Grant;
-use inspan_core::sandbox::Block;
+use inspan_core::sandbox::SandboxBlock;
 use inspan_core::script::{Exit, Script};
 use inspan_core::spec::{CheckFlag, Settings, TaskRepo};
 use inspan_core::{Environment, UserError};
@@ -49,7 +49,7 @@ pub struct StepResult {
     pub took: Duration,
     /// The end of the output.
     pub output: String,
-    pub blocks: Vec<Block>,
+    pub blocks: Vec<SandboxBlock>,
     /// The files that the script changed, where a task would not allow that.
     pub changed: Vec<String>,
 }

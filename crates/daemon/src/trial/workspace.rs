@@ -15,7 +15,7 @@ use inspan_core::sandbox::SandboxSetting;
 use inspan_core::script::Script;
 use inspan_core::spec::{Settings, TaskRepo};
 use inspan_core::workspace::WorktreeRecord;
-use inspan_core::{CommitId, Environment, MARK_VARIABLE, RunId, Token, UserError};
+use inspan_core::{CommitId, Environment, MARK_VARIABLE, RandomId, RunId, UserError};
 use inspan_git::{Git, Worktree};
 use inspan_sys::run_processes::RunProcesses;
 use inspan_sys::{Home, IoContext, Lock, RunDir, files, process, random_token};
@@ -30,7 +30,7 @@ const RECORD: &str = "trial.json";
 
 #[derive(Serialize, Deserialize)]
 pub(super) struct Workspace {
-    token: Token,
+    token: RandomId,
     source: TaskRepo,
     commit: CommitId,
     dir: PathBuf,

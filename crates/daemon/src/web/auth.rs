@@ -35,7 +35,7 @@ const HEADERS: [(&str, &str); 6] = [
 
 /// What a request's token lets it do.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Access {
+pub(crate) enum AccessLevel {
     Full,
     Observer,
 }
@@ -46,7 +46,7 @@ struct SignIn {
 }
 
 enum AcceptedRequest {
-    Pass(Access),
+    Pass(AccessLevel),
     /// A script or a style sheet, which is the same for everyone.
     Asset,
     /// A browser's navigation, with the token to keep if its address had one.
@@ -144,7 +144,7 @@ fn admit(
     match bearer.and_then(|token| settings.access(token)) {
         None if is_navigation => Ok(AcceptedRequest::Navigation(None)),
         None => Err((StatusCode::UNAUTHORIZED, "you are not signed in")),
-        Some(Access::Observer) if !reads => forbid("this sign-in may only read"),
+        Some(AccessLevel::Observer) if !reads => forbid("this sign-in may only read"),
         Some(access) => Ok(AcceptedRequest::Pass(access)),
     }
 }
@@ -174,8 +174,9 @@ fn reject(request: &Request, status: StatusCode, why: &str) -> Response {
 }
 
 impl WebSettings {
-    fn access(&self, token: &str) -> Option<Access> {
-        let tokens = [(&self.token, Access::Full), (&self.observer_token, Access::Observer)];
+    fn access(&self, token: &str) -> Option<AccessLevel> {
+        let tokens =
+            [(&self.token, AccessLevel::Full), (&self.observer_token, AccessLevel::Observer)];
         tokens.into_iter().find_map(|(known, access)| is_same(known, token).then_some(access))
     }
 

@@ -16,7 +16,7 @@ use tokio::net::TcpListener;
 use tokio::sync::watch;
 use tokio::task::JoinHandle;
 
-pub(crate) use self::auth::Access;
+pub(crate) use self::auth::AccessLevel;
 use crate::logging::LogError;
 use crate::shutdown::ShutdownSignal;
 use crate::threads::{Offload, lock};

@@ -16,7 +16,7 @@ use crate::error::Result;
 use crate::forge::NewPull;
 use crate::kind::{ForgeKind, token_from};
 use crate::rest::{
-    Comment, Dialect, Pull, Repo, RepoIdentity, Review, RouteNames, classify_merge_error,
+    Comment, Pull, Repo, RepoIdentity, RestDialect, Review, RouteNames, classify_merge_error,
 };
 
 pub(crate) const GITHUB: ForgeKind = ForgeKind {
@@ -90,7 +90,7 @@ fn token_of_gh(host: &str, environment: &Environment) -> Option<String> {
 
 struct GitHub;
 
-impl Dialect for GitHub {
+impl RestDialect for GitHub {
     fn names(&self) -> RouteNames {
         RouteNames {
             page_size: "per_page",

@@ -1,4 +1,4 @@
-//! The REST API that GitHub defined and Gitea copied. A [`Dialect`] supplies what differs.
+//! The REST API that GitHub defined and Gitea copied. A [`RestDialect`] supplies what differs.
 
 mod checks;
 mod comments;
@@ -25,7 +25,7 @@ use crate::kind::Connection;
 
 /// One repository.
 pub(crate) struct Repo {
-    dialect: &'static dyn Dialect,
+    dialect: &'static dyn RestDialect,
     pub(crate) api: Arc<Api>,
     /// As the remote has it, which may be from before a rename. Reads follow the redirect.
     address: Address,
@@ -52,7 +52,7 @@ impl RepoIdentity {
     }
 }
 
-pub(crate) trait Dialect {
+pub(crate) trait RestDialect {
     fn names(&self) -> RouteNames;
 
     /// Includes at least the open and recently closed pull requests from `owner`'s `branch`.
@@ -114,7 +114,10 @@ impl User {
 }
 
 impl Repo {
-    pub(crate) fn connect(dialect: &'static dyn Dialect, connection: Connection) -> Box<dyn Forge> {
+    pub(crate) fn connect(
+        dialect: &'static dyn RestDialect,
+        connection: Connection,
+    ) -> Box<dyn Forge> {
         let Connection { api, address, fork, .. } = connection;
         Box::new(Self { dialect, api, address, fork })
     }

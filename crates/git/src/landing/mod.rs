@@ -14,7 +14,7 @@ use std::io::{BufRead, BufReader, Read, Write};
 use std::path::{Path, PathBuf};
 use std::process::{Child, ChildStdout, Stdio};
 
-use inspan_core::Token;
+use inspan_core::RandomId;
 use inspan_core::landing::{BaseMove, LandingObstacle};
 use inspan_sys::{IoContext, faults, files};
 
@@ -27,12 +27,12 @@ use crate::{GitError, Result};
 
 /// These refs record a landing in case the database loses it, and keep it from `git gc` for
 /// `revert`.
-fn landed_refs(task: &Token) -> [String; 2] {
+fn landed_refs(task: &RandomId) -> [String; 2] {
     ["from", "to"].map(|end| format!("refs/inspan/landed/{task}-{end}"))
 }
 
 impl Repo {
-    pub fn landing_of(&self, task: &Token) -> Result<Option<BaseMove>> {
+    pub fn landing_of(&self, task: &RandomId) -> Result<Option<BaseMove>> {
         let [from, to] = landed_refs(task).map(|name| self.resolve(&name));
         Ok(from?.zip(to?).map(|(from, to)| BaseMove { from, to }))
     }
@@ -88,7 +88,7 @@ impl Worktree {
     pub fn land(
         &self,
         landing: &BaseMove,
-        parts: &[(Token, BaseMove)],
+        parts: &[(RandomId, BaseMove)],
     ) -> Result<Option<LandingObstacle>> {
         if let Some(obstacle) = self.move_base(landing)? {
             return Ok(Some(obstacle));

@@ -43,7 +43,7 @@ pub struct Remote {
 
 /// What came of a push.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Push {
+pub enum PushStatus {
     Done,
     /// The remote's branch has commits that the head does not.
     Diverged,
@@ -108,14 +108,14 @@ impl Remote {
     }
 
     /// Pushes the worktree's recorded head, through the user's `pre-push` hook.
-    pub fn push(&self, tree: &Worktree) -> Result<Push> {
+    pub fn push(&self, tree: &Worktree) -> Result<PushStatus> {
         let head = &tree.tree.head;
         let theirs = self.tip(&tree.branch)?;
         match &theirs {
-            Some(tip) if tip == head => return Ok(Push::Done),
+            Some(tip) if tip == head => return Ok(PushStatus::Done),
             // A commit that is not here at all is someone else's.
             Some(tip) if !self.repo.contains(head, tip).unwrap_or(false) => {
-                return Ok(Push::Diverged);
+                return Ok(PushStatus::Diverged);
             }
             _ => {}
         }
@@ -127,8 +127,8 @@ impl Remote {
         let output = self.run(|| tree.git(words).args([&self.name, &refspec]))?;
         faults::point("pull-after-push");
         match output.code {
-            Some(0) => Ok(Push::Done),
-            _ if output.printed().contains("\t[rejected]") => Ok(Push::Diverged),
+            Some(0) => Ok(PushStatus::Done),
+            _ if output.printed().contains("\t[rejected]") => Ok(PushStatus::Diverged),
             _ => Err(self.failure(output)),
         }
     }

@@ -10,7 +10,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use inspan_core::workspace::WorktreeRecord;
-use inspan_core::{CommitId, Token};
+use inspan_core::{CommitId, RandomId};
 use inspan_sys::{IoContext, faults, files};
 
 use crate::Result;
@@ -33,7 +33,7 @@ impl Repo {
             base: String::new(),
             branch: String::new(),
             tree: WorktreeRecord::new(path.to_owned(), commit.clone(), commit.clone()),
-            token: Token("check".to_owned()),
+            token: RandomId("check".to_owned()),
             entry: entry.to_owned(),
         }
     }

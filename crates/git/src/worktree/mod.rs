@@ -23,7 +23,7 @@ pub(crate) mod update_from_base;
 
 use std::path::{Path, PathBuf};
 
-use inspan_core::Token;
+use inspan_core::RandomId;
 use inspan_core::landing::BaseMove;
 use inspan_core::workspace::WorktreeRecord;
 use inspan_sys::faults;
@@ -45,7 +45,7 @@ pub struct Worktree {
     pub(crate) base: String,
     pub(crate) branch: String,
     pub(crate) tree: WorktreeRecord,
-    pub(crate) token: Token,
+    pub(crate) token: RandomId,
     /// Its entry in the git directory.
     pub(crate) entry: PathBuf,
 }
@@ -62,7 +62,7 @@ impl Repo {
         base: &str,
         branch: &str,
         tree: &WorktreeRecord,
-        token: &Token,
+        token: &RandomId,
     ) -> Worktree {
         let entry = entry_of(&self.git_dir, &tree.worktree, token);
         let base = base.into();

@@ -1,6 +1,6 @@
 //! When a terminal's screen stops changing: type the next message, or ask a person to look.
 
-use inspan_core::run::{Request, RequestAnswer, RunEvent, TurnEnd};
+use inspan_core::run::{AgentRequest, RequestAnswer, RunEvent, TurnEnd};
 use tokio::time::Instant;
 
 use super::Host;
@@ -71,7 +71,7 @@ impl Host {
             self.screen_asks =
                 IdleScreenAsks { count: self.screen_asks.count + 1, shown: screen.clone() };
             let request = self.screen_asks.request();
-            self.event(RunEvent::Asked { request, about: Request::Screen { screen } });
+            self.event(RunEvent::Asked { request, about: AgentRequest::Screen { screen } });
         }
     }
 }

@@ -11,10 +11,10 @@ use std::time::Duration;
 use inspan_agents::{Adapter, Effect, Utf8Decoder};
 use inspan_core::allow::AllowList;
 use inspan_core::budget::Usage;
-use inspan_core::run::{Request, RequestAnswer, RunEvent, TurnEnd};
+use inspan_core::run::{AgentRequest, RequestAnswer, RunEvent, TurnEnd};
 use inspan_core::script::Exit;
 use inspan_core::text;
-use inspan_protocol::host::{FromHost, Launch, Snapshot, ToHost, VERSION};
+use inspan_protocol::host::{FromHost, HostSnapshot, LaunchRequest, ToHost, VERSION};
 use inspan_sandbox::SandboxDir;
 use inspan_sys::{RunDir, faults, files};
 use tokio::signal::unix::{SignalKind, signal};
@@ -27,7 +27,7 @@ use crate::child::Child;
 use crate::confinement::Confinement;
 use crate::console;
 use crate::journal::Journal;
-use crate::limits::Limits;
+use crate::limits::RunLimits;
 use crate::log::{Log, WRITE_RETRY};
 use crate::terminal::Terminal;
 use crate::viewers::{ViewerId, ViewerRequest, Viewers};
@@ -56,7 +56,7 @@ pub(crate) struct Host {
     turn_is_over: bool,
     /// Why the host is ending the run, if it is.
     cause: Option<Exit>,
-    limits: Limits,
+    limits: RunLimits,
     terminal: Option<Terminal>,
     screen_asks: IdleScreenAsks,
     /// When to stop waiting for the process to exit by itself.
@@ -67,7 +67,7 @@ pub(crate) struct Host {
 impl Host {
     pub(crate) async fn run(
         place: &RunDir,
-        mut launch: Launch,
+        mut launch: LaunchRequest,
         journal: Journal,
         listener: std::os::unix::net::UnixListener,
     ) -> io::Result<()> {
@@ -111,14 +111,14 @@ impl Host {
     }
 
     fn begin(
-        launch: Launch,
+        launch: LaunchRequest,
         log: Log,
         adapter: Box<dyn Adapter>,
         child: Child,
         terminal: Option<Terminal>,
     ) -> Self {
         let mut host = Self {
-            limits: Limits::new(&launch),
+            limits: RunLimits::new(&launch),
             log,
             adapter,
             child,
@@ -213,7 +213,7 @@ impl Host {
 
     fn event(&mut self, mut event: RunEvent) {
         match &mut event {
-            RunEvent::Asked { request, about: Request::Permission { tool_use, .. } }
+            RunEvent::Asked { request, about: AgentRequest::Permission { tool_use, .. } }
                 if self.allowed.covers(tool_use) || tool_use.is_delegation() =>
             {
                 return self.answer(request, RequestAnswer::Allow);
@@ -277,7 +277,7 @@ impl Host {
             }
             ViewerRequest::Join(new_viewer) => {
                 let terminal = if new_viewer.wants_all() { self.terminal.as_ref() } else { None };
-                let snapshot = Snapshot {
+                let snapshot = HostSnapshot {
                     version: VERSION,
                     pid: self.child.id.as_ref().map(|id| id.pid),
                     partial: self.log.viewers.partial().to_owned(),

@@ -4,7 +4,7 @@ use std::io;
 
 use inspan_core::run::{RequestAnswer, RunEvent};
 use inspan_core::script::Exit;
-use inspan_protocol::host::{AGENT_DIR, Launch, PATH_DIR};
+use inspan_protocol::host::{AGENT_DIR, LaunchRequest, PATH_DIR};
 use inspan_sandbox::SandboxDir;
 use inspan_sys::RunDir;
 use rustix::process::Signal;
@@ -15,7 +15,7 @@ use crate::exec_server;
 
 /// Routes a confined agent's commands into the sandbox. Call this after the sandbox has started, so
 /// that the sandbox's own git does not find the wrapper scripts on `PATH`.
-pub(super) fn route_commands(launch: &mut Launch, place: &RunDir) -> Result<(), Exit> {
+pub(super) fn route_commands(launch: &mut LaunchRequest, place: &RunDir) -> Result<(), Exit> {
     let unstartable = |error: &dyn std::fmt::Display| Exit::Unstartable(error.to_string());
     exec_server::listen(launch, &SandboxDir(place.scratch()))
         .map_err(|error| unstartable(&error))?;

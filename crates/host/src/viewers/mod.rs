@@ -10,7 +10,7 @@ use std::io;
 use std::sync::Arc;
 use std::time::Duration;
 
-use inspan_protocol::host::{self, FromHost, Role, Snapshot, ToHost};
+use inspan_protocol::host::{self, FromHost, HostSnapshot, Role, ToHost};
 use inspan_sys::process;
 use tokio::net::{UnixListener, UnixStream};
 use tokio::sync::mpsc;
@@ -111,7 +111,12 @@ impl Viewers {
         Ok(())
     }
 
-    pub(crate) fn welcome(&mut self, new_viewer: NewViewer, journal: &Journal, snapshot: Snapshot) {
+    pub(crate) fn welcome(
+        &mut self,
+        new_viewer: NewViewer,
+        journal: &Journal,
+        snapshot: HostSnapshot,
+    ) {
         let NewViewer { id, role, from, viewer } = new_viewer;
         viewer.outbox.send(&FromHost::Welcome { role, seq: journal.seq(), snapshot });
         let (backlog, unwritten) = journal.since(from.unwrap_or(journal.seq()));

@@ -4,7 +4,7 @@ use inspan_core::budget::Usage;
 use inspan_core::run::{RequestAnswer, RunEvent, TurnEnd};
 use inspan_core::script::Exit;
 use inspan_protocol::host::{
-    self, Cells, Colour, Entry, ErrorCode, FromHost, Role, Snapshot, StyledText, ToHost,
+    self, Cells, Colour, Entry, ErrorCode, FromHost, HostSnapshot, Role, StyledText, ToHost,
     UserMessage,
 };
 use serde_json::json;
@@ -35,7 +35,7 @@ fn a_viewer_says_hello_and_is_welcomed_with_a_snapshot() {
         FromHost::Welcome {
             role: Role::Controller,
             seq: 9,
-            snapshot: Snapshot {
+            snapshot: HostSnapshot {
                 version: host::VERSION,
                 pid: Some(42),
                 partial: "Looking at".into(),

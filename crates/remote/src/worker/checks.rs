@@ -4,7 +4,7 @@ use std::path::Path;
 
 use inspan_core::CommitId;
 use inspan_git::Worktree;
-use inspan_setup::{ExtraFiles, SetupOutput};
+use inspan_setup::{ExtraFiles, FilesFromSetup};
 use inspan_sys::files;
 
 use crate::worker::transfer::{receive_bundle, send_bundle};
@@ -44,7 +44,7 @@ impl WorkerAgent {
             let dir = self.paths.check_dir();
             let all = files::children(&self.paths.repos()).map(|repo| dir.worktree_path(&repo));
             dir.clear_around(&Vec::from_iter(all))?;
-            let setup = &SetupOutput::default();
+            let setup = &FilesFromSetup::default();
             dir.prepare(&worktree, &ExtraFiles { task: &task, setup, copy: None })?;
         } else {
             worktree.record_setup_files()?;

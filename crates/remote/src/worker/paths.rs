@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use inspan_core::sandbox::{SandboxPurpose, SandboxSpec, SandboxWorktree, Tier};
-use inspan_core::{Token, UserError};
+use inspan_core::{RandomId, UserError};
 use inspan_setup::CheckDir;
 use inspan_sys::{Home, RunDir};
 use serde::{Deserialize, Serialize};
@@ -108,8 +108,8 @@ impl WorkerPaths {
 }
 
 /// Names the entry of a worktree's copy.
-pub(crate) fn copy_token() -> Token {
-    Token("copy".to_owned())
+pub(crate) fn copy_token() -> RandomId {
+    RandomId("copy".to_owned())
 }
 
 /// Refuses a name that is not a single path component.

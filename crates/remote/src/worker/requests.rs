@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use inspan_core::{ProcessId, UserError};
 use inspan_host::PendingHost;
 use inspan_host::{STOP_TIMEOUT, journal};
-use inspan_protocol::host::{Entry, Launch};
+use inspan_protocol::host::{Entry, LaunchRequest};
 use inspan_sys::process::{self, Liveness, Signal};
 use inspan_sys::{IoContext, files};
 
@@ -104,7 +104,7 @@ impl WorkerAgent {
                 )
             })?;
 
-        let mut launch: Launch = worker_socket.ask(&claimant)?;
+        let mut launch: LaunchRequest = worker_socket.ask(&claimant)?;
         let given = std::mem::replace(&mut launch.environment, self.environment.clone());
         given.iter().for_each(|(name, value)| launch.environment.set(name, value));
         if let Some(sandbox) = &mut launch.sandbox {

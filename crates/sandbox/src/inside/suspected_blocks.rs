@@ -6,7 +6,7 @@
 use std::fs::File;
 use std::path::Path;
 
-use inspan_core::sandbox::{Block, NetworkHost, Tier};
+use inspan_core::sandbox::{NetworkHost, SandboxBlock, Tier};
 
 use crate::path_rules::{Access, PathRules};
 
@@ -62,7 +62,11 @@ pub(super) struct FailedCommand<'a> {
     pub(super) refused: &'a [u16],
 }
 
-pub(super) fn suspects(evidence: &FailedCommand, path_rules: &PathRules, tier: Tier) -> Vec<Block> {
+pub(super) fn suspects(
+    evidence: &FailedCommand,
+    path_rules: &PathRules,
+    tier: Tier,
+) -> Vec<SandboxBlock> {
     let FailedCommand { command, output, secrets, refused } = *evidence;
     let lines: Vec<&str> = output.lines().collect();
     let mut found = Vec::new();
@@ -77,31 +81,38 @@ pub(super) fn suspects(evidence: &FailedCommand, path_rules: &PathRules, tier: T
         let is_read_only = |path: &&str| *path_rules.access_to(Path::new(path)) != Access::Write;
         if says(&READ_ONLY) {
             let path = context.flat_map(|line| paths(line).rev()).find(is_read_only);
-            found.push(Block::Write(path.unwrap_or("a path outside the workspace").to_owned()));
+            found.push(SandboxBlock::Write(
+                path.unwrap_or("a path outside the workspace").to_owned(),
+            ));
         } else if says(&DENIED) {
-            found.extend(subject.filter(is_unreadable).map(|path| Block::Read(path.to_owned())));
+            found.extend(
+                subject.filter(is_unreadable).map(|path| SandboxBlock::Read(path.to_owned())),
+            );
             // A mount refuses a write in other words.
             let written = subject.filter(is_read_only).filter(|_| tier != Tier::Full);
-            found.extend(written.map(|path| Block::Write(path.to_owned())));
+            found.extend(written.map(|path| SandboxBlock::Write(path.to_owned())));
         } else if says(&MISSING) {
-            found
-                .extend(paths(line).filter(is_unreadable).map(|path| Block::Read(path.to_owned())));
+            found.extend(
+                paths(line).filter(is_unreadable).map(|path| SandboxBlock::Read(path.to_owned())),
+            );
         }
-        found.extend(says(&NO_NETWORK).then_some(Block::Network));
+        found.extend(says(&NO_NETWORK).then_some(SandboxBlock::Network));
         if says(&REFUSED) || says(&DENIED) && lower.contains("connect") {
             let ports = local_ports(output).chain(refused.iter().copied());
-            found.extend(ports.map(|port| Block::Host(format!("{}:{port}", NetworkHost::LOCAL))));
+            found.extend(
+                ports.map(|port| SandboxBlock::Host(format!("{}:{port}", NetworkHost::LOCAL))),
+            );
         }
         if says(&UNSET) && !says(&["skip"]) {
             let missed = secrets.iter().filter(|name| words(line).any(|word| word == *name));
-            found.extend(missed.cloned().map(Block::Variable));
+            found.extend(missed.cloned().map(SandboxBlock::Variable));
         }
     }
     let is_expanded = |name: &&String| {
         let mut uses = command.split('$').skip(1).map(|rest| rest.trim_start_matches('{'));
         uses.any(|rest| words(rest).next() == Some(name.as_str()))
     };
-    found.extend(secrets.iter().filter(is_expanded).cloned().map(Block::Variable));
+    found.extend(secrets.iter().filter(is_expanded).cloned().map(SandboxBlock::Variable));
     found.sort();
     found.dedup();
     found.truncate(MOST);
@@ -137,7 +148,7 @@ fn local_ports(output: &str) -> impl Iterator<Item = u16> {
 mod tests {
     use super::*;
 
-    fn found_in(output: &str) -> Vec<Block> {
+    fn found_in(output: &str) -> Vec<SandboxBlock> {
         let mut path_rules = PathRules::default();
         path_rules.entries.insert("/work".into(), Access::Write);
         let secrets = ["API_KEY".to_owned()];
@@ -153,25 +164,34 @@ mod tests {
     #[test]
     fn each_kind_of_refusal_is_found_as_tools_word_it() {
         let cases = [
-            ("touch: cannot touch '/opt/x': Read-only file system", Block::Write("/opt/x".into())),
+            (
+                "touch: cannot touch '/opt/x': Read-only file system",
+                SandboxBlock::Write("/opt/x".into()),
+            ),
             (
                 "error: failed to create `/opt/x`\n\nCaused by:\n  Read-only file system",
-                Block::Write("/opt/x".into()),
+                SandboxBlock::Write("/opt/x".into()),
             ),
             (
                 "/work/t.sh: 1: cannot create /opt/x: Read-only file system",
-                Block::Write("/opt/x".into()),
+                SandboxBlock::Write("/opt/x".into()),
             ),
-            ("cat: /hidden/key: No such file or directory", Block::Read("/hidden/key".into())),
-            ("Error: connect ECONNREFUSED 127.0.0.1:5432", Block::Host("localhost:5432".into())),
+            (
+                "cat: /hidden/key: No such file or directory",
+                SandboxBlock::Read("/hidden/key".into()),
+            ),
+            (
+                "Error: connect ECONNREFUSED 127.0.0.1:5432",
+                SandboxBlock::Host("localhost:5432".into()),
+            ),
             (
                 "server at \"localhost\", port 5432 failed: Connection refused",
-                Block::Host("localhost:5432".into()),
+                SandboxBlock::Host("localhost:5432".into()),
             ),
-            ("KeyError: 'API_KEY'", Block::Variable("API_KEY".into())),
-            ("getaddrinfo EAI_AGAIN example.com", Block::Network),
+            ("KeyError: 'API_KEY'", SandboxBlock::Variable("API_KEY".into())),
+            ("getaddrinfo EAI_AGAIN example.com", SandboxBlock::Network),
         ];
-        let refused = Block::Host("localhost:6379".into());
+        let refused = SandboxBlock::Host("localhost:6379".into());
         assert_eq!(found_in("[Errno 111] Connection refused"), std::slice::from_ref(&refused));
         for (output, block) in cases {
             let mut found = found_in(output);

@@ -9,7 +9,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use inspan_core::Environment;
-use inspan_core::sandbox::{Block, NetworkHost, SandboxSpec};
+use inspan_core::sandbox::{NetworkHost, SandboxBlock, SandboxSpec};
 use rustix::event::{PollFd, PollFlags, poll};
 use rustix::net::{Shutdown, shutdown};
 
@@ -35,7 +35,7 @@ pub(crate) struct Proxy {
 }
 
 enum Failure {
-    Blocked(Block),
+    Blocked(SandboxBlock),
     Unreachable(io::Error),
 }
 
@@ -197,7 +197,11 @@ impl Proxy {
         let upstream = self.upstreams.for_target(target, is_tunnel).map_err(io::Error::other)?;
         let ask = || {
             let label = target.label();
-            if (self.ask)(&label) { Ok(()) } else { Err(Failure::Blocked(Block::Host(label))) }
+            if (self.ask)(&label) {
+                Ok(())
+            } else {
+                Err(Failure::Blocked(SandboxBlock::Host(label)))
+            }
         };
         let allowed = self.rules.allow(target);
         // Before the name is looked up, as that alone would send it somewhere.

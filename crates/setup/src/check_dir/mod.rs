@@ -23,7 +23,7 @@ use serde::{Deserialize, Serialize};
 
 use self::copied_files::FileLayer;
 pub use self::ignored_changes::{describe_changes, written_since};
-use crate::snapshot::SetupOutput;
+use crate::snapshot::FilesFromSetup;
 
 const STATE_ENDING: &str = ".state";
 
@@ -38,7 +38,7 @@ pub struct CheckDir {
 pub struct ExtraFiles<'a> {
     /// The task's own worktree of the same repository.
     pub task: &'a Worktree,
-    pub setup: &'a SetupOutput,
+    pub setup: &'a FilesFromSetup,
     /// The patterns of `copy`. `None` on a machine that does not have the user's checkout.
     pub copy: Option<&'a [String]>,
 }

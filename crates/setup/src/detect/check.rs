@@ -1,11 +1,11 @@
 //! Guessing a project's check.
 
 use super::javascript::Package;
-use super::{Project, Root, python};
+use super::{Project, ProjectRoot, python};
 
 /// The command that runs a project's tests once its detected setup has run.
 pub fn propose_check(project: &dyn Project) -> Option<&'static str> {
-    let root = &Root::of(project);
+    let root = &ProjectRoot::of(project);
     let has_target = |target: &str| {
         let makefiles = ["Makefile", "makefile", "GNUmakefile"].map(|name| root.text(name));
         makefiles.iter().any(|text| text.lines().any(|line| line.starts_with(target)))
@@ -42,7 +42,7 @@ pub fn propose_check(project: &dyn Project) -> Option<&'static str> {
     }
 }
 
-pub(super) fn cargo_test(root: &Root) -> &'static str {
+pub(super) fn cargo_test(root: &ProjectRoot) -> &'static str {
     if root.text("Cargo.toml").contains("[workspace") {
         "cargo test --workspace"
     } else {

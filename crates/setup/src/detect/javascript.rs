@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::{LockFilePolicy, Root, Step};
+use super::{LockFilePolicy, ProjectRoot, SetupStep};
 
 /// Each manager's lock files. Where a project has those of several, the first counts.
 const LOCKS: [(&str, &str); 6] = [
@@ -25,7 +25,7 @@ pub(super) struct Package {
 }
 
 impl Package {
-    pub(super) fn of(root: &Root) -> Option<Self> {
+    pub(super) fn of(root: &ProjectRoot) -> Option<Self> {
         if !root.has("package.json") {
             return None;
         }
@@ -41,7 +41,7 @@ impl Package {
     }
 
     /// True if `package.json` cannot be parsed, so that the package manager reports the error.
-    fn needs_install(&self, root: &Root) -> bool {
+    fn needs_install(&self, root: &ProjectRoot) -> bool {
         let is_filled = |value: &Value| {
             value.is_array() || value.as_object().is_some_and(|entries| !entries.is_empty())
         };
@@ -50,13 +50,13 @@ impl Package {
             || DEPENDENCY_KEYS.iter().any(|key| is_filled(&self.json[key]))
     }
 
-    fn is_modern_yarn(&self, root: &Root) -> bool {
+    fn is_modern_yarn(&self, root: &ProjectRoot) -> bool {
         let stated = self.json["packageManager"].as_str();
         stated.map_or(root.has(".yarnrc.yml"), |version| !version.starts_with("yarn@1."))
     }
 }
 
-pub(super) fn step(root: &Root, locks: LockFilePolicy) -> Option<Step> {
+pub(super) fn step(root: &ProjectRoot, locks: LockFilePolicy) -> Option<SetupStep> {
     let package = Package::of(root).filter(|package| package.needs_install(root))?;
     // The commands that would delete `node_modules` first, such as `npm ci`, would undo a warm start.
     let (command, to_keep, to_update) = match package.manager {
@@ -72,5 +72,5 @@ pub(super) fn step(root: &Root, locks: LockFilePolicy) -> Option<Step> {
     };
     let keeps = locks == LockFilePolicy::Keep && root.has(package.lock);
     let command = format!("run {command} {}", if keeps { to_keep } else { to_update });
-    Some(Step::new(root, package.manager, package.lock, vec![command.trim_end().to_owned()]))
+    Some(SetupStep::new(root, package.manager, package.lock, vec![command.trim_end().to_owned()]))
 }

@@ -8,7 +8,7 @@ mod python;
 mod tests;
 
 pub use self::check::propose_check;
-use self::project::Root;
+use self::project::ProjectRoot;
 pub use self::project::{Directory, MANIFEST_BYTES, Project};
 
 /// The shell functions that every script has.
@@ -23,7 +23,7 @@ pub enum LockFilePolicy {
 }
 
 /// One package manager's part of the script.
-struct Step {
+struct SetupStep {
     manager: &'static str,
     /// Must be on `PATH`.
     program: &'static str,
@@ -32,8 +32,13 @@ struct Step {
     commands: Vec<String>,
 }
 
-impl Step {
-    fn new(root: &Root, manager: &'static str, lock: &'static str, commands: Vec<String>) -> Self {
+impl SetupStep {
+    fn new(
+        root: &ProjectRoot,
+        manager: &'static str,
+        lock: &'static str,
+        commands: Vec<String>,
+    ) -> Self {
         let unwanted_lock = Some(lock).filter(|lock| !root.has(lock));
         Self { manager, program: manager, unwanted_lock, commands }
     }
@@ -49,7 +54,7 @@ impl Step {
 /// A shell script that installs what the project needs, if it needs anything. Its first line is a
 /// comment that names the package managers.
 pub fn detect(project: &dyn Project, locks: LockFilePolicy) -> Option<String> {
-    let root = &Root::of(project);
+    let root = &ProjectRoot::of(project);
     let steps = [
         javascript::step(root, locks),
         python::step(root, locks),
@@ -57,24 +62,24 @@ pub fn detect(project: &dyn Project, locks: LockFilePolicy) -> Option<String> {
         go(root),
         cargo(root),
     ];
-    let steps: Vec<Step> = steps.into_iter().flatten().collect();
+    let steps: Vec<SetupStep> = steps.into_iter().flatten().collect();
     let managers: Vec<&str> = steps.iter().map(|step| step.manager).collect();
-    let body: String = steps.iter().map(Step::script).collect();
+    let body: String = steps.iter().map(SetupStep::script).collect();
     (!steps.is_empty()).then(|| format!("# {}\n{PRELUDE}{body}finish\n", managers.join(", ")))
 }
 
 /// The tests are built so that later workspaces find their dependencies compiled. The task may be
 /// to fix a base that does not compile.
-fn cargo(root: &Root) -> Option<Step> {
+fn cargo(root: &ProjectRoot) -> Option<SetupStep> {
     root.has("Cargo.toml").then(|| {
         let build = format!("run {} --no-run || true", check::cargo_test(root));
-        Step::new(root, "cargo", "Cargo.lock", vec!["run cargo fetch".to_owned(), build])
+        SetupStep::new(root, "cargo", "Cargo.lock", vec!["run cargo fetch".to_owned(), build])
     })
 }
 
 /// As with cargo, the tests are built and not run.
-fn go(root: &Root) -> Option<Step> {
-    (root.has("go.mod") || root.has("go.work")).then(|| Step {
+fn go(root: &ProjectRoot) -> Option<SetupStep> {
+    (root.has("go.mod") || root.has("go.work")).then(|| SetupStep {
         manager: "go",
         program: "go",
         unwanted_lock: None,
@@ -85,10 +90,10 @@ fn go(root: &Root) -> Option<Step> {
 }
 
 /// Gems go into the worktree, unless the project has its own bundler config.
-fn bundler(root: &Root) -> Option<Step> {
+fn bundler(root: &ProjectRoot) -> Option<SetupStep> {
     root.has("Gemfile").then(|| {
         let place = (!root.has(".bundle")).then_some("run bundle config set --local path .bundle");
         let commands = place.into_iter().chain(["run bundle install"]).map(str::to_owned).collect();
-        Step { program: "bundle", ..Step::new(root, "bundler", "Gemfile.lock", commands) }
+        SetupStep { program: "bundle", ..SetupStep::new(root, "bundler", "Gemfile.lock", commands) }
     })
 }

@@ -32,12 +32,12 @@ impl Project for Directory<'_> {
 }
 
 /// Reads only the files that the root's listing shows, because each read starts a git process.
-pub(super) struct Root<'a> {
+pub(super) struct ProjectRoot<'a> {
     project: &'a dyn Project,
     names: Vec<String>,
 }
 
-impl<'a> Root<'a> {
+impl<'a> ProjectRoot<'a> {
     pub(super) fn of(project: &'a dyn Project) -> Self {
         Self { project, names: project.names(".") }
     }

@@ -2,7 +2,7 @@
 
 use toml_edit::{DocumentMut, Item, Value};
 
-use super::{LockFilePolicy, Root, Step};
+use super::{LockFilePolicy, ProjectRoot, SetupStep};
 
 /// The extras, groups and requirements files that hold what tests and linters need.
 const FOR_DEVELOPMENT: [&str; 6] = ["dev", "development", "lint", "testing", "tests", "test"];
@@ -12,12 +12,12 @@ const MAKE_VENV: &str = "[ -x .venv/bin/python ] || run python3 -m venv --clear 
 const PIP: &str = ".venv/bin/python -m pip install --disable-pip-version-check --no-input";
 
 struct Manifest<'a> {
-    root: &'a Root<'a>,
+    root: &'a ProjectRoot<'a>,
     /// `None` if `pyproject.toml` cannot be parsed.
     pyproject: Option<DocumentMut>,
 }
 
-pub(super) fn step(root: &Root, locks: LockFilePolicy) -> Option<Step> {
+pub(super) fn step(root: &ProjectRoot, locks: LockFilePolicy) -> Option<SetupStep> {
     let manifest = Manifest { root, pyproject: root.text("pyproject.toml").parse().ok() };
     let (mut step, installer) = match manager(root) {
         "uv" => (manifest.uv(locks), "uv pip install --python .venv"),
@@ -32,7 +32,7 @@ pub(super) fn step(root: &Root, locks: LockFilePolicy) -> Option<Step> {
     Some(step)
 }
 
-pub(super) fn manager(root: &Root) -> &'static str {
+pub(super) fn manager(root: &ProjectRoot) -> &'static str {
     if root.has("uv.lock") {
         "uv"
     } else if root.has("poetry.lock") || root.text("pyproject.toml").contains("[tool.poetry") {
@@ -42,7 +42,7 @@ pub(super) fn manager(root: &Root) -> &'static str {
     }
 }
 
-pub(super) fn uses_pytest(root: &Root) -> bool {
+pub(super) fn uses_pytest(root: &ProjectRoot) -> bool {
     let is_test = |name: &String| {
         name.starts_with("test_") && name.ends_with(".py") || name.ends_with("_test.py")
     };
@@ -73,7 +73,7 @@ impl Manifest<'_> {
             .filter(move |name| table.is_some_and(|found| found.get(name).is_some()))
     }
 
-    fn uv(&self, locks: LockFilePolicy) -> Step {
+    fn uv(&self, locks: LockFilePolicy) -> SetupStep {
         let command = format!(
             "run env UV_PROJECT_ENVIRONMENT=.venv uv sync --inexact{}{}{}{}",
             if locks == LockFilePolicy::Keep { " --frozen" } else { "" },
@@ -81,10 +81,10 @@ impl Manifest<'_> {
             self.flags("--extra", &["project", "optional-dependencies"]),
             self.flags("--group", &["dependency-groups"]),
         );
-        Step::new(self.root, "uv", "uv.lock", vec![command])
+        SetupStep::new(self.root, "uv", "uv.lock", vec![command])
     }
 
-    fn poetry(&self, locks: LockFilePolicy) -> Step {
+    fn poetry(&self, locks: LockFilePolicy) -> SetupStep {
         let mut commands = vec![
             "export POETRY_VIRTUALENVS_CREATE=true POETRY_VIRTUALENVS_IN_PROJECT=true".to_owned(),
         ];
@@ -98,12 +98,12 @@ impl Manifest<'_> {
             self.flags("--extras", &["tool", "poetry", "extras"]),
             self.flags("--with", &["tool", "poetry", "group"]),
         ));
-        Step::new(self.root, "poetry", "poetry.lock", commands)
+        SetupStep::new(self.root, "poetry", "poetry.lock", commands)
     }
 
     /// Files that pin versions may disagree, so each is installed by itself. The project comes last,
     /// to replace any copy of it that they name.
-    fn pip(&self) -> Option<Step> {
+    fn pip(&self) -> Option<SetupStep> {
         let files = self.requirements_files().into_iter().map(|file| format!("-r {file}"));
         let mut last = Vec::new();
         self.names_in(&["dependency-groups"])
@@ -120,7 +120,7 @@ impl Manifest<'_> {
             shlex::try_join(last.iter().map(String::as_str)).ok().filter(|line| !line.is_empty());
         let installs = files.chain(last).map(|arguments| format!("run {PIP} {arguments}"));
         let commands: Vec<String> = [MAKE_VENV.to_owned()].into_iter().chain(installs).collect();
-        let step = Step { manager: "pip", program: "python3", unwanted_lock: None, commands };
+        let step = SetupStep { manager: "pip", program: "python3", unwanted_lock: None, commands };
         (step.commands.len() > 1).then_some(step)
     }
 

@@ -5,7 +5,7 @@
 //! writer. A snapshot never changes: a newer one replaces it.
 
 pub(crate) mod copy;
-mod output;
+mod files_from_setup;
 mod storage;
 
 use std::path::{Path, PathBuf};
@@ -20,7 +20,7 @@ use inspan_sys::{Lock, digest, faults, files};
 use serde::{Deserialize, Serialize};
 
 use self::copy::{CopyOptions, FileListing, PathRewrite};
-pub use self::output::SetupOutput;
+pub use self::files_from_setup::FilesFromSetup;
 pub use self::storage::Snapshots;
 
 /// What package managers install into. It depends on the manifests, and on no other file.

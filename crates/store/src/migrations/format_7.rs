@@ -365,7 +365,7 @@ mod tests {
     use inspan_core::ask::AskCause;
     use inspan_core::forge::Mergeability;
     use inspan_core::job::Job;
-    use inspan_core::landing::{Batching, QueueStatus};
+    use inspan_core::landing::{BatchEligibility, QueueStatus};
     use inspan_core::run::MessagePurpose;
     use inspan_core::spec::ImportTool;
     use inspan_core::task::{Lifecycle, PauseReason};
@@ -482,7 +482,7 @@ mod tests {
             ("/evidence/reviewed", json!({"2": ["c"]})),
             ("/evidence/approved", json!(["d"])),
         ]);
-        assert_eq!(task.queue, QueueStatus::Locked(Batching::Suspect));
+        assert_eq!(task.queue, QueueStatus::Locked(BatchEligibility::Suspect));
         assert_eq!(
             task.lifecycle,
             Lifecycle::Paused { reason: PauseReason::Imported(ImportTool::Marver) }

@@ -16,7 +16,7 @@ use std::collections::BTreeMap;
 use agent_client_protocol_schema as schema;
 use inspan_core::allow::MCP_SERVER;
 use inspan_core::run::{Delivery, RequestAnswer, RunEvent, TurnEnd};
-use inspan_protocol::host::{McpServer, Session, UserMessage};
+use inspan_protocol::host::{AgentSession, McpServer, UserMessage};
 use schema::{
     AGENT_METHOD_NAMES as AGENT, CLIENT_METHOD_NAMES as CLIENT, ContentBlock, PermissionOption,
     PermissionOptionKind, RequestPermissionOutcome, SessionConfigKind, SessionConfigOption,
@@ -27,8 +27,8 @@ use serde_json::Value;
 
 use self::tool_call::ToolCall;
 use self::usage::UsageMeter;
+use crate::adapter::acp_dialect::AcpDialect;
 use crate::adapter::decode::FrameReader;
-use crate::adapter::dialect::Dialect;
 use crate::adapter::effect::{
     assistant_text, conversation, delivered, end_turn, finished, notice, tool_call, tool_result,
 };
@@ -54,7 +54,7 @@ enum RequestKind {
 pub(super) struct Acp {
     frames: FrameReader,
     rpc: Rpc<RequestKind>,
-    session: Session,
+    session: AgentSession,
     permissions: Permissions,
     /// Empty until a new session has been opened.
     session_id: String,
@@ -71,7 +71,7 @@ pub(super) struct Acp {
     text: String,
     last_reply: String,
     rate_limit_retries: u32,
-    dialect: Dialect,
+    dialect: AcpDialect,
     meter: UsageMeter,
     /// The last piece of text, if it looks like a provider's error and nothing has followed it.
     error: Option<String>,
@@ -80,7 +80,11 @@ pub(super) struct Acp {
 }
 
 impl Acp {
-    pub(super) fn new(session: Session, permissions: Permissions, dialect: Dialect) -> Self {
+    pub(super) fn new(
+        session: AgentSession,
+        permissions: Permissions,
+        dialect: AcpDialect,
+    ) -> Self {
         Self {
             frames: FrameReader::default(),
             rpc: Rpc::new(),

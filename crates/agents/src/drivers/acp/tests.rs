@@ -8,11 +8,11 @@ use crate::programs::program_named;
 
 /// An adapter whose first prompt is unanswered. Earlier runs reported a cost of $1.
 fn prompted() -> Acp {
-    prompted_in(Dialect::USUAL)
+    prompted_in(AcpDialect::USUAL)
 }
 
-fn prompted_in(dialect: Dialect) -> Acp {
-    let session = Session { reported_cost: 1_000_000, ..Session::new(Mode::Ask) };
+fn prompted_in(dialect: AcpDialect) -> Acp {
+    let session = AgentSession { reported_cost: 1_000_000, ..AgentSession::new(Mode::Ask) };
     let mut acp = Acp::new(session.clone(), Permissions::for_tests(&session), dialect);
     acp.deliver(UserMessage { id: "1".into(), text: "go".into() }, &mut Vec::new()).unwrap();
     acp.begin(&mut Vec::new());
@@ -97,8 +97,9 @@ fn a_model_is_set_through_its_option_or_else_with_the_older_method() {
         (json!(null), "session/set_model", json!({"sessionId": "s", "modelId": "big"})),
     ];
     for (options, method, params) in cases {
-        let session = Session { model: Some("big".into()), ..Session::new(Mode::Ask) };
-        let mut acp = Acp::new(session.clone(), Permissions::for_tests(&session), Dialect::USUAL);
+        let session = AgentSession { model: Some("big".into()), ..AgentSession::new(Mode::Ask) };
+        let mut acp =
+            Acp::new(session.clone(), Permissions::for_tests(&session), AcpDialect::USUAL);
         acp.begin(&mut Vec::new());
         receive(&mut acp, json!({"id": 1, "result": {}}));
         let sent = receive(

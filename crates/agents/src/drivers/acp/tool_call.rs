@@ -8,7 +8,7 @@ use agent_client_protocol_schema::{
 use inspan_core::allow::{MCP_SERVER, ToolUse};
 use serde_json::{Value, json};
 
-use crate::adapter::dialect::{CallInput, Dialect};
+use crate::adapter::acp_dialect::{AcpDialect, CallInput};
 use crate::adapter::permissions::{self, Permissions, ToolAccess};
 use crate::json::{items, str_of};
 
@@ -55,7 +55,7 @@ impl ToolCall {
     pub(super) fn describe(
         &self,
         permissions: &Permissions,
-        dialect: Dialect,
+        dialect: AcpDialect,
     ) -> (ToolUse, ToolAccess<'_>) {
         let mcp = &self.meta["gemini-cli"]["mcp"];
         let named = |tool: &str| ToolUse { tool: tool.to_owned(), subject: self.title.clone() };

@@ -5,7 +5,7 @@ use inspan_core::budget::{Usage, to_micros};
 use serde_json::Value;
 
 use crate::adapter::Effect;
-use crate::adapter::dialect::TokenReports;
+use crate::adapter::acp_dialect::TokenReports;
 use crate::adapter::effect::usage_event;
 use crate::json;
 

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use inspan_core::run::{Delivery, RequestAnswer, TurnEnd};
 use inspan_core::script::Exit;
-use inspan_protocol::host::{Session, UserMessage};
+use inspan_protocol::host::{AgentSession, UserMessage};
 use serde_json::{Value, json};
 use uuid::Uuid;
 
@@ -59,7 +59,7 @@ pub(super) struct Claude {
 }
 
 impl Claude {
-    pub(super) fn new(session: &Session, permissions: Permissions) -> Self {
+    pub(super) fn new(session: &AgentSession, permissions: Permissions) -> Self {
         let resumes = session.resumes.is_some();
         Self {
             frames: FrameReader::default(),

@@ -7,19 +7,23 @@ use std::collections::BTreeMap;
 
 use inspan_core::agent::Mode;
 use inspan_core::allow::{MCP_SERVER, SHELL_TOOL};
-use inspan_protocol::host::{AGENT_DIR, Launch, McpServer, RunFile};
+use inspan_protocol::host::{AGENT_DIR, LaunchFile, LaunchRequest, McpServer};
 use serde_json::{Value, json};
 
 use super::project::{self, ProjectConfig, RunContext, path_pattern};
 use super::shell_prefix;
-use crate::invocation::{HOOK, HOOK_SECONDS, HOOKS, Invocation, push_words};
+use crate::invocation::{AgentInvocation, HOOK, HOOK_SECONDS, HOOKS, push_words};
 use crate::json::{fields, str_of, strings};
-use crate::project::{LeftOutSettings, Project, ProjectFile, ProjectServer, instructions};
+use crate::project::{AgentRepo, LeftOutSettings, ProjectFile, ProjectServer, instructions};
 
 /// The directory among the launch's files that Claude Code is given as the project root.
 const PROJECT: &str = "project";
 
-pub(super) fn prepare(run: &mut Invocation, launch: &mut Launch, left_out: &mut LeftOutSettings) {
+pub(super) fn prepare(
+    run: &mut AgentInvocation,
+    launch: &mut LaunchRequest,
+    left_out: &mut LeftOutSettings,
+) {
     let config = merge_configs(run, launch, left_out);
     add_flags(run, launch);
     add_instructions(run, launch);
@@ -32,7 +36,7 @@ pub(super) fn prepare(run: &mut Invocation, launch: &mut Launch, left_out: &mut 
     run.session.runs_unasked &= !run.in_terminal();
 }
 
-fn add_flags(run: &Invocation, launch: &mut Launch) {
+fn add_flags(run: &AgentInvocation, launch: &mut LaunchRequest) {
     let argv = &mut launch.argv;
     let session = &run.session;
     if !run.in_terminal() {
@@ -71,7 +75,7 @@ fn add_flags(run: &Invocation, launch: &mut Launch) {
 
 /// Adds the system prompt, and the instruction files that Claude Code would not find from its
 /// working directory.
-fn add_instructions(run: &Invocation, launch: &mut Launch) {
+fn add_instructions(run: &AgentInvocation, launch: &mut LaunchRequest) {
     let mut text = run.system_prompt();
     for project in &run.projects {
         if project.worktree != launch.cwd {
@@ -86,8 +90,8 @@ fn add_instructions(run: &Invocation, launch: &mut Launch) {
 
 /// Merges the settings of all the repositories, and adds their files to the launch.
 fn merge_configs(
-    run: &Invocation,
-    launch: &mut Launch,
+    run: &AgentInvocation,
+    launch: &mut LaunchRequest,
     left_out: &mut LeftOutSettings,
 ) -> ProjectConfig {
     let mut all = ProjectConfig::default();
@@ -103,7 +107,7 @@ fn merge_configs(
         for (directory, files) in [(PROJECT, config.prompts), (&hook_root, config.hook_scripts)] {
             for (path, ProjectFile { text, is_executable }) in files {
                 let path = format!("{directory}/{path}");
-                launch.files.push(RunFile { path, contents: text, is_executable });
+                launch.files.push(LaunchFile { path, contents: text, is_executable });
             }
         }
         all.settings.extend(config.settings);
@@ -119,7 +123,7 @@ fn merge_configs(
     all
 }
 
-fn add_mcp_servers(run: &Invocation, launch: &mut Launch, config: &ProjectConfig) {
+fn add_mcp_servers(run: &AgentInvocation, launch: &mut LaunchRequest, config: &ProjectConfig) {
     let mut servers = config.servers.clone();
     servers.remove(MCP_SERVER);
     if !servers.is_empty() {
@@ -133,7 +137,7 @@ fn add_mcp_servers(run: &Invocation, launch: &mut Launch, config: &ProjectConfig
     }
 }
 
-fn wrap_mcp_server(run: &Invocation, project: &Project, mut entry: Value) -> Value {
+fn wrap_mcp_server(run: &AgentInvocation, project: &AgentRepo, mut entry: Value) -> Value {
     let Some(command) = entry["command"].as_str() else {
         // This is a command too, which Claude Code would run by itself.
         if run.sandbox.is_some()
@@ -158,7 +162,11 @@ fn wrap_mcp_server(run: &Invocation, project: &Project, mut entry: Value) -> Val
     entry
 }
 
-fn build_settings(run: &Invocation, launch: &mut Launch, config: ProjectConfig) -> Value {
+fn build_settings(
+    run: &AgentInvocation,
+    launch: &mut LaunchRequest,
+    config: ProjectConfig,
+) -> Value {
     let ProjectConfig { settings, mut deny, ask, mut allow, mut hooks, env, .. } = config;
     let mut settings = Value::Object(settings);
     if run.in_terminal() {

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use inspan_core::agent::Mode;
 use inspan_core::allow::{SHELL_TOOL, ToolUse};
-use inspan_core::run::{Request, RequestAnswer, RunEvent};
+use inspan_core::run::{AgentRequest, RequestAnswer, RunEvent};
 use inspan_core::text;
 use serde_json::{Value, json};
 
@@ -62,7 +62,7 @@ impl PermissionRequests {
         let mut waiting = BTreeMap::new();
         for (request, about) in asked {
             let question = match &about {
-                Request::Question { question, .. } => Some(question.clone()),
+                AgentRequest::Question { question, .. } => Some(question.clone()),
                 _ => None,
             };
             waiting.insert(request.clone(), question);
@@ -153,7 +153,7 @@ fn respond(id: &str, response: Value) -> Effect {
 }
 
 /// One call may have several questions. Each becomes a separate ask.
-fn questions(id: &str, input: &Value) -> Vec<(String, Request)> {
+fn questions(id: &str, input: &Value) -> Vec<(String, AgentRequest)> {
     let question = |(index, asked): (usize, &Value)| {
         let options = || items(&asked["options"]);
         let described = options().filter(|option| !str_of(&option["description"]).is_empty());
@@ -165,7 +165,7 @@ fn questions(id: &str, input: &Value) -> Vec<(String, Request)> {
         if asked["multiSelect"] == true {
             lines.push("Several may be given, with commas between them.".to_owned());
         }
-        let about = Request::Question {
+        let about = AgentRequest::Question {
             question: str_of(&asked["question"]).to_owned(),
             options: options().map(|option| str_of(&option["label"]).to_owned()).collect(),
             detail: (!lines.is_empty()).then(|| text::head(&lines.join("\n"), DETAIL_BYTES)),

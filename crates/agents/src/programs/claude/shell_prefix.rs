@@ -3,9 +3,9 @@
 
 use std::collections::BTreeMap;
 
-use inspan_protocol::host::Launch;
+use inspan_protocol::host::LaunchRequest;
 
-use crate::invocation::{Confinement, HOOK, Invocation};
+use crate::invocation::{AgentInvocation, Confinement, HOOK};
 use crate::shell::quoted;
 
 pub(super) const VARIABLE: &str = "CLAUDE_CODE_SHELL_PREFIX";
@@ -48,8 +48,8 @@ const RESTORE_PATH: &str = "export PATH=\"$INSPAN_SHELL_PATH:$PATH\"\n";
 /// Sets up the shell prefix. `repository` holds the repository's trusted variables. Returns the
 /// variables for the settings file, which override both the environment and the user's settings.
 pub(super) fn install(
-    run: &Invocation,
-    launch: &mut Launch,
+    run: &AgentInvocation,
+    launch: &mut LaunchRequest,
     repository: BTreeMap<String, String>,
 ) -> BTreeMap<String, String> {
     if let Some(sandbox) = &run.sandbox {
@@ -67,8 +67,8 @@ pub(super) fn install(
 /// The repository's variables are set only inside the sandbox. Outside, one could name a program to
 /// run.
 fn install_confined(
-    run: &Invocation,
-    launch: &mut Launch,
+    run: &AgentInvocation,
+    launch: &mut LaunchRequest,
     sandbox: &Confinement,
     repository: &BTreeMap<String, String>,
 ) -> BTreeMap<String, String> {

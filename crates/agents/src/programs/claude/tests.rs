@@ -2,7 +2,7 @@ use inspan_core::agent::Mode;
 use inspan_core::budget::Usage;
 use inspan_core::run::{RequestAnswer, RunEvent, TurnEnd};
 use inspan_core::script::Exit;
-use inspan_protocol::host::{Session, UserMessage};
+use inspan_protocol::host::{AgentSession, UserMessage};
 use serde_json::{Value, json};
 use uuid::Uuid;
 
@@ -17,10 +17,10 @@ struct AdapterHarness {
 
 impl AdapterHarness {
     fn start(resumes: bool, prompt: &str) -> Self {
-        let session = Session {
+        let session = AgentSession {
             resumes: resumes.then(String::new),
             reported_cost: if resumes { 500_000 } else { 0 },
-            ..Session::new(Mode::Edit)
+            ..AgentSession::new(Mode::Edit)
         };
         let claude = Claude::new(&session, Permissions::for_tests(&session));
         let mut agent = Self { claude, effects: Vec::new() };

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, VecDeque};
 
 use inspan_core::run::{Delivery, RequestAnswer, TurnEnd};
-use inspan_protocol::host::{Session, UserMessage};
+use inspan_protocol::host::{AgentSession, UserMessage};
 use serde_json::{Value, json};
 
 use super::ENVIRONMENT;
@@ -41,7 +41,7 @@ enum Turn {
 pub(super) struct Codex {
     frames: FrameReader,
     rpc: Rpc<RequestKind>,
-    session: Session,
+    session: AgentSession,
     requests: PermissionRequests,
     thread: Option<String>,
     turn: Turn,
@@ -56,7 +56,7 @@ pub(super) struct Codex {
 }
 
 impl Codex {
-    pub(super) fn new(session: Session, permissions: Permissions) -> Self {
+    pub(super) fn new(session: AgentSession, permissions: Permissions) -> Self {
         Self {
             frames: FrameReader::default(),
             rpc: Rpc::new(),
@@ -148,7 +148,7 @@ impl Codex {
     }
 
     fn open_thread(&mut self) -> Effect {
-        let Session { system_prompt, model, resumes, .. } = &self.session;
+        let AgentSession { system_prompt, model, resumes, .. } = &self.session;
         let ApprovalPolicy { approval, sandbox, reviewer } =
             ApprovalPolicy::headless(&self.session);
         let mut params = json!({
@@ -365,7 +365,7 @@ mod tests {
 
     #[test]
     fn an_answer_that_comes_twice_gives_its_reason_once() {
-        let session = Session::new(inspan_core::agent::Mode::Edit);
+        let session = AgentSession::new(inspan_core::agent::Mode::Edit);
         let mut codex = Codex::new(session.clone(), Permissions::for_tests(&session));
         let mut out = Vec::new();
         let request = json!({"id": 7, "method": "item/commandExecution/requestApproval"});

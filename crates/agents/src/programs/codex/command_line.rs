@@ -6,12 +6,12 @@ use std::path::Path;
 use inspan_core::agent::Mode;
 use inspan_core::allow::MCP_SERVER;
 use inspan_core::sandbox::DAEMON_VARIABLE;
-use inspan_protocol::host::{Launch, McpServer};
+use inspan_protocol::host::{LaunchRequest, McpServer};
 use serde_json::{Value, json};
 
 use super::policy::ApprovalPolicy;
 use super::project;
-use crate::invocation::{HOOK, HOOK_SECONDS, HOOKS, Invocation, push_words};
+use crate::invocation::{AgentInvocation, HOOK, HOOK_SECONDS, HOOKS, push_words};
 use crate::project::{LeftOutSettings, instructions};
 
 const INSTRUCTIONS: [&str; 2] = ["AGENTS.override.md", "AGENTS.md"];
@@ -19,7 +19,11 @@ const INSTRUCTIONS: [&str; 2] = ["AGENTS.override.md", "AGENTS.md"];
 const ESCALATE: &str = " Codex's own read-only sandbox may be unable to start in there, so run every \
     command with `require_escalated`, and the user will be asked about it.";
 
-pub(super) fn prepare(run: &mut Invocation, launch: &mut Launch, left_out: &mut LeftOutSettings) {
+pub(super) fn prepare(
+    run: &mut AgentInvocation,
+    launch: &mut LaunchRequest,
+    left_out: &mut LeftOutSettings,
+) {
     launch.argv.retain(|word| word != "app-server");
     launch.exec_server = exec_server_command(run, &launch.argv);
     let rules = run.projects.iter().flat_map(|project| project::rules(project, left_out));
@@ -65,7 +69,7 @@ pub(super) fn prepare(run: &mut Invocation, launch: &mut Launch, left_out: &mut 
 
 /// The exec server's command. Codex sends it every command and file operation, whatever shell or
 /// permissions the model names. `argv` is the profile's command followed by its flags.
-fn exec_server_command(run: &Invocation, argv: &[String]) -> Option<Vec<String>> {
+fn exec_server_command(run: &AgentInvocation, argv: &[String]) -> Option<Vec<String>> {
     let home = run.sandbox?.tmp.join("codex");
     let script = "mkdir -p \"$0\" && CODEX_HOME=$0 exec \"$@\" exec-server --listen stdio";
     let start =
@@ -75,7 +79,7 @@ fn exec_server_command(run: &Invocation, argv: &[String]) -> Option<Vec<String>>
 }
 
 /// Entries of `mcp_servers`, which Codex adds to the user's.
-fn mcp_servers(run: &Invocation, cwd: &Path, left_out: &mut LeftOutSettings) -> Vec<String> {
+fn mcp_servers(run: &AgentInvocation, cwd: &Path, left_out: &mut LeftOutSettings) -> Vec<String> {
     // A confined interface can start a program only through the exec server.
     let starts_inside = run.in_terminal() && run.sandbox.is_some();
     let place = if starts_inside {
@@ -104,7 +108,7 @@ fn mcp_servers(run: &Invocation, cwd: &Path, left_out: &mut LeftOutSettings) -> 
     entries
 }
 
-fn add_terminal_flags(run: &Invocation, argv: &mut Vec<String>, settings: &mut Vec<String>) {
+fn add_terminal_flags(run: &AgentInvocation, argv: &mut Vec<String>, settings: &mut Vec<String>) {
     let hook = format!(
         "[{{hooks=[{{type=\"command\",command={},timeout={HOOK_SECONDS}}}]}}]",
         quoted(HOOK)

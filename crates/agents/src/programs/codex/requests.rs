@@ -5,7 +5,7 @@ use std::path::Path;
 
 use inspan_core::agent::Mode;
 use inspan_core::allow::ToolUse;
-use inspan_core::run::{Request, RequestAnswer, RunEvent};
+use inspan_core::run::{AgentRequest, RequestAnswer, RunEvent};
 use serde_json::{Value, json};
 
 use crate::adapter::permissions::{Permissions, ToolAccess, ask, resolved};
@@ -161,7 +161,7 @@ impl PermissionRequests {
         );
         let options =
             items(&question["options"]).map(|option| str_of(&option["label"]).to_owned()).collect();
-        let about = Request::Question {
+        let about = AgentRequest::Question {
             question: str_of(&question["question"]).to_owned(),
             options,
             detail: None,

@@ -3,11 +3,11 @@
 mod project;
 
 use inspan_core::agent::{Mode, ProgramInfo};
-use inspan_protocol::host::Launch;
+use inspan_protocol::host::LaunchRequest;
 use toml_edit::{DocumentMut, Item, Table};
 
 use crate::flags::{Flag, Flags, PermissionFlag};
-use crate::invocation::{Confinement, Invocation, push_words};
+use crate::invocation::{AgentInvocation, Confinement, push_words};
 use crate::program::{Program, TestedRelease};
 use crate::project::{LeftOutSettings, StartupFiles, instructions};
 
@@ -31,7 +31,7 @@ pub(super) const PROGRAM: Program = Program {
 /// These tools also read any GEMINI.md above the path, even through a symlink.
 const READING_TOOLS: [&str; 3] = ["list_directory", "read_file", "read_many_files"];
 
-fn prepare(run: &mut Invocation, launch: &mut Launch, _: &mut LeftOutSettings) {
+fn prepare(run: &mut AgentInvocation, launch: &mut LaunchRequest, _: &mut LeftOutSettings) {
     launch.argv.retain(|word| word != "--acp");
     push_words(&mut launch.argv, "--acp --approval-mode=default");
     launch.argv.extend(run.session.model.take().map(|model| format!("--model={model}")));
@@ -63,7 +63,7 @@ fn prepare(run: &mut Invocation, launch: &mut Launch, _: &mut LeftOutSettings) {
     }
 }
 
-fn confine(run: &Invocation, launch: &mut Launch, sandbox: &Confinement) {
+fn confine(run: &AgentInvocation, launch: &mut LaunchRequest, sandbox: &Confinement) {
     run.redirect_bash(launch, sandbox);
     // The sandbox needs a command's output to explain a block, and cannot read it from a terminal.
     launch.environment.set("GEMINI_PTY_INFO", "child_process");

@@ -4,11 +4,11 @@
 mod project;
 
 use inspan_core::agent::{Mode, ProgramInfo, UsageReporting};
-use inspan_protocol::host::Launch;
+use inspan_protocol::host::LaunchRequest;
 use serde_json::{Value, json};
 
 use crate::flags::{Flags, PermissionFlag};
-use crate::invocation::{Invocation, push_words};
+use crate::invocation::{AgentInvocation, push_words};
 use crate::json::items;
 use crate::program::{Program, TestedRelease};
 use crate::project::{LeftOutSettings, StartupFiles, instructions};
@@ -49,7 +49,7 @@ pub(super) const PROGRAM: Program = Program {
 const ASKED_ABOUT: [&str; 8] =
     ["bash", "edit", "external_directory", "glob", "grep", "list", "read", "webfetch"];
 
-fn prepare(run: &mut Invocation, launch: &mut Launch, left_out: &mut LeftOutSettings) {
+fn prepare(run: &mut AgentInvocation, launch: &mut LaunchRequest, left_out: &mut LeftOutSettings) {
     if !launch.argv.iter().any(|word| word == "acp") {
         push_words(&mut launch.argv, "acp");
     }
@@ -87,7 +87,7 @@ fn prepare(run: &mut Invocation, launch: &mut Launch, left_out: &mut LeftOutSett
 }
 
 /// Only the top-level files are needed. OpenCode finds a nested one when it reads a file beside it.
-fn instruction_text(run: &Invocation) -> String {
+fn instruction_text(run: &AgentInvocation) -> String {
     let mut text = run.system_prompt();
     for project in &run.projects {
         text += &instructions::at_root(project, &["AGENTS.md", "CLAUDE.md"]);
@@ -101,7 +101,7 @@ fn instruction_text(run: &Invocation) -> String {
 }
 
 /// The last pattern that matches counts, and `*` sorts before any other.
-fn permission_rules(run: &mut Invocation) -> Value {
+fn permission_rules(run: &mut AgentInvocation) -> Value {
     let mut permissions: Value =
         ASKED_ABOUT.iter().map(|tool| (*tool, json!({"*": "ask"}))).collect();
     for restriction in run.projects.iter().flat_map(project::restrictions) {

@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use crate::json::{fields, strings};
-use crate::project::{LeftOutSettings, Project, ProjectServer, trusted_servers};
+use crate::project::{AgentRepo, LeftOutSettings, ProjectServer, trusted_servers};
 
 pub(super) const CONFIGS: [&str; 4] =
     ["opencode.json", "opencode.jsonc", ".opencode/opencode.json", ".opencode/opencode.jsonc"];
@@ -15,7 +15,7 @@ pub(super) struct Restriction {
     pub(super) is_denied: bool,
 }
 
-pub(super) fn restrictions(project: &Project) -> Vec<Restriction> {
+pub(super) fn restrictions(project: &AgentRepo) -> Vec<Restriction> {
     let mut found = Vec::new();
     for config in CONFIGS.map(|path| project.files.json(path)) {
         for (tool, entry) in fields(&config["permission"]) {
@@ -39,12 +39,12 @@ pub(super) fn restrictions(project: &Project) -> Vec<Restriction> {
 }
 
 /// The files and patterns that its config adds to `AGENTS.md`.
-pub(super) fn extra_instructions(project: &Project) -> Vec<String> {
+pub(super) fn extra_instructions(project: &AgentRepo) -> Vec<String> {
     let configs = CONFIGS.map(|path| project.files.json(path));
     configs.iter().flat_map(|config| strings(&config["instructions"])).map(str::to_owned).collect()
 }
 
-pub(super) fn servers(project: &Project, left_out: &mut LeftOutSettings) -> Vec<ProjectServer> {
+pub(super) fn servers(project: &AgentRepo, left_out: &mut LeftOutSettings) -> Vec<ProjectServer> {
     let mut all = Vec::new();
     for path in CONFIGS {
         let config = project.files.json(path);

@@ -5,7 +5,7 @@ use std::collections::{BTreeSet, VecDeque};
 use inspan_core::allow::ToolUse;
 use inspan_core::budget::{Usage, to_micros};
 use inspan_core::run::{Delivery, RequestAnswer, TurnEnd};
-use inspan_protocol::host::{Session, UserMessage};
+use inspan_protocol::host::{AgentSession, UserMessage};
 use serde_json::{Value, json};
 
 use crate::adapter::decode::FrameReader;
@@ -47,7 +47,7 @@ enum Activity {
 }
 
 impl Pi {
-    pub(super) fn new(session: &Session, permissions: Permissions) -> Self {
+    pub(super) fn new(session: &AgentSession, permissions: Permissions) -> Self {
         Self {
             frames: FrameReader::default(),
             permissions,

@@ -4,11 +4,11 @@
 mod adapter;
 
 use inspan_core::agent::{ProgramInfo, UsageReporting};
-use inspan_protocol::host::Launch;
+use inspan_protocol::host::LaunchRequest;
 use serde_json::Value;
 
 use crate::flags::Flags;
-use crate::invocation::{Invocation, push_words};
+use crate::invocation::{AgentInvocation, push_words};
 use crate::program::{Program, TestedRelease};
 use crate::project::{LeftOutSettings, StartupFiles};
 
@@ -52,7 +52,7 @@ pub(super) const PROGRAM: Program = Program {
 const CODE_SETTINGS: [&str; 6] =
     ["mcpServers", "npmCommand", "packages", "sessionDir", "shellCommandPrefix", "shellPath"];
 
-fn prepare(run: &mut Invocation, launch: &mut Launch, _: &mut LeftOutSettings) {
+fn prepare(run: &mut AgentInvocation, launch: &mut LaunchRequest, _: &mut LeftOutSettings) {
     let wrapper = Value::from(run.wrapper().unwrap_or_default());
     let gate = include_str!("gate.js").replace("\"WRAPPER\"", &wrapper.to_string());
     let gate = run.add_file(launch, "inspan-gate.js", gate);

@@ -2,13 +2,13 @@
 //! `.env` from there, and to ask about everything. It then starts no MCP server either.
 
 use inspan_core::agent::ProgramInfo;
-use inspan_protocol::host::Launch;
+use inspan_protocol::host::LaunchRequest;
 use serde_json::{Value, json};
 
 use super::gemini;
-use crate::adapter::dialect::{Dialect, TokenReports};
+use crate::adapter::acp_dialect::{AcpDialect, TokenReports};
 use crate::flags::Flags;
-use crate::invocation::{Invocation, push_words};
+use crate::invocation::{AgentInvocation, push_words};
 use crate::json::strings;
 use crate::program::{Program, TestedRelease};
 use crate::project::{LeftOutSettings, StartupFiles, instructions};
@@ -24,7 +24,7 @@ pub(super) const PROGRAM: Program = Program {
         ..Flags::DEFAULT
     },
     prepare,
-    dialect: Dialect { tokens: TokenReports::ForRequest, ..Dialect::USUAL },
+    dialect: AcpDialect { tokens: TokenReports::ForRequest, ..AcpDialect::USUAL },
     project_files: &[SETTINGS, "**/AGENTS.md", "**/QWEN.md"],
     startup: StartupFiles { instructions: &[".qwen/skills"], ..StartupFiles::NOTHING },
     ..Program::DEFAULT
@@ -40,7 +40,7 @@ const MACHINE_SETTINGS: &str = if cfg!(target_os = "macos") {
 const DISABLED_TOOLS: &str = "agent ask_user_question cron_create enter_plan_mode enter_worktree \
     exit_plan_mode exit_worktree loop_wakeup monitor send_message zoom_image";
 
-fn prepare(run: &mut Invocation, launch: &mut Launch, _: &mut LeftOutSettings) {
+fn prepare(run: &mut AgentInvocation, launch: &mut LaunchRequest, _: &mut LeftOutSettings) {
     launch.argv.retain(|word| word != "--acp");
     push_words(&mut launch.argv, "--acp --approval-mode=default");
     launch.argv.extend(run.session.model.take().map(|model| format!("--model={model}")));
@@ -75,7 +75,7 @@ fn prepare(run: &mut Invocation, launch: &mut Launch, _: &mut LeftOutSettings) {
     }
 }
 
-fn settings(run: &mut Invocation) -> Value {
+fn settings(run: &mut AgentInvocation) -> Value {
     let own = Vec::from_iter(run.projects.iter().map(|project| project.files.json(SETTINGS)));
     let listed = |table: &'static str, key: &'static str| {
         own.iter().flat_map(move |settings| strings(&settings[table][key]))

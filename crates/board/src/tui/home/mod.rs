@@ -6,7 +6,7 @@ use crate::{ColourRole, is_draft, status_note};
 use inspan_core::{AskId, TaskId};
 use inspan_protocol::api::Action;
 use inspan_protocol::board::{Board, BoardQuery, Section};
-use inspan_protocol::board::{BoardRow, Group};
+use inspan_protocol::board::{BoardGroup, BoardRow};
 use inspan_protocol::view::{AskView, TaskRow};
 use ratatui::crossterm::event::Event;
 use ratatui::layout::Rect;
@@ -59,7 +59,7 @@ impl HomeScreen {
     fn listed<'a>(
         &self,
         board: &'a Board,
-        group: &'a Group,
+        group: &'a BoardGroup,
     ) -> impl Iterator<Item = &'a BoardRow> + use<'a> {
         let is_filtered = self.query.section.is_some() || !self.query.search.is_empty();
         let rows = group.tasks.iter().enumerate().filter(move |(index, row)| {

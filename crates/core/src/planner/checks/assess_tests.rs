@@ -3,7 +3,7 @@
 
 use super::{clean, holds};
 use crate::check::{CheckInspection, CheckResult, CheckTarget, CleanCheck};
-use crate::evidence::{Assessment, ChangeReport, TestMeasurement, TestResult};
+use crate::evidence::{ChangeReport, TestMeasurement, TestResult, WorkAssessment};
 use crate::job::Job;
 use crate::landing::BaseHealth;
 use crate::planner::decision::{Action, Decision, TaskContext};
@@ -47,7 +47,7 @@ fn touches_tests(change: &ChangeReport) -> bool {
 
 fn measure_with(
     context: TaskContext,
-    assessment: &Assessment,
+    assessment: &WorkAssessment,
     script: &Script,
 ) -> Option<Decision> {
     let TaskContext { task, world, .. } = context;
@@ -98,7 +98,7 @@ fn measure_with(
 pub(crate) fn change_read(task: &mut Task, change: ChangeReport) {
     let heads = task.heads();
     task.evidence.assessment =
-        Some(Assessment { heads, change, measurements: Vec::new(), holds: None });
+        Some(WorkAssessment { heads, change, measurements: Vec::new(), holds: None });
 }
 
 pub(crate) fn checked(

@@ -9,7 +9,7 @@ use crate::landing::LandMethod;
 use crate::planner::edit::DraftPlan;
 use crate::planner::rewind_and_follow_up;
 use crate::planner::{edit, landing};
-use crate::spec::{NewTask, Origin, Settings, TaskSpec};
+use crate::spec::{NewTask, Settings, TaskOrigin, TaskSpec};
 use crate::task::Task;
 use crate::world::World;
 
@@ -53,7 +53,7 @@ pub(crate) fn batch(draft: &mut DraftPlan, items: Vec<BatchItem>) -> Result<(), 
 /// A task that does not land, and comes after another that does not, starts from that one's work.
 fn stack_on_unlanded_work(world: &World, new: &mut NewTask) {
     let spec = &new.spec;
-    if new.settings.land != LandMethod::None || matches!(spec.origin, Origin::Lead { .. }) {
+    if new.settings.land != LandMethod::None || matches!(spec.origin, TaskOrigin::Lead { .. }) {
         return;
     }
     let mut earlier = spec.after.iter().filter_map(|id| world.tasks.get(id));

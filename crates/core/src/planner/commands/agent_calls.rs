@@ -17,7 +17,7 @@ use crate::planner::edit::DraftPlan;
 use crate::planner::plan_log::PlanLog;
 use crate::planner::{asks, delegation, goal, messages};
 use crate::run::{MessagePurpose, Sender};
-use crate::spec::{NewTask, Origin};
+use crate::spec::{NewTask, TaskOrigin};
 use crate::task::Task;
 use crate::time::later;
 use crate::world::{Policy, World};
@@ -117,7 +117,7 @@ fn must_have_room_for_child(parent: &Task, world: &World) -> Result<(), UserErro
     let DelegationLimits { max_depth, max_children, max_descendants, .. } = world.policy.delegation;
     let id = parent.id;
     let lineage = world.ancestors(parent).chain([parent]);
-    let depth = lineage.filter(|task| task.spec.origin == Origin::Child).count();
+    let depth = lineage.filter(|task| task.spec.origin == TaskOrigin::Child).count();
     let live = world.children(parent).filter(|child| !child.is_final()).count();
     let root = &world.tasks[&world.root(parent)];
     let yourself = "do this part yourself, or ask the person to raise the limit";
@@ -140,7 +140,7 @@ fn must_have_room_for_child(parent: &Task, world: &World) -> Result<(), UserErro
 fn recipient(caller: &Task, world: &World, to: Option<TaskId>) -> Result<TaskId, UserError> {
     let Some(to) = to else {
         return match world.parent(caller) {
-            Some(parent) if caller.spec.origin == Origin::Child => Ok(parent.id),
+            Some(parent) if caller.spec.origin == TaskOrigin::Child => Ok(parent.id),
             _ => Err(UserError::bad_input(
                 format!("task {} has no parent to report to", caller.id),
                 "the person reads your last words; use `ask` for a question",

@@ -235,7 +235,7 @@ fn choose(
             let needs: Vec<Grant> = world.untrusted(task).cloned().collect();
             Arc::make_mut(&mut world.grants).extend(needs);
         }
-        (AskCause::MayDeploy(grants), _) => forge::deploys::answer(task, world, grants, choice),
+        (AskCause::MayDeploy(grants), _) => forge::deploy_risk::answer(task, world, grants, choice),
         (AskCause::StillBlocked, Choice::Start) => Arc::make_mut(&mut task.spec).blockers.clear(),
         (AskCause::IssueNotOpen, Choice::Start) => task.forge.starts_anyway = true,
         (AskCause::Approval { heads }, _) => {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use crate::agent::Agent;
 use crate::ask::{AskCause, AskKind, Choice};
 use crate::error::UserError;
-use crate::id::{AskId, Token};
+use crate::id::{AskId, RandomId};
 use crate::landing::QueueStatus;
 use crate::planner::plan_log::PlanLog;
 use crate::planner::wait::RESTORED;
@@ -127,7 +127,7 @@ pub(crate) fn retry(
     world: &mut World,
     log: &mut PlanLog,
     fresh: bool,
-    environment: Token,
+    environment: RandomId,
 ) -> Result<Option<AskId>, UserError> {
     let id = task.id;
     if task.lifecycle != Lifecycle::Cancelled {

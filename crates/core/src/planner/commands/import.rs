@@ -16,7 +16,7 @@ use crate::planner::wait::Wait;
 use crate::planner::{asks, lifecycle, messages, review};
 use crate::run::{Interruption, MessagePurpose, OpeningMessage, RunRecord};
 use crate::schedule::ScheduleCommand;
-use crate::spec::{ImportTool, Origin, TaskSpec};
+use crate::spec::{ImportTool, TaskOrigin, TaskSpec};
 use crate::task::{Dormancy, Lifecycle, PauseReason, State, Status, Task};
 use crate::text;
 use crate::world::Policy;
@@ -168,7 +168,7 @@ pub(crate) fn approved(task: &mut Task, policy: &Policy, log: &mut PlanLog) {
 /// An imported task that had no workspace has been given other repositories.
 pub(crate) fn relinked(task: &mut Task, log: &mut PlanLog, was: &TaskSpec) {
     asks::withdraw(task, log, |cause| *cause == AskCause::Obstacle);
-    let has_found_branch = was.origin == Origin::Prompt && !task.spec.origin.is_by_agent();
+    let has_found_branch = was.origin == TaskOrigin::Prompt && !task.spec.origin.is_by_agent();
     if !has_found_branch {
         return;
     }

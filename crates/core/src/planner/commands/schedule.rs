@@ -7,7 +7,7 @@ use jiff::Timestamp;
 
 use super::{add, control};
 use crate::error::UserError;
-use crate::id::{ScheduleId, TaskId, Token};
+use crate::id::{RandomId, ScheduleId, TaskId};
 use crate::limits;
 use crate::planner::edit::DraftPlan;
 use crate::planner::goal;
@@ -124,7 +124,7 @@ fn why_skipped(world: &World, schedule: &Schedule, now: Timestamp) -> Option<Use
     Some(UserError::conflict("this week's budget is used up", remedy))
 }
 
-fn new_task(schedule: &Schedule, token: Token, attachments: Vec<PathBuf>) -> NewTask {
+fn new_task(schedule: &Schedule, token: RandomId, attachments: Vec<PathBuf>) -> NewTask {
     let mut spec = TaskSpec { schedule: Some(schedule.id), attachments, ..schedule.spec.clone() };
     if let Some(goal) = &schedule.goal {
         spec.title += &format!(", round {}", goal.next_round_number());

@@ -17,7 +17,7 @@ use crate::planner::plan_log::PlanLog;
 use crate::planner::wait::{ChildState, Wait};
 use crate::planner::{asks, edit, goal, messages};
 use crate::run::{MessagePurpose, OpeningMessage, Sender};
-use crate::spec::Origin;
+use crate::spec::TaskOrigin;
 use crate::task::{Activity, Lifecycle, Task};
 use crate::world::{Policy, World};
 use crate::{limits, text};
@@ -146,7 +146,7 @@ pub(crate) fn must_have_parent(task: &Task, world: &World) -> Result<(), UserErr
 
 /// Makes the parent of a reopened child wait for it again, unless the parent is past that.
 pub(crate) fn rejoin_parent(child: &Task, world: &mut World, log: &mut PlanLog) {
-    let (Origin::Child, Some(parent)) = (&child.spec.origin, child.spec.parent) else { return };
+    let (TaskOrigin::Child, Some(parent)) = (&child.spec.origin, child.spec.parent) else { return };
     let id = child.id;
     edit::task(world, log, parent, |parent, _, log| {
         if !parent.is_final() && !parent.is_landing() && !parent.delegation.children.contains(&id) {

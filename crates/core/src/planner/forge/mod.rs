@@ -2,7 +2,7 @@
 //! only if that observation is of the head that it pushed.
 
 pub(crate) mod deadlines;
-pub(crate) mod deploys;
+pub(crate) mod deploy_risk;
 pub(crate) mod updates;
 
 use jiff::Timestamp;

@@ -3,11 +3,11 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::deploys;
+use super::deploy_risk;
 use crate::ask::AskCause;
 use crate::event::EventKind;
 use crate::forge::{
-    ClosedPull, Feedback, ForgeProblem, ForgeUpdate, MergeAttempt, MergeResult, Mergeability,
+    ClosedPull, ForgeProblem, ForgeUpdate, MergeAttempt, MergeResult, Mergeability, PullFeedback,
     PullObservation, PullRequest, PullState,
 };
 use crate::id::CommitId;
@@ -131,8 +131,8 @@ pub(crate) fn update_pull(task: &mut Task, repo: usize) {
 
 pub(crate) fn forward_feedback(task: &mut Task, log: &mut PlanLog, repo: usize) {
     let Some(pull) = pull_mut(task, repo) else { return };
-    let failed: Vec<Feedback> = pull.new_failures().cloned().collect();
-    let comments: Vec<Feedback> = pull.new_comments().cloned().collect();
+    let failed: Vec<PullFeedback> = pull.new_failures().cloned().collect();
+    let comments: Vec<PullFeedback> = pull.new_comments().cloned().collect();
     let terms = &task.settings.pull;
     let (problem, used, limit) = if failed.is_empty() {
         let problem =
@@ -158,8 +158,8 @@ pub(crate) fn forward_feedback(task: &mut Task, log: &mut PlanLog, repo: usize) 
     retries::report_round(task, log, &fix.problem, round, AskCause::OutOfPullRounds, &fix.prompt);
 }
 
-fn feedback_prompt(failed: &[Feedback], comments: &[Feedback]) -> String {
-    let quote = |heading: &str, Feedback { source, text, .. }: &Feedback| {
+fn feedback_prompt(failed: &[PullFeedback], comments: &[PullFeedback]) -> String {
+    let quote = |heading: &str, PullFeedback { source, text, .. }: &PullFeedback| {
         format!("\n\n{heading}:\n\n{}", text::fenced(&format!("{source}\n\n{text}")))
     };
     let failures = failed.iter().map(|check| quote("A check failed", check));
@@ -172,7 +172,7 @@ fn feedback_prompt(failed: &[Feedback], comments: &[Feedback]) -> String {
     )
 }
 
-pub(crate) fn describe_failures<'a>(failed: impl IntoIterator<Item = &'a Feedback>) -> String {
+pub(crate) fn describe_failures<'a>(failed: impl IntoIterator<Item = &'a PullFeedback>) -> String {
     let names: Vec<&str> = failed.into_iter().map(|check| check.source.as_str()).collect();
     format!("The pull request fails `{}`", text::head(&text::listing(&names), 200))
 }
@@ -200,8 +200,12 @@ pub(crate) fn merge_answered(task: &mut Task, log: &mut PlanLog, repo: usize, an
             pull.observe(*seen, log.now);
         }
         MergeResult::AlreadyInBase(commit) => {
-            let seen = PullObservation::new(pull.pushed.clone(), commit.clone(), Mergeability::Clean);
-            pull.observe(PullObservation { state: PullState::Merged(Some(commit)), ..seen }, log.now);
+            let seen =
+                PullObservation::new(pull.pushed.clone(), commit.clone(), Mergeability::Clean);
+            pull.observe(
+                PullObservation { state: PullState::Merged(Some(commit)), ..seen },
+                log.now,
+            );
             let note = format!("The base already has this work, so {} can be closed.", pull.url);
             log.note(task.id, note);
         }
@@ -233,7 +237,7 @@ pub(crate) fn merge_answered(task: &mut Task, log: &mut PlanLog, repo: usize, an
             );
             asks::stuck(task, log, question, &detail);
         }
-        MergeResult::MayDeploy(deployments) => deploys::ask(task, log, deployments),
+        MergeResult::MayDeploy(deployments) => deploy_risk::ask(task, log, deployments),
         MergeResult::Dropped => {
             let question = format!("{} was taken out of the forge's merge queue.", pull.url);
             asks::stuck(task, log, question, "The forge says why. `retry` queues it again.");

@@ -10,7 +10,7 @@ use std::time::Duration;
 use crate::ask::AskCause;
 use crate::event::EventKind;
 use crate::job::{Job, LandingResult};
-use crate::landing::{BaseCheck, BaseHealth, BaseMove, Batch, Batching, LandingObstacle};
+use crate::landing::{BaseCheck, BaseHealth, BaseMove, Batch, BatchEligibility, LandingObstacle};
 use crate::planner::decision::{Decision, TaskContext};
 use crate::planner::plan_log::PlanLog;
 use crate::planner::wait::Wait;
@@ -127,7 +127,7 @@ pub(crate) fn batch_landed(
     batch: Box<Batch>,
     obstacle: Option<LandingObstacle>,
 ) {
-    queue::set_batching(task, world, log, batch.tasks(), Batching::Any);
+    queue::set_batching(task, world, log, batch.tasks(), BatchEligibility::Any);
     match obstacle {
         None => {
             Arc::make_mut(&mut world.shared).record_base_check(BaseCheck {

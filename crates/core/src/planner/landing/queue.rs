@@ -9,7 +9,7 @@ use std::cmp::Reverse;
 use crate::check::{CheckTarget, TestCounts};
 use crate::id::TaskId;
 use crate::job::{BuiltBatch, Job};
-use crate::landing::{Batch, BatchMember, Batching, QueueStatus};
+use crate::landing::{Batch, BatchEligibility, BatchMember, QueueStatus};
 use crate::planner::decision::{Action, Decision, TaskContext};
 use crate::planner::plan_log::PlanLog;
 use crate::planner::wait::Wait;
@@ -37,7 +37,7 @@ pub(crate) fn take_lock(context: TaskContext) -> Option<Decision> {
     Some(Decision::Wait(if is_in_batch { Wait::BatchCheck(holder) } else { Wait::MergeLock }))
 }
 
-pub(crate) fn set_lock(task: &mut Task, status: fn(Batching) -> QueueStatus) {
+pub(crate) fn set_lock(task: &mut Task, status: fn(BatchEligibility) -> QueueStatus) {
     task.queue = task.queue.batching().map_or(task.queue, status);
     task.evidence.expire_comparison();
 }
@@ -64,7 +64,7 @@ pub(crate) fn decide_batch(context: TaskContext) -> Option<Decision> {
 /// The holder of the lock, and the tasks that should be checked together with it.
 fn choose_batch(holder: &Task, world: &World) -> Vec<TaskId> {
     let batching = holder.queue.batching();
-    if holder.spec.repos.len() > 1 || batching == Some(Batching::Alone) {
+    if holder.spec.repos.len() > 1 || batching == Some(BatchEligibility::Alone) {
         return Vec::new();
     }
     let others = world.tasks.outside_backlog().filter(|other| {
@@ -124,10 +124,14 @@ pub(crate) fn set_batching(
     world: &mut World,
     log: &mut PlanLog,
     ids: impl IntoIterator<Item = TaskId>,
-    batching: Batching,
+    batching: BatchEligibility,
 ) {
     edit::each(task, world, log, ids, |task, _, _| {
-        task.queue.set_batching(if task.is_at_land_step() { batching } else { Batching::Any });
+        task.queue.set_batching(if task.is_at_land_step() {
+            batching
+        } else {
+            BatchEligibility::Any
+        });
     });
 }
 
@@ -138,7 +142,7 @@ pub(crate) fn assembled(
     assembly: BuiltBatch,
 ) {
     let BuiltBatch { members, left_out } = assembly;
-    set_batching(task, world, log, left_out, Batching::Alone);
+    set_batching(task, world, log, left_out, BatchEligibility::Alone);
     if let ([first, _, ..], [script]) = (&members[..], &task.settings.checks[..])
         && first.task == task.id
     {
@@ -146,7 +150,7 @@ pub(crate) fn assembled(
         log.note(task.id, format!("Tasks {} are checked as a batch.", describe(&batch)));
         task.batch = Some(Box::new(batch));
     } else {
-        set_batching(task, world, log, [task.id], Batching::Alone);
+        set_batching(task, world, log, [task.id], BatchEligibility::Alone);
     }
 }
 
@@ -161,7 +165,7 @@ pub(crate) fn batch_failed(task: &mut Task, world: &mut World, log: &mut PlanLog
     let Some(batch) = task.batch.take() else { return };
     log.note(task.id, format!("The batch of tasks {} failed, and is split.", describe(&batch)));
     clear_suspects(task, world, log);
-    set_batching(task, world, log, batch.tasks(), Batching::Suspect);
+    set_batching(task, world, log, batch.tasks(), BatchEligibility::Suspect);
 }
 
 /// Clears the suspects in the task's queue, once the fault has been found elsewhere.
@@ -171,7 +175,7 @@ pub(crate) fn clear_suspects(task: &mut Task, world: &mut World, log: &mut PlanL
         .outside_backlog()
         .filter(|other| other.queue.is_suspect() && other.shares_queue_with(task));
     let suspects: Vec<TaskId> = suspects.map(|suspect| suspect.id).collect();
-    set_batching(task, world, log, suspects, Batching::Any);
+    set_batching(task, world, log, suspects, BatchEligibility::Any);
 }
 
 /// The last gate before a batch lands. Any of its tasks may have been paused, edited or sent a
@@ -184,7 +188,7 @@ pub(crate) fn confirmed(
 ) {
     let batch = task.batch.take();
     if !left_out.is_empty() {
-        return set_batching(task, world, log, left_out, Batching::Alone);
+        return set_batching(task, world, log, left_out, BatchEligibility::Alone);
     }
     let Some(batch) = batch.filter(|batch| is_intact(batch, task, world)) else { return };
     for id in batch.tasks().filter(|id| *id != task.id) {
@@ -200,7 +204,7 @@ pub(crate) fn abandon_batch(task: &mut Task, world: &mut World, log: &mut PlanLo
         && let Some(batch) = task.batch.take()
     {
         task.unfinished = None;
-        set_batching(task, world, log, batch.tasks(), Batching::Any);
+        set_batching(task, world, log, batch.tasks(), BatchEligibility::Any);
     }
 }
 

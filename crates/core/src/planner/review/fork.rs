@@ -14,7 +14,7 @@ use crate::planner::plan_log::PlanLog;
 use crate::planner::wait::Wait;
 use crate::planner::{asks, edit, steps};
 use crate::run::OpeningMessage;
-use crate::spec::{Flags, NewTask, Origin, Settings, TaskSpec};
+use crate::spec::{Flags, NewTask, Settings, TaskOrigin, TaskSpec};
 use crate::task::{Lifecycle, Task, WorktreeState};
 use crate::text;
 use crate::workspace::{WorkspacePhase, WorktreeRecord};
@@ -83,7 +83,7 @@ pub(crate) fn add_attempts(
             labels: task.spec.labels.clone(),
             priority: task.spec.priority,
             attachments: task.spec.attachments.clone(),
-            origin: Origin::Attempt,
+            origin: TaskOrigin::Attempt,
             parent: Some(task.id),
             ..TaskSpec::default()
         };

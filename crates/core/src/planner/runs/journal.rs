@@ -9,7 +9,7 @@ use crate::id::RunId;
 use crate::input::RunUpdate;
 use crate::planner::plan_log::PlanLog;
 use crate::planner::{activity, asks, delegation, permissions};
-use crate::run::{Delivery, Request, RunEvent, TurnAccess};
+use crate::run::{AgentRequest, Delivery, RunEvent, TurnAccess};
 use crate::task::Task;
 use crate::world::World;
 
@@ -142,18 +142,24 @@ fn delivered(task: &mut Task, log: &mut PlanLog, wire_id: &str, delivery: Delive
     }
 }
 
-fn asked(task: &mut Task, world: &mut World, log: &mut PlanLog, request: String, about: Request) {
+fn asked(
+    task: &mut Task,
+    world: &mut World,
+    log: &mut PlanLog,
+    request: String,
+    about: AgentRequest,
+) {
     match about {
-        Request::Permission { tool_use, detail } => {
+        AgentRequest::Permission { tool_use, detail } => {
             if let Some(ask) = permissions::request(task, world, log, request, &tool_use, detail) {
                 delegation::offer_to_lead(task, world, log, ask, &tool_use);
             }
         }
-        Request::Screen { screen } => {
+        AgentRequest::Screen { screen } => {
             let question = "The agent's terminal has gone still, and may be at a dialog.";
             asks::open(task, log, AskCause::Screen { request }, question, &screen);
         }
-        Request::Question { question, options, detail } => {
+        AgentRequest::Question { question, options, detail } => {
             let cause = AskCause::Question { request: Some(request) };
             asks::open_with_choices(task, log, cause, question, detail, options);
         }

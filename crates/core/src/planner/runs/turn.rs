@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use crate::delegation::TurnIntent;
+use crate::delegation::AfterTurnRequests;
 use crate::job::Job;
 use crate::planner::decision::{Action, Decision, TaskContext};
 use crate::planner::plan_log::PlanLog;
@@ -140,9 +140,9 @@ pub(crate) fn start(task: &mut Task, world: &World, log: &mut PlanLog) {
     if resumes.is_none() || by_person {
         task.inbox.messages.retain(|message| message.purpose != MessagePurpose::Warning);
     }
-    task.delegation.intent = TurnIntent {
+    task.delegation.intent = AfterTurnRequests {
         is_context_full: task.has_message(MessagePurpose::Warning),
-        ..TurnIntent::default()
+        ..AfterTurnRequests::default()
     };
     if task.is_lead() {
         task.evidence.expire_comparison();

@@ -12,7 +12,8 @@ use crate::planner::plan_log::PlanLog;
 use crate::planner::wait::Wait;
 use crate::planner::{activity, asks, edit};
 use crate::run::{
-    Interruption, LeftoverResult, OpeningMessage, Placement, PoolUpdate, Worker, WorkerLeftover,
+    Interruption, LeftoverResult, OpeningMessage, PoolUpdate, Worker, WorkerLeftover,
+    WorkerPlacement,
 };
 use crate::task::{Activity, Lifecycle, Task};
 use crate::text;
@@ -88,7 +89,7 @@ pub(crate) fn apply(task: &mut Task, world: &mut World, log: &mut PlanLog, updat
             }
         }
         PoolUpdate::JobLeft => {
-            add_leftover(task, world, log.now, Placement { worker: None, ..*task.placement })
+            add_leftover(task, world, log.now, WorkerPlacement { worker: None, ..*task.placement })
         }
     }
 }
@@ -184,7 +185,7 @@ pub(crate) fn release(task: &mut Task, world: &mut World, log: &mut PlanLog) {
 }
 
 fn end_placement(task: &mut Task, world: &mut World, log: &mut PlanLog) {
-    let placement = Placement::clone(&task.placement);
+    let placement = WorkerPlacement::clone(&task.placement);
     let has_run = task.run().is_some();
     if let Some(worker) = &placement.worker
         && (has_run || task.lifecycle == Lifecycle::Active)
@@ -193,12 +194,12 @@ fn end_placement(task: &mut Task, world: &mut World, log: &mut PlanLog) {
     }
     if has_run || placement.worker.is_some() {
         *task.placement =
-            Placement { worker: None, generation: placement.generation + 1, sandbox: None };
+            WorkerPlacement { worker: None, generation: placement.generation + 1, sandbox: None };
         add_leftover(task, world, log.now, placement);
     }
 }
 
-fn add_leftover(task: &Task, world: &mut World, since: Timestamp, placement: Placement) {
+fn add_leftover(task: &Task, world: &mut World, since: Timestamp, placement: WorkerPlacement) {
     let Some(pool) = task.settings.pool.clone() else { return };
     let run = task.run().map(|run| run.id);
     let host = placement.worker.as_ref().and(task.run()).and_then(|run| run.host.clone());

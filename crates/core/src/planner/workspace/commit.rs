@@ -8,10 +8,10 @@ use crate::planner::messages::FixRequest;
 use crate::planner::plan_log::PlanLog;
 use crate::planner::rewind_and_follow_up;
 use crate::planner::{activity, messages, retries, steps};
-use crate::spec::Origin;
+use crate::spec::TaskOrigin;
 use crate::task::{Task, WorktreeState};
 use crate::text;
-use crate::workspace::{Setup, WorkspacePhase};
+use crate::workspace::{SetupState, WorkspacePhase};
 
 const UNMARKED: &str = "Such a file is binary, is never merged, or was deleted on one side. \
     `git show MERGE_HEAD:FILE` gives the base's version, if it has one. Write each as it should be, \
@@ -41,7 +41,7 @@ pub(crate) fn committed(task: &mut Task, log: &mut PlanLog, positions: &[CommitR
         }
     }
     // What setup itself wrote is no reason to run it once more.
-    if task.setup() == Some(&Setup::Uncommitted) && !task.last_run_is_agents() {
+    if task.setup() == Some(&SetupState::Uncommitted) && !task.last_run_is_agents() {
         setup::end(task);
     }
     steps::go_back_to_work(task);
@@ -52,7 +52,7 @@ pub(crate) fn committed(task: &mut Task, log: &mut PlanLog, positions: &[CommitR
         return refused(task, log, &CommitProblem::Stashed { entries });
     }
     let must_have_changes = (task.settings.land != LandMethod::None
-        || task.spec.origin == Origin::Attempt)
+        || task.spec.origin == TaskOrigin::Attempt)
         && !task.has_landed()
         && !is_turn_due
         && task.may_write()

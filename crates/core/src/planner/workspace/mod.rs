@@ -7,16 +7,16 @@ use std::sync::Arc;
 
 use crate::error::UserError;
 use crate::event::EventKind;
-use crate::id::Token;
+use crate::id::RandomId;
 use crate::job::{Job, MadeWorkspace, WorkspacePlan};
 use crate::planner::decision::{Action, Decision, TaskContext};
 use crate::planner::plan_log::PlanLog;
 use crate::planner::{activity, lifecycle, slots};
 use crate::run::{Interruption, RunKind};
 use crate::script::{Exit, Script};
-use crate::spec::Origin;
+use crate::spec::TaskOrigin;
 use crate::task::{Lifecycle, Task};
-use crate::workspace::{Setup, Workspace, WorkspacePhase};
+use crate::workspace::{SetupState, Workspace, WorkspacePhase};
 use crate::world::World;
 
 /// The next step in making, setting up, cleaning or restoring a workspace.
@@ -54,7 +54,7 @@ pub(crate) fn prepare(context: TaskContext) -> Option<Decision> {
         action,
         Action::StartJob(Job::Make | Job::CopySnapshot) | Action::StartScript(RunKind::Setup(_))
     );
-    if is_heavy && task.spec.origin != Origin::ImportedWorkspace {
+    if is_heavy && task.spec.origin != TaskOrigin::ImportedWorkspace {
         return Some(slots::with_agent_slot(context, action));
     }
     Some(Decision::Act(action))
@@ -79,7 +79,7 @@ pub(crate) fn resolved(task: &mut Task, world: &World, resolution: WorkspacePlan
             port,
             trees,
             phase: WorkspacePhase::Making,
-            setup: Setup::New,
+            setup: SetupState::New,
             halted: None,
         }));
     }
@@ -99,7 +99,7 @@ pub(crate) fn made(task: &mut Task, log: &mut PlanLog, job: &Job, made: MadeWork
         setup::end(task);
     }
     if *job == Job::Restore {
-        task.set_setup(Setup::default());
+        task.set_setup(SetupState::default());
         log.emit(task.id, EventKind::Restored);
     } else if task.is_final() {
         // The task was cancelled meanwhile, and its setup must not start.
@@ -150,13 +150,14 @@ pub(crate) fn removed(task: &mut Task, log: &mut PlanLog) {
     task.set_phase(WorkspacePhase::Removed);
     let saved: Vec<String> = task.trees().filter_map(|tree| tree.saved.clone()).collect();
     // A workspace that was never complete has nothing to restore, so a retry makes a new one.
-    if saved.is_empty() && task.runs.is_empty() && task.spec.origin != Origin::ImportedWorkspace {
+    if saved.is_empty() && task.runs.is_empty() && task.spec.origin != TaskOrigin::ImportedWorkspace
+    {
         task.workspace = None;
     }
     log.emit(task.id, EventKind::Cleaned { saved });
 }
 
-pub(crate) fn restore(task: &mut Task, environment: Token) -> Result<(), UserError> {
+pub(crate) fn restore(task: &mut Task, environment: RandomId) -> Result<(), UserError> {
     let id = task.id;
     let refuse =
         |why: &str, remedy: String| Err(UserError::conflict(format!("task {id} {why}"), remedy));

@@ -12,20 +12,20 @@ use crate::run::RunKind;
 use crate::script::{Exit, Script};
 use crate::task::{Lifecycle, Task};
 use crate::text;
-use crate::workspace::{Setup, SnapshotCopy, WorkspacePhase};
+use crate::workspace::{SetupState, SnapshotCopy, WorkspacePhase};
 
 /// The next step of the first setup, once `done` scripts have run.
 pub(crate) fn next_action(task: &Task, done: usize) -> Action {
     match (task.setup(), task.settings.setup.get(done)) {
-        (Some(Setup::New), _) if task.uses_snapshots() => Action::StartJob(Job::CopySnapshot),
-        (Some(Setup::New), Some(_)) => Action::SetSetup(Setup::Cold),
-        (Some(Setup::FailedWarm), _) => Action::StartJob(Job::RemoveCopy),
+        (Some(SetupState::New), _) if task.uses_snapshots() => Action::StartJob(Job::CopySnapshot),
+        (Some(SetupState::New), Some(_)) => Action::SetSetup(SetupState::Cold),
+        (Some(SetupState::FailedWarm), _) => Action::StartJob(Job::RemoveCopy),
         (_, Some(script)) => Action::StartScript(RunKind::Setup(script.clone())),
         (_, None) if task.uses_snapshots() && task.sets_up_untouched_base() => {
             Action::StartJob(Job::TakeSnapshot)
         }
         // Only in a new workspace is it known that nothing but setup has written there.
-        (Some(Setup::Cold | Setup::Warm), None)
+        (Some(SetupState::Cold | SetupState::Warm), None)
             if done > 0 && !task.spec.origin.has_found_work() =>
         {
             Action::StartJob(Job::RecordSetup)
@@ -42,10 +42,10 @@ pub(crate) fn share_install(context: TaskContext) -> Option<Decision> {
     }
     let installer = claims.installers.iter().find(|id| share_snapshots(task, &world.tasks[*id]))?;
     match (task.phase(), task.setup()) {
-        (Some(WorkspacePhase::SettingUp(0)), Some(Setup::Cold)) => {
-            Some(Decision::Act(Action::SetSetup(Setup::New)))
+        (Some(WorkspacePhase::SettingUp(0)), Some(SetupState::Cold)) => {
+            Some(Decision::Act(Action::SetSetup(SetupState::New)))
         }
-        (None, _) | (Some(WorkspacePhase::SettingUp(_)), Some(Setup::New)) => {
+        (None, _) | (Some(WorkspacePhase::SettingUp(_)), Some(SetupState::New)) => {
             Some(Decision::Wait(Wait::Install(*installer)))
         }
         _ => None,
@@ -66,8 +66,8 @@ pub(crate) fn rerun(context: TaskContext) -> Option<Decision> {
     }
     let current = context.task.heads();
     match context.task.setup()? {
-        Setup::Done { heads } if *heads == current => None,
-        Setup::Rerun { heads, done } if *heads == current => Some(match scripts.get(*done) {
+        SetupState::Done { heads } if *heads == current => None,
+        SetupState::Rerun { heads, done } if *heads == current => Some(match scripts.get(*done) {
             Some(script) => {
                 slots::with_check_slot(context, Action::StartScript(RunKind::Setup(script.clone())))
             }
@@ -78,7 +78,7 @@ pub(crate) fn rerun(context: TaskContext) -> Option<Decision> {
 }
 
 pub(crate) fn end(task: &mut Task) {
-    task.set_setup(Setup::Done { heads: task.heads() });
+    task.set_setup(SetupState::Done { heads: task.heads() });
     if matches!(task.phase(), Some(WorkspacePhase::SettingUp(_))) {
         task.set_phase(WorkspacePhase::Ready);
     }
@@ -87,8 +87,8 @@ pub(crate) fn end(task: &mut Task) {
 pub(crate) fn copied_snapshot(task: &mut Task, log: &mut PlanLog, copied: SnapshotCopy) {
     task.delay = None;
     match copied {
-        SnapshotCopy::Nothing => task.set_setup(Setup::Cold),
-        SnapshotCopy::Partial => task.set_setup(Setup::Warm),
+        SnapshotCopy::Nothing => task.set_setup(SetupState::Cold),
+        SnapshotCopy::Partial => task.set_setup(SetupState::Warm),
         SnapshotCopy::Complete => {
             log.note(
                 task.id,
@@ -104,12 +104,12 @@ pub(crate) fn outdated(task: &mut Task, log: &mut PlanLog, scripts: Vec<Script>)
         log.note(task.id, "A manifest or lock file has changed, so setup runs again.");
     }
     Arc::make_mut(&mut task.settings).setup = scripts;
-    task.set_setup(Setup::Rerun { heads: task.heads(), done: 0 });
+    task.set_setup(SetupState::Rerun { heads: task.heads(), done: 0 });
 }
 
 pub(crate) fn changed_files(task: &mut Task, log: &mut PlanLog) {
     log.note(task.id, "Setup changed files, which become part of the work.");
-    task.set_setup(Setup::Uncommitted);
+    task.set_setup(SetupState::Uncommitted);
     task.evidence.mark_uncommitted();
 }
 
@@ -125,27 +125,27 @@ pub(crate) fn script_ended(
         (Some(WorkspacePhase::SettingUp(done)), _) if has_passed => {
             task.set_phase(WorkspacePhase::SettingUp(done + 1))
         }
-        (Some(WorkspacePhase::SettingUp(_)), Some(Setup::Warm))
+        (Some(WorkspacePhase::SettingUp(_)), Some(SetupState::Warm))
             if task.lifecycle == Lifecycle::Active =>
         {
             log.note(
                 task.id,
                 "Setup failed on a copy of an earlier one's files, so it runs without.",
             );
-            task.set_setup(Setup::FailedWarm);
+            task.set_setup(SetupState::FailedWarm);
             task.set_phase(WorkspacePhase::SettingUp(0));
         }
         (Some(WorkspacePhase::SettingUp(_)), _) => ask(task, log, script, exit, output),
-        (Some(WorkspacePhase::Ready), Some(Setup::Rerun { heads, done })) => {
+        (Some(WorkspacePhase::Ready), Some(SetupState::Rerun { heads, done })) => {
             let lacks_program = matches!(exit, Exit::Unstartable(_))
                 || script.is_detected && *exit == Exit::NOT_FOUND;
             if has_passed {
-                task.set_setup(Setup::Rerun { heads, done: done + 1 });
+                task.set_setup(SetupState::Rerun { heads, done: done + 1 });
             } else if lacks_program {
                 // The agent cannot install a program on this machine.
                 ask(task, log, script, exit, output);
             } else {
-                task.set_setup(Setup::Failed);
+                task.set_setup(SetupState::Failed);
                 retries::send_back(task, log, &fix_request(script, exit, output), output);
             }
         }

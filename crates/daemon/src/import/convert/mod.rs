@@ -8,8 +8,8 @@ use std::path::PathBuf;
 use inspan_config::Config;
 use inspan_core::import::{Artifact, Import, ImportBatch, ImportCounts, ImportedTask};
 use inspan_core::schedule::{CronRule, Schedule};
-use inspan_core::spec::{NewTask, Origin, TaskSpec};
-use inspan_core::{Environment, Token, UserError, limits, text};
+use inspan_core::spec::{NewTask, TaskOrigin, TaskSpec};
+use inspan_core::{Environment, RandomId, UserError, limits, text};
 use inspan_import::ImportEntry;
 use inspan_sys::random_token;
 use jiff::Timestamp;
@@ -33,7 +33,7 @@ pub(super) struct Converter<'a> {
     settings_cache: Vec<(TaskSpec, SettingsAndFlow)>,
     warnings: Vec<String>,
     /// The tokens under which files have been written.
-    pub(super) tokens: Vec<Token>,
+    pub(super) tokens: Vec<RandomId>,
 }
 
 impl<'a> Converter<'a> {
@@ -144,7 +144,11 @@ impl<'a> Converter<'a> {
         let spec = TaskSpec {
             flags: self.flags(&entry, &repos),
             attachments: self.attachments(&entry, &token),
-            origin: if workspace.is_some() { Origin::ImportedWorkspace } else { Origin::Prompt },
+            origin: if workspace.is_some() {
+                TaskOrigin::ImportedWorkspace
+            } else {
+                TaskOrigin::Prompt
+            },
             repos,
             prompt: entry.prompt,
             title: entry.title,
@@ -160,7 +164,7 @@ impl<'a> Converter<'a> {
         Ok(ImportedTask { task, workspace, history: entry.history })
     }
 
-    fn attachments(&mut self, entry: &ImportEntry, token: &Token) -> Vec<PathBuf> {
+    fn attachments(&mut self, entry: &ImportEntry, token: &RandomId) -> Vec<PathBuf> {
         if self.is_dry || entry.history.stage.is_final() {
             return Vec::new();
         }

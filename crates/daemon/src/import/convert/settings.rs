@@ -8,7 +8,7 @@ use inspan_core::budget::Budget;
 use inspan_core::flow::Flow;
 use inspan_core::import::UNKNOWN_AGENT;
 use inspan_core::landing::LandMethod;
-use inspan_core::spec::{Flags, Origin, Settings, TaskRepo, TaskSpec};
+use inspan_core::spec::{Flags, Settings, TaskOrigin, TaskRepo, TaskSpec};
 use inspan_import::ImportEntry;
 
 use super::Converter;
@@ -106,7 +106,7 @@ impl Converter<'_> {
                 Ok((resolved.settings, resolved.flow))
             }
             // A task that has not started reads its repositories again when it does.
-            Err(_) if spec.origin == Origin::Prompt => base_settings::resolve_without_repos(
+            Err(_) if spec.origin == TaskOrigin::Prompt => base_settings::resolve_without_repos(
                 self.files.home(),
                 self.config,
                 spec,

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use inspan_core::import::{ImportedStage, OpenDecision};
 use inspan_core::spec::TaskRepo;
 use inspan_core::workspace::{Workspace, WorkspacePhase};
-use inspan_core::{Token, UserError, text};
+use inspan_core::{RandomId, UserError, text};
 use inspan_import::ImportEntry;
 use inspan_sys::files;
 
@@ -45,7 +45,7 @@ impl Converter<'_> {
         &mut self,
         entry: &mut ImportEntry,
         sources: &[TaskRepo],
-        token: &Token,
+        token: &RandomId,
     ) -> Result<Option<Workspace>, UserError> {
         let stage = entry.history.stage;
         if let ([recorded], Some(branch)) = (&entry.places[..], &entry.branch) {

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use inspan_config::NotifySettings;
-use inspan_core::{Environment, Token, UserError};
+use inspan_core::{Environment, RandomId, UserError};
 use reqwest::StatusCode;
 use serde::{Deserialize, Serialize};
 
@@ -34,13 +34,13 @@ pub(super) struct Message {
     /// The page that has more.
     pub(super) url: Option<String>,
     /// Names what the buttons, or a reply, are about.
-    pub(super) offer: Option<Token>,
+    pub(super) offer: Option<RandomId>,
     pub(super) buttons: Vec<String>,
 }
 
 /// Why a channel did not do what was asked.
 #[derive(Debug)]
-pub(super) struct Failure {
+pub(super) struct ChannelFailure {
     pub(super) error: UserError,
     pub(super) retry: Retry,
 }
@@ -102,12 +102,12 @@ impl Message {
 }
 
 /// The offer and the index of the button that sent `data`.
-pub(super) fn pressed_button(data: &str) -> Option<(Token, usize)> {
+pub(super) fn pressed_button(data: &str) -> Option<(RandomId, usize)> {
     let (offer, index) = data.trim().split_once(':')?;
-    Some((Token(offer.to_owned()), index.parse().ok()?))
+    Some((RandomId(offer.to_owned()), index.parse().ok()?))
 }
 
-impl Failure {
+impl ChannelFailure {
     pub(super) fn refused(message: impl Into<String>, remedy: impl Into<String>) -> Self {
         Self { error: UserError::failure(message.into(), remedy.into()), retry: Retry::OnceFixed }
     }
@@ -134,9 +134,9 @@ impl Failure {
 async fn client(
     environment: &Arc<Environment>,
     timeout: Duration,
-) -> Result<reqwest::Client, Failure> {
+) -> Result<reqwest::Client, ChannelFailure> {
     let client = environment.offload(move |environment| {
         inspan_http::Network::new(environment).client(timeout).map_err(inspan_http::bad_settings)
     });
-    client.await.map_err(|error| Failure { error, retry: Retry::OnceFixed })
+    client.await.map_err(|error| ChannelFailure { error, retry: Retry::OnceFixed })
 }

@@ -12,7 +12,7 @@ use reqwest::{RequestBuilder, Response, StatusCode, Url};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{Failure, Message, TIMEOUT, client};
+use super::{ChannelFailure, Message, TIMEOUT, client};
 
 const SERVER: &str = "the ntfy server";
 const ANSWERS_SUFFIX: &str = "-answers";
@@ -48,9 +48,12 @@ impl Ntfy {
     pub(in crate::notifier) fn new(
         notify: &NotifySettings,
         environment: &Arc<Environment>,
-    ) -> Result<Self, Failure> {
+    ) -> Result<Self, ChannelFailure> {
         let url = Url::parse(notify.ntfy.as_deref().unwrap_or_default()).map_err(|error| {
-            Failure::refused(format!("`ntfy` is not a URL: {error}"), "correct it under [notify]")
+            ChannelFailure::refused(
+                format!("`ntfy` is not a URL: {error}"),
+                "correct it under [notify]",
+            )
         })?;
         Ok(Self { url, token: notify.ntfy_token.clone(), environment: Arc::clone(environment) })
     }
@@ -90,7 +93,10 @@ impl Ntfy {
         url
     }
 
-    pub(in crate::notifier) async fn publish(&self, message: &Message) -> Result<(), Failure> {
+    pub(in crate::notifier) async fn publish(
+        &self,
+        message: &Message,
+    ) -> Result<(), ChannelFailure> {
         let client = client(&self.environment, TIMEOUT).await?;
         let mut request = client
             .post(self.url.clone())
@@ -121,7 +127,7 @@ impl Ntfy {
     }
 
     /// Does what a button and the daemon each do on the topic for answers.
-    pub(in crate::notifier) async fn try_button(&self) -> Result<(), Failure> {
+    pub(in crate::notifier) async fn try_button(&self) -> Result<(), ChannelFailure> {
         let request = client(&self.environment, TIMEOUT).await?.post(self.answers_url(&[]));
         self.send(request.body("test"), &self.answers_topic()).await?;
         self.subscribe(None).await.map(drop)
@@ -131,29 +137,35 @@ impl Ntfy {
     pub(in crate::notifier) async fn subscribe(
         &self,
         since: Option<&str>,
-    ) -> Result<Subscription, Failure> {
+    ) -> Result<Subscription, ChannelFailure> {
         let client = client(&self.environment, SUBSCRIPTION).await?;
         let request =
             client.get(self.answers_url(&["json"])).query(&[("since", since.unwrap_or("all"))]);
         let topic = self.answers_topic();
         let sent = tokio::time::timeout(TIMEOUT, self.send(request, &topic)).await;
         let response = sent.map_err(|_| {
-            Failure::temporary(format!("{SERVER} does not answer"), "check the network")
+            ChannelFailure::temporary(format!("{SERVER} does not answer"), "check the network")
         })??;
         Ok(Subscription { response, unread: Vec::new() })
     }
 
-    async fn send(&self, mut request: RequestBuilder, topic: &str) -> Result<Response, Failure> {
+    async fn send(
+        &self,
+        mut request: RequestBuilder,
+        topic: &str,
+    ) -> Result<Response, ChannelFailure> {
         if let Some(token) = &self.token {
             request = request.bearer_auth(token);
         }
-        let response =
-            request.send().await.map_err(|error| Failure::unreachable(SERVER, "ntfy", &error))?;
+        let response = request
+            .send()
+            .await
+            .map_err(|error| ChannelFailure::unreachable(SERVER, "ntfy", &error))?;
         let status = response.status();
         if status.is_success() {
             return Ok(response);
         }
-        if let Some(failure) = Failure::of_busy_server(SERVER, status) {
+        if let Some(failure) = ChannelFailure::of_busy_server(SERVER, status) {
             return Err(failure);
         }
         // The topic's name is a password, and agents can read this message.
@@ -164,18 +176,18 @@ impl Ntfy {
         };
         let body: Value = response.json().await.unwrap_or_default();
         Err(match status {
-            StatusCode::UNAUTHORIZED => Failure::refused(
+            StatusCode::UNAUTHORIZED => ChannelFailure::refused(
                 format!("{SERVER} does not accept the login"),
                 "set `ntfy_token` under [notify] to a token from `ntfy token add`",
             ),
-            StatusCode::FORBIDDEN => Failure::refused(
+            StatusCode::FORBIDDEN => ChannelFailure::refused(
                 format!("{SERVER} forbids access to {which}"),
                 "set `ntfy_token` under [notify], and give its user read-write access with `ntfy access`",
             ),
             _ => {
                 let why = body["error"].as_str().map_or(status.to_string(), text::subject);
                 let message = format!("{SERVER} refuses {which}: {why}");
-                Failure::refused(message, "check `ntfy` under [notify]")
+                ChannelFailure::refused(message, "check `ntfy` under [notify]")
             }
         })
     }

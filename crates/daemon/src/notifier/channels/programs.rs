@@ -10,7 +10,7 @@ use serde_json::Value;
 use tokio::io::AsyncWriteExt;
 use tokio::task::spawn_blocking;
 
-use super::{Failure, TIMEOUT, client};
+use super::{ChannelFailure, TIMEOUT, client};
 
 /// The exit status with which a command asks to be run again: `EX_TEMPFAIL`.
 const TRY_AGAIN: i32 = 75;
@@ -36,7 +36,7 @@ pub(in crate::notifier) async fn run(
     argv: &[String],
     environment: &Environment,
     notice: &Value,
-) -> Result<(), Failure> {
+) -> Result<(), ChannelFailure> {
     let Some((program, args)) = argv.split_first() else { return Ok(()) };
     let mut command = tokio::process::Command::new(program);
     command.args(args).env_clear().envs(environment.iter());
@@ -52,11 +52,14 @@ pub(in crate::notifier) async fn run(
     let remedy = "run it by hand to see why, or change it under [notify]";
     match status_of(command, format!("{notice}\n")).await {
         Ok(status) if status.success() => Ok(()),
-        Ok(status) if status.code() == Some(TRY_AGAIN) => {
-            Err(Failure::temporary(format!("`{program}` asks to be run again later"), remedy))
+        Ok(status) if status.code() == Some(TRY_AGAIN) => Err(ChannelFailure::temporary(
+            format!("`{program}` asks to be run again later"),
+            remedy,
+        )),
+        Ok(status) => {
+            Err(ChannelFailure::refused(format!("`{program}` failed ({status})"), remedy))
         }
-        Ok(status) => Err(Failure::refused(format!("`{program}` failed ({status})"), remedy)),
-        Err(error) => Err(Failure::refused(format!("`{program}` failed: {error}"), remedy)),
+        Err(error) => Err(ChannelFailure::refused(format!("`{program}` failed: {error}"), remedy)),
     }
 }
 
@@ -77,14 +80,18 @@ pub(in crate::notifier) async fn post(
     url: &str,
     environment: &Arc<Environment>,
     notice: &Value,
-) -> Result<(), Failure> {
+) -> Result<(), ChannelFailure> {
     const SERVER: &str = "the webhook";
     let sent = client(environment, TIMEOUT).await?.post(url).json(notice).send().await;
-    let status = sent.map_err(|error| Failure::unreachable(SERVER, "webhook", &error))?.status();
+    let status =
+        sent.map_err(|error| ChannelFailure::unreachable(SERVER, "webhook", &error))?.status();
     if status.is_success() {
         return Ok(());
     }
-    Err(Failure::of_busy_server(SERVER, status).unwrap_or_else(|| {
-        Failure::refused(format!("{SERVER} answered {status}"), "check `webhook` under [notify]")
+    Err(ChannelFailure::of_busy_server(SERVER, status).unwrap_or_else(|| {
+        ChannelFailure::refused(
+            format!("{SERVER} answered {status}"),
+            "check `webhook` under [notify]",
+        )
     }))
 }

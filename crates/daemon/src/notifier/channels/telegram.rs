@@ -10,7 +10,7 @@ use serde::de::{DeserializeOwned, IgnoredAny};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::{Failure, Message, Retry, TIMEOUT, client};
+use super::{ChannelFailure, Message, Retry, TIMEOUT, client};
 
 const SERVER: &str = "Telegram";
 /// How long the server may hold a request for updates.
@@ -68,9 +68,9 @@ impl Telegram {
     pub(in crate::notifier) async fn new(
         notify: &NotifySettings,
         environment: &Arc<Environment>,
-    ) -> Result<Self, Failure> {
+    ) -> Result<Self, ChannelFailure> {
         let Some(token) = &notify.telegram_token else {
-            return Err(Failure::refused(
+            return Err(ChannelFailure::refused(
                 "there is no Telegram bot",
                 "make one with @BotFather, and set `telegram_token` under [notify]",
             ));
@@ -80,7 +80,7 @@ impl Telegram {
         Ok(Self { bot, client: client(environment, POLL + TIMEOUT).await?, url })
     }
 
-    pub(in crate::notifier) async fn bot_name(&self) -> Result<String, Failure> {
+    pub(in crate::notifier) async fn bot_name(&self) -> Result<String, ChannelFailure> {
         let bot: Peer = self.call("getMe", json!({}), TIMEOUT).await?;
         Ok(bot.username.unwrap_or_default())
     }
@@ -90,7 +90,7 @@ impl Telegram {
     }
 
     /// Fails if the bot cannot write to the chat.
-    pub(in crate::notifier) async fn find_chat(&self, chat: i64) -> Result<(), Failure> {
+    pub(in crate::notifier) async fn find_chat(&self, chat: i64) -> Result<(), ChannelFailure> {
         self.call::<IgnoredAny>("getChat", json!({"chat_id": chat}), TIMEOUT).await.map(drop)
     }
 
@@ -100,7 +100,7 @@ impl Telegram {
         &self,
         chat: i64,
         message: &Message,
-    ) -> Result<MessageKey, Failure> {
+    ) -> Result<MessageKey, ChannelFailure> {
         let text = text::join([&message.text].into_iter().chain(&message.url), "\n\n");
         let mut request =
             json!({"chat_id": chat, "text": text, "link_preview_options": {"is_disabled": true}});
@@ -114,7 +114,10 @@ impl Telegram {
     }
 
     /// Waits for updates. Asking from `offset` tells the server to forget the ones before it.
-    pub(in crate::notifier) async fn updates(&self, offset: i64) -> Result<Vec<Update>, Failure> {
+    pub(in crate::notifier) async fn updates(
+        &self,
+        offset: i64,
+    ) -> Result<Vec<Update>, ChannelFailure> {
         let request = json!({
             "offset": offset,
             "timeout": POLL.as_secs(),
@@ -128,7 +131,7 @@ impl Telegram {
         &self,
         press: &Press,
         words: &str,
-    ) -> Result<(), Failure> {
+    ) -> Result<(), ChannelFailure> {
         let request =
             json!({"callback_query_id": press.id, "text": text::head(words, TOAST_BYTES)});
         self.call::<IgnoredAny>("answerCallbackQuery", request, TIMEOUT).await.map(drop)
@@ -139,9 +142,9 @@ impl Telegram {
         method: &str,
         request: Value,
         timeout: Duration,
-    ) -> Result<T, Failure> {
+    ) -> Result<T, ChannelFailure> {
         let request = self.client.post(format!("{}/{method}", self.url)).json(&request);
-        let unreachable = |error| Failure::unreachable(SERVER, "telegram_api", &error);
+        let unreachable = |error| ChannelFailure::unreachable(SERVER, "telegram_api", &error);
         let response = request.timeout(timeout).send().await.map_err(unreachable)?;
         let status = response.status();
         let body = response.bytes().await.map_err(unreachable)?;
@@ -151,13 +154,13 @@ impl Telegram {
         }
         serde_json::from_value(body["result"].take()).map_err(|error| {
             let message = format!("{SERVER}'s answer to {method} cannot be read: {error}");
-            Failure::temporary(message, "check `telegram_api` under [notify]")
+            ChannelFailure::temporary(message, "check `telegram_api` under [notify]")
         })
     }
 }
 
-fn failure(status: StatusCode, body: &Value) -> Failure {
-    if let Some(mut busy) = Failure::of_busy_server(SERVER, status) {
+fn failure(status: StatusCode, body: &Value) -> ChannelFailure {
+    if let Some(mut busy) = ChannelFailure::of_busy_server(SERVER, status) {
         if let Some(seconds) = body["parameters"]["retry_after"].as_u64() {
             busy.retry = Retry::After(Duration::from_secs(seconds));
         }
@@ -166,11 +169,11 @@ fn failure(status: StatusCode, body: &Value) -> Failure {
     let Some(why) = body["description"].as_str().map(text::one_line) else {
         let message =
             format!("the server at `telegram_api` is not a Bot API: it answered {status}");
-        return Failure::refused(message, "correct or remove that setting");
+        return ChannelFailure::refused(message, "correct or remove that setting");
     };
     let remedy = match status {
         StatusCode::UNAUTHORIZED | StatusCode::NOT_FOUND => {
-            return Failure::refused(
+            return ChannelFailure::refused(
                 format!("{SERVER} does not know the bot's token"),
                 "copy it again from @BotFather to `telegram_token` under [notify]",
             );
@@ -180,5 +183,5 @@ fn failure(status: StatusCode, body: &Value) -> Failure {
             "open the chat with the bot and press Start; or remove any `telegram_chat`, and run `inspan notify pair`"
         }
     };
-    Failure::refused(format!("{SERVER} answers \"{}\"", text::head(&why, 200)), remedy)
+    ChannelFailure::refused(format!("{SERVER} answers \"{}\"", text::head(&why, 200)), remedy)
 }

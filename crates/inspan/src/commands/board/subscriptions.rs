@@ -9,7 +9,7 @@ use inspan_board::tui::{FetchedData, Subscription};
 use inspan_board::{LOG_TAIL, report_start};
 use inspan_core::{TaskId, UserError};
 use inspan_protocol::api::{LogQuery, RepoQuery, ReportQuery};
-use inspan_protocol::board::Change;
+use inspan_protocol::board::ChangeNotice;
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
 use tokio::sync::{broadcast, mpsc};
@@ -39,7 +39,7 @@ pub(super) struct Subscriptions {
 struct DataFetcher {
     client: Rc<Client>,
     updates: mpsc::Sender<BoardUpdate>,
-    changes: broadcast::Sender<Change>,
+    changes: broadcast::Sender<ChangeNotice>,
 }
 
 impl Subscriptions {
@@ -69,7 +69,7 @@ impl Subscriptions {
 
     /// For a change that the daemon does not report, as when a preview starts.
     pub(super) fn fetch_again(&self) {
-        let _ = self.fetcher.changes.send(Change { open_asks: 0, tasks: None });
+        let _ = self.fetcher.changes.send(ChangeNotice { open_asks: 0, tasks: None });
     }
 
     pub(super) fn sender(&self) -> mpsc::Sender<BoardUpdate> {
@@ -86,7 +86,7 @@ impl DataFetcher {
                 let _ = self.updates.try_send(BoardUpdate::OpenAsks(None));
                 "/v1/changes".to_owned()
             };
-            match stream.next::<Change>(route).await {
+            match stream.next::<ChangeNotice>(route).await {
                 Ok(Some(change)) => {
                     let _ = self.updates.send(BoardUpdate::OpenAsks(Some(change.open_asks))).await;
                     let _ = self.changes.send(change);
@@ -115,7 +115,7 @@ impl DataFetcher {
             if subscription == Subscription::Report {
                 tokio::time::sleep(REPORT_INTERVAL).await;
             }
-            let is_unrelated = |change: Change| {
+            let is_unrelated = |change: ChangeNotice| {
                 task.zip(change.tasks).is_some_and(|(id, changed)| !changed.contains(&id))
             };
             while changes.recv().await.is_ok_and(is_unrelated) {}

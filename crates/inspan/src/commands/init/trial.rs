@@ -3,7 +3,7 @@
 use std::io::{IsTerminal, Write, stderr};
 use std::path::Path;
 
-use inspan_core::sandbox::Block;
+use inspan_core::sandbox::SandboxBlock;
 use inspan_core::script::{Exit as Ending, Script};
 use inspan_core::{UserError, text};
 use inspan_daemon::trial::{self, SetupTrial, StepResult, TrialProgress};
@@ -32,7 +32,7 @@ struct Step {
     passed: bool,
     seconds: f64,
     output: String,
-    blocks: Vec<Block>,
+    blocks: Vec<SandboxBlock>,
     changed: Vec<String>,
     /// What is wrong, and what to do.
     advice: Vec<String>,
@@ -154,7 +154,7 @@ fn advice(result: &StepResult) -> Vec<String> {
             "It changed {files}, so every task would be sent back. Commit those changes, or choose a check \
              that leaves tracked files alone."
         ),
-        _ if !blocks.is_empty() => return blocks.iter().map(Block::to_string).collect(),
+        _ if !blocks.is_empty() => return blocks.iter().map(SandboxBlock::to_string).collect(),
         _ if let Some(program) = script.missing_program(exit, output) => {
             let other_way = if is_setup { "" } else { ", or have `setup` in the config install it" };
             format!("`{program}` is not on PATH. Install it{other_way}.")

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use inspan_core::text;
 use serde_json::Value;
 
-use super::{actions, is_yaml};
+use super::{github_actions, is_yaml};
 
 const MAX_FILES: usize = 100;
 
@@ -96,9 +96,9 @@ impl<'a> ScriptReader<'a> {
     }
 
     fn examine(&mut self, path: &str, text: &str) -> Option<String> {
-        let document = is_yaml(path).then(|| actions::parse(text)).flatten();
+        let document = is_yaml(path).then(|| github_actions::parse(text)).flatten();
         let code = match &document {
-            Some(document) => actions::strings(document).join("\n"),
+            Some(document) => github_actions::strings(document).join("\n"),
             None => {
                 text::join(text.lines().filter(|line| !line.trim_start().starts_with('#')), "\n")
             }
@@ -112,7 +112,7 @@ impl<'a> ScriptReader<'a> {
         let code = code.to_lowercase();
         let sign = SIGNS.iter().find(|sign| code.contains(*sign));
         let means = match &document {
-            Some(document) => actions::means_to_deploy(document),
+            Some(document) => github_actions::means_to_deploy(document),
             None => is_yaml(path).then(|| "cannot be read".to_owned()),
         };
         sign.map(|sign| format!("mentions `{}`", sign.trim())).or(means)

@@ -2,7 +2,7 @@
 //!
 //! This reads files, and runs nothing. Whatever it cannot understand counts as one that may.
 
-mod actions;
+mod github_actions;
 mod scripts;
 #[cfg(test)]
 mod tests;
@@ -61,8 +61,9 @@ pub fn deploying_workflows(
         if !is_actions && !is_other_service(path) && pipeline != Some(path) {
             return None;
         }
-        let workflow = is_actions.then(|| actions::parse(&read(path)?)).flatten();
-        if workflow.as_ref().is_some_and(|workflow| !actions::runs_on_merge(workflow, base)) {
+        let workflow = is_actions.then(|| github_actions::parse(&read(path)?)).flatten();
+        if workflow.as_ref().is_some_and(|workflow| !github_actions::runs_on_merge(workflow, base))
+        {
             return None;
         }
         let (contents, why) = ScriptReader::new(paths, read, !is_actions).follow(path);
@@ -89,7 +90,8 @@ pub fn pull_request_workflows(
         return Vec::new();
     };
     let name = |path: &String| {
-        let workflow = actions::parse(&read(path)?).filter(actions::runs_on_every_pull)?;
+        let workflow =
+            github_actions::parse(&read(path)?).filter(github_actions::runs_on_every_pull)?;
         Some(text::subject(workflow["name"].as_str().unwrap_or(file_name(path))))
     };
     paths.iter().filter(|path| is_workflow_in(dir, path)).filter_map(name).collect()

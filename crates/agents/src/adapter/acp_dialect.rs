@@ -4,7 +4,7 @@ use agent_client_protocol_schema::ToolKind;
 use serde_json::Value;
 
 #[derive(Clone, Copy)]
-pub(crate) struct Dialect {
+pub(crate) struct AcpDialect {
     /// Reads what a call would do from its raw input, where ACP's own fields do not say.
     pub(crate) read_input: fn(ToolKind, &Value) -> Option<CallInput<'_>>,
     pub(crate) tokens: TokenReports,
@@ -30,7 +30,7 @@ pub(crate) enum TokenReports {
     ForRequest,
 }
 
-impl Dialect {
+impl AcpDialect {
     pub(crate) const USUAL: Self =
         Self { read_input: |_, _| None, tokens: TokenReports::ForPrompt, error_prefix: None };
 }

@@ -16,7 +16,7 @@ use super::copy::{self, DirectoryContents, PathRewrite};
 use super::{SnapshotRecord, SnapshotTarget, Snapshots, is_installed, storage};
 
 #[derive(Default)]
-pub struct SetupOutput {
+pub struct FilesFromSetup {
     pub(crate) shared: Option<(StoredSnapshot, Lock)>,
     pub(crate) own: Option<WorkspaceFiles>,
 }
@@ -95,7 +95,7 @@ impl Snapshots {
     }
 
     /// What is stored for a task's worktree. `dir` is where [`Snapshots::keep_rest`] wrote.
-    pub fn output_of(&self, target: &SnapshotTarget, dir: &Path) -> SetupOutput {
+    pub fn output_of(&self, target: &SnapshotTarget, dir: &Path) -> FilesFromSetup {
         let read_own = || {
             let text = fs::read(storage::record_of(dir)).ok()?;
             let SetupFilesRecord { record, shared, edited } = serde_json::from_slice(&text).ok()?;
@@ -110,11 +110,11 @@ impl Snapshots {
         let shared = needs_snapshot.then(|| self.find(target)).flatten().and_then(|snapshot| {
             Some((StoredSnapshot::open(snapshot.dir, snapshot.record)?, snapshot.shared_lock))
         });
-        SetupOutput { shared, own }
+        FilesFromSetup { shared, own }
     }
 }
 
-impl SetupOutput {
+impl FilesFromSetup {
     fn records(&self) -> impl Iterator<Item = &SnapshotRecord> {
         let own = self.own.iter().map(|own| &own.stored.record);
         own.chain(self.shared.iter().map(|(shared, _)| &shared.record))
