@@ -28,11 +28,11 @@ const RECORDS: [(&str, &str); 12] = [
     ("events", "Event"),
     ("artifacts", "Artifact"),
     ("spans", "Span"),
-    ("requests", "Reply"),
+    ("requests", "CommandReply"),
     ("schedules", "Schedule"),
     ("imports", "Import"),
     ("grants", "Grant"),
-    ("counters", "Counters"),
+    ("counters", "IdCounters"),
     ("ledger", "SharedState"),
 ];
 
