@@ -5,11 +5,10 @@ dist: target/dist
 
 env:
   - CARGO_PROFILE_RELEASE_LTO=thin
-  - DOWNLOADS={{ .Env.REPOSITORY_URL }}/releases/download/{{ .Tag }}
 
 before:
   hooks:
-    - .ci/release-files {{ .Env.DOWNLOADS }}
+    - .ci/release-files {{ .Env.REPOSITORY_URL }}/releases/download/{{ .Tag }}
 
 builds:
   - builder: rust
@@ -40,7 +39,7 @@ brews:
   - description: Runs a queue of tasks on coding agents, checks their work, and lands it
     homepage: "{{ .Env.REPOSITORY_URL }}"
     license: MIT OR Apache-2.0
-    url_template: "{{ .Env.DOWNLOADS }}/{{ .ArtifactName }}"
+    url_template: "{{ .Env.REPOSITORY_URL }}/releases/download/{{ .Tag }}/{{ .ArtifactName }}"
     # The workflow attaches the formula to the release, so it needs no token for a tap.
     repository:
       name: unused
