@@ -140,7 +140,7 @@ impl<'a> Client<'a> {
         }
         // The daemon of 0.1.0 may kill its git as it stops for the upgrade.
         let is_from_earlier_release =
-            shown.contains("Sandbox    off") && reason.contains("it was killed");
+            shown.contains("Sandbox    off") && reason.contains("` failed:");
         if is_from_earlier_release || reason.contains("keeps dying before it starts") {
             return Ok(Request::Retry(id));
         }
