@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::budget::{Budget, Usage};
+use crate::sandbox::SandboxSetting;
 use crate::word_enum::word_enum;
 
 word_enum! {
@@ -105,13 +106,22 @@ impl Agent {
         self.why_unconfined().is_none()
     }
 
+    /// Whether a task with this setting runs the agent's commands in the sandbox, if there is one.
+    pub fn is_confined_by(&self, setting: SandboxSetting) -> bool {
+        match (self.kind, setting) {
+            (_, SandboxSetting::Off) => false,
+            (AgentKind::Command, _) => setting == SandboxSetting::Required,
+            _ => self.can_be_confined(),
+        }
+    }
+
     /// Why the agent's commands do not run in the sandbox, if they do not.
     pub fn why_unconfined(&self) -> Option<&'static str> {
         match (self.kind, self.program) {
             (_, Some(program)) if program.can_be_confined => None,
-            (AgentKind::Command, None) => {
-                Some("it is confined, as a whole, only with `sandbox = true`")
-            }
+            (AgentKind::Command, None) => Some(
+                "it is confined, as a whole, only with `add --sandbox`, or `sandbox = true` at the top of your config",
+            ),
             (AgentKind::Acp, _) => {
                 Some("inspan does not know how it runs them, so they are asked about")
             }

@@ -3,6 +3,7 @@
 use std::path::Path;
 use std::time::{Duration, Instant};
 
+use inspan_core::input::Command;
 use inspan_core::task::Lifecycle;
 use inspan_core::{RandomId, Task, TaskId, UserError};
 use inspan_git::Git;
@@ -12,6 +13,7 @@ use inspan_sys::files;
 use jiff::Timestamp;
 use tokio::sync::mpsc::UnboundedReceiver;
 
+use crate::engine::Engine;
 use crate::live_config::LiveConfig;
 use crate::logging::LogError;
 use crate::state_reader::StateReader;
@@ -30,19 +32,29 @@ const SWEEP_INTERVAL: Duration = Duration::from_secs(3_600);
 pub(crate) struct Janitor {
     files: TaskFiles,
     config: LiveConfig,
+    engine: Engine,
     state: StateReader,
 }
 
 impl Janitor {
-    pub(crate) fn new(files: TaskFiles, config: LiveConfig, state: StateReader) -> Self {
-        Self { files, config, state }
+    pub(crate) fn new(
+        files: TaskFiles,
+        config: LiveConfig,
+        engine: Engine,
+        state: StateReader,
+    ) -> Self {
+        Self { files, config, engine, state }
     }
 
     /// Cleans up after each task as it settles. It also sweeps the whole home at the start, and then
     /// hourly, or every `log_retention` if that is shorter. Only a task that settles wakes it.
     pub(crate) async fn run(self, mut settled: UnboundedReceiver<TaskId>) {
         loop {
-            self.offload(Self::sweep).await.or_log("clean up the home");
+            let halted = self.offload(Self::sweep).await.or_log("clean up the home");
+            // Nobody is asked about these, and the cause, such as a full disk, may have passed.
+            for id in halted.unwrap_or_default() {
+                self.engine.command(Command::Clean(id), None).await.or_log("clean a workspace");
+            }
             let retention = self.config.cached().log_retention;
             let next_sweep =
                 Instant::now() + retention.clamp(Duration::from_secs(1), SWEEP_INTERVAL);
@@ -105,16 +117,22 @@ impl Janitor {
         Ok(())
     }
 
-    /// What cannot be removed is logged, and holds up nothing else.
-    fn sweep(&self) -> Result<(), UserError> {
+    /// What cannot be removed is logged, and holds up nothing else. Returns the done tasks whose
+    /// workspaces could not be cleaned.
+    fn sweep(&self) -> Result<Vec<TaskId>, UserError> {
         let home = self.files.home();
         let config = self.config.in_force();
         remove_children_older_than(&home.uploads(), UPLOADS_KEPT_FOR);
         remove_children_older_than(&home.ignored_files(), ignored_files::KEPT_FOR);
+        let mut halted = Vec::new();
         for dir in files::children(&home.tasks()) {
             let token =
                 RandomId(dir.file_name().unwrap_or_default().to_string_lossy().into_owned());
             let cleaned = match self.task_with(&token)? {
+                Some(task) if task.lifecycle == Lifecycle::Done && task.has_halted_cleaning() => {
+                    halted.push(task.id);
+                    continue;
+                }
                 Some(task) => self.clean(&task),
                 None if self.is_schedule(&token) => continue,
                 None if age(&dir) > config.log_retention.max(IN_FLIGHT) => {
@@ -131,6 +149,8 @@ impl Janitor {
         let retention = config.history_retention.max(config.log_retention);
         self.prune_history(retention).or_log("remove old events and spans");
         trial::remove_abandoned(home, &config, self.files.daemon_environment())
+            .or_log("remove abandoned trial workspaces");
+        Ok(halted)
     }
 
     /// A task's refs go before its events, by which it is found.

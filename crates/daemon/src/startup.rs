@@ -70,7 +70,7 @@ pub(crate) async fn serve(
     let forges = Forges::new(home.clone(), config.clone(), &environment);
     let pools = Pools::new(files.clone(), config.clone());
     let spares = Spares::new(home.clone());
-    let janitor = Janitor::new(files.clone(), config.clone(), state.clone());
+    let janitor = Janitor::new(files.clone(), config.clone(), engine.clone(), state.clone());
     let spans = SpanCollector::new(home.clone(), engine.clone(), state.clone());
     let export_status = ExportStatus::default();
     let connections = HostConnections::default();

@@ -109,6 +109,8 @@ pub struct TaskView {
     pub token_budget: Option<u64>,
     pub time_limit_seconds: Option<f64>,
     pub sandbox: Tier,
+    /// Whether the agent's commands run in the sandbox, as checks do.
+    pub is_agent_confined: bool,
     /// How many times the task has moved off a worker.
     #[serde(default)]
     pub generation: u32,

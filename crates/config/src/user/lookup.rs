@@ -65,13 +65,18 @@ impl Config {
         let mut names = PROGRAMS.iter().map(|program| program.info.name);
         let found = names.find(|name| self.agents[*name].is_installed(path));
         found.map(str::to_owned).ok_or_else(|| {
-            UserError::bad_input(
-                "no agent is named, and none that inspan knows is on PATH",
-                format!(
+            let remedy = match self.installed_agents(path).first() {
+                Some(name) => {
+                    format!(
+                        "add --agent {name}, or put `agent = {name:?}` at the top of your config"
+                    )
+                }
+                None => format!(
                     "install {}, or name an agent with --agent or `agent` in the config",
                     titles(|_| true, "or")
                 ),
-            )
+            };
+            UserError::bad_input("no agent is named, and none that inspan knows is on PATH", remedy)
         })
     }
 

@@ -23,6 +23,15 @@ impl Task {
         }
     }
 
+    /// Whether cleaning the workspace has failed, and stopped there.
+    pub fn has_halted_cleaning(&self) -> bool {
+        use WorkspacePhase::{Removing, Saving, TearingDown};
+        self.workspace.as_ref().is_some_and(|workspace| {
+            workspace.halted.is_some()
+                && matches!(workspace.phase, TearingDown(_) | Saving | Removing)
+        })
+    }
+
     pub fn trees(&self) -> impl Iterator<Item = &WorktreeRecord> {
         self.workspace.iter().flat_map(|workspace| &workspace.trees)
     }

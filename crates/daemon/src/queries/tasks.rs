@@ -7,6 +7,7 @@ use inspan_core::budget::to_dollars;
 use inspan_core::input::CommandReply;
 use inspan_core::landing::LandMethod;
 use inspan_core::run::RunRecord;
+use inspan_core::sandbox::Tier;
 use inspan_core::task::State;
 use inspan_core::{Task, TaskId, UserError, World};
 use inspan_protocol::api::{ActionResult, ListQuery};
@@ -182,8 +183,11 @@ impl Queries {
             }
         }
         let workspace = task.workspace.as_ref();
-        let has_modes =
-            policy.agents.get(&settings.agent).is_some_and(|agent| !agent.modes().is_empty());
+        let agent = policy.agents.get(&settings.agent);
+        let has_modes = agent.is_some_and(|agent| !agent.modes().is_empty());
+        let sandbox = self.sandboxes.tier_of(task);
+        let is_agent_confined = sandbox != Tier::Off
+            && agent.is_some_and(|agent| agent.is_confined_by(settings.sandbox));
         let former = task.delegation.former.iter().map(|(id, _)| id);
         let children: BTreeSet<TaskId> = former.chain(&task.delegation.children).copied().collect();
         let store_error = self.state.store_error();
@@ -215,7 +219,8 @@ impl Queries {
             budget_usd: settings.budget.micro_usd.map(to_dollars),
             token_budget: settings.budget.tokens,
             time_limit_seconds: settings.budget.time.map(|time| time.as_secs_f64()),
-            sandbox: self.sandboxes.tier_of(task),
+            sandbox,
+            is_agent_confined,
             generation: task.placement.generation,
             is_taken_over: task.is_taken_over(),
             edits_would_be_reset: task.edits_would_be_reset(),

@@ -27,10 +27,11 @@ impl LockFile {
         // The lock is hard-linked into place, so it is never seen empty.
         let staged = path.with_file_name(format!(".inspan-{}.lock", owner.replace('/', "-")));
         files::remove(&staged)?;
-        fs::write(&staged, &claim).at("write", &staged)?;
-        let taken = fs::hard_link(&staged, path).or_else(|error| match error.kind() {
-            ErrorKind::AlreadyExists => Err(error),
-            _ => File::create_new(path)?.write_all(claim.as_bytes()),
+        let taken = fs::write(&staged, &claim).and_then(|()| {
+            fs::hard_link(&staged, path).or_else(|error| match error.kind() {
+                ErrorKind::AlreadyExists => Err(error),
+                _ => File::create_new(path)?.write_all(claim.as_bytes()),
+            })
         });
         files::remove(&staged)?;
         match taken {

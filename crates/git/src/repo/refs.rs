@@ -114,7 +114,8 @@ impl Repo {
         let lock = files::with_suffix(&loose, ".lock");
         files::remove(&lock)?;
         if loose.is_file() {
-            let _lock = LockFile::take(&lock, name)?;
+            // A full disk has no room for the lock, and must not keep a workspace from being removed.
+            let _lock = LockFile::take(&lock, name);
             files::remove(&self.git_dir.join("logs").join(name))?;
             files::remove(&loose)?;
         }

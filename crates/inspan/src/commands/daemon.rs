@@ -8,7 +8,7 @@ use inspan_daemon::ExitReason;
 use inspan_protocol::api::DaemonStatus;
 use inspan_protocol::host::line;
 use inspan_sys::run_processes::RunProcesses;
-use inspan_sys::{Home, IoContext, process};
+use inspan_sys::{Home, IoContext, Lock, process};
 use serde_json::json;
 
 use super::{db, offline_spans, service};
@@ -84,19 +84,30 @@ async fn stop(all: bool, cx: &Context) -> Result<(), UserError> {
         client.get::<DaemonStatus>("/v1/daemon").await?;
     }
     let pid = client.stop(all).await?;
-    // Kill the processes that belong to no task, such as after the database was lost.
-    if all
-        && !client.home.is_inside_run(&client.environment)
-        && !RunProcesses::of_home(&client.home).end(Duration::from_secs(3))
-    {
-        return Err(UserError::failure("a run's process would not die", "see `inspan daemon log`"));
+    if all && !client.home.is_inside_run(&client.environment) {
+        end_unowned_processes(&client.home)?;
     }
     let message = match (pid, all) {
-        (None, _) => "The daemon was not running.",
+        (None, true) => "Neither the daemon nor any run was running.",
+        (None, false) => "The daemon was not running.",
         (_, true) => "Stopped the daemon and every run. They go on when it starts again.",
         (_, false) => "Stopped the daemon. Agents and checks go on.",
     };
     cx.out.data(&json!({"stopped": pid}), |_| message.to_owned());
+    Ok(())
+}
+
+/// Ends the processes that belong to no task, such as after the database was lost.
+fn end_unowned_processes(home: &Home) -> Result<(), UserError> {
+    if !db::any_run_lives(home)? {
+        return Ok(());
+    }
+    // A new daemon's processes carry the same mark, so none may start meanwhile. If one has
+    // started already, they are its own to look after.
+    let Some(_no_daemon) = Lock::try_take(&home.daemon_lock())? else { return Ok(()) };
+    if !RunProcesses::of_home(home).end(Duration::from_secs(3)) {
+        return Err(UserError::failure("a run's process would not die", "see `inspan daemon log`"));
+    }
     Ok(())
 }
 

@@ -8,6 +8,7 @@ use inspan_board::{describe_script, describe_turn};
 use inspan_core::landing::LandMethod;
 use inspan_core::review::Finding;
 use inspan_core::run::MessageReceipt;
+use inspan_core::sandbox::Tier;
 use inspan_core::spec::ImportSource;
 use inspan_core::task::State;
 use inspan_core::text::dollars;
@@ -160,7 +161,10 @@ fn other_fields(task: &TaskView, fields: &mut LabelledValues) {
             .map(text::duration),
     ];
     fields.painted("Budget", budget.into_iter().flatten().join(", "));
-    fields.plain("Sandbox", Some(task.sandbox));
+    let is_agent_outside = task.sandbox != Tier::Off && !task.is_agent_confined;
+    let scope =
+        if is_agent_outside { " for checks; the agent's commands run outside it" } else { "" };
+    fields.plain("Sandbox", Some(format!("{}{scope}", task.sandbox)));
 }
 
 fn history_fields(task: &TaskView, fields: &mut LabelledValues) {

@@ -103,6 +103,16 @@ fn nothing_is_removed_if_saving_fails() {
 }
 
 #[test]
+fn a_landed_task_whose_cleaning_failed_is_cleaned_later() {
+    let s = sandbox();
+    s.program("repo/.git/hooks/reference-transaction", "! grep -q inspan/saved");
+    let task = s.reaches(s.add_auto("touch c"), "done");
+    assert_has!(task["workspace_error"], "removed nothing");
+    s.sh("rm .git/hooks/reference-transaction; inspan daemon restart");
+    eventually("the workspace to go", || s.sh("ls ../home/workspaces").is_empty());
+}
+
+#[test]
 fn logs_go_once_they_are_past_their_retention() {
     let s = sandbox();
     s.reaches(s.add_auto("echo $((6 * 7)) >c; cat c"), "done");

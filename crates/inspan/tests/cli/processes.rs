@@ -178,6 +178,26 @@ fn a_clean_stop_counts_against_nothing() {
 }
 
 #[test]
+fn stopping_everything_spares_what_the_next_daemon_starts() {
+    let s = sandbox();
+    s.configure("crash_retries = 0");
+    s.program("repo/.git/hooks/pre-commit", "gate hook");
+    s.write(
+        "unowned",
+        "trap 'touch ../signalled' TERM; touch ../ready; while :; do sleep 0.1; done",
+    );
+    s.sh("INSPAN_RUN_HOME=$INSPAN_HOME sh ../unowned >/dev/null 2>&1 &");
+    eventually("the unowned process", || s.path("ready").exists());
+
+    let mut stop = s.command("inspan").args(["daemon", "stop", "--all"]).spawn().unwrap();
+    eventually("the stop to reach it", || s.path("signalled").exists());
+    let id = s.add_auto("touch c");
+    assert!(stop.wait().unwrap().success());
+    s.open("hook");
+    assert_eq!(s.reaches(id, "done")["runs"].as_array().unwrap().len(), 1);
+}
+
+#[test]
 fn a_flood_of_output_is_cut_and_the_cut_is_marked() {
     let s = sandbox();
     s.configure("log_limit = '1MiB'");

@@ -27,9 +27,17 @@ fn init_proposes_the_check_that_it_finds() {
 #[test]
 fn doctor_names_an_agent_that_is_missing() {
     let s = sandbox();
-    assert_has!(s.sh("inspan doctor"), "ok       git", "warning  agent claude", "ok       store");
+    assert_has!(s.sh("inspan doctor"), "ok       git", "not needed: claude, ", "ok       store");
     s.configure("agent = 'gone'\n[agents.gone]\nkind = 'command'\ncommand = ['no-such-agent']");
     assert_has!(s.try_sh("inspan doctor").ends(1).out, "`no-such-agent` was not found");
+}
+
+#[test]
+fn with_no_default_agent_doctor_and_add_name_the_one_that_is_configured() {
+    let s = sandbox();
+    s.write("home/config.toml", "[agents.mine]\nkind = 'command'\ncommand = ['true']");
+    assert_has!(s.sh("inspan doctor"), "warning  default agent", "--agent mine");
+    assert_has!(s.try_sh("inspan add x").ends(2).err, "--agent mine");
 }
 
 #[test]

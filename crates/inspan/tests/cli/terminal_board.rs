@@ -23,11 +23,11 @@ fn an_open_board_waits_for_a_daemon_that_was_stopped() {
 fn the_terminal_is_given_back_however_the_board_ends() {
     let s = sandbox();
     assert_has!(s.try_sh("inspan").ends(2).err, "needs a terminal");
-    for signal in [None, Some(Signal::TERM), Some(Signal::HUP), Some(Signal::INT)] {
+    for signal in [None, Some(Signal::TERM), Some(Signal::HUP)] {
         let mut command = s.command("sh");
         command.args([
             "-c",
-            "trap : TERM HUP INT; stty -g >../before; inspan; echo status=$?; stty -g >../after",
+            "trap : TERM HUP; stty -g >../before; inspan; echo status=$?; stty -g >../after",
         ]);
         let mut terminal = Terminal::run(command, 80);
         terminal.expect("yet");
@@ -40,4 +40,14 @@ fn the_terminal_is_given_back_however_the_board_ends() {
         assert_ne!(s.read("before"), "");
         assert_eq!(s.read("before"), s.read("after"));
     }
+}
+
+#[test]
+fn a_late_ctrl_c_for_a_program_that_had_the_terminal_does_not_end_the_board() {
+    let s = sandbox();
+    let mut terminal = s.terminal(&[], 80);
+    terminal.shows("yet");
+    terminal.signal(Signal::INT);
+    s.add("Zebra", "--paused");
+    terminal.shows("Zebra");
 }

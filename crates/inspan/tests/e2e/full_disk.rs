@@ -74,3 +74,18 @@ fn a_run_that_has_no_room_for_its_journal_asks_with_that_cause() {
     s.answer(&ask, "retry");
     s.ask(1, "approval");
 }
+
+#[test]
+#[ignore = "needs to mount; run `cargo xtask e2e`"]
+fn a_saved_workspace_and_its_branch_are_removed_from_a_full_disk() {
+    let s = sandbox();
+    let disk = Disk::under(&s, "repo", 24);
+    s.arm("cleanup-after-save");
+    s.add_auto("touch c");
+    s.at_point("cleanup-after-save");
+    // Otherwise removing the worktree's entry would make room.
+    s.sh("cp -al .git/worktrees linked");
+    disk.fill(0);
+    assert!(s.reaches(1, "done")["workspace_error"].is_null());
+    assert_eq!(s.sh("git branch --list 'inspan*'; find .git -name '*.lock'"), "");
+}

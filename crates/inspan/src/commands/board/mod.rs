@@ -59,8 +59,9 @@ pub(crate) async fn open(client: &Client, current_repo: Option<PathBuf>) -> Outc
 }
 
 async fn run(mut app: App, client: Rc<Client>) -> Outcome {
-    let watch_key_signals = || Signals::watch([SignalKind::interrupt(), SignalKind::quit()]);
-    let mut key_signals = watch_key_signals()?;
+    // The board reads Ctrl-C as a key. As a signal it was meant for a program that had the terminal,
+    // and may arrive after that program has ended.
+    let _discarded = Signals::watch([SignalKind::interrupt(), SignalKind::quit()])?;
     let mut stop_signals = Signals::watch([SignalKind::terminate(), SignalKind::hangup()])?;
     let mut feeds = Subscriptions::start(Rc::clone(&client));
     let (mut drafts_file, drafts) = DraftsFile::open(&client);
@@ -81,7 +82,6 @@ async fn run(mut app: App, client: Rc<Client>) -> Outcome {
                 continue;
             }
             () = stop_signals.recv() => Some(Effect::Quit),
-            () = key_signals.recv() => Some(Effect::Quit),
             event = events.next() => match event {
                 Some(Ok(event)) => app.event(&event),
                 _ => Some(Effect::Quit),
@@ -122,8 +122,6 @@ async fn run(mut app: App, client: Rc<Client>) -> Outcome {
                 } else {
                     launch::suspend();
                 }
-                // Forget any Ctrl-C that was meant for the other program.
-                key_signals = watch_key_signals()?;
                 screen = Screen::enter()?;
                 events = EventStream::new();
             }

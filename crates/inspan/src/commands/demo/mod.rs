@@ -191,7 +191,7 @@ impl Demo {
             if !is_redundant(&what)
                 && !matches!(what, EventKind::Committed { .. } | EventKind::Cleaned { .. })
             {
-                let label = paint(DIM, format!("task {task}"));
+                let label = paint(DIM, format!("task {task}:"));
                 self.out.line(&format!("  {label} {}", describe_event(&what, "")));
             }
             match (what, &mut open) {

@@ -33,6 +33,9 @@ struct CheckResult {
     status: Status,
     detail: String,
     remedy: Option<String>,
+    /// A built-in agent that is neither installed nor needed. These share one line.
+    #[serde(skip)]
+    unused_agent: Option<String>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Serialize)]
@@ -100,23 +103,32 @@ pub(super) async fn doctor(adopt: bool, cx: &Context) -> Outcome {
     let ok = checks.iter().all(|result| result.status != Status::Error);
     let space = disk_usage::parts(home);
     checks.push(check_result("space", Ok(disk_usage::summary(home, &space)), Status::Warning));
-    cx.out.data(&Report { ok, checks, strays, space }, |report| {
-        let parts =
-            disk_usage::lines(&report.space).map(|part| format!("{:22}{}", "", paint(DIM, part)));
-        report.checks.iter().map(line).chain(parts).join("\n")
-    });
+    cx.out.data(&Report { ok, checks, strays, space }, describe);
     Ok(if ok { Exit::Success } else { Exit::Failure })
+}
+
+fn describe(report: &Report) -> String {
+    let checks = report.checks.iter().filter(|check| check.unused_agent.is_none()).map(line);
+    let parts =
+        disk_usage::lines(&report.space).map(|part| format!("{:22}{}", "", paint(DIM, part)));
+    let unused = report.checks.iter().filter_map(|check| check.unused_agent.as_ref()).join(", ");
+    let unused = (!unused.is_empty())
+        .then(|| paint(DIM, format!("These agents are not installed, and not needed: {unused}.")));
+    checks.chain(parts).chain(unused).join("\n")
 }
 
 fn check_result(name: &str, checked: Diagnosis, severity: Status) -> CheckResult {
     let name = name.to_owned();
     match checked {
-        Ok(detail) => CheckResult { name, status: Status::Ok, detail, remedy: None },
+        Ok(detail) => {
+            CheckResult { name, status: Status::Ok, detail, remedy: None, unused_agent: None }
+        }
         Err(error) => CheckResult {
             name,
             status: severity,
             detail: error.message,
             remedy: Some(error.remedy),
+            unused_agent: None,
         },
     }
 }
@@ -136,11 +148,14 @@ fn line(result: &CheckResult) -> String {
 /// Otherwise it is a warning.
 async fn agents(config: &Config, cx: &Context) -> Vec<CheckResult> {
     let only_built_in = config.agents.len() == PROGRAMS.len();
-    let needed = match config.usual_agent(cx.client.environment.get("PATH")) {
-        Ok(usual) => Some(usual),
+    let path = cx.client.environment.get("PATH");
+    let usual = config.usual_agent(path);
+    let needed = match &usual {
+        Ok(usual) => Some(usual.clone()),
         // If no agent is installed or configured, report one of them as the error.
         Err(_) => only_built_in.then(|| PROGRAMS[0].info.name.to_owned()),
     };
+    let installed = config.installed_agents(path);
     let mut results = Vec::new();
     for (name, profile) in &config.agents {
         let is_needed = needed.as_ref() == Some(name) && config.pools.is_empty();
@@ -148,7 +163,16 @@ async fn agents(config: &Config, cx: &Context) -> Vec<CheckResult> {
             Ok(checked) => (checked, Status::Warning),
             Err(error) => (Err(error), if is_needed { Status::Error } else { Status::Warning }),
         };
-        results.push(check_result(&format!("agent {name}"), checked, severity));
+        let is_unused = !is_needed
+            && !installed.contains(&name.as_str())
+            && PROGRAMS.iter().any(|program| program.info.name == name);
+        results.push(CheckResult {
+            unused_agent: is_unused.then(|| name.clone()),
+            ..check_result(&format!("agent {name}"), checked, severity)
+        });
+    }
+    if !only_built_in && usual.is_err() {
+        results.push(check_result("default agent", usual, Status::Warning));
     }
     results
 }
