@@ -7,7 +7,7 @@ use inspan_agents::{Effect, program_named};
 use inspan_core::agent::{AgentKind, Mode};
 use inspan_core::review::{ChosenOption, Review};
 use inspan_core::run::{RequestAnswer, RunEvent};
-use inspan_core::script::Exit;
+use inspan_core::shell_command::Exit;
 use inspan_protocol::host::{AgentSession, Driver, UserMessage};
 use serde_json::Value;
 

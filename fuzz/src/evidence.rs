@@ -1,7 +1,9 @@
 //! A change to one file, as the evidence reads it. Lines of `====` separate its path, the check's
 //! command, and its text before and after.
 
-use inspan_evidence::{CheckCommands, conventions, credentials, inline_tests, manifests};
+use inspan_evidence::{
+    CheckCommands, inline_tests, manifest_test_config, secret_scan, test_file_patterns,
+};
 
 pub(crate) fn run(input: &[u8]) {
     let text = String::from_utf8_lossy(input);
@@ -11,15 +13,15 @@ pub(crate) fn run(input: &[u8]) {
     let mut commands = CheckCommands::new(&[check]);
     commands.follow(|script| (script == path).then(|| old.to_owned()));
     commands.runs(path);
-    conventions::role(path, None);
-    conventions::can_stop_other_tests(new);
-    conventions::test_declarations(new).for_each(drop);
-    credentials::in_message(new, &[]);
+    test_file_patterns::role(path, None);
+    test_file_patterns::can_stop_other_tests(new);
+    test_file_patterns::test_declarations(new).for_each(drop);
+    secret_scan::in_message(new, &[]);
     inline_tests::split(new);
     inline_tests::lost(&[old], &[new]);
 
-    if manifests::has_test_settings(path) {
-        manifests::restore(path, old, new, &commands);
+    if manifest_test_config::has_test_settings(path) {
+        manifest_test_config::restore(path, old, new, &commands);
     }
 
     // Tests that did not change are neither new nor lost.

@@ -3,8 +3,8 @@
 use inspan_board::{Patch, markdown_lines, show_invisibles, split_at_width};
 use inspan_core::commit_message::{CommitText, MessageAuthor};
 use inspan_core::goal::MetricValue;
-use inspan_core::script::Exit;
-use inspan_core::{secrets, text};
+use inspan_core::shell_command::Exit;
+use inspan_core::{secret_detection, text};
 
 pub(crate) fn run(input: &[u8]) {
     let output = &String::from_utf8_lossy(input);
@@ -13,8 +13,8 @@ pub(crate) fn run(input: &[u8]) {
     let _ = MetricValue::read(&Exit::Code(0), output);
     markdown_lines(output);
     split_at_width(output, input.len() % 7 + 1);
-    secrets::without_logins(output);
-    secrets::is_secret_value(output);
+    secret_detection::without_logins(output);
+    secret_detection::is_secret_value(output);
 
     let patch = Patch::parse(output);
     for row in &patch.rows {

@@ -6,23 +6,25 @@
 
 mod adapter;
 mod drivers;
-mod flags;
-mod invocation;
-mod json;
-mod launch;
+mod launch_inputs;
+mod lenient_json;
+mod permission_flags;
+mod prepare_launch;
 mod program;
 mod programs;
 mod project;
-mod shell;
+mod shell_quoting;
 
-pub use self::adapter::decode::Utf8Decoder;
+pub use self::adapter::stream_decoding::Utf8Decoder;
 pub use self::adapter::{Adapter, Effect, PathResolver};
 pub use self::drivers::adapter;
-pub use self::flags::Flags;
-pub use self::invocation::{AgentInvocation, Confinement};
-pub use self::launch::prepare_launch;
+pub use self::launch_inputs::{AgentInvocation, Confinement};
+pub use self::permission_flags::Flags;
+pub use self::prepare_launch::prepare_launch;
 pub use self::program::{LoginCheck, Program, SandboxOverride, TestedRelease};
-pub use self::programs::codex::exec_server::{ExecServerFrames, FailedProcess, ServerFrame};
+pub use self::programs::codex::explain_sandbox_denials::{
+    ExecServerFrames, FailedProcess, ServerFrame,
+};
 pub use self::programs::{
     PROGRAMS, identify, is_project_file, kind_names, local_files, needed_grants, program_named,
     program_of,

@@ -6,12 +6,12 @@ use inspan_protocol::host::{AgentSession, LaunchRequest};
 
 use crate::adapter::Adapter;
 use crate::adapter::acp_dialect::AcpDialect;
-use crate::adapter::permissions::Permissions;
-use crate::flags::Flags;
-use crate::invocation::AgentInvocation;
+use crate::adapter::permission_requests::PermissionPolicy;
+use crate::launch_inputs::AgentInvocation;
+use crate::permission_flags::Flags;
 use crate::project::{AgentRepo, LeftOutSettings, StartupFiles, WorktreeFiles};
 
-type NewAdapter = fn(AgentSession, Permissions) -> Box<dyn Adapter>;
+type NewAdapter = fn(AgentSession, PermissionPolicy) -> Box<dyn Adapter>;
 
 /// An agent program that inspan has built-in support for. Each is declared in its own module under
 /// `programs`, starting from [`Program::DEFAULT`].

@@ -3,9 +3,9 @@
 use inspan_forge::{ForgeKind, ForgeSettings, JiraSettings};
 
 use crate::ConfigError;
-use crate::declare::settings;
-use crate::table::Table;
-use crate::value::Url;
+use crate::setting_macros::settings;
+use crate::toml_reader::Table;
+use crate::value_types::Url;
 
 settings! {
     pub(crate) struct ForgeTable {

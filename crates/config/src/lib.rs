@@ -1,36 +1,36 @@
 //! The user's config, a repository's config, and how they combine with a task's flags.
 
-mod declare;
+mod agent_profile;
+mod edit_file;
 mod flows;
 mod forge;
-mod global;
-mod layers;
-mod notify;
-mod pool;
-mod profile;
 #[cfg(test)]
-mod reference;
-mod section;
-mod table;
+mod generate_docs;
+mod global_settings;
+mod merge_layers;
+mod notify;
+mod setting_macros;
+mod task_settings;
+mod toml_reader;
 mod user;
-mod value;
-mod write;
+mod value_types;
+mod worker_pool;
 
 use std::fmt;
 
+pub use agent_profile::Profile;
+pub use edit_file::{TableHeading, with_setting};
 pub use flows::{
     DEFAULT_FLOW, ExpandedFlow, FileOwner, FlowLoader, READ_BYTES, RepoFiles, SourceFile,
 };
-pub use global::{Collector, GlobalSettings};
+pub use global_settings::{GlobalSettings, OtlpCollector};
 use inspan_core::UserError;
-pub use layers::ConfigLayers;
+pub use merge_layers::ConfigLayers;
 pub use notify::NotifySettings;
-pub use pool::{Constraint, Pool};
-pub use profile::Profile;
-pub use section::{REPO_FILE, Section, flag_forbidden_to_agents};
+pub use task_settings::{REPO_FILE, Section, flag_forbidden_to_agents};
 pub use user::Config;
-pub use value::{QuietHours, parse_dollars, parse_duration};
-pub use write::{TableHeading, with_setting};
+pub use value_types::{QuietHours, parse_dollars, parse_duration};
+pub use worker_pool::{Constraint, Pool};
 
 /// A fault in a config file.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]

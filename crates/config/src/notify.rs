@@ -2,8 +2,8 @@
 
 use jiff::civil::Time;
 
-use crate::declare::settings;
-use crate::value::{BotToken, ChatId, QuietHours, TopicUrl, Url};
+use crate::setting_macros::settings;
+use crate::value_types::{BotToken, ChatId, QuietHours, TopicUrl, Url};
 
 settings! {
     /// How a person is told that a task needs them, or is done.

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::budget::{Budget, Usage};
 use crate::sandbox::SandboxSetting;
-use crate::word_enum::word_enum;
+use crate::string_enum::word_enum;
 
 word_enum! {
     /// How inspan speaks to an agent.

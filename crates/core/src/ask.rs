@@ -4,10 +4,10 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::allow::ToolUse;
-use crate::grant::Grant;
 use crate::id::{AskId, CommitId, TaskId};
+use crate::permission_grant::Grant;
 use crate::sandbox::SandboxBlock;
-use crate::word_enum::word_enum;
+use crate::string_enum::word_enum;
 
 word_enum! {
     AskKind {

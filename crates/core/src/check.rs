@@ -7,8 +7,8 @@ use utoipa::ToSchema;
 
 use crate::id::CommitId;
 use crate::sandbox::{SandboxBlock, Tier};
-use crate::script::{Exit, Script};
-use crate::word_enum::word_enum;
+use crate::shell_command::{Exit, Script};
+use crate::string_enum::word_enum;
 
 word_enum! {
     /// The tree that a check runs on. Each word is the step that its run is listed under.

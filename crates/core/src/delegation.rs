@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::error::UserError;
 use crate::id::{ScheduleId, TaskId};
-use crate::limits;
+use crate::input_limits;
 
 /// A task's children and notes, and its agent's calls to inspan.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -105,7 +105,7 @@ impl NoteEdit {
         let kept = if self.append { notes } else { "" };
         let notes = format!("{kept}\n{}", self.text.replace("\r\n", "\n"));
         match notes.trim_start_matches('\n').trim_end() {
-            notes if notes.len() <= limits::NOTES_BYTES => Ok(notes.into()),
+            notes if notes.len() <= input_limits::NOTES_BYTES => Ok(notes.into()),
             _ => Err(UserError::bad_input(
                 "the notes would be over the limit of 32 KiB",
                 "keep only what still matters; a person can prune a repository's with `inspan notes --repo --edit`",

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use crate::id::TaskId;
-use crate::word_enum::word_enum;
+use crate::string_enum::word_enum;
 
 word_enum! {
     UserErrorKind {

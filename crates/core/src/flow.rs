@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use crate::agent::Mode;
-use crate::grant::Grant;
+use crate::permission_grant::Grant;
 use crate::text;
 
 /// A flow with its nested flows and skills expanded, so that a task can keep its own copy.

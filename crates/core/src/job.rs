@@ -15,7 +15,7 @@ use crate::forge::MergeResult;
 use crate::id::{CommitId, RandomId, RunId, TaskId};
 use crate::landing::{BaseMove, BatchMember, LandingObstacle};
 use crate::sandbox::SandboxBlock;
-use crate::script::Script;
+use crate::shell_command::Script;
 use crate::spec::{Settings, TaskSpec};
 use crate::workspace::{SnapshotCopy, WorktreeRecord};
 
@@ -98,11 +98,11 @@ jobs! {
         /// See whether each worktree is as recorded.
         Verify => verify -> ();
         /// Do the same, and return a plan for each repository whose base has moved.
-        Compare => compare -> Vec<Option<CatchUp>>;
+        Compare => compare -> Vec<Option<MergeWithBase>>;
         /// Bring worktrees up to their bases.
-        CatchUp { plans: Vec<Option<CatchUp>> } => catch_up -> Conflicts;
+        CatchUp { plans: Vec<Option<MergeWithBase>> } => catch_up -> Conflicts;
         /// Move the worktrees to an attempt's commits.
-        AdoptAttempt { attempt: TaskId, plans: Vec<Option<CatchUp>> } => adopt_attempt -> ();
+        AdoptAttempt { attempt: TaskId, plans: Vec<Option<MergeWithBase>> } => adopt_attempt -> ();
         /// See what an agent that may only read did to the worktrees.
         Inspect { run: RunId } => inspect -> UnexpectedChanges;
         /// Bring the worktrees back to their recorded heads. Returns the refs that hold whatever
@@ -235,7 +235,7 @@ pub struct MadeWorkspace {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct CatchUp {
+pub struct MergeWithBase {
     pub base: CommitId,
     /// The head with `base` merged in; `None` if they conflict.
     pub merged: Option<CommitId>,
@@ -293,7 +293,7 @@ pub enum PushResult {
     /// Someone else has pushed to this repository's pull request, so nothing was pushed.
     RemoteMoved(usize),
     /// The history contains a copied file, and must be squashed by these plans first.
-    NeedsSquash(Vec<Option<CatchUp>>),
+    NeedsSquash(Vec<Option<MergeWithBase>>),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -4,8 +4,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::check::TestCounts;
 use crate::id::{CommitId, TaskId};
-use crate::script::Script;
-use crate::word_enum::word_enum;
+use crate::shell_command::Script;
+use crate::string_enum::word_enum;
 
 word_enum! {
     /// How checked work joins its base.

@@ -4,7 +4,7 @@
 //! to the next world. What must be done next is part of that world, as each task's [`task::Activity`],
 //! so running live and recovering from a crash are the same thing.
 //!
-//! Imports point one way: `planner` → `input` → `world` → `task` → the state of each subject
+//! Imports point one way: `planner` → `planner_input` → `world` → `task` → the state of each subject
 //! (`workspace`, `run`, `landing`, `review`, `forge`, `delegation`, ...) → `text`, `id` and the
 //! other basics. A subject's rules and wording are in the planner's folder of the same name.
 
@@ -23,29 +23,29 @@ pub mod evidence;
 pub mod flow;
 pub mod forge;
 pub mod goal;
-pub mod grant;
-pub mod history;
 mod id;
 pub mod import;
-pub mod input;
+pub mod input_limits;
 pub mod job;
 pub mod landing;
-pub mod limits;
+pub mod permission_grant;
 mod planner;
+pub mod planner_input;
 pub mod prompt;
 pub mod quota;
 pub mod review;
 pub mod run;
 pub mod sandbox;
 pub mod schedule;
-pub mod script;
-pub mod secrets;
+pub mod secret_detection;
+pub mod shell_command;
 pub mod spec;
+mod string_enum;
 pub mod task;
 pub mod text;
 mod time;
 pub mod trace;
-mod word_enum;
+pub mod turn_history;
 pub mod workspace;
 pub mod world;
 

@@ -10,7 +10,7 @@ use crate::flow::{Flow, Prompt, Step, StepAssignment, StepKind};
 use crate::run::OpeningMessage;
 use crate::task::Task;
 use crate::text::fenced;
-use crate::{limits, text};
+use crate::{input_limits, text};
 
 /// The variables that every template has.
 pub const VARIABLES: [&str; 10] =
@@ -18,7 +18,7 @@ pub const VARIABLES: [&str; 10] =
 
 const FUEL: u64 = 200_000;
 /// Room for a prompt at its limit, and all that can go with it.
-const RENDERED_BYTES: usize = 4 * limits::TEXT_BYTES;
+const RENDERED_BYTES: usize = 4 * input_limits::TEXT_BYTES;
 const ARGUMENTS: &str = "$ARGUMENTS";
 
 const REVIEW: &str = "Review the change below, which another agent made in this directory. You can \

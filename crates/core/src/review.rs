@@ -8,8 +8,8 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use crate::id::CommitId;
-use crate::word_enum::word_enum;
-use crate::{limits, text};
+use crate::string_enum::word_enum;
+use crate::{input_limits, text};
 
 const TITLE_BYTES: usize = 4 << 10;
 /// How many lines from the end an answer's JSON may begin.
@@ -147,8 +147,8 @@ impl Review {
 
         let (words, Verdict { verdict, findings }) = closing_object(answer)?;
         let findings = findings.unwrap_or_default();
-        if findings.len() > limits::FINDINGS {
-            return Err(format!("it has more than {} findings", limits::FINDINGS));
+        if findings.len() > input_limits::FINDINGS {
+            return Err(format!("it has more than {} findings", input_limits::FINDINGS));
         }
         let remark = |given: Given| {
             let title = text::head(text::printable(&given.title).trim(), TITLE_BYTES);

@@ -8,7 +8,7 @@ use utoipa::ToSchema;
 
 use crate::allow::ToolUse;
 use crate::id::RandomId;
-use crate::word_enum::word_enum;
+use crate::string_enum::word_enum;
 
 /// Holds a [`SandboxSpec`] as JSON, for `inspan confine`. A host has it too, empty. Both pass on the calls
 /// of confined commands, so the daemon never takes a process that has it for a person.

@@ -12,8 +12,8 @@ use uuid::Uuid;
 use crate::budget::Usage;
 use crate::environment::Environment;
 use crate::id::{RunId, ScheduleId, TaskId};
-use crate::word_enum::word_enum;
-use crate::{secrets, text};
+use crate::string_enum::word_enum;
+use crate::{secret_detection, text};
 
 pub const TRACE_VARIABLE: &str = "TRACEPARENT";
 
@@ -225,11 +225,11 @@ impl Span {
 
     /// Hides what looks like a secret, and the values of `environment` that are named like one.
     pub fn hide_secrets(&mut self, environment: &Environment) {
-        let values = secrets::values_in(environment);
-        self.edit_texts(|text| secrets::hidden(text, &values));
+        let values = secret_detection::values_in(environment);
+        self.edit_texts(|text| secret_detection::hidden(text, &values));
         if let Some(directory) = &self.directory {
             self.directory =
-                directory.to_str().map(|path| secrets::hide_slugs(path, &values).into());
+                directory.to_str().map(|path| secret_detection::hide_slugs(path, &values).into());
         }
     }
 

@@ -5,7 +5,7 @@ use std::path::Path;
 use inspan_sys::{Home, files};
 use notify::{Event, RecommendedWatcher, RecursiveMode, Watcher};
 
-use crate::logging::LogError;
+use crate::log_errors::LogErrorExt;
 use crate::shutdown::{ShutdownSignal, StopScope};
 
 /// The system may refuse a watcher. An edit then applies at the next command or event.

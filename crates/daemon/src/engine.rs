@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::Duration;
 
-use inspan_core::input::{Command, CommandReply, Input, Observation};
+use inspan_core::planner_input::{Command, CommandReply, Input, Observation};
 use inspan_core::trace::Span;
 use inspan_core::{TaskId, UserError, World, plan};
 use inspan_store::{Records, Store, StoreError};
@@ -16,7 +16,7 @@ use jiff::Timestamp;
 use tokio::sync::{mpsc::UnboundedSender, oneshot, watch};
 
 use crate::live_config::LiveConfig;
-use crate::logging::LogError;
+use crate::log_errors::LogErrorExt;
 use crate::state_reader::StateReader;
 use crate::task_files::read_environment;
 

@@ -4,17 +4,17 @@
 use std::sync::Arc;
 
 use inspan_core::forge::{ForgeProblem, ForgeUpdate, Issue, IssueUpdate, PullState};
-use inspan_core::input::{Command, Observation};
+use inspan_core::planner_input::{Command, Observation};
 use inspan_core::{Environment, Task, UserError};
 use inspan_forge::KnownPull;
 use inspan_sys::faults;
 
+use crate::blocking::RunBlocking;
 use crate::engine::Engine;
-use crate::forges::{ForgeFailure, Forges};
+use crate::forge_clients::{ForgeFailure, Forges};
 use crate::live_config::LiveConfig;
 use crate::state_reader::TaskWatch;
 use crate::task_files::TaskFiles;
-use crate::threads::Offload;
 
 #[derive(Clone)]
 pub(crate) struct ForgeSync {

@@ -8,9 +8,9 @@ use inspan_core::task::State;
 use inspan_sys::files;
 use tokio::process::{Child, Command};
 
-use crate::logging::LogError;
+use crate::blocking::RunBlocking;
+use crate::log_errors::LogErrorExt;
 use crate::state_reader::StateReader;
-use crate::threads::Offload;
 
 /// Each prevents sleep until `cat` ends, which happens when the daemon closes its stdin or dies.
 const INHIBITORS: [&[&str]; 2] = [

@@ -5,61 +5,61 @@
 //! requests into commands through `intake`, and answers reads through `queries`.
 //!
 //! Each part is a cheap handle that holds only the handles it needs; `startup` builds them all.
-//! `threads` has the rule for blocking calls.
+//! `blocking` has the rule for blocking calls.
 
 mod api;
-mod api_call;
-mod base_settings;
+mod base_branch_config;
+mod blocking;
+mod cleanup;
 mod config_watcher;
 mod cron;
-mod cursor_file;
 mod engine;
 mod executor;
+mod forge_clients;
 mod forge_sync;
-mod forges;
-mod goal_tasks;
-mod http;
-mod ignored_files;
+mod goal_task_results;
+mod http_responses;
 mod import;
 mod intake;
-mod janitor;
 mod jobs;
 mod keep_awake;
+mod last_visit;
 mod live_config;
-mod logging;
+mod log_errors;
 mod notifier;
-mod orphans;
-mod pages;
+mod orphaned_worktrees;
 mod pools;
-mod ports;
-mod previews;
+mod preview_processes;
 mod process_marks;
-mod prompts;
 mod queries;
+mod read_position;
+mod request_context;
 mod runs;
 mod sandbox;
+mod save_ignored_files;
 mod scheduler;
 mod scratch_workspace;
+pub mod setup_trial;
 mod shutdown;
 mod spares;
 mod startup;
 mod state_reader;
+mod step_prompts;
 mod task_files;
-mod threads;
 mod trace;
-pub mod trial;
-mod user_activity;
 mod web;
-mod workspace;
+mod web_pages;
+mod workspace_paths;
+mod workspace_ports;
 
 use std::os::unix::net::UnixStream;
 use std::time::{Duration, Instant};
 
 use inspan_core::{Environment, UserError};
 use inspan_store::Store;
-use inspan_sys::{Home, IoContext, Lock, memory};
+use inspan_sys::{Home, IoContext, Lock, allocator_tuning};
 
-pub use self::base_settings::CommittedFiles;
+pub use self::base_branch_config::CommittedFiles;
 pub use self::pools::{WorkerProbe, probe};
 pub use self::trace::OtlpClient;
 
@@ -84,7 +84,7 @@ pub fn run(
 ) -> Result<ExitReason, UserError> {
     home.create()?;
     inspan_sys::process::allow_many_files();
-    memory::use_one_heap();
+    allocator_tuning::use_one_heap();
     let Some(lock) = take_lock(&home)? else { return Ok(ExitReason::AlreadyRunning) };
     tracing_subscriber::fmt().with_writer(std::io::stderr).with_target(false).init();
     let store = Store::open(&home.database(), &lock)?;
@@ -93,7 +93,10 @@ pub fn run(
     std::mem::forget(lock);
 
     let mut runtime = tokio::runtime::Builder::new_current_thread();
-    runtime.enable_all().thread_keep_alive(THREAD_KEEP_ALIVE).on_thread_stop(memory::trim);
+    runtime
+        .enable_all()
+        .thread_keep_alive(THREAD_KEEP_ALIVE)
+        .on_thread_stop(allocator_tuning::trim);
     let runtime = runtime.build().at("start the daemon of", home.dir())?;
     let served = runtime.block_on(startup::serve(home, environment, store, ready));
     runtime.shutdown_background();

@@ -9,8 +9,8 @@ use inspan_core::{Environment, UserError};
 use inspan_sys::{Home, files};
 use tokio::sync::watch;
 
-use crate::logging::LogError;
-use crate::threads::lock;
+use crate::blocking::lock;
+use crate::log_errors::LogErrorExt;
 
 /// An editor truncates a file before it writes it, and an empty config is valid. So a changed file
 /// is read again after this long.

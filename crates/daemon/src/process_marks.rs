@@ -7,7 +7,7 @@ use inspan_core::trace::TRACE_VARIABLE;
 use inspan_core::{Environment, MARK_VARIABLE, RUN_HOME_VARIABLE, RunId, Task};
 use inspan_sys::run_processes::RunProcesses;
 
-use crate::logging::LogError;
+use crate::log_errors::LogErrorExt;
 
 /// The time between SIGTERM and SIGKILL.
 pub(crate) const KILL_GRACE: Duration = Duration::from_secs(2);

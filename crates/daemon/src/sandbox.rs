@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use inspan_config::Config;
 use inspan_core::sandbox::{SandboxPurpose, SandboxSetting, SandboxSpec, SandboxWorktree, Tier};
-use inspan_core::script::Script;
+use inspan_core::shell_command::Script;
 use inspan_core::spec::TaskRepo;
 use inspan_core::{Environment, RandomId, Task, UserError};
 use inspan_git::{Git, GitError, Worktree};
@@ -13,7 +13,7 @@ use inspan_sys::{Home, IoError};
 use crate::live_config::LiveConfig;
 use crate::state_reader::StateReader;
 use crate::task_files::TaskFiles;
-use crate::workspace::{workspace_of, worktrees};
+use crate::workspace_paths::{workspace_of, worktrees};
 
 /// The sandbox for a script in a workspace on this machine. `owner` is the token of its task. Each
 /// of `trees` is a repository, its worktree, and a revision that no agent has written.

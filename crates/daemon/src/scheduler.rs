@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use inspan_core::input::{Command, CommandReply};
+use inspan_core::planner_input::{Command, CommandReply};
 use inspan_core::schedule::{DueFiring, Schedule, ScheduleCommand};
 use inspan_core::trace::Actor;
 use inspan_core::{RandomId, ScheduleId, UserError};
@@ -12,14 +12,14 @@ use inspan_protocol::api::{ScheduleRequest, ScheduleVerb};
 use inspan_sys::{faults, random_token};
 use jiff::Timestamp;
 
-use crate::api_call::ApiCall;
+use crate::blocking::RunBlocking;
+use crate::cleanup::Cleaner;
 use crate::cron::{CronSchedule, first_firing};
 use crate::engine::Engine;
 use crate::intake::Intake;
-use crate::janitor::Janitor;
-use crate::logging::LogError;
+use crate::log_errors::LogErrorExt;
+use crate::request_context::RequestContext;
 use crate::state_reader::StateReader;
-use crate::threads::Offload;
 
 /// Timers stop while the machine sleeps, so the wall clock is checked at least this often.
 const LONGEST_WAIT: Duration = Duration::from_secs(60);
@@ -30,7 +30,7 @@ pub(crate) struct Scheduler {
     engine: Engine,
     state: StateReader,
     intake: Intake,
-    janitor: Janitor,
+    janitor: Cleaner,
 }
 
 impl Scheduler {
@@ -38,7 +38,7 @@ impl Scheduler {
         engine: Engine,
         state: StateReader,
         intake: Intake,
-        janitor: Janitor,
+        janitor: Cleaner,
     ) -> Self {
         Self { engine, state, intake, janitor }
     }
@@ -60,7 +60,7 @@ impl Scheduler {
                 let _ = tokio::time::timeout(wait.min(LONGEST_WAIT), worlds.changed()).await;
                 continue;
             }
-            let call = ApiCall::internal("schedule fire", Actor::Schedule { schedule: id });
+            let call = RequestContext::internal("schedule fire", Actor::Schedule { schedule: id });
             let Err(failure) = self.fire(id, Some(due), &call).await else { continue };
             tracing::warn!(schedule = %id, "cannot fire: {failure}");
             // This fails only if the store cannot be written.
@@ -75,7 +75,7 @@ impl Scheduler {
     pub(crate) async fn add(
         &self,
         request: ScheduleRequest,
-        call: &ApiCall,
+        call: &RequestContext,
         has_left: impl Fn() -> bool,
     ) -> Result<(CommandReply, Vec<String>), UserError> {
         let token = random_token();
@@ -97,7 +97,7 @@ impl Scheduler {
         &self,
         id: ScheduleId,
         edit: ScheduleEdit,
-        call: &ApiCall,
+        call: &RequestContext,
     ) -> Result<(CommandReply, Vec<String>), UserError> {
         let schedule = Arc::clone(self.state.world().schedule(id)?);
         let prepared =
@@ -109,7 +109,7 @@ impl Scheduler {
         &self,
         id: ScheduleId,
         verb: ScheduleVerb,
-        call: &ApiCall,
+        call: &RequestContext,
     ) -> Result<CommandReply, UserError> {
         let schedule = self.state.world().schedule(id).cloned();
         let command = match verb {
@@ -132,7 +132,7 @@ impl Scheduler {
         &self,
         id: ScheduleId,
         due: Option<Timestamp>,
-        call: &ApiCall,
+        call: &RequestContext,
     ) -> Result<CommandReply, UserError> {
         let schedule = Arc::clone(self.state.world().schedule(id)?);
         if schedule.filter.is_some() {
@@ -149,7 +149,7 @@ impl Scheduler {
         schedule: Arc<Schedule>,
         due: Option<Timestamp>,
         token: RandomId,
-        call: &ApiCall,
+        call: &RequestContext,
     ) -> Result<CommandReply, UserError> {
         let command = self.intake.offload(move |intake| {
             let attachments = intake.copy_schedule_files(&schedule, &token)?;
@@ -198,7 +198,7 @@ impl Scheduler {
                 let watch = Arc::clone(&schedule);
                 let command =
                     self.intake.offload(move |intake| intake.new_issue_task(&token, &watch, issue));
-                ApiCall::internal("add", who).submit(&self.engine, command.await?).await
+                RequestContext::internal("add", who).submit(&self.engine, command.await?).await
             };
             match adding.await {
                 Ok(reply) => added.extend(reply.tasks),

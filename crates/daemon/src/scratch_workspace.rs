@@ -6,12 +6,12 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use inspan_config::{Config, DEFAULT_FLOW};
-use inspan_core::grant::{Grant, GrantKind};
+use inspan_core::permission_grant::{Grant, GrantKind};
 use inspan_core::run::{LOCAL, RunEvent};
 use inspan_core::sandbox::{
     SandboxBlock, SandboxPurpose, SandboxSetting, SandboxSpec, Tier, UNCONFINED_CHECKS,
 };
-use inspan_core::script::{Exit, Script};
+use inspan_core::shell_command::{Exit, Script};
 use inspan_core::spec::{Flags, TaskRepo, TaskSpec};
 use inspan_core::{CommitId, Environment, RandomId, RunId, UserError};
 use inspan_host::{PendingHost, journal};

@@ -18,21 +18,21 @@ use tokio::task::AbortHandle;
 use crate::api::{
     self, ApiListener, ChangesApi, RequestGuard, RequestRecorder, StatusApi, StopApi, StreamsApi,
 };
-use crate::cursor_file::CursorFile;
+use crate::cleanup::Cleaner;
 use crate::engine::Engine;
 use crate::executor::Executor;
+use crate::forge_clients::Forges;
 use crate::forge_sync::ForgeSync;
-use crate::forges::Forges;
 use crate::import::Importer;
 use crate::intake::Intake;
-use crate::janitor::Janitor;
 use crate::jobs::JobRunner;
 use crate::live_config::LiveConfig;
-use crate::logging::LogError;
+use crate::log_errors::LogErrorExt;
 use crate::notifier::{Notifier, NotifyProblems, ReplyHandler};
-use crate::orphans::OrphanFinder;
+use crate::orphaned_worktrees::OrphanFinder;
 use crate::pools::{LeftoverCleaner, Pools};
 use crate::queries::Queries;
+use crate::read_position::CursorFile;
 use crate::runs::{HostConnections, Launcher, LocalRunner, PoolRunner, RunSupervisor, Runner};
 use crate::sandbox::Sandboxes;
 use crate::scheduler::Scheduler;
@@ -41,7 +41,7 @@ use crate::spares::{Restocker, Spares};
 use crate::task_files::TaskFiles;
 use crate::trace::{ExportStatus, Exporter, OtlpClient, SpanCollector};
 use crate::web::WebServer;
-use crate::{config_watcher, http, keep_awake, pages};
+use crate::{config_watcher, http_responses, keep_awake, web_pages};
 
 /// How long responses that are under way get to finish when the daemon stops.
 const RESPONSE_GRACE: Duration = Duration::from_secs(1);
@@ -70,7 +70,7 @@ pub(crate) async fn serve(
     let forges = Forges::new(home.clone(), config.clone(), &environment);
     let pools = Pools::new(files.clone(), config.clone());
     let spares = Spares::new(home.clone());
-    let janitor = Janitor::new(files.clone(), config.clone(), engine.clone(), state.clone());
+    let janitor = Cleaner::new(files.clone(), config.clone(), engine.clone(), state.clone());
     let spans = SpanCollector::new(home.clone(), engine.clone(), state.clone());
     let export_status = ExportStatus::default();
     let connections = HostConnections::default();
@@ -192,8 +192,8 @@ pub(crate) async fn serve(
         environment: environment.clone(),
     };
     let web_app = api::web_router(routes.clone(), recorder.clone())
-        .layer(middleware::map_response(http::with_json_error))
-        .merge(pages::routes(queries.clone(), streams));
+        .layer(middleware::map_response(http_responses::with_json_error))
+        .merge(web_pages::routes(queries.clone(), streams));
     let web = WebServer::new(home.web(), web_app, shutdown.clone());
     let notifier = Notifier::new(
         &home,

@@ -5,10 +5,10 @@ use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use inspan_core::{Environment, RandomId, Task, UserError, limits, text};
+use inspan_core::{Environment, RandomId, Task, UserError, input_limits, text};
 use inspan_sys::{Home, IoContext, IoError, files, random_token};
 
-use crate::logging::LogError;
+use crate::log_errors::LogErrorExt;
 use crate::process_marks;
 
 #[derive(Clone)]
@@ -88,7 +88,7 @@ impl TaskFiles {
             Some(file) if file.len() < 200 && !name.contains('\0') => file,
             _ => return Err(refuse("that is not a valid file name", "rename it")),
         };
-        if contents.len() as u64 > limits::ATTACHMENT_BYTES {
+        if contents.len() as u64 > input_limits::ATTACHMENT_BYTES {
             return Err(refuse("it is over the limit of 10 MiB", "attach a part of it"));
         }
         let dir = self.home.uploads().join(random_token().0);
@@ -103,7 +103,7 @@ impl TaskFiles {
         task: &RandomId,
         paths: &[PathBuf],
     ) -> Result<Vec<PathBuf>, UserError> {
-        if paths.len() > limits::ATTACHMENTS {
+        if paths.len() > input_limits::ATTACHMENTS {
             return Err(UserError::bad_input(
                 format!("{} attachments are over the limit of 20", paths.len()),
                 "attach fewer, or put them in one archive",
@@ -141,8 +141,8 @@ fn read_attachment(path: &Path) -> Result<Vec<u8>, UserError> {
     }
     let mut contents = Vec::new();
     let file = File::open(path).map_err(unreadable)?;
-    file.take(limits::ATTACHMENT_BYTES + 1).read_to_end(&mut contents).map_err(unreadable)?;
-    if contents.len() as u64 > limits::ATTACHMENT_BYTES {
+    file.take(input_limits::ATTACHMENT_BYTES + 1).read_to_end(&mut contents).map_err(unreadable)?;
+    if contents.len() as u64 > input_limits::ATTACHMENT_BYTES {
         return Err(refuse("it is over the limit of 10 MiB", "attach a part of it"));
     }
     Ok(contents)

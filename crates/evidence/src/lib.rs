@@ -3,16 +3,16 @@
 //!
 //! It runs no test and decides nothing. It builds the commits that the planner has checked.
 
-mod change;
-mod check_command;
-pub mod conventions;
-mod counts;
-pub mod credentials;
+mod change_report;
+mod check_scripts;
 pub mod inline_tests;
-pub mod manifests;
+pub mod manifest_test_config;
 mod notable_changes;
+pub mod secret_scan;
 mod test_changes;
+mod test_counts;
+pub mod test_file_patterns;
 
-pub use self::change::{RepoChange, read_change};
-pub use self::check_command::CheckCommands;
-pub use self::counts::test_counts;
+pub use self::change_report::{RepoChange, read_change};
+pub use self::check_scripts::CheckCommands;
+pub use self::test_counts::test_counts;

@@ -6,9 +6,9 @@ use inspan_core::CommitId;
 use inspan_core::evidence::InlineTests;
 use inspan_git::{ChangedFile, FileVersion, GitError, Repo};
 
-use crate::check_command::CheckCommands;
-use crate::conventions::{self, TestFileKind};
-use crate::{inline_tests, manifests};
+use crate::check_scripts::CheckCommands;
+use crate::test_file_patterns::{self, TestFileKind};
+use crate::{inline_tests, manifest_test_config};
 
 const REPO_CONFIG: &str = ".inspan/config.toml";
 
@@ -55,12 +55,12 @@ impl<'a> TestChanges<'a> {
         files: &'a [ChangedFile],
         rules: &TestFileRules,
     ) -> Result<Self, GitError> {
-        let role_of = |path: &str| conventions::role(path, rules.named_tests.as_deref());
+        let role_of = |path: &str| test_file_patterns::role(path, rules.named_tests.as_deref());
         let needs_text = |file: &&ChangedFile| {
             role_of(&file.path) == Some(TestFileKind::Test)
                 || file.path.ends_with(".rs")
                 || file.path == REPO_CONFIG
-                || manifests::has_test_settings(&file.path)
+                || manifest_test_config::has_test_settings(&file.path)
         };
         let texts = read_texts(repo, files.iter().filter(needs_text))?;
         let commands = &rules.commands;
@@ -71,7 +71,8 @@ impl<'a> TestChanges<'a> {
             let is_checks_own = commands.runs(&file.path)
                 || commands.runs(&format!("{}{}", rules.prefix, file.path));
             if file.path == REPO_CONFIG {
-                changes.redefines_tests = manifests::key_differs(&text.old, &text.new, "tests");
+                changes.redefines_tests =
+                    manifest_test_config::key_differs(&text.old, &text.new, "tests");
             }
             match role_of(&file.path) {
                 Some(TestFileKind::Test) if is_checks_own && file.old.is_none() => {
@@ -113,14 +114,16 @@ impl<'a> TestChanges<'a> {
 
     fn add_test(&mut self, file: &'a ChangedFile, OldAndNewText { old, new }: &OldAndNewText) {
         let runs_before_tests = file.path.ends_with("__init__.py") && !new.trim().is_empty();
-        if file.old.is_none() && (runs_before_tests || conventions::can_stop_other_tests(new)) {
+        if file.old.is_none()
+            && (runs_before_tests || test_file_patterns::can_stop_other_tests(new))
+        {
             self.add_config(file);
         } else {
             self.add_test_data(file);
         }
-        let old_tests: BTreeSet<&str> = conventions::test_declarations(old).collect();
+        let old_tests: BTreeSet<&str> = test_file_patterns::test_declarations(old).collect();
         let has_new_tests = !new.is_empty() && removes_nothing(file) && !old.contains(new.trim())
-            || conventions::test_declarations(new).any(|test| !old_tests.contains(test));
+            || test_file_patterns::test_declarations(new).any(|test| !old_tests.contains(test));
         if is_inline(&file.path) {
             // A module of the crate runs only where the work's code declares it.
             self.new_tests.pop();
@@ -162,7 +165,9 @@ impl<'a> TestChanges<'a> {
         text: &OldAndNewText,
         commands: &CheckCommands,
     ) {
-        if let Some(restored) = manifests::restore(&file.path, &text.old, &text.new, commands) {
+        if let Some(restored) =
+            manifest_test_config::restore(&file.path, &text.old, &text.new, commands)
+        {
             self.old_tests.push((&file.path, RestoredFile::Text(restored)));
             self.changed.push(&file.path);
             self.only_adds = false;

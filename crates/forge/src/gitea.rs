@@ -6,11 +6,13 @@ use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::{Value, json};
 
-use crate::checks::Check;
+use crate::ci_checks::Check;
 use crate::error::{Result, optional};
 use crate::forge::NewPull;
-use crate::kind::{ForgeKind, token_from};
-use crate::rest::{Comment, Pull, Repo, RepoIdentity, RestDialect, Review, RouteNames, User};
+use crate::github_gitea_common::{
+    Comment, Pull, Repo, RepoIdentity, RestDialect, Review, RouteNames, User,
+};
+use crate::kinds_and_settings::{ForgeKind, token_from};
 
 pub(crate) const GITEA: ForgeKind = ForgeKind {
     name: "gitea",

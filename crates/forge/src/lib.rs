@@ -3,30 +3,30 @@
 //! To add a forge, write a module that implements [`Forge`] and declares a [`ForgeKind`]. To add a
 //! tracker, implement [`Tracker`] and declare a `TrackerKind`. Then list the kind below.
 
-mod address;
-mod api;
-mod checks;
-mod comments;
+mod ci_checks;
 mod deploy_risk;
+mod detect_and_login;
 mod error;
 mod forge;
 mod gitea;
 mod github;
+mod github_gitea_common;
 mod gitlab;
+mod http_client;
 mod jira;
-mod kind;
+mod kinds_and_settings;
 mod linear;
-mod rest;
-mod services;
+mod repo_url;
 mod tracker;
+mod trusted_comments;
 
-pub use self::api::ApiCache;
 pub use self::deploy_risk::{Workflow, deploying_workflows, pull_request_workflows};
+pub use self::detect_and_login::{DetectedForge, ForgesAndTrackers, detect};
 pub use self::error::{ForgeError, Result};
 pub use self::forge::{Forge, KnownPull, NewPull};
-use self::kind::TrackerKind;
-pub use self::kind::{ForgeKind, ForgeSettings, JiraSettings, Settings};
-pub use self::services::{DetectedForge, Services, detect};
+pub use self::http_client::ApiCache;
+use self::kinds_and_settings::TrackerKind;
+pub use self::kinds_and_settings::{ForgeKind, ForgeSettings, JiraSettings, Settings};
 pub use self::tracker::{OpenIssue, Tracker};
 
 /// List a fork after its parent: it answers the parent's probe too, and the last match wins.

@@ -8,9 +8,9 @@ use serde::Deserialize;
 use serde::de::{DeserializeOwned, IgnoredAny};
 use serde_json::{Value, json};
 
-use crate::api::{Api, ApiCache, MAX_PAGES};
 use crate::error::{ForgeError, Result};
-use crate::kind::{Settings, TrackerKind, TrackerResult};
+use crate::http_client::{ApiCache, ApiClient, MAX_PAGES};
+use crate::kinds_and_settings::{Settings, TrackerKind, TrackerResult};
 use crate::tracker::{OpenIssue, Tracker, parse_key};
 
 pub(crate) const LINEAR: TrackerKind = TrackerKind {
@@ -70,7 +70,7 @@ fn client(apis: &ApiCache, settings: &Settings, environment: &Environment) -> Tr
 }
 
 struct Linear {
-    api: Arc<Api>,
+    api: Arc<ApiClient>,
 }
 
 #[derive(Deserialize)]

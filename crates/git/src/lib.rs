@@ -4,7 +4,7 @@
 //! Everything that changes a repository can be repeated after a kill at any point.
 
 mod command;
-mod entry_path;
+mod find_worktree_entry;
 mod landing;
 mod remote;
 mod repo;
@@ -18,13 +18,13 @@ use inspan_sys::IoError;
 pub use self::command::{Git, KILLED};
 pub use self::landing::CommitMessage;
 pub use self::remote::{PushStatus, Remote};
-pub use self::repo::change_set::{ChangedFile, FileVersion};
-pub use self::repo::committed_files::{CommittedFile, PathTarget};
-pub use self::repo::diff::Changes;
-pub use self::repo::portable_settings::PortableSettings;
+pub use self::repo::diff::DiffText;
+pub use self::repo::read_committed_files::{CommittedFile, PathTarget};
+pub use self::repo::settings_for_copies::PortableSettings;
+pub use self::repo::split_change::{ChangedFile, FileVersion};
 pub use self::repo::{Checkout, Repo};
 pub use self::worktree::for_checks::TrackedPaths;
-pub use self::worktree::unexpected_changes::CheckChanges;
+pub use self::worktree::read_only_violations::ChangesByCheck;
 pub use self::worktree::{PrivateRepo, Worktree};
 
 #[derive(Debug, thiserror::Error)]

@@ -4,7 +4,7 @@
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use inspan_core::job::{CatchUp, CommitProblem, CommitResult};
+use inspan_core::job::{CommitProblem, CommitResult, MergeWithBase};
 use inspan_core::landing::{BaseMove, LandMethod, LandingObstacle};
 use inspan_core::workspace::WorktreeRecord;
 use inspan_core::{Environment, RandomId};
@@ -142,7 +142,8 @@ fn a_base_that_has_moved_must_be_merged_in_first() {
     example.user("echo user >b; git commit -qam moved");
     assert_eq!(example.stage(LandMethod::Squash), Err(LandingObstacle::BaseMoved));
 
-    let Some(CatchUp { merged: Some(merged), .. }) = example.worktree().compare(None).unwrap()
+    let Some(MergeWithBase { merged: Some(merged), .. }) =
+        example.worktree().compare(None).unwrap()
     else {
         panic!("the two do not conflict");
     };

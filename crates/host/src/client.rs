@@ -11,13 +11,13 @@ use tokio::net::UnixStream;
 use tokio::time::timeout;
 use tokio_util::codec::{FramedRead, LinesCodec};
 
-use crate::nonblocking;
+use crate::nonblocking_io;
 
 /// A host that takes longer than this to answer or to read counts as unreachable.
 const TIMEOUT: Duration = Duration::from_secs(3);
 
 pub struct Connection {
-    lines: FramedRead<nonblocking::Reader, LinesCodec>,
+    lines: FramedRead<nonblocking_io::Reader, LinesCodec>,
 }
 
 impl Connection {
@@ -27,7 +27,7 @@ impl Connection {
     }
 
     pub async fn over(stream: UnixStream, hello: &ToHost) -> io::Result<(Self, u64, HostSnapshot)> {
-        let stream = nonblocking::reader(stream.into_std()?)?;
+        let stream = nonblocking_io::reader(stream.into_std()?)?;
         let lines = FramedRead::new(stream, LinesCodec::new_with_max_length(2 * FRAME_BYTES));
         let mut connection = Self { lines };
         connection.send(hello).await?;
@@ -38,14 +38,14 @@ impl Connection {
     }
 
     pub async fn send(&mut self, frame: &ToHost) -> io::Result<()> {
-        timeout(TIMEOUT, nonblocking::write(self.lines.get_ref(), host::line(frame).as_bytes()))
+        timeout(TIMEOUT, nonblocking_io::write(self.lines.get_ref(), host::line(frame).as_bytes()))
             .await?
     }
 
     /// Passes `terminal` to the host, which paints it and then reads and writes it until the
     /// connection ends. A host that does not receive the descriptor answers with a `paint` frame.
     pub fn share_terminal(&mut self, terminal: OwnedFd) -> io::Result<()> {
-        nonblocking::write_with_descriptor(
+        nonblocking_io::write_with_descriptor(
             self.lines.get_ref(),
             host::line(&ToHost::Repaint).as_bytes(),
             terminal,

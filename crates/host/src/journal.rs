@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use inspan_core::run::RunEvent;
-use inspan_protocol::host::{self, Entry};
+use inspan_protocol::host::{self, JournalEntry};
 use inspan_sys::{IoContext, IoError, files};
 use jiff::Timestamp;
 
@@ -55,7 +55,7 @@ impl Journal {
         self.seq += 1;
         let is_lifecycle = event.is_lifecycle();
         let text: Arc<str> =
-            host::line(&Entry { seq: self.seq, at: Timestamp::now(), event }).into();
+            host::line(&JournalEntry { seq: self.seq, at: Timestamp::now(), event }).into();
         let line = Line { seq: self.seq, text, is_lifecycle };
         let had_room = self.room.is_some();
         if !is_lifecycle {
@@ -127,7 +127,7 @@ impl JournalReplica {
         let mut line = Vec::new();
         while lines.read_until(b'\n', &mut line).at("read", path)? > 0
             && line.ends_with(b"\n")
-            && let Ok(entry) = serde_json::from_slice::<Entry>(&line)
+            && let Ok(entry) = serde_json::from_slice::<JournalEntry>(&line)
         {
             seq = entry.seq;
             length += line.len() as u64;
@@ -144,7 +144,7 @@ impl JournalReplica {
     }
 
     /// Skips an entry that it already has.
-    pub fn append(&mut self, entry: &Entry) -> Result<(), IoError> {
+    pub fn append(&mut self, entry: &JournalEntry) -> Result<(), IoError> {
         if entry.seq > self.seq && (!self.is_full || entry.event.is_lifecycle()) {
             let line = host::line(entry);
             self.file.write_all_at(line.as_bytes(), self.length).at("write", &self.path)?;
@@ -167,9 +167,9 @@ pub(crate) struct JournalRange {
 }
 
 impl JournalRange {
-    pub(crate) fn entries(self) -> impl Iterator<Item = io::Result<Entry>> {
+    pub(crate) fn entries(self) -> impl Iterator<Item = io::Result<JournalEntry>> {
         let entries = (self.after < self.last).then(|| read(&self.path, self.after));
-        let within = move |entry: &io::Result<Entry>| {
+        let within = move |entry: &io::Result<JournalEntry>| {
             !entry.as_ref().is_ok_and(|entry| entry.seq > self.last)
         };
         entries.into_iter().flatten().take_while(within)
@@ -178,14 +178,14 @@ impl JournalRange {
 
 /// The entries after `seq`. A line torn by a crash is skipped, and a missing journal has no
 /// entries.
-pub fn read(path: &Path, seq: u64) -> impl Iterator<Item = io::Result<Entry>> + use<> {
+pub fn read(path: &Path, seq: u64) -> impl Iterator<Item = io::Result<JournalEntry>> + use<> {
     let (file, failure) = match File::open(path).and_then(|file| seek_near(file, seq)) {
         Ok(file) => (Some(file), None),
         Err(error) => (None, Some(error).filter(|error| error.kind() != io::ErrorKind::NotFound)),
     };
     let lines = file.into_iter().flat_map(|file| BufReader::new(file).split(b'\n'));
     let entry = move |line: Vec<u8>| {
-        serde_json::from_slice(&line).ok().filter(|entry: &Entry| entry.seq > seq)
+        serde_json::from_slice(&line).ok().filter(|entry: &JournalEntry| entry.seq > seq)
     };
     failure.map(Err).into_iter().chain(lines.filter_map(move |line| line.map(entry).transpose()))
 }
@@ -222,7 +222,7 @@ fn seek_near(mut file: File, seq: u64) -> io::Result<File> {
 fn seq_after(file: &mut File, offset: u64) -> Option<u64> {
     file.seek(SeekFrom::Start(offset)).ok()?;
     let line = BufReader::new(file).split(b'\n').nth(1)?.ok()?;
-    serde_json::from_slice(&line).ok().map(|entry: Entry| entry.seq)
+    serde_json::from_slice(&line).ok().map(|entry: JournalEntry| entry.seq)
 }
 
 #[cfg(test)]

@@ -3,23 +3,23 @@
 //! It takes the run's lock, says who it is on standard output, and starts nothing until the
 //! daemon, having stored that identity, sends a [`LaunchRequest`] on standard input.
 
-mod child;
+mod agent_launch_files;
+mod child_process;
 pub mod client;
-mod confinement;
-pub mod console;
-mod exec_server;
-mod git_wrapper;
+mod codex_sandbox_relay;
+mod detect_sandbox_bypass;
+mod git_stash_wrapper;
 pub mod journal;
-mod lifecycle;
-mod limits;
-mod log;
-mod nonblocking;
-mod run_files;
-mod sandbox_override;
-mod screen;
+mod nonblocking_io;
+mod publish_events;
+mod run_limits;
+mod run_pty;
+mod run_sandbox;
 mod scrollback;
+mod spawn_and_liveness;
 mod supervise;
-mod terminal;
+mod terminal_emulator;
+pub mod user_terminal;
 mod viewers;
 
 use std::io::{self, BufRead, Write};
@@ -30,11 +30,11 @@ use inspan_core::UserError;
 use inspan_protocol::host::{self, AGENT_DIR, LaunchRequest};
 use inspan_sys::{IoContext, Lock, RunDir, faults, files, process};
 
+pub use self::detect_sandbox_bypass::sandbox_overrides;
 use self::journal::Journal;
-pub use self::lifecycle::{PendingHost, STOP_TIMEOUT, end_leftovers, grant, is_dead};
-pub use self::sandbox_override::sandbox_overrides;
-pub use self::screen::Screen;
+pub use self::spawn_and_liveness::{PendingHost, STOP_TIMEOUT, end_leftovers, grant, is_dead};
 use self::supervise::Host;
+pub use self::terminal_emulator::Screen;
 
 pub fn run(place: &RunDir, socket: &Path) -> Result<(), UserError> {
     process::leave_session();
@@ -57,7 +57,7 @@ fn host(place: &RunDir, socket: &Path, listener: UnixListener) -> Result<(), Use
     };
     faults::point("host-after-permit");
     files::private_dir(&place.scratch())?;
-    run_files::write(&place.dir.join(AGENT_DIR), &std::mem::take(&mut launch.files))?;
+    agent_launch_files::write(&place.dir.join(AGENT_DIR), &std::mem::take(&mut launch.files))?;
     if launch.driver.in_terminal() {
         launch.environment.set("INSPAN_RUN_SOCKET", socket);
         launch.environment.set(

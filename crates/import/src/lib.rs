@@ -3,10 +3,10 @@
 //! Nothing here writes to that tool's directory, opens its secrets, or looks at a repository.
 
 mod agent007;
-mod database;
-mod dealer;
+mod agent_dealer;
 mod marver;
-mod record;
+mod sqlite_reader;
+mod untyped_row;
 
 use std::path::{Path, PathBuf};
 
@@ -78,7 +78,7 @@ pub fn read(
     let source = file.parent().unwrap_or(&file).to_owned();
     let mut data = ToolData { source, ..ToolData::default() };
     match tool {
-        ImportTool::Dealer => dealer::read(&file, scratch, &mut data),
+        ImportTool::Dealer => agent_dealer::read(&file, scratch, &mut data),
         ImportTool::Agent007 => agent007::read(&file, &mut data),
         ImportTool::Marver => marver::read(&file, scratch, &mut data),
     }?;

@@ -10,8 +10,8 @@ use inspan_core::spec::ImportTool;
 use inspan_core::{UserError, text};
 use serde_json::Value;
 
-use crate::database::Database;
-use crate::record::{self, Record, RecordGroups, fault};
+use crate::sqlite_reader::Database;
+use crate::untyped_row::{self, RecordGroups, UntypedRow, fault};
 use crate::{ImportEntry, RecordedRepo, ToolData, bare_attempt, must_be_stopped};
 
 const NEWEST_VERSION: u64 = 7;
@@ -26,7 +26,7 @@ const STATES: [(&str, ImportedStage); 6] = [
 
 pub(crate) fn read(file: &Path, scratch: &Path, data: &mut ToolData) -> Result<(), UserError> {
     let pid_file = data.source.join("daemon.pid");
-    let pid = record::read_file(&pid_file).ok().and_then(|pid| pid.trim().parse().ok());
+    let pid = untyped_row::read_file(&pid_file).ok().and_then(|pid| pid.trim().parse().ok());
     must_be_stopped(ImportTool::Marver, &pid_file, pid)?;
     if UnixStream::connect(data.source.join("marverd.sock")).is_ok() {
         return Err(UserError::conflict("marver is running", "stop its daemon first"));
@@ -44,7 +44,7 @@ pub(crate) fn read(file: &Path, scratch: &Path, data: &mut ToolData) -> Result<(
     let mut events = RecordGroups::by("task_id", database.rows("events")?);
     let todos = if version >= 2 { database.rows("todos")? } else { Vec::new() };
     let mut todos = RecordGroups::by("task_id", todos);
-    let daemon = record::json_in(&data.source.join("daemon.config.json"));
+    let daemon = untyped_row::json_in(&data.source.join("daemon.config.json"));
 
     for task in &tasks {
         let id = task.id("id");

@@ -80,9 +80,9 @@ fn run(command: Option<Command>, ssh: Option<Ssh>, out: Printer) -> Outcome {
     }
     match command {
         Command::Keep { task, run, briefly } => {
-            block_on(commands::relay::run_worker_agent(&task, &run, briefly, environment))
+            block_on(commands::remote_helpers::run_worker_agent(&task, &run, briefly, environment))
         }
-        Command::Relay { task, run } => block_on(commands::relay::relay(
+        Command::Relay { task, run } => block_on(commands::remote_helpers::relay(
             task.zip(run),
             Context::new(environment, None, out)?.client,
         )),
@@ -102,7 +102,7 @@ fn run(command: Option<Command>, ssh: Option<Ssh>, out: Printer) -> Outcome {
         }
         Command::Wrapper(_) => unreachable!("`main` runs these"),
         Command::Hook => {
-            commands::hook::hook(&environment);
+            commands::agent_hook::hook(&environment);
             Ok(Exit::Success)
         }
         Command::Mcp { answers } => {

@@ -10,7 +10,7 @@ use inspan_core::allow::AllowList;
 use inspan_core::budget::Budget;
 use inspan_core::run::{RequestAnswer, RunEvent};
 use inspan_core::sandbox::SandboxSpec;
-use inspan_core::script::Script;
+use inspan_core::shell_command::Script;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
@@ -204,7 +204,8 @@ pub struct UserMessage {
 
 /// A line of the journal, which is also a frame.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
-pub struct Entry {
+#[schema(as = Entry)]
+pub struct JournalEntry {
     pub seq: u64,
     pub at: Timestamp,
     #[serde(flatten)]
@@ -291,7 +292,7 @@ pub enum FromHost {
         message: String,
     },
     #[serde(untagged)]
-    Entry(Entry),
+    Entry(JournalEntry),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

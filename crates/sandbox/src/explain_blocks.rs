@@ -5,12 +5,12 @@ use std::io;
 use std::os::fd::AsFd;
 
 use inspan_core::Environment;
-use inspan_sys::socket;
+use inspan_sys::long_socket_paths;
 
 use crate::SandboxDir;
-use crate::client::{confirmed, note};
-use crate::dir::BlockLog;
-use crate::wire::{self, CommandResult, Request};
+use crate::exec_client::{confirmed, note};
+use crate::ipc_protocol::{self, CommandResult, Request};
+use crate::runtime_dir::BlockLog;
 
 pub struct BlockExplainer {
     dir: SandboxDir,
@@ -31,9 +31,9 @@ impl BlockExplainer {
         let argv = ["/bin/sh", "-c", "printf %s \"$0\"; exit 1", &output].map(Into::into).into();
         let request = Request { argv, cwd: "/".into(), environment: self.environment.clone() };
         let nowhere = File::options().read(true).write(true).open("/dev/null")?;
-        let sandbox = socket::connect(&self.dir.socket())?;
-        wire::send(&sandbox, &request, &[nowhere.as_fd(); 3])?;
-        let (CommandResult { suspects, .. }, _) = wire::receive(&sandbox)?;
+        let sandbox = long_socket_paths::connect(&self.dir.socket())?;
+        ipc_protocol::send(&sandbox, &request, &[nowhere.as_fd(); 3])?;
+        let (CommandResult { suspects, .. }, _) = ipc_protocol::receive(&sandbox)?;
         let mut blocks = self.refused.take_new();
         blocks.extend(confirmed(suspects));
         self.dir.failures().append(&blocks);

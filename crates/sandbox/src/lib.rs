@@ -10,37 +10,37 @@
 //!
 //! One sandbox lasts as long as its run, so a server that one command starts is there for the next.
 //! Its first process (`inside`) works out what may be read and written (`path_rules`), confines itself
-//! (`system`), and then starts each command that a client sends it (`client`). The only way out is
+//! (`os_backends`), and then starts each command that a client sends it (`exec_client`). The only way out is
 //! the proxy outside (`network`).
 
-mod caches;
-mod checkout_redirect;
-mod client;
-mod dir;
+mod detect_support;
+mod exec_client;
 mod explain_blocks;
+mod hide_personal_files;
 mod inside;
+mod ipc_protocol;
+mod known_credentials;
 mod network;
-mod outside;
+mod one_off_sandbox;
+mod os_backends;
+mod package_caches;
 mod path_rules;
-mod personal_files;
 mod preview;
-mod probe;
-mod secrets;
-mod single_command;
-mod system;
-mod wire;
+mod redirect_to_worktree;
+mod runtime_dir;
+mod start_and_stop;
 
 use inspan_core::UserError;
 
-pub use self::client::run_inside;
-pub use self::dir::SandboxDir;
+pub use self::detect_support::{ProbeResult, tier, try_decoys, try_out};
+pub use self::exec_client::run_inside;
 pub use self::explain_blocks::BlockExplainer;
 pub use self::inside::serve;
-pub use self::outside::{Sandbox, prepare_unconfined};
+pub use self::known_credentials::{agent_dirs, credential_stores};
+pub use self::one_off_sandbox::{command, run_once, take_blocks};
 pub use self::preview::PreviewSandbox;
-pub use self::probe::{ProbeResult, tier, try_decoys, try_out};
-pub use self::secrets::{agent_dirs, credential_stores};
-pub use self::single_command::{command, run_once, take_blocks};
+pub use self::runtime_dir::SandboxDir;
+pub use self::start_and_stop::{Sandbox, prepare_unconfined};
 
 /// Why a sandbox did not start.
 #[derive(Clone, Debug, thiserror::Error, serde::Serialize, serde::Deserialize)]

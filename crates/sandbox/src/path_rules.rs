@@ -9,8 +9,8 @@ use inspan_core::sandbox::{SandboxPurpose, SandboxSpec, SandboxWorktree};
 use inspan_git::{Git, PrivateRepo};
 use inspan_sys::files;
 
-use crate::wire::StartRequest;
-use crate::{Error, checkout_redirect, personal_files, secrets};
+use crate::ipc_protocol::StartRequest;
+use crate::{Error, hide_personal_files, known_credentials, redirect_to_worktree};
 
 /// Other programs keep sockets and tickets here.
 const RUNTIME_DIRS: [&str; 2] = ["/run", "/var/run"];
@@ -101,7 +101,7 @@ impl PathRules {
     /// `/tmp` is hidden, but for the directories in it that the task is known to use.
     fn show_named_in_tmp(&mut self, spec: &SandboxSpec, environment: &Environment) {
         let mut visible = environment.clone();
-        secrets::remove_secrets(&mut visible, &spec.settings.env);
+        known_credentials::remove_secrets(&mut visible, &spec.settings.env);
         visible.retain(|name, _| !name.ends_with("TMPDIR"));
         let named = visible.iter().flat_map(|(_, value)| std::env::split_paths(value));
         let program = inspan_sys::process::installed_program().ok();
@@ -123,13 +123,13 @@ impl PathRules {
         if home.parent().is_none() {
             return;
         }
-        let mut hidden = personal_files::hidden(spec, &home);
+        let mut hidden = hide_personal_files::hidden(spec, &home);
         hidden.retain(|path| *self.access_to(path) == Access::Read);
         if hidden.is_empty() {
             return;
         }
         hidden.iter().for_each(|path| self.set(path, Access::Hidden));
-        for path in personal_files::needed(spec, environment, &home) {
+        for path in hide_personal_files::needed(spec, environment, &home) {
             let is_in_checkout = spec.repos.iter().any(|repo| path.starts_with(&repo.checkout));
             if hidden.iter().any(|dir| path.starts_with(dir)) && !is_in_checkout {
                 self.open(&path);
@@ -138,14 +138,14 @@ impl PathRules {
     }
 
     fn hide_logins(&mut self, environment: &Environment) {
-        for store in secrets::credential_stores(environment) {
+        for store in known_credentials::credential_stores(environment) {
             self.set(store, Access::Hidden);
         }
-        secrets::open_in_stores(environment).for_each(|dir| self.set(dir, Access::Read));
-        for file in secrets::settings_files(environment) {
+        known_credentials::open_in_stores(environment).for_each(|dir| self.set(dir, Access::Read));
+        for file in known_credentials::settings_files(environment) {
             let Ok(bytes) = fs::read(&file.path) else { continue };
             let original = String::from_utf8_lossy(&bytes);
-            let text = secrets::redacted(&file.path, &original);
+            let text = known_credentials::redacted(&file.path, &original);
             if text != original {
                 self.set(&file.path, Access::Replaced { text, variable: file.variable });
             }
@@ -176,7 +176,7 @@ impl PathRules {
                 self.repos.push(private);
             }
         }
-        for checkout in checkout_redirect::coverable(spec, repo, environment) {
+        for checkout in redirect_to_worktree::coverable(spec, repo, environment) {
             self.cover_checkout(&checkout, &repo.worktree, environment);
         }
         Ok(())
@@ -196,7 +196,7 @@ impl PathRules {
             return;
         }
         self.entries.insert(checkout.to_owned(), Access::Hidden);
-        for path in checkout_redirect::borrowed(checkout, worktree, environment) {
+        for path in redirect_to_worktree::borrowed(checkout, worktree, environment) {
             self.keep_as_it_is(&path);
         }
         for own in files::children(worktree) {

@@ -13,8 +13,8 @@ use inspan_core::sandbox::{SandboxSpec, Tier};
 use inspan_core::workspace::PORTS_PER_TASK;
 use inspan_sys::IoContext;
 
-use crate::wire::PortRequest;
-use crate::{Error, Sandbox, SandboxDir, prepare_unconfined, system};
+use crate::ipc_protocol::PortRequest;
+use crate::{Error, Sandbox, SandboxDir, os_backends, prepare_unconfined};
 
 /// It ends, with all its commands, when this is dropped.
 pub struct PreviewSandbox {
@@ -35,7 +35,7 @@ impl PreviewSandbox {
             _ => Some(Sandbox::start(&spec, &environment, &dir, |_| false)?),
         };
         let known_ports =
-            if spec.tier == Tier::Full { BTreeSet::new() } else { system::listening_ports() };
+            if spec.tier == Tier::Full { BTreeSet::new() } else { os_backends::listening_ports() };
         Ok(Self { spec, environment, dir, sandbox: Arc::new(Mutex::new(sandbox)), known_ports })
     }
 
@@ -57,7 +57,7 @@ impl PreviewSandbox {
 
     /// For each server that has started since the last call, the port at which this machine reaches it.
     pub fn new_ports(&mut self) -> Result<Vec<u16>, Error> {
-        let mut open = system::listening_ports();
+        let mut open = os_backends::listening_ports();
         if self.spec.tier == Tier::Full {
             open = ask(&self.sandbox, &PortRequest::List).at("list the ports of", &self.dir.0)?.0;
         } else {

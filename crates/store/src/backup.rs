@@ -3,13 +3,13 @@
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 
-use inspan_core::input::{Command, Input};
+use inspan_core::planner_input::{Command, Input};
 use inspan_core::world::IdCounters;
 use inspan_core::{TaskId, plan};
 use inspan_sys::{IoContext, Lock, faults, files};
 use jiff::Timestamp;
 
-use crate::file::{self, SIDE_FILES, StagedCopy};
+use crate::database_file::{self, SIDE_FILES, StagedCopy};
 use crate::{Reader, Records, Result, Store, StoreError, VERSION, migrations};
 
 #[derive(Debug)]
@@ -22,16 +22,16 @@ pub struct RestoreResult {
 /// Reads every record. Returns how many tasks there are.
 pub fn check(database: &Path) -> Result<usize> {
     let reader = Reader::open(database)?;
-    let format = file::format(&reader.connection, database)?;
+    let format = database_file::format(&reader.connection, database)?;
     if format == 0 {
         return Ok(0);
     }
-    file::check_integrity(&reader.connection, database)?;
+    database_file::check_integrity(&reader.connection, database)?;
     // An older format is readable only after migration, so check a migrated copy.
     if format != VERSION {
         let temporary = std::env::temp_dir().join(inspan_sys::random_token().0);
-        let copy = StagedCopy::beside(&temporary, &file::open(database)?)?;
-        migrations::run(&mut file::open(&copy.path)?, database, format)?;
+        let copy = StagedCopy::beside(&temporary, &database_file::open(database)?)?;
+        migrations::run(&mut database_file::open(&copy.path)?, database, format)?;
         return check(&copy.path);
     }
     reader.world()?;
@@ -49,15 +49,15 @@ pub fn check(database: &Path) -> Result<usize> {
 }
 
 pub fn back_up(database: &Path, to: &Path) -> Result<()> {
-    let connection = file::open(database)?;
-    file::format(&connection, database)?;
-    file::check_integrity(&connection, database)?;
-    file::copy(&connection, to)
+    let connection = database_file::open(database)?;
+    database_file::format(&connection, database)?;
+    database_file::check_integrity(&connection, database)?;
+    database_file::copy(&connection, to)
 }
 
 /// Returns the backup's path, whose name includes `why`.
 pub fn back_up_beside(database: &Path, why: &str) -> Result<PathBuf> {
-    let backup = file::backup_path(database, why);
+    let backup = database_file::backup_path(database, why);
     back_up(database, &backup)?;
     Ok(backup)
 }
@@ -69,16 +69,16 @@ pub fn restore(
     floor: IdCounters,
     _daemon_lock: &Lock,
 ) -> Result<RestoreResult> {
-    let source = file::open(backup)?;
-    let format = file::format(&source, backup)?;
+    let source = database_file::open(backup)?;
+    let format = database_file::format(&source, backup)?;
     if format == 0 {
         return Err(StoreError::Unrelated(backup.to_owned()));
     }
-    file::check_integrity(&source, backup)?;
+    database_file::check_integrity(&source, backup)?;
     let staged = StagedCopy::beside(database, &source)?;
     drop(source);
 
-    let mut connection = file::open(&staged.path)?;
+    let mut connection = database_file::open(&staged.path)?;
     migrations::run(&mut connection, backup, format)?;
     let used = Reader::open(database).and_then(|replaced| replaced.counters()).unwrap_or_default();
     let paused = pause_unfinished(Store { reader: Reader { connection } }, floor.max(used))?;
@@ -111,7 +111,7 @@ fn pause_unfinished(mut store: Store, floor: IdCounters) -> Result<Vec<TaskId>> 
 
 /// Copies the bytes as they are, since the database may be too damaged for SQLite to read.
 fn keep_copy(database: &Path) -> Result<PathBuf> {
-    let kept = file::backup_path(database, "replaced");
+    let kept = database_file::backup_path(database, "replaced");
     for suffix in ["", "-wal"] {
         let from = files::with_suffix(database, suffix);
         let to = files::with_suffix(&kept, suffix);

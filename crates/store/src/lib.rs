@@ -1,12 +1,12 @@
 //! The SQLite store. One process writes it: the one that holds the daemon's lock.
 
 mod backup;
+mod database_file;
 mod error;
-mod file;
-mod imports;
 mod migrations;
 mod read;
 mod retention;
+mod task_imports;
 mod write;
 
 pub use backup::{RestoreResult, back_up, back_up_beside, check, restore};

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use inspan_core::event::Event;
 use inspan_core::import::Artifact;
-use inspan_core::input::CommandReply;
+use inspan_core::planner_input::CommandReply;
 use inspan_core::schedule::Schedule;
 use inspan_core::spec::TaskSpec;
 use inspan_core::trace::{Span, SpanId, TraceId};
@@ -14,7 +14,7 @@ use inspan_core::{RandomId, Task, TaskId, World};
 use rusqlite::{Connection, Params};
 use serde::de::DeserializeOwned;
 
-use crate::{Result, file};
+use crate::{Result, database_file};
 
 pub struct Reader {
     pub(crate) connection: Connection,
@@ -22,8 +22,8 @@ pub struct Reader {
 
 impl Reader {
     pub fn open(path: &Path) -> Result<Self> {
-        let connection = file::open(path)?;
-        file::format(&connection, path)?;
+        let connection = database_file::open(path)?;
+        database_file::format(&connection, path)?;
         connection.pragma_update(None, "query_only", true)?;
         Ok(Self { connection })
     }

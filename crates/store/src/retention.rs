@@ -6,7 +6,7 @@ use inspan_core::TaskId;
 use inspan_core::trace::TraceId;
 use jiff::Timestamp;
 
-use crate::{Reader, Result, file};
+use crate::{Reader, Result, database_file};
 
 /// A connection of its own, as finding what is old reads whole tables. Each removal is one short
 /// transaction, of rows that no plan reads. Only the daemon may use it.
@@ -20,7 +20,7 @@ pub struct OldEvents {
 
 impl Pruner {
     pub fn open(path: &Path) -> Result<Self> {
-        let connection = file::open(path)?;
+        let connection = database_file::open(path)?;
         // A removal that a power cut undoes is made again.
         connection.pragma_update(None, "synchronous", "NORMAL")?;
         Ok(Self(Reader { connection }))

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use inspan_core::event::Event;
 use inspan_core::import::Artifact;
-use inspan_core::input::CommandReply;
+use inspan_core::planner_input::CommandReply;
 use inspan_core::trace::Span;
 use inspan_core::{TaskId, World};
 use inspan_sys::{Lock, faults, files};
@@ -15,7 +15,7 @@ use jiff::Timestamp;
 use rusqlite::{Params, Transaction, TransactionBehavior};
 use serde_json::to_string as json;
 
-use crate::{Reader, Result, VERSION, file, imports, migrations};
+use crate::{Reader, Result, VERSION, database_file, migrations, task_imports};
 
 /// How long a repeat of a request is recognised, in seconds.
 const REQUEST_RETENTION: i64 = 7 * 86_400;
@@ -39,12 +39,15 @@ impl Store {
     pub fn open(path: &Path, _daemon_lock: &Lock) -> Result<Self> {
         // SQLite would let everyone read a file that it made itself.
         files::append(path)?;
-        let mut connection = file::open(path)?;
-        let format = file::format(&connection, path)?;
+        let mut connection = database_file::open(path)?;
+        let format = database_file::format(&connection, path)?;
         if format != 0 && format != VERSION {
-            file::check_integrity(&connection, path)?;
+            database_file::check_integrity(&connection, path)?;
             faults::point("migration-before-backup");
-            file::copy(&connection, &file::backup_path(path, &format!("format-{format}")))?;
+            database_file::copy(
+                &connection,
+                &database_file::backup_path(path, &format!("format-{format}")),
+            )?;
             faults::point("migration-after-backup");
         }
         // On macOS a plain fsync leaves the data in the drive's cache. Elsewhere this does nothing.
@@ -73,7 +76,7 @@ impl Store {
             execute(&transaction, "REPLACE INTO ledger VALUES (1, ?)", [json(&after.shared)?])?;
         }
         execute(&transaction, "REPLACE INTO counters VALUES (1, ?)", [json(&after.counters)?])?;
-        imports::record(&transaction, &before.imports, &after.imports)?;
+        task_imports::record(&transaction, &before.imports, &after.imports)?;
         Ok(transaction.commit()?)
     }
 }

@@ -33,7 +33,7 @@ const RECORDS: [(&str, &str); 12] = [
     ("imports", "Import"),
     ("grants", "Grant"),
     ("counters", "IdCounters"),
-    ("ledger", "SharedState"),
+    ("ledger", "CrossTaskState"),
 ];
 
 /// The types from outside `core` that a record may hold. Any other name must be defined there.

@@ -1,25 +1,25 @@
 //! What inspan needs of the operating system: its home, files, locks and processes.
 
-mod descriptors;
+pub mod allocator_tuning;
 mod error;
 pub mod faults;
 pub mod files;
 mod home;
-#[cfg(target_os = "linux")]
-pub mod isolation;
+mod inherited_fds;
 mod lock;
-pub mod memory;
+pub mod long_socket_paths;
+#[cfg(target_os = "linux")]
+pub mod namespace_syscalls;
 pub mod process;
 pub mod run_processes;
 #[cfg(target_os = "macos")]
 pub mod seatbelt;
 #[cfg(target_os = "linux")]
 pub mod seccomp;
-pub mod socket;
 
-pub use descriptors::inherit_nothing;
 pub use error::{IoContext, IoError};
 pub use home::{Home, RunDir};
+pub use inherited_fds::inherit_nothing;
 use inspan_core::RandomId;
 pub use lock::Lock;
 

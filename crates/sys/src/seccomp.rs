@@ -9,7 +9,7 @@ use std::os::fd::{AsRawFd, BorrowedFd, FromRawFd, OwnedFd};
 
 use libc::{seccomp_data, sock_filter};
 
-use crate::isolation::checked;
+use crate::namespace_syscalls::checked;
 
 /// The kernel's `AUDIT_ARCH_*` for this program.
 const ARCHITECTURE: Option<u32> = cfg_select! {

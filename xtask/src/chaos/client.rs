@@ -4,7 +4,7 @@
 use std::collections::BTreeSet;
 use std::path::Path;
 use std::process::{Child, Stdio};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail};
 use serde_json::Value;
@@ -12,6 +12,8 @@ use serde_json::Value;
 use super::rig::Rig;
 
 const OPEN_TASKS: usize = 8;
+/// Without a pause, `list` would take more of the machine than the tasks do.
+const LIST_INTERVAL: Duration = Duration::from_millis(100);
 const JOBS_FOR_EACH_PULL: usize = 10;
 /// What inspan, the system and git say of a full disk. It may have room again by the time inspan looks.
 const FULL_DISK: [&str; 5] =
@@ -27,6 +29,7 @@ pub(super) struct Client<'a> {
     command: Option<(Request, Child)>,
     /// How many tasks the last `list` showed, if nothing has been added since.
     open: Option<usize>,
+    listed_at: Instant,
     /// The jobs whose `add` has succeeded. The next is the one being added.
     pub(super) accepted: usize,
     /// It adds no task once this many jobs are accepted.
@@ -60,6 +63,7 @@ impl<'a> Client<'a> {
             rig,
             command: None,
             open: None,
+            listed_at: Instant::now(),
             accepted: 0,
             most_jobs: usize::MAX,
             pulls: 0,
@@ -79,6 +83,9 @@ impl<'a> Client<'a> {
     pub(super) fn step(&mut self) -> Result<()> {
         std::thread::sleep(Duration::from_millis(5));
         let Some((request, mut command)) = self.command.take() else {
+            if self.listed_at.elapsed() < LIST_INTERVAL {
+                return Ok(());
+            }
             let request = self.next_request();
             return self.start(request);
         };
@@ -90,6 +97,7 @@ impl<'a> Client<'a> {
             (Request::List, Some(true)) => {
                 let open: Vec<Value> = serde_json::from_str(&self.rig.read("output"))?;
                 self.open = Some(open.len());
+                self.listed_at = Instant::now();
                 if let Some(task) = open.iter().find(|task| task["state"] == "needs_you") {
                     let answer = self.answer_to(task)?;
                     self.start(answer)?;

@@ -6,13 +6,13 @@ use serde_json::Value;
 #[derive(Clone, Copy)]
 pub(crate) struct AcpDialect {
     /// Reads what a call would do from its raw input, where ACP's own fields do not say.
-    pub(crate) read_input: fn(ToolKind, &Value) -> Option<CallInput<'_>>,
+    pub(crate) read_input: fn(ToolKind, &Value) -> Option<ToolCallInput<'_>>,
     pub(crate) tokens: TokenReports,
     /// Set if a provider's error comes as the last piece of a reply, and starts with this.
     pub(crate) error_prefix: Option<&'static str>,
 }
 
-pub(crate) enum CallInput<'a> {
+pub(crate) enum ToolCallInput<'a> {
     Command(String),
     Read(Vec<&'a str>),
     Edit(Vec<&'a str>),

@@ -1,23 +1,23 @@
 //! What an adapter is, and the parts that adapters share.
 
 pub(crate) mod acp_dialect;
-pub(crate) mod decode;
-pub(crate) mod effect;
-pub(crate) mod messages;
-pub(crate) mod permissions;
+pub(crate) mod command_rule_check;
+pub(crate) mod host_effect;
+pub(crate) mod json_rpc;
+pub(crate) mod message_formatting;
+pub(crate) mod permission_requests;
 pub(crate) mod provider_error;
 pub(crate) mod quota;
-pub(crate) mod rpc;
-pub(crate) mod rules;
+pub(crate) mod stream_decoding;
 
 use std::path::{Path, PathBuf};
 
 use inspan_core::run::RequestAnswer;
-use inspan_core::script::Exit;
+use inspan_core::shell_command::Exit;
 use inspan_protocol::host::UserMessage;
 use serde_json::Value;
 
-pub use self::effect::Effect;
+pub use self::host_effect::Effect;
 
 /// Resolves the symlinks in a path. The host supplies it, because it reads the disk.
 pub type PathResolver = fn(&Path) -> PathBuf;
@@ -39,7 +39,7 @@ pub trait Adapter {
 
     /// One of the agent's hooks has been called, and waits for its [`Effect::HookReply`].
     fn hook(&mut self, hook: u64, _payload: &Value, out: &mut Vec<Effect>) {
-        out.push(effect::release_hook(hook));
+        out.push(host_effect::release_hook(hook));
     }
 
     /// Answers a permission request or a question. Does nothing if the request is not open.

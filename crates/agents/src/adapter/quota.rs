@@ -9,9 +9,9 @@ use super::Effect;
 
 /// The windows that were reported last.
 #[derive(Default)]
-pub(crate) struct Quota(Vec<QuotaWindow>);
+pub(crate) struct LastReportedQuota(Vec<QuotaWindow>);
 
-impl Quota {
+impl LastReportedQuota {
     /// Agents repeat their windows with each request, and only a change is worth a journal entry.
     pub(crate) fn update(&mut self, windows: Vec<QuotaWindow>) -> Option<Effect> {
         let is_news = !windows.is_empty() && windows != self.0;

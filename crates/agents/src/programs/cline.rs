@@ -6,10 +6,10 @@ use inspan_core::text;
 use inspan_protocol::host::LaunchRequest;
 use serde_json::Value;
 
-use crate::adapter::acp_dialect::{AcpDialect, CallInput};
-use crate::flags::{Flag, Flags, PermissionFlag};
-use crate::invocation::{AgentInvocation, push_words};
-use crate::json::fields;
+use crate::adapter::acp_dialect::{AcpDialect, ToolCallInput};
+use crate::launch_inputs::{AgentInvocation, push_words};
+use crate::lenient_json::fields;
+use crate::permission_flags::{Flag, Flags, PermissionFlag};
 use crate::program::{Program, TestedRelease};
 use crate::project::{LeftOutSettings, StartupFiles};
 
@@ -57,23 +57,23 @@ fn permission_flag(flag: &Flag) -> Option<PermissionFlag> {
 
 /// Its tools accept many forms of input besides the one that they describe, and one of those runs a
 /// program with no shell. Only the described form is read. Its subagents ask about nothing.
-fn read_input(kind: ToolKind, input: &Value) -> Option<CallInput<'_>> {
+fn read_input(kind: ToolKind, input: &Value) -> Option<ToolCallInput<'_>> {
     let only = |key: &str| input.as_object().filter(|fields| fields.len() == 1)?.get(key);
     let read = match kind {
-        ToolKind::Execute => only("commands").and_then(commands).map(CallInput::Command),
-        ToolKind::Read => only("files").and_then(files).map(CallInput::Read),
-        ToolKind::Search if input.get("queries").is_some() => Some(CallInput::Read(vec!["."])),
+        ToolKind::Execute => only("commands").and_then(commands).map(ToolCallInput::Command),
+        ToolKind::Read => only("files").and_then(files).map(ToolCallInput::Read),
+        ToolKind::Search if input.get("queries").is_some() => Some(ToolCallInput::Read(vec!["."])),
         ToolKind::Edit => {
-            input["path"].as_str().and_then(plain_path).map(|path| CallInput::Edit(vec![path]))
+            input["path"].as_str().and_then(plain_path).map(|path| ToolCallInput::Edit(vec![path]))
         }
         ToolKind::Other if let Some(patch) = only("input") => {
-            patched_files(patch).map(CallInput::Edit)
+            patched_files(patch).map(ToolCallInput::Edit)
         }
         ToolKind::Think => None,
         ToolKind::Other if input.get("task").is_some() => None,
         _ => return None,
     };
-    Some(read.unwrap_or(CallInput::Opaque))
+    Some(read.unwrap_or(ToolCallInput::Opaque))
 }
 
 /// Each has a shell of its own. Shown as subshells, they cannot pass for one allowed command.

@@ -6,9 +6,9 @@ use inspan_protocol::host::{LaunchRequest, McpServer};
 use serde_json::{Value, json};
 
 use crate::adapter::acp_dialect::{AcpDialect, TokenReports};
-use crate::flags::{Flags, PermissionFlag};
-use crate::invocation::{AgentInvocation, push_words};
-use crate::json::fields;
+use crate::launch_inputs::{AgentInvocation, push_words};
+use crate::lenient_json::fields;
+use crate::permission_flags::{Flags, PermissionFlag};
 use crate::program::{Program, TestedRelease};
 use crate::project::{LeftOutSettings, StartupFiles};
 

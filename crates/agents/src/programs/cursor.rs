@@ -4,8 +4,8 @@
 use inspan_core::agent::{Mode, ProgramInfo, UsageReporting};
 use inspan_protocol::host::LaunchRequest;
 
-use crate::flags::{Flags, PermissionFlag};
-use crate::invocation::AgentInvocation;
+use crate::launch_inputs::AgentInvocation;
+use crate::permission_flags::{Flags, PermissionFlag};
 use crate::program::Program;
 use crate::project::{LeftOutSettings, StartupFiles};
 

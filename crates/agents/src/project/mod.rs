@@ -4,19 +4,19 @@
 //! Instructions and restrictions always apply. A part that runs code or widens permissions applies
 //! only once it is trusted.
 
-pub(crate) mod instructions;
-mod startup_files;
+pub(crate) mod instruction_files;
 mod trust;
+mod untrusted_startup_files;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use serde_json::Value;
 
-pub(crate) use self::startup_files::StartupFiles;
-pub use self::startup_files::WorktreeFiles;
 pub(crate) use self::trust::LeftOutSettings;
 pub use self::trust::grant_name;
+pub(crate) use self::untrusted_startup_files::StartupFiles;
+pub use self::untrusted_startup_files::WorktreeFiles;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct ProjectFile {
@@ -48,12 +48,12 @@ impl ProjectFiles {
 
     /// `null` if there is no such file, or it is not JSON.
     pub(crate) fn json(&self, path: &str) -> Value {
-        self.text(path).and_then(crate::json::parse_with_comments).unwrap_or_default()
+        self.text(path).and_then(crate::lenient_json::parse_with_comments).unwrap_or_default()
     }
 }
 
 /// An MCP server that an agent starts and talks to over stdio.
-pub(crate) struct ProjectServer {
+pub(crate) struct ProjectMcpServer {
     pub(crate) name: String,
     pub(crate) argv: Vec<String>,
     pub(crate) env: BTreeMap<String, String>,
@@ -63,9 +63,9 @@ pub(crate) struct ProjectServer {
 pub(crate) fn trusted_servers(
     project: &AgentRepo,
     path: &str,
-    servers: Vec<ProjectServer>,
+    servers: Vec<ProjectMcpServer>,
     left_out: &mut LeftOutSettings,
-) -> Vec<ProjectServer> {
+) -> Vec<ProjectMcpServer> {
     let contents: Vec<_> =
         servers.iter().map(|server| (&server.name, &server.argv, &server.env)).collect();
     let name = format!("{path} (MCP servers)");

@@ -12,15 +12,15 @@ use ratatui::crossterm::event::{Event, KeyEventKind, MouseButton, MouseEventKind
 use ratatui::layout::{Margin, Rect};
 use ratatui::style::Color;
 
-use super::brief::BriefScreen;
+use super::brief_screen::BriefScreen;
 use crate::form_errors::with_field_names;
-use crate::tui::agents::AgentsScreen;
+use crate::tui::agents_screen::AgentsScreen;
 use crate::tui::canvas::{Canvas, ClickTarget, Line, bottom, highlight, pack, wrap};
 use crate::tui::decision_guard::DecisionGuard;
 use crate::tui::form::Form;
 use crate::tui::help::Help;
 use crate::tui::home::HomeScreen;
-use crate::tui::key::{HELP, Key, KeyHint, cycle_index};
+use crate::tui::key_event::{HELP, Key, KeyHint, cycle_index};
 use crate::tui::schedules::SchedulesScreen;
 use crate::tui::screen::{EventResult, Screen};
 use crate::tui::{Drafts, Effect, FetchedData, Request, Subscription};

@@ -17,7 +17,7 @@ use ratatui::widgets::{Block, BorderType, Clear, Padding, Widget};
 use unicode_width::UnicodeWidthStr;
 
 use crate::markdown_lines;
-use crate::tui::key::Key;
+use crate::tui::key_event::Key;
 
 /// What a click stands for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

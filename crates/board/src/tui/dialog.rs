@@ -9,9 +9,9 @@ use ratatui::layout::Rect;
 use crate::tui::Request;
 use crate::tui::canvas::{Canvas, bottom, wrap};
 use crate::tui::decision_guard::Decision;
-use crate::tui::key::{Key, KeyHint};
+use crate::tui::key_event::{Key, KeyHint};
 use crate::tui::screen::{EventResult, Screen};
-use crate::tui::text_field::Field;
+use crate::tui::text_field::TextField;
 
 /// Sends `request` if the answer is yes.
 pub(crate) fn confirm(question: String, request: Request) -> EventResult {
@@ -45,7 +45,7 @@ pub(crate) struct TextDialog {
     key: String,
     initial: String,
     title: String,
-    field: Field,
+    field: TextField,
     on_submit: Box<dyn Fn(String) -> EventResult>,
 }
 
@@ -56,7 +56,7 @@ impl TextDialog {
         initial: &str,
         on_submit: impl Fn(String) -> EventResult + 'static,
     ) -> Self {
-        let field = Field::new(initial, "", true);
+        let field = TextField::new(initial, "", true);
         Self { key, initial: field.text(), title, field, on_submit: Box::new(on_submit) }
     }
 }
@@ -71,7 +71,7 @@ impl Screen for TextDialog {
     }
 
     fn restore(&mut self, text: &str) {
-        self.field = Field::new(text, "", true);
+        self.field = TextField::new(text, "", true);
     }
 
     fn on_text_input(&mut self, event: &Event) -> bool {

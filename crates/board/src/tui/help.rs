@@ -4,7 +4,7 @@ use crate::ColourRole;
 use ratatui::layout::Rect;
 
 use crate::tui::canvas::{Canvas, Line, fit};
-use crate::tui::key::{Key, KeyHint};
+use crate::tui::key_event::{Key, KeyHint};
 use crate::tui::screen::{EventResult, Screen};
 
 /// A line with no key is a heading.

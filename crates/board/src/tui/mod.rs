@@ -3,25 +3,25 @@
 //! An [`App`] lists the [`Subscription`]s that it needs. The caller fetches those and passes in the
 //! [`FetchedData`], passes in keyboard and mouse events, and carries out the [`Effect`]s that come back.
 
-mod agents;
+mod agents_screen;
 mod app;
-mod ask;
-mod brief;
+mod ask_panel;
+mod brief_screen;
 mod canvas;
 mod decision_guard;
 mod dialog;
-mod drafts;
 mod form;
 mod help;
 mod home;
-mod key;
-mod messages;
+mod io_messages;
+mod key_event;
 mod schedules;
 mod screen;
 mod task;
-mod task_keys;
+mod task_shortcuts;
 mod text_field;
+mod unsent_text;
 
 pub use self::app::App;
-pub use self::drafts::Drafts;
-pub use self::messages::{Effect, ExternalProgram, FetchedData, Request, Subscription};
+pub use self::io_messages::{Effect, ExternalProgram, FetchedData, Request, Subscription};
+pub use self::unsent_text::Drafts;

@@ -8,7 +8,7 @@ use ratatui::layout::Rect;
 
 use super::canvas::wrap;
 use crate::tui::canvas::{Canvas, ClickTarget, Line, fit};
-use crate::tui::key::{HELP, Key, KeyHint, move_index};
+use crate::tui::key_event::{HELP, Key, KeyHint, move_index};
 use crate::tui::screen::{EventResult, Screen};
 use crate::tui::task::TaskPage;
 use crate::tui::{FetchedData, Request, Subscription, dialog};

@@ -7,7 +7,7 @@ use ratatui::crossterm::event::Event;
 use ratatui::layout::Rect;
 
 use crate::tui::canvas::{Canvas, ClickTarget};
-use crate::tui::key::{Key, KeyHint};
+use crate::tui::key_event::{Key, KeyHint};
 
 use crate::tui::decision_guard::Decision;
 use crate::tui::{Effect, FetchedData, Request, Subscription};

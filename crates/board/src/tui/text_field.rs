@@ -9,14 +9,14 @@ use ratatui::widgets::Widget;
 use ratatui_textarea::{TextArea, WrapMode};
 
 use crate::tui::canvas::{Canvas, highlight, style};
-use crate::tui::key::Key;
+use crate::tui::key_event::Key;
 
-pub(crate) struct Field {
+pub(crate) struct TextField {
     area: TextArea<'static>,
     is_multiline: bool,
 }
 
-impl Field {
+impl TextField {
     pub(crate) fn new(content: &str, placeholder: &str, is_multiline: bool) -> Self {
         let mut area = TextArea::default();
         area.set_cursor_line_style(Style::new());

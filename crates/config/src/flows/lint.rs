@@ -6,7 +6,7 @@ use inspan_core::flow::{Flow, Prompt, Step, StepKind};
 use inspan_core::prompt::{PromptContext, PromptError, VARIABLES};
 
 use super::is_name_char;
-use super::link::LocatedStep;
+use super::resolve_names::LocatedStep;
 use crate::{ConfigError, nearest};
 
 /// Errors that make the flow unusable.

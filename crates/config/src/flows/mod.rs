@@ -1,19 +1,19 @@
 //! Finding flows and skills, and turning them into the [`Flow`] that a task stores.
 
-mod file;
-mod link;
 mod lint;
+mod parse;
+mod resolve_names;
 mod skill;
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use inspan_core::flow::Flow;
-use inspan_core::grant::{Grant, GrantKind};
+use inspan_core::permission_grant::{Grant, GrantKind};
 use inspan_core::{Environment, text};
 use inspan_sys::files;
 
-use crate::{Config, ConfigError, choices, table};
+use crate::{Config, ConfigError, choices, toml_reader};
 
 const FLOWS_DIR: &str = ".inspan/flows";
 pub const DEFAULT_FLOW: &str = "code";
@@ -28,7 +28,7 @@ const BUILT_IN: [(&str, &str); 5] = [
 
 /// How much of a repository's file need be read: enough to see that it is past the limit, in any
 /// encoding.
-pub const READ_BYTES: u64 = 4 * inspan_core::limits::CONFIG_BYTES as u64 + 4;
+pub const READ_BYTES: u64 = 4 * inspan_core::input_limits::CONFIG_BYTES as u64 + 4;
 
 /// A repository's files, as a commit or a checkout has them. Paths are from its root.
 pub trait RepoFiles {
@@ -151,7 +151,7 @@ impl FlowLoader<'_> {
         let repo = self.repo?;
         let file = repo.path().join(path).display().to_string();
         let text = match repo.read(path).transpose()? {
-            Ok(bytes) => table::read(&file, &bytes[..]),
+            Ok(bytes) => toml_reader::read(&file, &bytes[..]),
             Err(problem) => Err(ConfigError::unreadable(&file, problem)),
         };
         Some(text.map(|text| SourceFile {

@@ -8,7 +8,7 @@ use inspan_core::text;
 use yaml_rust2::scanner::{Scanner, TokenType};
 use yaml_rust2::{Yaml, YamlLoader};
 
-use super::file::{LocatedName, Location};
+use super::parse::{LocatedName, Location};
 use super::{FlowLoader, NAME_RULE, SourceFile, is_name, on_disk};
 use crate::ConfigError;
 

@@ -9,8 +9,8 @@ use inspan_core::{UserError, text};
 use inspan_forge::Settings;
 
 use super::Config;
-use crate::profile::titles;
-use crate::table::Table;
+use crate::agent_profile::titles;
+use crate::toml_reader::Table;
 use crate::{ConfigError, Pool, Profile, choices, nearest};
 
 impl Config {

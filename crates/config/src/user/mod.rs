@@ -13,11 +13,11 @@ use inspan_core::world::Policy;
 use inspan_forge::{ForgeSettings, JiraSettings};
 use inspan_sys::files;
 
-use crate::global::TraceTable;
-use crate::table::{self, File, Table};
-use crate::value::absolute;
+use crate::global_settings::TraceTable;
+use crate::toml_reader::{self, File, Table};
+use crate::value_types::absolute;
 use crate::{
-    Collector, ConfigError, GlobalSettings, NotifySettings, Pool, Profile, Section, forge,
+    ConfigError, GlobalSettings, NotifySettings, OtlpCollector, Pool, Profile, Section, forge,
 };
 
 /// It derefs to the [`GlobalSettings`] settings at the top of the file.
@@ -26,7 +26,7 @@ pub struct Config {
     global: GlobalSettings,
     pub policy: Policy,
     pub notify: NotifySettings,
-    pub collector: Option<Collector>,
+    pub collector: Option<OtlpCollector>,
     /// By host.
     pub forges: BTreeMap<String, ForgeSettings>,
     jira: Option<JiraSettings>,
@@ -55,7 +55,7 @@ impl Config {
     pub fn read(path: &Path) -> Result<String, ConfigError> {
         let name = path.display().to_string();
         match std::fs::File::open(path) {
-            Ok(file) => table::read(&name, file),
+            Ok(file) => toml_reader::read(&name, file),
             Err(error) if error.kind() == std::io::ErrorKind::NotFound => Ok(String::new()),
             Err(error) => Err(ConfigError::unreadable(&name, error.to_string())),
         }

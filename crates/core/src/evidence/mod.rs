@@ -1,18 +1,18 @@
 //! What is measured about a task's work besides its check, and what keeps it from landing by itself.
 
-mod incomplete;
 mod summary;
+mod unfinished_work;
 
-pub(crate) use self::incomplete::*;
 pub use self::summary::*;
+pub(crate) use self::unfinished_work::*;
 
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use crate::check::{CheckTarget, TestCounts};
 use crate::id::{CommitId, RunId};
-use crate::script::Script;
-use crate::word_enum::word_enum;
+use crate::shell_command::Script;
+use crate::string_enum::word_enum;
 
 /// What was found out about one state of the work.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

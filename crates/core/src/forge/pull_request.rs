@@ -6,10 +6,10 @@ use std::time::Duration;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use crate::grant::Grant;
 use crate::id::CommitId;
+use crate::permission_grant::Grant;
+use crate::string_enum::word_enum;
 use crate::time::later;
-use crate::word_enum::word_enum;
 
 /// How long a forge may take to show a push, before the branch itself is fetched.
 const LONGEST_LAG: Duration = Duration::from_secs(10 * 60);

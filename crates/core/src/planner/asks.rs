@@ -1,6 +1,6 @@
 //! Opening and withdrawing asks.
 
-use super::plan_log::PlanLog;
+use super::plan_events::PlanLog;
 use crate::ask::{Ask, AskCause};
 use crate::event::EventKind;
 use crate::id::{AskId, TaskId};

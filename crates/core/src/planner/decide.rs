@@ -1,16 +1,16 @@
 //! What one task does next, or why it waits. The first rule that applies wins.
 
-use super::decision::{Action, Decision, TaskContext};
-use super::wait::Wait;
+use super::decision_types::{Action, Decision, TaskContext};
+use super::wait_reasons::Wait;
 use super::{
     checks, delegation, forge, goal, landing, permissions, review, runs, slots, workspace,
 };
 use crate::ask::AskCause;
 use crate::check::CheckTarget;
 use crate::flow::StepKind;
-use crate::grant::GrantKind;
 use crate::job::Job;
 use crate::landing::{LandMethod, QueueStatus};
+use crate::permission_grant::GrantKind;
 use crate::run::{Interruption, Run};
 use crate::sandbox::{SandboxSetting, UNCONFINED_CHECKS};
 use crate::task::{Activity, Lifecycle};
@@ -59,8 +59,10 @@ fn is_obsolete(context: TaskContext, cause: &AskCause) -> bool {
         AskCause::OverBudget => !task.is_over_budget(now),
         AskCause::OverDailyBudget => !world.is_over_daily_budget(now),
         AskCause::DependencyCancelled(id) => {
-            let is_lost =
-                world.tasks.get(id).is_some_and(|other| landing::stack::is_lost(task, other));
+            let is_lost = world
+                .tasks
+                .get(id)
+                .is_some_and(|other| landing::stacked_tasks::is_lost(task, other));
             !is_lost || task.spec.awaited().all(|awaited| awaited != *id)
         }
         AskCause::NoAttemptPassed => {
@@ -86,7 +88,7 @@ fn while_busy(context: TaskContext) -> Decision {
         }
     }
     if let Some(decision) =
-        runs::workers::decide(context).or_else(|| Decision::from_lifecycle(task))
+        runs::remote_workers::decide(context).or_else(|| Decision::from_lifecycle(task))
     {
         return decision;
     }
@@ -111,8 +113,8 @@ fn while_idle(context: TaskContext) -> Decision {
         let goes_on = held(context).is_none()
             && (check.target == CheckTarget::Metric || !task.is_sent_back())
             && world.untrusted(task).next().is_none()
-            && checks::clean::is_wanted(task, check);
-        let next_run = Action::StartScript(checks::clean::next_run(check));
+            && checks::clean_check_steps::is_wanted(task, check);
+        let next_run = Action::StartScript(checks::clean_check_steps::next_run(check));
         return Decision::Act(if goes_on { next_run } else { Action::DropCheck });
     }
     if task.evidence.may_have_landed {
@@ -123,7 +125,7 @@ fn while_idle(context: TaskContext) -> Decision {
         return Decision::Act(Action::Finish);
     }
     if let Some(action) = forge::after_merge_or_close(task, context.now)
-        .or_else(|| landing::stack::restack(task, world))
+        .or_else(|| landing::stacked_tasks::restack(task, world))
     {
         return Decision::Act(action);
     }
@@ -164,7 +166,7 @@ fn next(context: TaskContext) -> Decision {
         if world.untrusted(task).next().is_some() {
             return Decision::ask(AskCause::Trust);
         }
-        if let Some(below) = landing::stack::lost_base(task, world) {
+        if let Some(below) = landing::stacked_tasks::lost_base(task, world) {
             return Decision::ask(AskCause::DependencyCancelled(below));
         }
     }
@@ -206,7 +208,7 @@ fn at_step(context: TaskContext) -> Decision {
         StepKind::Fork { judge, .. } if task.is_forking() => {
             review::fork::decide(context, judge.is_some())
         }
-        StepKind::Work { .. } | StepKind::Fork { .. } => runs::turn::decide(context),
+        StepKind::Work { .. } | StepKind::Fork { .. } => runs::start_turn::decide(context),
         _ if task.is_sent_back() => Decision::Act(Action::BackToWork),
         _ if task.evidence.is_uncommitted() => Decision::job(Job::Commit),
         StepKind::Check { .. } => checks::decide(context)
@@ -250,7 +252,7 @@ fn start(context: TaskContext) -> Decision {
     }
     for id in &task.spec.after {
         let other = world.tasks.related(*id);
-        if landing::stack::is_lost(task, other) {
+        if landing::stacked_tasks::is_lost(task, other) {
             return Decision::ask(AskCause::DependencyCancelled(*id));
         }
         if other.lifecycle != Lifecycle::Done {
@@ -263,7 +265,7 @@ fn start(context: TaskContext) -> Decision {
         return Decision::Wait(Wait::ParentCommit(parent.id));
     }
     if task.stack_base.is_none()
-        && let Some(below) = landing::stack::unfinished_base(task, world)
+        && let Some(below) = landing::stacked_tasks::unfinished_base(task, world)
     {
         return Decision::Wait(Wait::StackUnchecked(below));
     }

@@ -1,6 +1,6 @@
 //! The planner: one pure function that makes every choice.
 //!
-//! An input first changes the tasks that it names (`commands`, `outcomes`, `runs`, `forge`). Then
+//! An input first changes the tasks that it names (`commands`, `job_outcomes`, `runs`, `forge`). Then
 //! every task that it can affect goes as far as it can: `decide` says what is next, and `apply_action` records it.
 //!
 //! Each subject is a set of functions that take only what they need. One that decides reads a task
@@ -8,12 +8,12 @@
 //! world mutably only if it changes other tasks or shared state.
 
 // Dispatch.
+mod advance_tasks;
+mod affected_backlog;
 mod apply_action;
-mod backlog;
 mod commands;
 mod decide;
-mod outcomes;
-mod settle;
+mod job_outcomes;
 
 // Subjects.
 mod checks;
@@ -29,31 +29,31 @@ mod slots;
 mod workspace;
 
 // What the subjects share.
-mod activity;
 mod asks;
-mod decision;
-mod edit;
-mod lifecycle;
-mod messages;
-mod panics;
-mod plan_log;
+mod decision_types;
+mod finish_and_cancel;
+mod mutate_task;
+mod panic_isolation;
+mod plan_events;
+mod queue_messages;
 mod resource_claims;
 mod retries;
-mod spans;
-mod steps;
-mod wait;
+mod start_and_stop_work;
+mod step_transitions;
+mod trace_spans;
+mod wait_reasons;
 
 use jiff::Timestamp;
 
-use self::backlog::Backlog;
-use self::edit::DraftPlan;
+use self::affected_backlog::Backlog;
 pub use self::goal::prompt::describe_round;
-use self::plan_log::PlanLog;
+use self::mutate_task::DraftPlan;
+use self::plan_events::PlanLog;
 use crate::error::UserError;
 use crate::event::Event;
 use crate::id::TaskId;
 use crate::import::Artifact;
-use crate::input::{CommandReply, Input, Observation, RunUpdate};
+use crate::planner_input::{CommandReply, Input, Observation, RunUpdate};
 use crate::run::RunEvent;
 use crate::trace::Span;
 use crate::world::World;
@@ -78,14 +78,14 @@ pub fn plan(world: &World, input: Input, now: Timestamp) -> Result<Plan, UserErr
     let mut is_planned = false;
     match input {
         Input::Command(command) => {
-            panics::catch(|| commands::apply(&mut draft, command))
-                .map_err(|bug| panics::user_error(&bug))??;
+            panic_isolation::catch(|| commands::apply(&mut draft, command))
+                .map_err(|bug| panic_isolation::user_error(&bug))??;
         }
         Input::Observation(id, observation) => {
             is_planned = was_planned && is_bookkeeping(world, id, &observation);
-            if let Err(bug) = panics::catch(|| observe(&mut draft, id, observation)) {
+            if let Err(bug) = panic_isolation::catch(|| observe(&mut draft, id, observation)) {
                 draft = DraftPlan::new(world, now);
-                panics::pause(&mut draft, id, bug);
+                panic_isolation::pause(&mut draft, id, bug);
                 is_planned = false;
             }
         }
@@ -94,7 +94,7 @@ pub fn plan(world: &World, input: Input, now: Timestamp) -> Result<Plan, UserErr
     if !is_planned {
         draft.world.last_full_plan = None;
         let backlog = if was_planned { Backlog::planned_in(world) } else { Backlog::Unplanned };
-        settle::settle(&mut draft, &backlog);
+        advance_tasks::settle(&mut draft, &backlog);
         if draft.log.bugs.is_empty() {
             draft.world.record_full_plan(now);
         }
@@ -131,8 +131,8 @@ fn is_bookkeeping(world: &World, id: TaskId, observation: &Observation) -> bool 
 
 fn observe(draft: &mut DraftPlan, id: TaskId, observation: Observation) {
     draft.edit(id, |task, world, log| match observation {
-        Observation::Job { job, result } => outcomes::apply(task, world, log, job, result),
+        Observation::Job { job, result } => job_outcomes::apply(task, world, log, job, result),
         Observation::Run { run, update } => runs::journal::apply(task, world, log, run, update),
-        Observation::Forge(update) => forge::updates::apply(task, log, update),
+        Observation::Forge(update) => forge::apply_updates::apply(task, log, update),
     });
 }

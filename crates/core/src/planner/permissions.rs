@@ -5,12 +5,12 @@
 
 use std::sync::Arc;
 
-use super::plan_log::PlanLog;
-use super::{activity, asks, messages};
+use super::plan_events::PlanLog;
+use super::{asks, queue_messages, start_and_stop_work};
 use crate::allow::{NETWORK_TOOL, SHELL_TOOL, ToolUse};
 use crate::ask::{Ask, AskCause, Choice};
-use crate::grant::{Grant, GrantKind};
 use crate::id::AskId;
+use crate::permission_grant::{Grant, GrantKind};
 use crate::run::{Interruption, MessagePurpose, RequestAnswer};
 use crate::sandbox::SandboxBlock;
 use crate::task::Task;
@@ -43,11 +43,11 @@ pub(crate) fn request(
         _ => task.progress.answers.remove(&tool_use.to_pattern()),
     };
     if answer == Some(true) || world.rules_allow(task, tool_use) {
-        activity::answer_request(task, &request, RequestAnswer::Allow);
+        start_and_stop_work::answer_request(task, &request, RequestAnswer::Allow);
         return None;
     }
     if answer == Some(false) {
-        activity::answer_request(task, &request, RequestAnswer::Deny { note: None });
+        start_and_stop_work::answer_request(task, &request, RequestAnswer::Deny { note: None });
         return None;
     }
     let shown = text::command_line(&tool_use.subject);
@@ -134,20 +134,24 @@ pub(crate) fn answer(
         .contains(&Some(Interruption::Asking));
     match request {
         Some(request) if is_allowed => {
-            activity::answer_request(task, request, RequestAnswer::Allow)
+            start_and_stop_work::answer_request(task, request, RequestAnswer::Allow)
         }
         // The proxy cannot pass a note to the agent, so the note follows as a message.
         Some(request) if is_host => {
-            activity::answer_request(task, request, RequestAnswer::Deny { note: None })
+            start_and_stop_work::answer_request(task, request, RequestAnswer::Deny { note: None })
         }
         Some(request) => {
-            return activity::answer_request(task, request, RequestAnswer::Deny { note });
+            return start_and_stop_work::answer_request(
+                task,
+                request,
+                RequestAnswer::Deny { note },
+            );
         }
         None if was_stopped => {
             let verdict =
                 if is_allowed { "has allowed this, so try it again" } else { "has denied this" };
             let quoted = text::fenced(&text::head(&tool_use.to_pattern(), text::QUOTE_BYTES));
-            messages::post(
+            queue_messages::post(
                 task,
                 MessagePurpose::Reminder,
                 &format!("The person {verdict}:\n\n{quoted}"),
@@ -159,7 +163,7 @@ pub(crate) fn answer(
         None => {}
     }
     if let Some(note) = note {
-        messages::post_from_person(task, &world.policy, log, &note);
+        queue_messages::post_from_person(task, &world.policy, log, &note);
     }
 }
 

@@ -2,9 +2,9 @@
 
 use std::time::Duration;
 
-use super::messages::FixRequest;
-use super::plan_log::PlanLog;
-use super::{activity, asks, lifecycle, messages};
+use super::plan_events::PlanLog;
+use super::queue_messages::FixRequest;
+use super::{asks, finish_and_cancel, queue_messages, start_and_stop_work};
 use crate::ask::AskCause;
 use crate::flow::{Step, StepKind};
 use crate::spec::TaskOrigin;
@@ -18,7 +18,7 @@ pub(crate) const LONGEST_BACKOFF: Duration = Duration::from_secs(5 * 60);
 /// Sends the work back to the agent. Once the step's rounds are used up, a person is asked first,
 /// and is shown `evidence`.
 pub(crate) fn send_back(task: &mut Task, log: &mut PlanLog, fix: &FixRequest, evidence: &str) {
-    messages::post_fix(task, fix);
+    queue_messages::post_fix(task, fix);
     let steps = &task.flow.steps;
     // The task's check runs again at later steps, and failures there count against the check step.
     let is_usual_check = |step: &Step| step.kind == StepKind::Check { command: None };
@@ -86,7 +86,7 @@ pub(crate) fn crashed(
         let wait = doubled.min(LONGEST_BACKOFF.max(policy.retry_delay));
         let reason =
             format!("{what}; retry {crashes} of {retries} comes after {}.", text::duration(wait));
-        return activity::delay(
+        return start_and_stop_work::delay(
             task,
             Delay { until: later(log.now, wait), cause: DelayCause::Backoff, reason },
         );
@@ -136,7 +136,7 @@ fn give_up(task: &mut Task, log: &mut PlanLog, cause: AskCause, question: String
     if is_own_failure && task.spec.origin == TaskOrigin::Attempt {
         log.note(task.id, format!("{question} The attempt drops out."));
         task.summary = Some(question);
-        lifecycle::cancel(task, log);
+        finish_and_cancel::cancel(task, log);
     } else if cause == AskCause::OutOfRetries && task.is_forking() {
         log.note(task.id, format!("{question} The pick is left to you."));
         if let StepKind::Fork { judge, .. } = task.step_kind_mut() {

@@ -1,18 +1,18 @@
 //! Recording each turn's commits, going back to them, and continuing a finished task's conversation.
 
-use super::plan_log::PlanLog;
-use super::{activity, asks, edit, messages, steps};
+use super::plan_events::PlanLog;
+use super::{asks, mutate_task, queue_messages, start_and_stop_work, step_transitions};
 use crate::ask::AskCause;
 use crate::commit_message::{CommitText, MessageAuthor};
 use crate::error::UserError;
-use crate::history::{FinishedTurn, Revision, Rewind};
 use crate::id::TaskId;
 use crate::job::Job;
 use crate::run::{MessagePurpose, OpeningMessage};
 use crate::task::{Activity, Dormancy, Lifecycle, Task};
+use crate::turn_history::{FinishedTurn, Revision, Rewind};
 use crate::workspace::WorkspacePhase;
 use crate::world::{Policy, World};
-use crate::{limits, text};
+use crate::{input_limits, text};
 
 const SUMMARY_BYTES: usize = 2 << 10;
 
@@ -69,8 +69,8 @@ pub(crate) fn rewind(
     })?;
     let turn = task.history.turn(id, number)?.clone();
     if let Some(note) = note {
-        limits::check_text("note", note)?;
-        messages::must_have_room(task, MessagePurpose::Person)?;
+        input_limits::check_text("note", note)?;
+        queue_messages::must_have_room(task, MessagePurpose::Person)?;
     }
 
     let from = task.history.current();
@@ -102,10 +102,10 @@ pub(crate) fn rewind(
     task.evidence.failure = None;
     task.evidence.mark_uncommitted();
     asks::withdraw(task, log, AskCause::is_about_the_work);
-    steps::go_back_to_work(task);
-    activity::start_job(task, log, Job::Reset);
+    step_transitions::go_back_to_work(task);
+    start_and_stop_work::start_job(task, log, Job::Reset);
     if let Some(note) = note {
-        messages::post_from_person(task, policy, log, note);
+        queue_messages::post_from_person(task, policy, log, note);
     }
     Ok(())
 }
@@ -148,7 +148,7 @@ pub(crate) fn announce_rewind(task: &mut Task, resumes: bool) {
              changes are gone, so read a file again before you edit it. Your report then was:\n\n{}",
             summary.unwrap_or_else(|| "(none)".to_owned())
         );
-        messages::post(task, MessagePurpose::Resumption, &update);
+        queue_messages::post(task, MessagePurpose::Resumption, &update);
     }
 }
 
@@ -165,7 +165,7 @@ pub(crate) fn hand_over_conversation(
     if !world.policy.agents.get(&agent).is_some_and(|agent| agent.has_interface()) {
         return;
     }
-    let taken = edit::task(world, log, from, |earlier, _, log| {
+    let taken = mutate_task::task(world, log, from, |earlier, _, log| {
         let is_free = earlier.is_final() && earlier.run().is_none() && earlier.runs_locally();
         let conversation = &mut *earlier.conversation;
         let id =
@@ -176,7 +176,7 @@ pub(crate) fn hand_over_conversation(
         Some((id, earlier.inbox.last_id))
     });
     if let Some((id, last_message)) = taken.flatten() {
-        edit::task(world, log, to, |task, _, _| {
+        mutate_task::task(world, log, to, |task, _, _| {
             // An agent ignores a message whose id it has seen.
             task.inbox.last_id = last_message;
             task.conversation.id = Some(id);

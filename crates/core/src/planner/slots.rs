@@ -4,10 +4,10 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 
-use super::decision::{Action, Decision, TaskContext};
-use super::plan_log::PlanLog;
-use super::wait::{SlotLimit, Wait};
-use super::{activity, asks};
+use super::decision_types::{Action, Decision, TaskContext};
+use super::plan_events::PlanLog;
+use super::wait_reasons::{SlotLimit, Wait};
+use super::{asks, start_and_stop_work};
 use crate::ask::{Ask, AskCause};
 use crate::budget::{Budget, Spent};
 use crate::flow::StepKind;
@@ -177,7 +177,7 @@ pub(crate) fn stop_and_keep_asks(task: &mut Task, log: &mut PlanLog) {
         task.id,
         "Its agent is stopped to make room for other tasks. It goes on once you answer.",
     );
-    activity::stop_run(task, log, Interruption::Asking);
+    start_and_stop_work::stop_run(task, log, Interruption::Asking);
 }
 
 /// Gives the work to another agent. The task keeps its mode, unless that agent's profile has a

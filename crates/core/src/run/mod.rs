@@ -1,14 +1,14 @@
 //! A run: one process, started for one step, and the conversation that an agent's run is part of.
 
+mod agent_message;
 mod conversation;
 mod journal;
-mod message;
-mod pool;
+mod on_worker;
 
+pub use self::agent_message::*;
 pub use self::conversation::*;
 pub use self::journal::*;
-pub use self::message::*;
-pub use self::pool::*;
+pub use self::on_worker::*;
 
 use std::time::Duration;
 
@@ -19,7 +19,7 @@ use crate::agent::Mode;
 use crate::budget::Usage;
 use crate::id::{MessageId, ProcessId, RunId};
 use crate::sandbox::SandboxBlock;
-use crate::script::{Exit, Script};
+use crate::shell_command::{Exit, Script};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Run {

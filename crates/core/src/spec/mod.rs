@@ -15,8 +15,8 @@ use crate::flow::Flow;
 use crate::forge::Issue;
 use crate::id::{CommitId, RandomId, ScheduleId, TaskId};
 use crate::landing::BaseMove;
+use crate::string_enum::word_enum;
 use crate::text;
-use crate::word_enum::word_enum;
 
 #[derive(Clone, Debug)]
 pub struct NewTask {

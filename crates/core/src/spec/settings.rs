@@ -8,10 +8,10 @@ use utoipa::ToSchema;
 use crate::agent::Mode;
 use crate::budget::Budget;
 use crate::forge::{MergeMethod, PullSettings};
-use crate::grant::Grant;
 use crate::landing::LandMethod;
+use crate::permission_grant::Grant;
 use crate::sandbox::SandboxSetting;
-use crate::script::Script;
+use crate::shell_command::Script;
 
 /// The settings given on the command line, which beat every config file.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]

@@ -11,7 +11,7 @@ use crate::flow::{Step, StepKind};
 use crate::id::CommitId;
 use crate::landing::LandMethod;
 use crate::sandbox::Tier;
-use crate::script::Script;
+use crate::shell_command::Script;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Evidence {

@@ -6,7 +6,7 @@ use crate::evidence::{
     CheckEvidence, EvidenceSummary, HoldCode, LandingHold, TestEvidence, TestMeasurement,
     TestResult, TestTree, VerifyItem, WorkAssessment,
 };
-use crate::script::Script;
+use crate::shell_command::Script;
 use crate::text;
 
 impl Task {

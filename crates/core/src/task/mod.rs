@@ -1,16 +1,16 @@
 //! A task, and everything that is stored about it. The files beside this one answer questions about
 //! a task, one subject each.
 
-mod delegation;
 mod evidence;
 mod evidence_summary;
 mod flow_progress;
-mod forge;
 mod landing;
+mod pull_requests;
+mod related_tasks;
 mod revision;
+mod span_ids;
 mod spending;
 mod status;
-mod trace;
 mod workspace;
 
 pub use self::evidence::*;
@@ -30,7 +30,6 @@ use crate::cow_arc::CowArc;
 use crate::delegation::Delegation;
 use crate::flow::Flow;
 use crate::forge::ForgeState;
-use crate::history::TurnHistory;
 use crate::id::{CommitId, JobId, RandomId, TaskId};
 use crate::job::Job;
 use crate::landing::{Batch, BatchEligibility, QueueStatus};
@@ -42,6 +41,7 @@ use crate::sandbox::SandboxBlock;
 use crate::spec::{NewTask, Settings, TaskOrigin, TaskSpec};
 use crate::text;
 use crate::trace::TaskSpans;
+use crate::turn_history::TurnHistory;
 use crate::workspace::Workspace;
 
 /// Its large parts are boxed or shared, because every open task is in memory, and is cloned for each

@@ -2,8 +2,8 @@
 
 use super::Task;
 use crate::commit_message::{CommitText, MessageAuthor};
-use crate::history::{LastReview, Revision};
 use crate::text;
+use crate::turn_history::{LastReview, Revision};
 
 /// The most of a prompt that goes into a commit's message.
 const PROMPT_BYTES: usize = 2 << 10;

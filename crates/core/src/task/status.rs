@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use super::{Activity, Task};
 use crate::error::UserError;
 use crate::spec::ImportTool;
-use crate::word_enum::word_enum;
+use crate::string_enum::word_enum;
 use crate::workspace::Workspace;
 
 word_enum! {

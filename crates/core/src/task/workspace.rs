@@ -5,7 +5,7 @@ use crate::id::CommitId;
 use crate::job::Job;
 use crate::landing::LandMethod;
 use crate::run::{RunKind, TurnAccess};
-use crate::script::Script;
+use crate::shell_command::Script;
 use crate::spec::TaskOrigin;
 use crate::text;
 use crate::workspace::{SetupState, Workspace, WorkspacePhase, WorktreeRecord};

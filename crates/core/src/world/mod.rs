@@ -2,14 +2,14 @@
 
 mod budget;
 mod goals;
-mod loading;
+mod loaded_tasks;
 mod parents_and_children;
 mod permissions;
 mod policy;
-mod tasks;
+mod task_loading;
 
+pub use self::loaded_tasks::*;
 pub use self::policy::*;
-pub use self::tasks::*;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
@@ -27,14 +27,14 @@ use crate::check::{CheckTarget, CleanCheck};
 use crate::commit_message::ASK_FOR_MESSAGE;
 use crate::error::{UserError, UserErrorKind};
 use crate::evidence::WAY_TO_STOP;
-use crate::grant::Grant;
 use crate::id::{AskId, CommitId, ScheduleId, TaskId};
 use crate::import::Import;
 use crate::landing::{BaseCheck, LandMethod};
+use crate::permission_grant::Grant;
 use crate::quota::QuotaWindow;
 use crate::run::WorkerLeftover;
 use crate::schedule::Schedule;
-use crate::script::Script;
+use crate::shell_command::Script;
 use crate::task::{Lifecycle, State, Task};
 use crate::text;
 use crate::time::later;
@@ -52,17 +52,17 @@ pub struct World {
     /// Oldest first.
     pub imports: Arc<Vec<Import>>,
     pub counters: IdCounters,
-    pub shared: Arc<SharedState>,
+    pub shared: Arc<CrossTaskState>,
     pub policy: Arc<Policy>,
     /// The daemon is stopping every run and will then exit. Not stored.
     pub draining: bool,
     /// Not stored.
-    pub last_full_plan: Option<FullPlan>,
+    pub last_full_plan: Option<LastFullPlan>,
 }
 
 /// A plan that took every task as far as it could go.
 #[derive(Clone, Debug)]
-pub struct FullPlan {
+pub struct LastFullPlan {
     policy: Arc<Policy>,
     /// The times at which the clock alone would change no decision.
     valid: Range<Timestamp>,
@@ -70,7 +70,7 @@ pub struct FullPlan {
 
 /// What is known across tasks.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct SharedState {
+pub struct CrossTaskState {
     /// For each agent that met a usage limit, when it ends.
     pub limits: BTreeMap<String, Timestamp>,
     /// The windows that each agent last reported, shortest first.
@@ -82,7 +82,7 @@ pub struct SharedState {
     pub leftovers: Vec<WorkerLeftover>,
 }
 
-impl SharedState {
+impl CrossTaskState {
     pub(crate) fn record_quota(&mut self, agent: String, reported: Vec<QuotaWindow>) {
         let known = self.quotas.entry(agent).or_default();
         let by_length = known.drain(..).chain(reported).map(|window| (window.minutes, window));
@@ -159,7 +159,7 @@ impl World {
 
     pub(crate) fn record_full_plan(&mut self, now: Timestamp) {
         let valid = now..self.deadline(now).unwrap_or(Timestamp::MAX);
-        self.last_full_plan = Some(FullPlan { policy: Arc::clone(&self.policy), valid });
+        self.last_full_plan = Some(LastFullPlan { policy: Arc::clone(&self.policy), valid });
     }
 
     /// Whether neither the clock nor the config can have changed a decision of the last full plan.

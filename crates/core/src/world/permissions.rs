@@ -3,7 +3,7 @@
 use super::World;
 use crate::agent::Mode;
 use crate::allow::{AllowList, NETWORK_TOOL, ToolUse, host_of};
-use crate::grant::{Grant, GrantKind};
+use crate::permission_grant::{Grant, GrantKind};
 use crate::run::TurnAccess;
 use crate::sandbox::NetworkHost;
 use crate::task::Task;

@@ -2,9 +2,9 @@
 
 use inspan_core::ask::*;
 use inspan_core::evidence::*;
-use inspan_core::input::*;
 use inspan_core::job::*;
-use inspan_core::script::*;
+use inspan_core::planner_input::*;
+use inspan_core::shell_command::*;
 use inspan_core::task::*;
 use inspan_core::*;
 
@@ -68,7 +68,7 @@ fn work_that_has_passed_gets_one_more_try_after_its_base_moves() {
         let task = planner.add(new_task());
         planner.run(task);
         planner.answer(task, "approve");
-        let merge = CatchUp { base: commit("newer"), merged: Some(commit("merged")) };
+        let merge = MergeWithBase { base: commit("newer"), merged: Some(commit("merged")) };
         planner.end_job(task, Outcome::Compare(vec![Some(merge)]));
         for exit in [1, second_exit] {
             planner.run_until(task, "check");

@@ -3,9 +3,9 @@
 use std::time::Duration;
 
 use inspan_core::forge::*;
-use inspan_core::input::*;
 use inspan_core::job::*;
 use inspan_core::landing::*;
+use inspan_core::planner_input::*;
 use inspan_core::task::*;
 use inspan_core::*;
 

@@ -12,12 +12,12 @@ mod quota;
 use inspan_core::ask::*;
 use inspan_core::check::*;
 use inspan_core::event::*;
-use inspan_core::grant::*;
-use inspan_core::input::*;
 use inspan_core::job::*;
 use inspan_core::landing::*;
+use inspan_core::permission_grant::*;
+use inspan_core::planner_input::*;
 use inspan_core::run::*;
-use inspan_core::script::*;
+use inspan_core::shell_command::*;
 use inspan_core::spec::*;
 use inspan_core::task::*;
 use inspan_core::trace::*;
@@ -92,9 +92,9 @@ fn a_base_that_moves_keeps_the_approval_and_repeats_the_check() {
     let task = planner.add(new_task());
     planner.run(task);
     planner.answer(task, "approve");
-    let merge = CatchUp { base: commit("newer"), merged: Some(commit("merged")) };
+    let merge = MergeWithBase { base: commit("newer"), merged: Some(commit("merged")) };
     planner.end_job(task, Outcome::Compare(vec![Some(merge)]));
-    assert_eq!(planner.run(task)[..4], ["CatchUp", "check", "Stage", "Land"]);
+    assert_eq!(planner.run(task)[..4], ["MergeWithBase", "check", "Stage", "Land"]);
 }
 
 #[test]
@@ -215,9 +215,12 @@ fn tasks_that_are_ready_together_share_one_check_and_one_move_of_the_base() {
         planner.run(task);
         planner.answer(task, "approve");
     }
-    let merge = CatchUp { base: commit("newer"), merged: Some(commit("merged")) };
+    let merge = MergeWithBase { base: commit("newer"), merged: Some(commit("merged")) };
     planner.end_job(first, Outcome::Compare(vec![Some(merge)]));
-    assert_eq!(planner.run_until(first, "Land"), ["CatchUp", "Assemble", "check-batch", "Confirm"]);
+    assert_eq!(
+        planner.run_until(first, "Land"),
+        ["MergeWithBase", "Assemble", "check-batch", "Confirm"]
+    );
     assert_eq!(planner.task(second).queue, QueueStatus::CarriedBy(first));
     planner.run(first);
     assert_eq!(planner.status(second), (State::Done, None));

@@ -1,7 +1,7 @@
 //! Quota windows, the reserve, and running out of credit.
 
 use inspan_core::agent::*;
-use inspan_core::input::*;
+use inspan_core::planner_input::*;
 use inspan_core::quota::*;
 use inspan_core::run::*;
 use inspan_core::task::*;

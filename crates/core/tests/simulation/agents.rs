@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use inspan_core::delegation::*;
-use inspan_core::input::*;
+use inspan_core::planner_input::*;
 use inspan_core::spec::*;
 use inspan_core::*;
 

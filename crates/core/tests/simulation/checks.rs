@@ -4,7 +4,7 @@ use inspan_core::check::*;
 use inspan_core::evidence::*;
 use inspan_core::job::*;
 use inspan_core::run::*;
-use inspan_core::script::*;
+use inspan_core::shell_command::*;
 use inspan_core::*;
 
 use crate::Sim;

@@ -2,10 +2,10 @@
 
 use std::sync::Arc;
 
-use inspan_core::input::*;
 use inspan_core::job::*;
 use inspan_core::landing::*;
-use inspan_core::script::*;
+use inspan_core::planner_input::*;
+use inspan_core::shell_command::*;
 use inspan_core::spec::*;
 use inspan_core::task::*;
 use inspan_core::workspace::*;
@@ -196,7 +196,7 @@ impl WorktreeJobs for Git<'_> {
         self.must_be_unedited()
     }
 
-    fn compare(&mut self) -> JobResult<Vec<Option<CatchUp>>> {
+    fn compare(&mut self) -> JobResult<Vec<Option<MergeWithBase>>> {
         self.must_be_unedited()?;
         let Git { sim, task, machine } = self;
         let (work, bases) = machine.files.unwrap();
@@ -211,17 +211,17 @@ impl WorktreeJobs for Git<'_> {
             }
         };
         let merged = (!sim.fault(6)).then(|| commit((work, files_of(&base).1)));
-        Ok(self.for_each_repo(has_moved.then_some(CatchUp { base, merged })))
+        Ok(self.for_each_repo(has_moved.then_some(MergeWithBase { base, merged })))
     }
 
-    fn catch_up(&mut self, plans: Vec<Option<CatchUp>>) -> JobResult<Conflicts> {
-        let CatchUp { base, merged } = plans[0].as_ref().unwrap();
+    fn catch_up(&mut self, plans: Vec<Option<MergeWithBase>>) -> JobResult<Conflicts> {
+        let MergeWithBase { base, merged } = plans[0].as_ref().unwrap();
         let in_conflict = (self.machine.files.unwrap().0, files_of(base).1);
         self.machine.files = Some(merged.as_ref().map_or(in_conflict, files_of));
         Ok(Conflicts::default())
     }
 
-    fn adopt_attempt(&mut self, _: TaskId, plans: Vec<Option<CatchUp>>) -> JobResult<()> {
+    fn adopt_attempt(&mut self, _: TaskId, plans: Vec<Option<MergeWithBase>>) -> JobResult<()> {
         self.catch_up(plans).map(|_| ())
     }
 

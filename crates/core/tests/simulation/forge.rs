@@ -1,9 +1,9 @@
 //! A forge and its team, reduced to one pull request for each task.
 
 use inspan_core::forge::*;
-use inspan_core::grant::*;
-use inspan_core::input::*;
 use inspan_core::job::*;
+use inspan_core::permission_grant::*;
+use inspan_core::planner_input::*;
 use inspan_core::*;
 
 use crate::Sim;

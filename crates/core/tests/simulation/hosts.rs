@@ -2,10 +2,10 @@
 
 use inspan_core::allow::ToolUse;
 use inspan_core::budget::*;
-use inspan_core::input::*;
+use inspan_core::planner_input::*;
 use inspan_core::quota::*;
 use inspan_core::run::*;
-use inspan_core::script::*;
+use inspan_core::shell_command::*;
 use inspan_core::workspace::*;
 use inspan_core::*;
 

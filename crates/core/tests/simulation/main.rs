@@ -21,7 +21,7 @@ use fastrand::Rng;
 use inspan_core::agent::*;
 use inspan_core::delegation::*;
 use inspan_core::event::*;
-use inspan_core::input::*;
+use inspan_core::planner_input::*;
 use inspan_core::task::*;
 use inspan_core::trace::*;
 use inspan_core::world::*;

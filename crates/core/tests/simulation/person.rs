@@ -9,11 +9,11 @@ use inspan_core::budget::*;
 use inspan_core::flow::*;
 use inspan_core::forge::*;
 use inspan_core::goal::*;
-use inspan_core::grant::*;
-use inspan_core::input::*;
 use inspan_core::landing::*;
+use inspan_core::permission_grant::*;
+use inspan_core::planner_input::*;
 use inspan_core::schedule::*;
-use inspan_core::script::*;
+use inspan_core::shell_command::*;
 use inspan_core::spec::*;
 use inspan_core::*;
 

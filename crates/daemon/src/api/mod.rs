@@ -2,19 +2,19 @@
 //!
 //! Each module is a group of routes with a state of its own, which holds only what that group uses.
 
-mod guard;
+mod agent_terminal;
+mod caller_middleware;
+mod event_streams;
 mod listener;
-mod log;
 mod notifications;
 mod previews;
 mod reads;
 mod request_spans;
 mod schedules;
 mod status_and_stop;
-mod streams;
 mod task_changes;
 mod task_imports;
-mod terminal;
+mod task_log;
 mod traces;
 
 use axum::extract::DefaultBodyLimit;
@@ -26,23 +26,23 @@ use utoipa::openapi::{self, Content, Ref, ResponseBuilder};
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
-pub(crate) use self::guard::RequestGuard;
+pub(crate) use self::caller_middleware::RequestGuard;
+pub(crate) use self::event_streams::StreamsApi;
 pub(crate) use self::listener::ApiListener;
 pub(crate) use self::previews::PreviewApi;
 pub(crate) use self::request_spans::RequestRecorder;
 use self::schedules::SchedulesApi;
 pub(crate) use self::status_and_stop::{StatusApi, StopApi};
-pub(crate) use self::streams::StreamsApi;
 pub(crate) use self::task_changes::ChangesApi;
 use self::traces::TracesApi;
-use crate::http::ApiResult;
+use crate::blocking::{blocking, panicked};
+use crate::http_responses::ApiResult;
 use crate::import::Importer;
-use crate::logging::LogError;
+use crate::log_errors::LogErrorExt;
 use crate::notifier::Notifier;
 use crate::queries::Queries;
 use crate::scheduler::Scheduler;
 use crate::shutdown::ShutdownSignal;
-use crate::threads::{blocking, panicked};
 use crate::trace::SpanCollector;
 use crate::web::WebServer;
 
@@ -76,7 +76,7 @@ pub(crate) fn common_routes(
         .merge(status_and_stop::status_routes().with_state(status))
         .merge(task_changes::routes().with_state(changes))
         .merge(task_imports::routes().with_state(importer))
-        .merge(streams::routes().with_state(streams))
+        .merge(event_streams::routes().with_state(streams))
         .merge(schedules::routes().with_state(SchedulesApi { scheduler, queries: queries.clone() }))
         .merge(traces::routes().with_state(TracesApi { spans, queries: queries.clone() }))
         .merge(reads::routes().with_state(queries))
@@ -91,7 +91,7 @@ pub(crate) fn preview_routes(previews: PreviewApi) -> Router {
 pub(crate) fn web_router(common: Router, recorder: RequestRecorder) -> Router {
     common
         .layer(DefaultBodyLimit::max(BODY_BYTES))
-        .layer(middleware::from_fn_with_state(recorder, guard::web_guard))
+        .layer(middleware::from_fn_with_state(recorder, caller_middleware::web_guard))
 }
 
 pub(crate) fn socket_router(
@@ -106,7 +106,7 @@ pub(crate) fn socket_router(
         .merge(status_and_stop::web_routes().with_state(web))
         .merge(notifications::routes().with_state(notifier))
         .layer(DefaultBodyLimit::max(BODY_BYTES))
-        .layer(middleware::from_fn_with_state(guard, guard::guard))
+        .layer(middleware::from_fn_with_state(guard, caller_middleware::guard))
 }
 
 pub(crate) async fn serve(listener: ApiListener, router: Router, shutdown: ShutdownSignal) {
@@ -132,7 +132,7 @@ fn document() -> openapi::OpenApi {
         .merge_from(notifications::routes().into_openapi())
         .merge_from(task_changes::routes().into_openapi())
         .merge_from(task_imports::routes().into_openapi())
-        .merge_from(streams::routes().into_openapi())
+        .merge_from(event_streams::routes().into_openapi())
         .merge_from(schedules::routes().into_openapi())
         .merge_from(traces::routes().into_openapi())
         .merge_from(previews::routes().into_openapi())

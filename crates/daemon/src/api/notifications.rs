@@ -6,7 +6,7 @@ use inspan_protocol::api::{ChannelTest, Pairing};
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
-use crate::http::ApiResult;
+use crate::http_responses::ApiResult;
 use crate::notifier::Notifier;
 
 pub(super) fn routes() -> OpenApiRouter<Notifier> {

@@ -8,12 +8,12 @@ use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
 use super::uncancellable;
-use crate::http::ApiResult;
+use crate::blocking::RunBlocking;
+use crate::http_responses::ApiResult;
 use crate::jobs::JobRunner;
-use crate::previews::Previews;
+use crate::preview_processes::Previews;
 use crate::state_reader::StateReader;
 use crate::task_files::TaskFiles;
-use crate::threads::Offload;
 
 #[derive(Clone)]
 pub(crate) struct PreviewApi {

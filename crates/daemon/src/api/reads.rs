@@ -4,8 +4,8 @@ use axum::Json;
 use axum::extract::{Path, Query, State};
 use inspan_core::TaskId;
 use inspan_core::event::Event;
-use inspan_core::grant::Grant;
 use inspan_core::import::Artifact;
+use inspan_core::permission_grant::Grant;
 use inspan_protocol::api::{Brief, BriefQuery, DiffQuery};
 use inspan_protocol::api::{
     CleanupPlan, Diff, ListQuery, Notes, PromptQuery, RepoQuery, Report, ReportQuery, StepPrompt,
@@ -16,9 +16,9 @@ use inspan_protocol::view::{AskView, TaskRow, TaskView};
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
-use crate::http::ApiResult;
+use crate::blocking::RunBlocking;
+use crate::http_responses::ApiResult;
 use crate::queries::Queries;
-use crate::threads::Offload;
 
 pub(super) fn routes() -> OpenApiRouter<Queries> {
     OpenApiRouter::new()

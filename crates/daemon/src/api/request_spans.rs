@@ -10,7 +10,7 @@ use axum::http::request::Parts;
 use axum::http::{Method, StatusCode};
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
-use inspan_core::input::Command;
+use inspan_core::planner_input::Command;
 use inspan_core::trace::{Actor, Span, SpanKind, SpanOutcome, TraceParent};
 use inspan_core::{Environment, UserError};
 use inspan_protocol::api::REQUEST_ID;
@@ -20,11 +20,11 @@ use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use super::BODY_BYTES;
-use crate::api_call::{ApiCall, not_permitted};
+use crate::blocking::RunBlocking;
 use crate::engine::Engine;
-use crate::http::{ApiError, with_json_error};
+use crate::http_responses::{ApiError, with_json_error};
+use crate::request_context::{RequestContext, not_permitted};
 use crate::state_reader::StateReader;
-use crate::threads::Offload;
 
 /// A slow store delays a response by at most this long to record its span.
 const RECORD_TIMEOUT: Duration = Duration::from_millis(500);
@@ -90,7 +90,7 @@ impl RequestRecorder {
         directory: Option<PathBuf>,
         head: &Parts,
         mut fields: Value,
-    ) -> ApiCall {
+    ) -> RequestContext {
         let header = |name| head.headers.get(name).map(|value| value.to_str().unwrap_or_default());
         let id = header(REQUEST_ID).filter(|id| !id.is_empty()).map(str::to_owned);
         let (kind, own_run) = match who {
@@ -132,7 +132,7 @@ impl RequestRecorder {
         }
         span.hide_secrets(environment.as_ref().unwrap_or(&self.environment));
         let may_join = given.is_none() && kind == SpanKind::Command;
-        ApiCall::new(id, span, may_join)
+        RequestContext::new(id, span, may_join)
     }
 }
 

@@ -11,11 +11,11 @@ use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
 use super::uncancellable;
-use crate::api_call::ApiCall;
-use crate::http::ApiResult;
+use crate::blocking::RunBlocking;
+use crate::http_responses::ApiResult;
 use crate::queries::Queries;
+use crate::request_context::RequestContext;
 use crate::scheduler::Scheduler;
-use crate::threads::Offload;
 
 #[derive(Clone)]
 pub(super) struct SchedulesApi {
@@ -45,7 +45,7 @@ async fn list(
 )]
 async fn add(
     State(SchedulesApi { scheduler, queries }): State<SchedulesApi>,
-    Extension(call): Extension<ApiCall>,
+    Extension(call): Extension<RequestContext>,
     Json(request): Json<ScheduleRequest>,
 ) -> ApiResult<ScheduleResult> {
     // The receiver is dropped with this handler, when the client disconnects.
@@ -66,7 +66,7 @@ async fn add(
 async fn act(
     State(SchedulesApi { scheduler, queries }): State<SchedulesApi>,
     Path((id, verb)): Path<(ScheduleId, ScheduleVerb)>,
-    Extension(call): Extension<ApiCall>,
+    Extension(call): Extension<RequestContext>,
 ) -> ApiResult<ScheduleResult> {
     uncancellable(async move {
         let reply = scheduler.act(id, verb, &call).await?;
@@ -83,7 +83,7 @@ async fn act(
 async fn edit(
     State(SchedulesApi { scheduler, queries }): State<SchedulesApi>,
     Path(id): Path<ScheduleId>,
-    Extension(call): Extension<ApiCall>,
+    Extension(call): Extension<RequestContext>,
     Json(edit): Json<ScheduleEdit>,
 ) -> ApiResult<ScheduleResult> {
     uncancellable(async move {

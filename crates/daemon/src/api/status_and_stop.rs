@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use axum::Json;
 use axum::extract::State;
-use inspan_core::input::Command;
+use inspan_core::planner_input::Command;
 use inspan_core::task::Activity;
 use inspan_core::{UserError, World};
 use inspan_protocol::api::{DaemonStatus, Shutdown};
@@ -17,15 +17,15 @@ use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
 use super::uncancellable;
+use crate::blocking::RunBlocking;
 use crate::engine::Engine;
-use crate::http::ApiResult;
+use crate::http_responses::ApiResult;
 use crate::live_config::LiveConfig;
 use crate::notifier::NotifyProblems;
 use crate::runs::HostConnections;
 use crate::shutdown::{ShutdownSignal, StopScope};
 use crate::spares::Spares;
 use crate::state_reader::StateReader;
-use crate::threads::Offload;
 use crate::web::WebServer;
 
 /// How long runs get to stop, and jobs to finish.

@@ -5,9 +5,9 @@ use std::time::Duration;
 use axum::body::Bytes;
 use axum::extract::{Path, Query, State};
 use axum::{Extension, Json};
-use inspan_core::input::CommandReply;
+use inspan_core::planner_input::CommandReply;
 use inspan_core::trace::Actor;
-use inspan_core::{RandomId, TaskId, UserError, limits};
+use inspan_core::{RandomId, TaskId, UserError, input_limits};
 use inspan_protocol::api::{
     Action, ActionResult, Adoption, LeadRequest, Orphan, RepoQuery, TaskRequest,
 };
@@ -18,16 +18,16 @@ use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
 use super::uncancellable;
-use crate::api_call::ApiCall;
+use crate::blocking::RunBlocking;
+use crate::cleanup::Cleaner;
 use crate::engine::Engine;
-use crate::http::ApiResult;
+use crate::http_responses::ApiResult;
 use crate::intake::{Intake, PreparedCommand};
-use crate::janitor::Janitor;
 use crate::notifier::NotifyProblems;
-use crate::orphans::OrphanFinder;
+use crate::orphaned_worktrees::OrphanFinder;
 use crate::queries::Queries;
+use crate::request_context::RequestContext;
 use crate::state_reader::StateReader;
-use crate::threads::Offload;
 
 #[derive(Clone)]
 pub(crate) struct ChangesApi {
@@ -35,7 +35,7 @@ pub(crate) struct ChangesApi {
     pub(crate) engine: Engine,
     pub(crate) state: StateReader,
     pub(crate) queries: Queries,
-    pub(crate) janitor: Janitor,
+    pub(crate) janitor: Cleaner,
     pub(crate) orphans: OrphanFinder,
     pub(crate) notify_problems: NotifyProblems,
 }
@@ -57,7 +57,7 @@ pub(super) fn routes() -> OpenApiRouter<ChangesApi> {
 #[utoipa::path(post, path = "/v1/tasks", responses((status = OK, body = ActionResult)))]
 async fn add(
     State(changes): State<ChangesApi>,
-    Extension(call): Extension<ApiCall>,
+    Extension(call): Extension<RequestContext>,
     Json(request): Json<TaskRequest>,
 ) -> ApiResult<ActionResult> {
     let who = call.who();
@@ -68,7 +68,7 @@ async fn add(
 #[utoipa::path(post, path = "/v1/leads", responses((status = OK, body = ActionResult)))]
 async fn lead(
     State(changes): State<ChangesApi>,
-    Extension(call): Extension<ApiCall>,
+    Extension(call): Extension<RequestContext>,
     Json(request): Json<LeadRequest>,
 ) -> ApiResult<ActionResult> {
     changes.add_one(call, |intake, token| intake.add_lead(token, request)).await
@@ -78,7 +78,7 @@ async fn lead(
 #[utoipa::path(post, path = "/v1/chats", responses((status = OK, body = ActionResult)))]
 async fn chat(
     State(changes): State<ChangesApi>,
-    Extension(call): Extension<ApiCall>,
+    Extension(call): Extension<RequestContext>,
     Json(request): Json<TaskRequest>,
 ) -> ApiResult<ActionResult> {
     changes.add_one(call, |intake, token| intake.add_chat(token, request)).await
@@ -89,7 +89,7 @@ async fn chat(
 async fn revert(
     State(changes): State<ChangesApi>,
     Path(id): Path<TaskId>,
-    Extension(call): Extension<ApiCall>,
+    Extension(call): Extension<RequestContext>,
     Json(request): Json<TaskRequest>,
 ) -> ApiResult<ActionResult> {
     changes.add_one(call, move |intake, token| intake.add_revert(token, id, request)).await
@@ -111,7 +111,7 @@ async fn strays(
 #[utoipa::path(post, path = "/v1/strays", responses((status = OK, body = ActionResult)))]
 async fn adopt(
     State(changes): State<ChangesApi>,
-    Extension(call): Extension<ApiCall>,
+    Extension(call): Extension<RequestContext>,
     Json(Adoption { stray, environment }): Json<Adoption>,
 ) -> ApiResult<ActionResult> {
     let orphans = changes.orphans.clone();
@@ -126,12 +126,12 @@ async fn adopt(
 #[utoipa::path(post, path = "/v1/batches", responses((status = OK, body = ActionResult)))]
 async fn batch(
     State(changes): State<ChangesApi>,
-    Extension(call): Extension<ApiCall>,
+    Extension(call): Extension<RequestContext>,
     Json(request): Json<BatchRequest>,
 ) -> ApiResult<ActionResult> {
     let count = request.tasks.len();
-    if count > limits::BATCH {
-        return Err(limits::oversized_batch().into());
+    if count > input_limits::BATCH {
+        return Err(input_limits::oversized_batch().into());
     }
     let prepare = |intake: &Intake, tokens: &[RandomId]| {
         let prepared = intake.add_batch(tokens, request)?;
@@ -146,7 +146,7 @@ async fn batch(
 async fn edit(
     State(changes): State<ChangesApi>,
     Path(id): Path<TaskId>,
-    Extension(call): Extension<ApiCall>,
+    Extension(call): Extension<RequestContext>,
     Json(request): Json<TaskRequest>,
 ) -> ApiResult<ActionResult> {
     let task = changes.state.task_async(id).await?;
@@ -160,7 +160,7 @@ async fn edit(
 #[utoipa::path(post, path = "/v1/actions", responses((status = OK, body = ActionResult)))]
 async fn act(
     State(changes): State<ChangesApi>,
-    Extension(call): Extension<ApiCall>,
+    Extension(call): Extension<RequestContext>,
     Json(action): Json<Action>,
 ) -> ApiResult<ActionResult> {
     uncancellable(async move {
@@ -201,7 +201,7 @@ async fn upload(
 impl ChangesApi {
     async fn add_one(
         self,
-        call: ApiCall,
+        call: RequestContext,
         prepare: impl FnOnce(&Intake, &RandomId) -> Result<PreparedCommand, UserError> + Send + 'static,
     ) -> ApiResult<ActionResult> {
         uncancellable(self.add_many(call, 1, |intake, tokens| prepare(intake, &tokens[0]))).await
@@ -211,7 +211,7 @@ impl ChangesApi {
     /// are removed again if no task comes to own it.
     async fn add_many(
         self,
-        call: ApiCall,
+        call: RequestContext,
         count: usize,
         prepare: impl FnOnce(&Intake, &[RandomId]) -> Result<PreparedCommand, UserError>
         + Send

@@ -7,9 +7,9 @@ use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
 use super::uncancellable;
-use crate::api_call::ApiCall;
-use crate::http::ApiResult;
+use crate::http_responses::ApiResult;
 use crate::import::Importer;
+use crate::request_context::RequestContext;
 
 pub(super) fn routes() -> OpenApiRouter<Importer> {
     OpenApiRouter::new().routes(routes!(import)).routes(routes!(undo))
@@ -19,7 +19,7 @@ pub(super) fn routes() -> OpenApiRouter<Importer> {
 #[utoipa::path(post, path = "/v1/imports", responses((status = OK, body = ImportReport)))]
 async fn import(
     State(importer): State<Importer>,
-    Extension(call): Extension<ApiCall>,
+    Extension(call): Extension<RequestContext>,
     Json(request): Json<ImportRequest>,
 ) -> ApiResult<ImportReport> {
     uncancellable(async move { importer.import(request, &call).await }).await
@@ -29,7 +29,7 @@ async fn import(
 #[utoipa::path(post, path = "/v1/imports/undo", responses((status = OK, body = ImportReport)))]
 async fn undo(
     State(importer): State<Importer>,
-    Extension(call): Extension<ApiCall>,
+    Extension(call): Extension<RequestContext>,
     Json(request): Json<UndoRequest>,
 ) -> ApiResult<ImportReport> {
     uncancellable(async move { importer.undo(request, &call).await }).await

@@ -7,9 +7,9 @@ use inspan_protocol::trace::TraceView;
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
-use crate::http::ApiResult;
+use crate::blocking::RunBlocking;
+use crate::http_responses::ApiResult;
 use crate::queries::Queries;
-use crate::threads::Offload;
 use crate::trace::SpanCollector;
 
 #[derive(Clone)]

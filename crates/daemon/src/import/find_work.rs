@@ -12,7 +12,7 @@ use inspan_git::{Checkout, Git, GitError, Repo};
 use inspan_import::{ImportEntry, RecordedRepo};
 use inspan_sys::files;
 
-use crate::forges::{Forges, remote_name};
+use crate::forge_clients::{Forges, remote_name};
 use crate::state_reader::StateReader;
 
 /// One repository, read once for all its tasks.

@@ -7,7 +7,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use inspan_core::import::{Import, ImportBatch, ImportCounts};
-use inspan_core::input::{Command, CommandReply, Input};
+use inspan_core::planner_input::{Command, CommandReply, Input};
 use inspan_core::{Environment, RandomId, Task, UserError, World, plan};
 use inspan_import::{ImportEntry, ToolData};
 use inspan_protocol::import::{ImportReport, ImportRequest, UndoRequest};
@@ -16,15 +16,15 @@ use jiff::Timestamp;
 
 use self::convert::Converter;
 use self::find_work::Repos;
-use crate::api_call::ApiCall;
+use crate::blocking::RunBlocking;
+use crate::cleanup::Cleaner;
 use crate::engine::Engine;
-use crate::forges::Forges;
-use crate::janitor::Janitor;
+use crate::forge_clients::Forges;
 use crate::live_config::LiveConfig;
+use crate::request_context::RequestContext;
 use crate::spares::Spares;
 use crate::state_reader::StateReader;
 use crate::task_files::TaskFiles;
-use crate::threads::Offload;
 
 #[derive(Clone)]
 pub(crate) struct Importer {
@@ -34,7 +34,7 @@ pub(crate) struct Importer {
     files: TaskFiles,
     forges: Forges,
     spares: Spares,
-    janitor: Janitor,
+    janitor: Cleaner,
     /// Held for the whole of an import or an undo.
     exclusive: Arc<tokio::sync::Mutex<()>>,
 }
@@ -47,7 +47,7 @@ impl Importer {
         files: TaskFiles,
         forges: Forges,
         spares: Spares,
-        janitor: Janitor,
+        janitor: Cleaner,
     ) -> Self {
         Self { engine, state, config, files, forges, spares, janitor, exclusive: Arc::default() }
     }
@@ -55,7 +55,7 @@ impl Importer {
     pub(crate) async fn import(
         &self,
         request: ImportRequest,
-        call: &ApiCall,
+        call: &RequestContext,
     ) -> Result<ImportReport, UserError> {
         let _exclusive = self.exclusive.lock().await;
         if let Some(reply) = call.earlier_reply(&self.state).await? {
@@ -77,7 +77,7 @@ impl Importer {
     pub(crate) async fn undo(
         &self,
         request: UndoRequest,
-        call: &ApiCall,
+        call: &RequestContext,
     ) -> Result<ImportReport, UserError> {
         let _exclusive = self.exclusive.lock().await;
         let report = |import: &Import| ImportReport {
@@ -175,7 +175,7 @@ impl Importer {
     async fn store(
         &self,
         mut batch: ImportBatch,
-        call: &ApiCall,
+        call: &RequestContext,
     ) -> Result<ImportReport, UserError> {
         faults::point("import-before-backup");
         let backup = self

@@ -1,7 +1,7 @@
 //! The kinds of task that can be added.
 
-use inspan_core::input::{BatchItem, Command};
 use inspan_core::landing::LandMethod;
+use inspan_core::planner_input::{BatchItem, Command};
 use inspan_core::spec::{TaskOrigin, TaskRepo, TaskSpec};
 use inspan_core::trace::Actor;
 use inspan_core::{RandomId, Task, TaskId, UserError, text};

@@ -3,12 +3,12 @@
 use inspan_core::budget::Budget;
 use inspan_core::goal::{Goal, GoalSettings, MetricValue};
 use inspan_core::schedule::Schedule;
-use inspan_core::script::Script;
-use inspan_core::{Environment, UserError, limits, text};
+use inspan_core::shell_command::Script;
+use inspan_core::{Environment, UserError, input_limits, text};
 use inspan_protocol::api::GoalRequest;
 
 use super::Intake;
-use crate::trial::{SetupTrial, StepResult, TrialProgress};
+use crate::setup_trial::{SetupTrial, StepResult, TrialProgress};
 
 const LONGEST_NAME: usize = 64;
 const OUTPUT_BYTES: usize = 300;
@@ -153,7 +153,7 @@ impl Intake {
 
 fn must_be_usable(settings: &GoalSettings) -> Result<(), UserError> {
     match &settings.metric {
-        Some(metric) => limits::check_word("metric", metric)?,
+        Some(metric) => input_limits::check_word("metric", metric)?,
         None if settings.target.is_some() => {
             return Err(UserError::bad_input(
                 "a target needs a metric",

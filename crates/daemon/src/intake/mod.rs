@@ -3,17 +3,17 @@
 //! A method that takes a `token` may write files under it. If no task comes to own the token, the
 //! caller removes them.
 
-mod actions;
+mod action_to_command;
 mod add;
-mod check_command;
-mod children;
-mod comments;
+mod child_tasks;
 mod edit_imported;
 mod follow_up;
 mod goals;
-mod issues;
 mod repos_and_bases;
+mod review_comments;
 mod schedules;
+mod tasks_from_issues;
+mod validate_check;
 mod validation;
 
 use std::path::PathBuf;
@@ -21,25 +21,25 @@ use std::sync::Arc;
 
 use inspan_core::flow::Flow;
 use inspan_core::forge::MergeMethod;
-use inspan_core::input::Command;
 use inspan_core::landing::LandMethod;
+use inspan_core::planner_input::Command;
 use inspan_core::spec::{CheckFlag, NewTask, Settings, TaskOrigin, TaskSpec};
 use inspan_core::trace::Actor;
-use inspan_core::{Environment, RandomId, Task, UserError, limits, text};
+use inspan_core::{Environment, RandomId, Task, UserError, input_limits, text};
 use inspan_git::Git;
 use inspan_protocol::api::TaskRequest;
 use inspan_sys::{files, random_token};
 use jiff::Timestamp;
 
 pub(crate) use self::schedules::paused_schedule;
-use crate::base_settings::{self, ResolvedSettings};
-use crate::forges::Forges;
+use crate::base_branch_config::{self, ResolvedSettings};
+use crate::forge_clients::Forges;
+use crate::last_visit;
 use crate::live_config::LiveConfig;
 use crate::sandbox::Sandboxes;
 use crate::state_reader::StateReader;
 use crate::task_files::TaskFiles;
-use crate::user_activity;
-use crate::workspace::check_new_branch;
+use crate::workspace_paths::check_new_branch;
 
 #[derive(Clone)]
 pub(crate) struct Intake {
@@ -75,7 +75,7 @@ impl Intake {
 
     pub(crate) fn record_presence(&self, who: Actor) {
         if who == Actor::Person {
-            user_activity::record(self.files.home(), Timestamp::now());
+            last_visit::record(self.files.home(), Timestamp::now());
         }
     }
 
@@ -248,8 +248,8 @@ impl Intake {
         spec.key = request.key.or(spec.key);
 
         let ResolvedSettings { mut settings, flow, tips } =
-            base_settings::resolve(self.files.home(), &config, &spec, frozen, environment)?;
-        base_settings::inherit_checks(&mut settings, &spec, &self.state)?;
+            base_branch_config::resolve(self.files.home(), &config, &spec, frozen, environment)?;
+        base_branch_config::inherit_checks(&mut settings, &spec, &self.state)?;
         if settings.pool.is_some() {
             validation::check_transferable(&git, &spec, &tips)?;
         }
@@ -261,7 +261,7 @@ impl Intake {
         }
         if is_check_new && flow.writes() {
             let warning =
-                check_command::verify(&git, &spec, &settings, &tips, environment, request.paused)?;
+                validate_check::verify(&git, &spec, &settings, &tips, environment, request.paused)?;
             warnings.extend(warning);
         }
         for name in &request.detach {
@@ -294,7 +294,7 @@ fn set_prompt_and_title(
             "say what the agent should do, or give --file",
         ));
     }
-    limits::check_text("prompt", &spec.prompt)?;
+    input_limits::check_text("prompt", &spec.prompt)?;
     if let Some(title) = title {
         spec.title = title;
     }

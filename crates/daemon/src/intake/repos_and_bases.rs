@@ -9,8 +9,8 @@ use inspan_core::{Environment, UserError, text};
 use inspan_git::{Git, Repo};
 
 use super::Intake;
-use crate::base_settings::CommittedFiles;
-use crate::forges::remote_name;
+use crate::base_branch_config::CommittedFiles;
+use crate::forge_clients::remote_name;
 
 impl Intake {
     /// Sets an order's repositories to those at `dirs`. One that the order already has keeps its base,

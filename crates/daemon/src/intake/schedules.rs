@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use inspan_core::input::Command;
+use inspan_core::planner_input::Command;
 use inspan_core::schedule::{CronRule, Schedule, ScheduleCommand};
 use inspan_core::spec::{NewTask, TaskOrigin, TaskSpec};
 use inspan_core::{RandomId, ScheduleId, UserError, text};

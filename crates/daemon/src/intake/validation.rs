@@ -4,7 +4,7 @@ use inspan_config::Config;
 use inspan_core::flow::{Flow, Step, StepKind};
 use inspan_core::landing::LandMethod;
 use inspan_core::spec::{CheckFlag, Settings, TaskOrigin, TaskRepo, TaskSpec};
-use inspan_core::{CommitId, Environment, Task, UserError, limits};
+use inspan_core::{CommitId, Environment, Task, UserError, input_limits};
 use inspan_git::Git;
 use inspan_protocol::api::TaskRequest;
 
@@ -221,7 +221,7 @@ pub(super) fn lands_elsewhere(
 
 /// Refuses text that is too long or malformed.
 pub(super) fn check_limits(request: &TaskRequest) -> Result<(), UserError> {
-    request.title.iter().try_for_each(|title| limits::check_title(title))?;
+    request.title.iter().try_for_each(|title| input_limits::check_title(title))?;
     let flags = &request.flags;
     let check = match &flags.check {
         Some(CheckFlag::Command(command)) => std::slice::from_ref(command),
@@ -243,9 +243,9 @@ pub(super) fn check_limits(request: &TaskRequest) -> Result<(), UserError> {
         ("--reviewer", flags.reviewer.as_slice()),
     ];
     for (flag, values) in words {
-        values.iter().try_for_each(|value| limits::check_word(flag, value))?;
+        values.iter().try_for_each(|value| input_limits::check_word(flag, value))?;
     }
     flags.allow.iter().try_for_each(|pattern| inspan_core::allow::check_pattern(pattern))?;
     let criteria = request.criteria.join("\n");
-    if criteria.is_empty() { Ok(()) } else { limits::check_word("--accept", &criteria) }
+    if criteria.is_empty() { Ok(()) } else { input_limits::check_word("--accept", &criteria) }
 }

@@ -12,8 +12,8 @@ use inspan_core::evidence::ChangeReport;
 use inspan_core::job::{CheckJobs, JobError, JobResult};
 use inspan_core::landing::{LandMethod, LandingObstacle};
 use inspan_core::run::RunEvent;
-use inspan_core::script::Script;
-use inspan_core::secrets::is_secret_name;
+use inspan_core::secret_detection::is_secret_name;
+use inspan_core::shell_command::Script;
 use inspan_core::{RunId, Task};
 use inspan_evidence::{RepoChange, read_change, test_counts};
 use inspan_git::Worktree;
@@ -22,14 +22,14 @@ use inspan_setup::{
     CheckDir, ExtraFiles, FilesFromSetup, LockFilePolicy, describe_changes, written_since,
 };
 
-use super::dispatch::TaskJob;
+use super::job_context::JobContext;
 use crate::pools::{changed_on_worker, ignored_on_worker};
-use crate::workspace::{check_dir, disk_shortage, setup_files_dir};
+use crate::workspace_paths::{check_dir, disk_shortage, setup_files_dir};
 
 /// A shorter value of a variable is more likely a setting than a credential.
 const SHORTEST_SECRET: usize = 12;
 
-impl CheckJobs for TaskJob<'_> {
+impl CheckJobs for JobContext<'_> {
     fn prepare_check(&mut self) -> JobResult<PreparedCheck> {
         let (check, dir) = self.check()?;
         // A worker prepares its own directory, and has no snapshot.
@@ -111,7 +111,7 @@ impl CheckJobs for TaskJob<'_> {
     }
 }
 
-impl<'a> TaskJob<'a> {
+impl<'a> JobContext<'a> {
     fn check(&self) -> JobResult<(&'a CleanCheck, CheckDir)> {
         let dir = check_dir(self.runner.files.home(), self.task);
         let found = self.task.check.as_deref().zip(dir);

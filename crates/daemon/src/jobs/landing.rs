@@ -9,10 +9,10 @@ use inspan_core::{RandomId, Task, TaskId, UserError};
 use inspan_git::{CommitMessage, Worktree};
 use inspan_sys::faults;
 
-use super::dispatch::TaskJob;
-use crate::workspace::worktrees;
+use super::job_context::JobContext;
+use crate::workspace_paths::worktrees;
 
-impl LandingJobs for TaskJob<'_> {
+impl LandingJobs for JobContext<'_> {
     fn stage(&mut self) -> JobResult<Vec<Option<BaseMove>>> {
         self.must_be_unedited()?;
         let moves =
@@ -91,7 +91,7 @@ impl LandingJobs for TaskJob<'_> {
     }
 }
 
-impl TaskJob<'_> {
+impl JobContext<'_> {
     fn batch(&self) -> &[BatchMember] {
         self.task.batch.as_ref().map_or(&[], |batch| &batch.members)
     }

@@ -1,23 +1,23 @@
 //! Running a job, which is mostly git work on a task's worktrees, and reporting its outcome.
 
 mod checks;
-mod dispatch;
+mod ci_workflows;
+mod commit_and_reset;
+mod job_context;
 mod landing;
 mod plan_workspace;
 mod preview;
 mod prompts;
-mod pulls;
+mod pull_requests;
 mod setup;
 mod stale_locks;
-mod workflows;
-mod workspace;
-mod worktrees;
+mod workspace_lifecycle;
 
 use std::sync::Arc;
 use std::time::Duration;
 
-use inspan_core::input::Observation;
 use inspan_core::job::Job;
+use inspan_core::planner_input::Observation;
 use inspan_core::task::Activity;
 use inspan_core::{JobId, Task};
 use inspan_sys::faults;
@@ -25,16 +25,16 @@ use inspan_sys::run_processes::RunProcesses;
 use tokio::sync::{RwLock, RwLockWriteGuard, Semaphore};
 use tokio::time::{sleep, timeout};
 
+use crate::blocking::RunBlocking;
 use crate::engine::Engine;
-use crate::forges::Forges;
+use crate::forge_clients::Forges;
 use crate::live_config::LiveConfig;
-use crate::logging::LogError;
+use crate::log_errors::LogErrorExt;
 use crate::process_marks::{KILL_GRACE, ORPHAN_TIMEOUT, wait_for_orphans};
 use crate::sandbox::Sandboxes;
 use crate::spares::Spares;
 use crate::state_reader::{StateReader, TaskWatch};
 use crate::task_files::TaskFiles;
-use crate::threads::Offload;
 
 /// The limit for one job, including the hooks that it runs.
 const JOB_TIMEOUT: Duration = Duration::from_secs(30 * 60);

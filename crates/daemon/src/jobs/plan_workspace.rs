@@ -11,10 +11,10 @@ use inspan_core::{Environment, Task, UserError, text};
 use inspan_git::{Git, Repo};
 
 use super::JobRunner;
-use crate::base_settings::{self, ResolvedSettings};
-use crate::forges::ForgeFailure;
-use crate::ports::free_ports;
-use crate::workspace::{check_new_branch, worktree_name};
+use crate::base_branch_config::{self, ResolvedSettings};
+use crate::forge_clients::ForgeFailure;
+use crate::workspace_paths::{check_new_branch, worktree_name};
+use crate::workspace_ports::free_ports;
 
 impl JobRunner {
     /// Fetches each base that is on a remote, and returns the branches of the remotes that it pushes to.
@@ -74,8 +74,8 @@ impl JobRunner {
         let is_attempt = spec.origin == TaskOrigin::Attempt;
         let frozen = is_attempt.then_some(&task.flow);
         let ResolvedSettings { mut settings, flow, tips } =
-            base_settings::resolve(self.files.home(), &config, &spec, frozen, environment)?;
-        base_settings::inherit_checks(&mut settings, &spec, &self.state)?;
+            base_branch_config::resolve(self.files.home(), &config, &spec, frozen, environment)?;
+        base_branch_config::inherit_checks(&mut settings, &spec, &self.state)?;
         if is_attempt {
             settings = Settings::clone(&task.settings);
         }

@@ -7,7 +7,7 @@ use inspan_core::check::{CheckTarget, CleanCheck, PreparedCheck};
 use inspan_core::job::JobError;
 use inspan_core::landing::LandingObstacle;
 use inspan_core::sandbox::{SandboxSetting, Tier};
-use inspan_core::script::Script;
+use inspan_core::shell_command::Script;
 use inspan_core::workspace::Workspace;
 use inspan_core::{Task, UserError};
 use inspan_protocol::preview::PreviewLaunch;
@@ -15,8 +15,8 @@ use inspan_setup::CheckDir;
 use inspan_sys::random_token;
 
 use super::JobRunner;
-use super::dispatch::TaskJob;
-use crate::workspace::worktrees;
+use super::job_context::JobContext;
+use crate::workspace_paths::worktrees;
 
 /// A copy is locked by the process that runs it, which has this long to begin.
 const TIME_TO_LOCK: Duration = Duration::from_secs(10 * 60);
@@ -52,7 +52,7 @@ impl JobRunner {
             return Err(UserError::failure(message, "`inspan doctor` says why"));
         }
         let git = self.sandboxes.git(task)?;
-        let job = TaskJob {
+        let job = JobContext {
             runner: self,
             task,
             environment: self.files.environment_of(task)?,

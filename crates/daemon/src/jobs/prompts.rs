@@ -6,12 +6,12 @@ use inspan_core::job::{ForkAttempts, JobResult, PromptJobs, PromptWithChanges};
 use inspan_sys::random_token;
 use jiff::Timestamp;
 
-use super::dispatch::TaskJob;
-use crate::{goal_tasks, prompts};
+use super::job_context::JobContext;
+use crate::{goal_task_results, step_prompts};
 
-impl PromptJobs for TaskJob<'_> {
+impl PromptJobs for JobContext<'_> {
     fn compose(&mut self, _: usize) -> JobResult<String> {
-        self.with_round(prompts::compose(&self.runner.state.world(), &self.git, self.task)?)
+        self.with_round(step_prompts::compose(&self.runner.state.world(), &self.git, self.task)?)
     }
 
     /// A crash here leaves only files that no task owns, and the janitor removes those.
@@ -39,18 +39,18 @@ impl PromptJobs for TaskJob<'_> {
             Ok(Vec::from_iter(changes.lines()))
         })?;
         Ok(PromptWithChanges {
-            prompt: self.with_round(prompts::for_brief(self.task)?)?,
+            prompt: self.with_round(step_prompts::for_brief(self.task)?)?,
             changes: lines.concat().join("\n"),
         })
     }
 }
 
-impl TaskJob<'_> {
+impl JobContext<'_> {
     /// A goal's lead is also told where the goal stands.
     fn with_round(&self, prompt: String) -> JobResult<String> {
         let world = self.runner.state.world();
         let Some(goal) = world.goal_of(self.task) else { return Ok(prompt) };
-        let tasks = goal_tasks::of(goal, &self.runner.state)?;
+        let tasks = goal_task_results::of(goal, &self.runner.state)?;
         let spent = goal.spent_in(world.monday(Timestamp::now()));
         Ok(format!("{prompt}\n\n{}", describe_round(goal, self.task.id, &tasks, spent)))
     }

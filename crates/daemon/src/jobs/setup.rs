@@ -3,16 +3,16 @@
 use inspan_core::CommitId;
 use inspan_core::job::{JobResult, SetupJobs};
 use inspan_core::landing::LandingObstacle;
-use inspan_core::script::Script;
+use inspan_core::shell_command::Script;
 use inspan_core::workspace::{SetupState, SnapshotCopy};
 use inspan_git::Worktree;
 use inspan_setup::{LockFilePolicy, SnapshotTarget, Snapshots};
 
-use super::dispatch::TaskJob;
-use crate::base_settings::CommittedFiles;
-use crate::workspace::{disk_shortage, keep_setup_output};
+use super::job_context::JobContext;
+use crate::base_branch_config::CommittedFiles;
+use crate::workspace_paths::{disk_shortage, keep_setup_output};
 
-impl SetupJobs for TaskJob<'_> {
+impl SetupJobs for JobContext<'_> {
     fn copy_snapshot(&mut self) -> JobResult<SnapshotCopy> {
         self.remove_copy()?;
         let snapshots = self.snapshots();
@@ -75,7 +75,7 @@ impl SetupJobs for TaskJob<'_> {
     }
 }
 
-impl TaskJob<'_> {
+impl JobContext<'_> {
     pub(super) fn snapshots(&self) -> Snapshots {
         let reserve = self.runner.config.in_force().min_free_disk;
         Snapshots::new(self.runner.files.home().snapshots(), reserve)

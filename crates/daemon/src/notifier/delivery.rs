@@ -13,8 +13,8 @@ use super::channel_errors::Direction;
 use super::channels::ntfy::{self, Ntfy};
 use super::channels::telegram::{self, Telegram};
 use super::channels::{Channel, ChannelFailure, Message, Retry, programs};
+use super::message_text::{self, ChannelFeatures};
 use super::outbox::{AskKey, ButtonTarget, Notice, OutboxItem, QueuedItem};
-use super::wording::{self, ChannelFeatures};
 use super::{Notifier, timing};
 use crate::queries::inbox;
 
@@ -252,7 +252,7 @@ impl Notifier {
             [only] => only.url.clone(),
             _ => self.web.url_of("/"),
         };
-        let message = Message { url, ..Message::plain(wording::notices(notices)) };
+        let message = Message { url, ..Message::plain(message_text::notices(notices)) };
         if asks.is_empty() || self.abilities(channel).buttons == 0 {
             return message;
         }
@@ -266,10 +266,10 @@ impl Notifier {
         ask: &AskView,
         others: &[&Notice],
     ) -> Message {
-        let (text, choices) = wording::ask(ask, others, self.abilities(channel));
+        let (text, choices) = message_text::ask(ask, others, self.abilities(channel));
         let message = Message {
             url: self.url_of_task(ask.task, !ask.heads.is_empty()),
-            buttons: wording::labels(&choices),
+            buttons: message_text::labels(&choices),
             ..Message::plain(text)
         };
         self.outbox.offer(message, ButtonTarget::Ask { ask: AskKey::of(ask), choices }).await

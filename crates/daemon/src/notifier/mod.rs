@@ -2,16 +2,16 @@
 //! for any of this.
 //!
 //! Events and briefs go into the `outbox`, and `delivery` takes them to the `channels`. The
-//! `listener` reads what comes back, and `answers` acts on it.
+//! `receive_replies` reads what comes back, and `handle_replies` acts on it.
 
-mod answers;
 mod channel_errors;
 mod channels;
 mod delivery;
-mod listener;
+mod handle_replies;
+mod message_text;
 mod outbox;
+mod receive_replies;
 mod timing;
-mod wording;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -27,19 +27,19 @@ use inspan_sys::{Home, random_token};
 use jiff::Timestamp;
 use tokio::sync::watch;
 
-pub(crate) use self::answers::ReplyHandler;
 use self::channel_errors::Direction;
 pub(crate) use self::channel_errors::NotifyProblems;
 use self::channels::ntfy::Ntfy;
 use self::channels::telegram::Telegram;
 use self::channels::{Channel, ChannelFailure, Message, Retry};
+pub(crate) use self::handle_replies::ReplyHandler;
 use self::outbox::{Notice, Outbox, OutboxItem};
-use crate::cursor_file::CursorFile;
+use crate::blocking::RunBlocking;
 use crate::live_config::LiveConfig;
-use crate::logging::LogError;
+use crate::log_errors::LogErrorExt;
 use crate::queries::Queries;
+use crate::read_position::CursorFile;
 use crate::state_reader::StateReader;
-use crate::threads::Offload;
 use crate::web::WebServer;
 
 const PAIRING_TIME: Duration = Duration::from_secs(15 * 60);
@@ -176,7 +176,7 @@ impl Notifier {
     async fn brief(&self, since: Option<Timestamp>) -> Result<Message, UserError> {
         let brief =
             self.queries.offload(move |queries| queries.brief(BriefQuery { since })).await?;
-        let text = wording::brief(&brief, &self.state.world().policy.time_zone);
+        let text = message_text::brief(&brief, &self.state.world().policy.time_zone);
         Ok(Message { url: self.web.url_of("/brief"), ..Message::plain(text) })
     }
 

@@ -14,8 +14,8 @@ use tokio::sync::{Mutex, watch};
 
 use super::channels::telegram::MessageKey;
 use super::channels::{Channel, Message};
-use crate::logging::LogError;
-use crate::threads::Offload;
+use crate::blocking::RunBlocking;
+use crate::log_errors::LogErrorExt;
 
 /// The most that waits for one channel, and the most offers that are remembered.
 const KEPT: usize = 1_000;

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use inspan_core::UserError;
 use inspan_core::run::Worker;
 use inspan_host::journal::JournalReplica;
-use inspan_remote::nomad::{Allocation, Exec, Nomad};
+use inspan_remote::nomad::{Allocation, Exec, NomadClient};
 use inspan_remote::relay::{RelayConnection, StreamTarget};
 use inspan_remote::worker::{WireError, WorkerInfo, WorkerRequest, WorkerSocket};
 use semver::Version;
@@ -26,7 +26,7 @@ pub(crate) struct WorkerConnection {
 
 impl WorkerConnection {
     pub(super) async fn open(
-        nomad: &Nomad,
+        nomad: &NomadClient,
         allocation: &Allocation,
         [task, run]: &[String; 2],
         programs: Vec<String>,

@@ -5,10 +5,10 @@
 
 mod connection;
 mod error;
-mod leftovers;
 mod nomad_job;
 mod probe;
-mod received_results;
+mod results_marker;
+mod worker_cleanup;
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
@@ -16,19 +16,19 @@ use std::time::Duration;
 
 use inspan_core::{CommitId, RunId, Task, TaskId, UserError};
 use inspan_git::Git;
-use inspan_remote::nomad::Nomad;
+use inspan_remote::nomad::NomadClient;
 use inspan_remote::worker::{MirroredWorktree, WorktreeCopy};
 
 pub(crate) use self::connection::WorkerConnection;
 pub(crate) use self::error::PoolError;
-pub(crate) use self::leftovers::LeftoverCleaner;
 pub(crate) use self::nomad_job::WorkerJob;
 pub use self::probe::{WorkerProbe, probe};
-pub(crate) use self::received_results::{ReceivedResults, changed_on_worker, ignored_on_worker};
+pub(crate) use self::results_marker::{ReceivedResults, changed_on_worker, ignored_on_worker};
+pub(crate) use self::worker_cleanup::LeftoverCleaner;
+use crate::blocking::{RunBlocking, lock};
 use crate::live_config::LiveConfig;
 use crate::task_files::TaskFiles;
-use crate::threads::{Offload, lock};
-use crate::workspace::worktrees;
+use crate::workspace_paths::worktrees;
 
 /// The bounds of the backoff for a worker that is unreachable.
 pub(crate) const FIRST_RETRY: Duration = Duration::from_millis(100);
@@ -49,13 +49,17 @@ impl Pools {
 
     /// A client for the pool as it is now configured. It uses the token of the shell that added or
     /// last retried the task.
-    pub(crate) async fn nomad(&self, task: Arc<Task>, pool: &str) -> Result<Nomad, UserError> {
+    pub(crate) async fn nomad(
+        &self,
+        task: Arc<Task>,
+        pool: &str,
+    ) -> Result<NomadClient, UserError> {
         let pool = pool.to_owned();
         self.offload(move |pools| {
             let own = pools.files.environment_of(&task)?;
             let variables = pools.files.daemon_environment().iter().chain(own.iter());
             let variables = variables.map(|(name, value)| (name.into(), value.into())).collect();
-            Nomad::new(pools.config.in_force().pool(&pool)?, &variables)
+            NomadClient::new(pools.config.in_force().pool(&pool)?, &variables)
         })
         .await
     }

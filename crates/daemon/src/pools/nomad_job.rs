@@ -2,7 +2,7 @@
 
 use inspan_core::run::{Worker, WorkerLeftover};
 use inspan_core::{RunId, Task, UserError};
-use inspan_remote::nomad::{Allocation, AllocationState, Job, JobPlacement, Nomad};
+use inspan_remote::nomad::{Allocation, AllocationState, Job, JobPlacement, NomadClient};
 use tokio::net::UnixStream;
 
 use super::{PoolError, WorkerConnection};
@@ -55,13 +55,13 @@ impl WorkerJob {
     /// Waits until the job runs. `client` makes a client from the pool's current config, and
     /// `on_wait` receives Nomad's reason whenever the job cannot be placed.
     pub(crate) async fn place<
-        C: Future<Output = Result<Nomad, UserError>>,
+        C: Future<Output = Result<NomadClient, UserError>>,
         W: Future<Output = ()>,
     >(
         &mut self,
         client: impl Fn() -> C,
         on_wait: impl Fn(String) -> W,
-    ) -> Result<(Nomad, Allocation), PoolError> {
+    ) -> Result<(NomadClient, Allocation), PoolError> {
         let mut nomad = client().await?;
         let mut index = 0;
         loop {
@@ -115,7 +115,7 @@ impl WorkerJob {
     /// `on_call` receives each connection that the run makes to its daemon.
     pub(crate) async fn connect(
         &mut self,
-        nomad: &Nomad,
+        nomad: &NomadClient,
         allocation: &Allocation,
         on_call: impl Fn(UnixStream) + Send + 'static,
     ) -> Result<WorkerConnection, PoolError> {
@@ -125,7 +125,7 @@ impl WorkerJob {
         Ok(worker)
     }
 
-    async fn submit(&mut self, nomad: &Nomad) -> Result<(), PoolError> {
+    async fn submit(&mut self, nomad: &NomadClient) -> Result<(), PoolError> {
         let [task, run] = &self.dirs;
         let run_on = self
             .worker

@@ -5,7 +5,7 @@ use std::time::Duration;
 use futures_util::StreamExt;
 use inspan_config::Pool;
 use inspan_core::{Environment, UserError};
-use inspan_remote::nomad::{Allocation, AllocationState, Job, JobPlacement, Nomad};
+use inspan_remote::nomad::{Allocation, AllocationState, Job, JobPlacement, NomadClient};
 use inspan_remote::worker::WorkerRequest;
 use inspan_sys::random_token;
 use tokio::time::Instant;
@@ -29,7 +29,7 @@ pub async fn probe(
     environment: &Environment,
     programs: &[String],
 ) -> Result<Vec<WorkerProbe>, UserError> {
-    let nomad = Nomad::new(pool, environment)?;
+    let nomad = NomadClient::new(pool, environment)?;
     let dirs = [format!("doctor-{}", random_token()), "probe".to_owned()];
     let id = format!("inspan-{}", dirs[0]);
     let args = ["keep", &dirs[0], &dirs[1], "--briefly"];
@@ -52,7 +52,7 @@ pub async fn probe(
 }
 
 async fn probe_one(
-    nomad: &Nomad,
+    nomad: &NomadClient,
     job: &str,
     allocation: Allocation,
     dirs: &[String; 2],
@@ -70,7 +70,7 @@ async fn probe_one(
     WorkerProbe { worker: allocation.worker.name, found }
 }
 
-async fn started(nomad: &Nomad, job: &str) -> Result<Vec<Allocation>, UserError> {
+async fn started(nomad: &NomadClient, job: &str) -> Result<Vec<Allocation>, UserError> {
     let failure = nomad.placement_failure(job).await?;
     let deadline = Instant::now() + START_TIMEOUT;
     let (mut all, mut index) = nomad.allocations(job, 0).await?;
@@ -90,7 +90,7 @@ async fn started(nomad: &Nomad, job: &str) -> Result<Vec<Allocation>, UserError>
 }
 
 async fn try_worker(
-    nomad: &Nomad,
+    nomad: &NomadClient,
     allocation: &Allocation,
     dirs: &[String; 2],
     programs: &[String],

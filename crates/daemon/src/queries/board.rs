@@ -9,9 +9,9 @@ use inspan_core::{Task, TaskId, UserError, World};
 use inspan_protocol::board::{Board, BoardGroup, BoardQuery, BoardRow, Section};
 use jiff::Timestamp;
 
-use super::overlaps::Overlaps;
+use super::overlapping_changes::Overlaps;
 use super::{Queries, tasks};
-use crate::user_activity::UserActivity;
+use crate::last_visit::UserActivity;
 
 const LARGEST_LIMIT: usize = 12_800;
 /// How many finished tasks are shown when the query does not ask for them.

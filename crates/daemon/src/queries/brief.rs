@@ -9,9 +9,9 @@ use inspan_protocol::api::{Brief, BriefQuery, ReviewItem};
 use inspan_protocol::view::{AskView, TaskRow};
 use jiff::Timestamp;
 
-use super::overlaps::Overlaps;
+use super::overlapping_changes::Overlaps;
 use super::{Queries, tasks};
-use crate::user_activity;
+use crate::last_visit;
 
 /// The codes of waits that may last for hours, though nobody is asked.
 const DELAYS: &[&str] = &[
@@ -33,7 +33,7 @@ impl Queries {
     pub(crate) fn brief(&self, query: BriefQuery) -> Result<Brief, UserError> {
         let now = Timestamp::now();
         let since =
-            query.since.unwrap_or_else(|| user_activity::start_of_brief(self.files.home(), now));
+            query.since.unwrap_or_else(|| last_visit::start_of_brief(self.files.home(), now));
         let world = self.world();
         let overlaps = Overlaps::of(&world);
 

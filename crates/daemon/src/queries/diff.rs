@@ -1,16 +1,16 @@
 //! A task's changes, as a diff.
 
-use inspan_core::history::Revision;
 use inspan_core::review::Finding;
 use inspan_core::spec::TaskOrigin;
+use inspan_core::turn_history::Revision;
 use inspan_core::{CommitId, Task, UserError};
-use inspan_git::Changes;
+use inspan_git::DiffText;
 use inspan_git::Repo;
 use inspan_protocol::api::DiffQuery;
 use inspan_protocol::api::{Diff, FileChange};
 
 use super::Queries;
-use crate::workspace::{path_prefix, worktrees};
+use crate::workspace_paths::{path_prefix, worktrees};
 
 const DIFF_BYTES: u64 = 16 << 20;
 
@@ -133,7 +133,7 @@ fn moved(finding: &Finding, repo: &Repo, index: usize, prefix: &str, to: &str) -
     Some(finding)
 }
 
-fn extend(diff: &mut Diff, changes: Changes) {
+fn extend(diff: &mut Diff, changes: DiffText) {
     diff.diff += &changes.patch;
     diff.truncated |= changes.truncated;
     diff.files.extend(changes.files.into_iter().map(|(path, lines)| {

@@ -1,16 +1,16 @@
 //! Answering reads. Nothing here changes a task.
 
+mod agent_capacity;
 mod board;
 mod brief;
-mod capacity;
-mod cleaning;
+mod cleanup_preview;
 mod diff;
-mod overlaps;
-mod report;
+mod new_task_options;
+mod overlapping_changes;
 mod schedules;
-mod task_choices;
 mod tasks;
 mod trace;
+mod usage_report;
 
 use std::sync::Arc;
 
@@ -20,14 +20,14 @@ use inspan_core::{Task, TaskId, UserError, World};
 use inspan_protocol::api::StepPrompt;
 
 pub(crate) use self::board::open_asks;
-use self::task_choices::RepoScanner;
+use self::new_task_options::RepoScanner;
 pub(crate) use self::tasks::inbox;
 use crate::live_config::LiveConfig;
 use crate::pools::Pools;
-use crate::previews::Previews;
-use crate::prompts;
+use crate::preview_processes::Previews;
 use crate::sandbox::Sandboxes;
 use crate::state_reader::StateReader;
+use crate::step_prompts;
 use crate::task_files::TaskFiles;
 use crate::trace::ExportStatus;
 
@@ -88,7 +88,8 @@ impl Queries {
 
     pub(crate) fn step_prompt(&self, id: TaskId, step: String) -> Result<StepPrompt, UserError> {
         let task = self.task(id)?;
-        let prompt = prompts::preview(&self.world(), &self.sandboxes.git(&task)?, &task, &step)?;
+        let prompt =
+            step_prompts::preview(&self.world(), &self.sandboxes.git(&task)?, &task, &step)?;
         Ok(StepPrompt { prompt, step })
     }
 }

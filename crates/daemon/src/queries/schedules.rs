@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use inspan_core::goal::Goal;
-use inspan_core::input::CommandReply;
+use inspan_core::planner_input::CommandReply;
 use inspan_core::schedule::Schedule;
 use inspan_core::{TaskId, UserError, text};
 use inspan_protocol::api::ScheduleResult;
@@ -13,8 +13,8 @@ use jiff::tz::TimeZone;
 
 use super::Queries;
 use crate::cron::CronSchedule;
-use crate::goal_tasks;
-use crate::logging::LogError;
+use crate::goal_task_results;
+use crate::log_errors::LogErrorExt;
 
 impl Queries {
     pub(crate) fn schedules(&self) -> Vec<ScheduleView> {
@@ -58,7 +58,7 @@ impl Queries {
             max_open: settings.max_open,
             memory: goal.memory.to_string(),
             rounds: goal.rounds.clone(),
-            tasks: goal_tasks::of(goal, &self.state)
+            tasks: goal_task_results::of(goal, &self.state)
                 .or_log("read a goal's tasks")
                 .unwrap_or_default(),
             lead: lead.map(|lead| lead.id),

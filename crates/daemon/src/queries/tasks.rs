@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 
 use inspan_core::ask::{Ask, AskCause};
 use inspan_core::budget::to_dollars;
-use inspan_core::input::CommandReply;
 use inspan_core::landing::LandMethod;
+use inspan_core::planner_input::CommandReply;
 use inspan_core::run::RunRecord;
 use inspan_core::sandbox::Tier;
 use inspan_core::task::State;
@@ -15,8 +15,8 @@ use inspan_protocol::view::{AskView, RepoView, RunView, StepView, TaskRow, TaskV
 use inspan_protocol::view::{ChildView, TurnView};
 
 use super::Queries;
-use super::overlaps::Overlaps;
-use crate::workspace::lost_saves;
+use super::overlapping_changes::Overlaps;
+use crate::workspace_paths::lost_saves;
 
 pub(super) fn row(task: &Task, overlaps: &Overlaps) -> TaskRow {
     let workspace = task.workspace.as_ref();

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
-use inspan_core::input::RunUpdate;
+use inspan_core::planner_input::RunUpdate;
 use inspan_core::{ProcessId, RunId, Task, UserError};
 use inspan_git::{Git, Worktree};
 use inspan_host::{PendingHost, STOP_TIMEOUT};
@@ -17,19 +17,19 @@ use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
 use tokio::process::{ChildStdin, ChildStdout};
 use tokio::time::{Instant, sleep, timeout};
 
-use super::confine::cannot_start;
-use super::launch::{TargetMachine, attachments_dir};
+use super::launch_request::{TargetMachine, attachments_dir};
 use super::monitor::is_stopping;
+use super::sandbox_policy::cannot_start;
 use super::{Launcher, RunMonitor, Runner};
-use crate::forges::remove_tokens;
+use crate::blocking::{RunBlocking, blocking};
+use crate::forge_clients::remove_tokens;
 use crate::live_config::LiveConfig;
-use crate::logging::LogError;
+use crate::log_errors::LogErrorExt;
 use crate::process_marks;
 use crate::sandbox::Sandboxes;
 use crate::state_reader::TaskWatch;
 use crate::task_files::TaskFiles;
-use crate::threads::{Offload, blocking};
-use crate::workspace::{check_dir, must_have_room, workspace_of, worktrees};
+use crate::workspace_paths::{check_dir, must_have_room, workspace_of, worktrees};
 
 /// How long a new host gets to claim its permit.
 const CLAIM_TIMEOUT: Duration = Duration::from_secs(30);

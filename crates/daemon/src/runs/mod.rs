@@ -2,23 +2,23 @@
 //!
 //! A [`Runner`] is one way to run: on this machine (`local`) or on a worker (`pool`). To add
 //! another, implement the trait in a new module and list it where `startup.rs` builds the
-//! [`RunSupervisor`]. `launch` says what a host runs, and `monitor` follows a host wherever it is.
+//! [`RunSupervisor`]. `launch_request` says what a host runs, and `monitor` follows a host wherever it is.
 
-mod confine;
-mod launch;
+mod launch_request;
 mod local;
 mod monitor;
 mod pool;
+mod sandbox_policy;
 mod secret_paths;
 
 use std::sync::Arc;
 
 use futures_util::future::BoxFuture;
-use inspan_core::input::RunUpdate;
+use inspan_core::planner_input::RunUpdate;
 use inspan_core::{RunId, Task};
 use inspan_sys::Home;
 
-pub(crate) use self::launch::Launcher;
+pub(crate) use self::launch_request::Launcher;
 pub(crate) use self::local::LocalRunner;
 pub(crate) use self::monitor::{HostConnections, RunMonitor};
 pub(crate) use self::pool::PoolRunner;

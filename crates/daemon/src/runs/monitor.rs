@@ -4,20 +4,20 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use inspan_core::input::{Observation, RunUpdate};
+use inspan_core::planner_input::{Observation, RunUpdate};
 use inspan_core::run::{Run, RunEvent};
 use inspan_core::{ProcessId, RunId, Task, UserError};
 use inspan_host::client::Connection;
 use inspan_host::journal::{self, JournalReplica};
-use inspan_protocol::host::{Entry, FromHost, Role, ToHost};
+use inspan_protocol::host::{FromHost, JournalEntry, Role, ToHost};
 use inspan_sys::{Home, IoContext, RunDir, faults};
 use tokio::sync::watch;
 
-use super::{RunSupervisor, launch};
+use super::{RunSupervisor, launch_request};
+use crate::blocking::{RunBlocking, blocking};
 use crate::engine::Engine;
-use crate::logging::LogError;
+use crate::log_errors::LogErrorExt;
 use crate::state_reader::{StateReader, TaskWatch};
-use crate::threads::{Offload, blocking};
 
 /// Counts the hosts that the daemon is connected to. Each connection holds a receiver.
 #[derive(Clone, Default)]
@@ -157,7 +157,7 @@ impl RunMonitor {
         }
     }
 
-    async fn report_entry(&mut self, Entry { seq, event, .. }: Entry) {
+    async fn report_entry(&mut self, JournalEntry { seq, event, .. }: JournalEntry) {
         if seq <= self.cursor || !event.is_lifecycle() {
             return;
         }
@@ -199,7 +199,7 @@ fn unsent_frames(task: &Task, run: &Run, sent: &mut BTreeSet<String>) -> Vec<ToH
             frames.push(ToHost::Answer { request: request.clone(), verdict: verdict.clone() });
         }
     }
-    for message in launch::undelivered(task, turn) {
+    for message in launch_request::undelivered(task, turn) {
         if sent.insert(message.id.clone()) {
             frames.push(ToHost::Deliver(message));
         }

@@ -14,7 +14,7 @@ use std::sync::{Arc, Mutex};
 
 use inspan_config::Config;
 use inspan_core::sandbox::SandboxSetting;
-use inspan_core::script::Script;
+use inspan_core::shell_command::Script;
 use inspan_core::spec::{Settings, TaskOrigin, TaskRepo};
 use inspan_core::workspace::is_manifest;
 use inspan_core::{CommitId, Environment, RandomId, Task, UserError, World};
@@ -25,9 +25,9 @@ use serde::{Deserialize, Serialize};
 use tokio::sync::Notify;
 
 pub(crate) use self::restock::Restocker;
-use crate::forges::remove_tokens;
-use crate::logging::LogError;
-use crate::threads::lock;
+use crate::blocking::lock;
+use crate::forge_clients::remove_tokens;
+use crate::log_errors::LogErrorExt;
 
 /// Starts the name of a spare's directory. A task that takes the spare keeps that name, because
 /// the setup may have written it into files.

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use inspan_config::Config;
-use inspan_core::script::{Exit, Script};
+use inspan_core::shell_command::{Exit, Script};
 use inspan_core::spec::TaskRepo;
 use inspan_core::workspace::WorktreeRecord;
 use inspan_core::{CommitId, Environment, MARK_VARIABLE, RUN_HOME_VARIABLE, UserError, text};
@@ -16,15 +16,15 @@ use inspan_sys::run_processes::RunProcesses;
 use inspan_sys::{faults, files, random_token};
 
 use super::{DIR_PREFIX, Spare, SpareSettings, SpareSource, Spares, lock_record};
-use crate::base_settings::{self, ResolvedSettings};
+use crate::base_branch_config::{self, ResolvedSettings};
+use crate::blocking::lock;
 use crate::live_config::LiveConfig;
-use crate::logging::LogError;
-use crate::ports::free_ports;
+use crate::log_errors::LogErrorExt;
 use crate::process_marks::KILL_GRACE;
 use crate::scratch_workspace::{ScratchWorkspace, ScriptResult, default_spec};
 use crate::state_reader::StateReader;
-use crate::threads::lock;
-use crate::workspace::{disk_shortage, keep_setup_output, setup_files_dir, worktree_name};
+use crate::workspace_paths::{disk_shortage, keep_setup_output, setup_files_dir, worktree_name};
+use crate::workspace_ports::free_ports;
 
 /// Lets the task that has just taken a spare start its agent first.
 const RESTOCK_DELAY: Duration = Duration::from_millis(200);
@@ -158,7 +158,7 @@ impl Restocker {
     ) -> Result<(SpareSettings, CommitId), UserError> {
         let spec = default_spec(config, source, environment);
         let ResolvedSettings { settings, mut tips, .. } =
-            base_settings::resolve(&self.spares.home, config, &spec, None, environment)?;
+            base_branch_config::resolve(&self.spares.home, config, &spec, None, environment)?;
         let tip = tips.swap_remove(0);
         if config.spare_workspaces(&source.path).is_none() {
             return Ok((SpareSettings::default(), tip));

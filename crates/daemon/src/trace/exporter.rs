@@ -4,11 +4,11 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use super::otlp_client::{ExportError, OtlpClient};
-use crate::cursor_file::CursorFile;
+use crate::blocking::lock;
 use crate::live_config::LiveConfig;
-use crate::logging::LogError;
+use crate::log_errors::LogErrorExt;
+use crate::read_position::CursorFile;
 use crate::state_reader::StateReader;
-use crate::threads::lock;
 
 const FIRST_RETRY: Duration = Duration::from_secs(1);
 const LONGEST_RETRY: Duration = Duration::from_secs(5 * 60);

@@ -8,16 +8,16 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use inspan_core::UserError;
-use inspan_core::input::Command;
+use inspan_core::planner_input::Command;
 use inspan_core::trace::Span;
 use inspan_sys::{Home, files};
 
 pub(crate) use self::exporter::{ExportStatus, Exporter};
 pub use self::otlp_client::OtlpClient;
+use crate::blocking::{RunBlocking, blocking};
 use crate::engine::Engine;
-use crate::logging::LogError;
+use crate::log_errors::LogErrorExt;
 use crate::state_reader::StateReader;
-use crate::threads::{Offload, blocking};
 
 #[derive(Clone)]
 pub(crate) struct SpanCollector {

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use inspan_config::Collector;
+use inspan_config::OtlpCollector;
 use inspan_core::Environment;
 use inspan_core::trace::{Span, SpanId, SpanOutcome};
 use inspan_http::{Network, cause};
@@ -43,7 +43,7 @@ impl OtlpClient {
     /// Returns how many spans were sent. OTLP cannot represent a span that is still open.
     pub async fn export(
         &mut self,
-        collector: &Collector,
+        collector: &OtlpCollector,
         spans: &[Span],
     ) -> Result<usize, ExportError> {
         let spans: Vec<otlp::Span> = spans.iter().filter_map(encode).collect();
@@ -68,7 +68,7 @@ impl OtlpClient {
 
     async fn post(
         client: &reqwest::Client,
-        collector: &Collector,
+        collector: &OtlpCollector,
         spans: &[otlp::Span],
     ) -> Result<(), ExportError> {
         let root = collector.url.trim_end_matches('/');

@@ -18,8 +18,8 @@ use inspan_core::{UserError, UserErrorKind};
 use subtle::ConstantTimeEq;
 
 use super::{Sessions, WebSettings};
-use crate::http::ApiError;
-use crate::threads::lock;
+use crate::blocking::lock;
+use crate::http_responses::ApiError;
 
 const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; \
     connect-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'";
@@ -69,7 +69,7 @@ pub(super) async fn authenticate(
         Err((status, why)) => reject(&request, status, why),
         Ok(AcceptedRequest::Asset) => next.run(request).await,
         Ok(AcceptedRequest::Navigation(token)) => {
-            Html(inspan_board::web::shell(token.as_deref())).into_response()
+            Html(inspan_board::html::shell(token.as_deref())).into_response()
         }
         Ok(AcceptedRequest::Pass(access)) => {
             request.extensions_mut().insert(access);
@@ -134,7 +134,7 @@ fn admit(
         }
     }
     let path = request.uri().path();
-    if reads && path.strip_prefix("/assets/").and_then(inspan_board::web::asset).is_some() {
+    if reads && path.strip_prefix("/assets/").and_then(inspan_board::html::asset).is_some() {
         return Ok(AcceptedRequest::Asset);
     }
     let is_navigation = reads
@@ -169,7 +169,7 @@ fn reject(request: &Request, status: StatusCode, why: &str) -> Response {
     if request.uri().path().starts_with("/v1/") {
         (status, ApiError(error)).into_response()
     } else {
-        (status, Html(inspan_board::web::sign_in_page(&error))).into_response()
+        (status, Html(inspan_board::html::sign_in_page(&error))).into_response()
     }
 }
 

@@ -17,9 +17,9 @@ use tokio::sync::watch;
 use tokio::task::JoinHandle;
 
 pub(crate) use self::auth::AccessLevel;
-use crate::logging::LogError;
+use crate::blocking::{RunBlocking, lock};
+use crate::log_errors::LogErrorExt;
 use crate::shutdown::ShutdownSignal;
-use crate::threads::{Offload, lock};
 
 /// Another port is chosen if this one is taken.
 const DEFAULT_PORT: u16 = 7477;

@@ -3,13 +3,13 @@
 //! This reads files, and runs nothing. Whatever it cannot understand counts as one that may.
 
 mod github_actions;
-mod scripts;
+mod referenced_scripts;
 #[cfg(test)]
 mod tests;
 
 use inspan_core::text;
 
-use self::scripts::ScriptReader;
+use self::referenced_scripts::ScriptReader;
 
 /// In the order in which Gitea and Forgejo look for one. They read their subdirectories too.
 const ACTIONS_DIRECTORIES: [&str; 3] =

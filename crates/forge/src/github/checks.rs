@@ -2,9 +2,9 @@
 
 use serde::Deserialize;
 
-use crate::checks::{Check, CheckState};
+use crate::ci_checks::{Check, CheckState};
 use crate::error::{Result, optional};
-use crate::rest::{Pull, Repo};
+use crate::github_gitea_common::{Pull, Repo};
 
 const ACTIONS: &str = "github-actions";
 

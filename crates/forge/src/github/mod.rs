@@ -10,14 +10,14 @@ use reqwest::Method;
 use serde::de::IgnoredAny;
 use serde_json::{Value, json};
 
-use crate::api::query;
-use crate::checks::Check;
+use crate::ci_checks::Check;
 use crate::error::Result;
 use crate::forge::NewPull;
-use crate::kind::{ForgeKind, token_from};
-use crate::rest::{
+use crate::github_gitea_common::{
     Comment, Pull, Repo, RepoIdentity, RestDialect, Review, RouteNames, classify_merge_error,
 };
+use crate::http_client::query;
+use crate::kinds_and_settings::{ForgeKind, token_from};
 
 pub(crate) const GITHUB: ForgeKind = ForgeKind {
     name: "github",

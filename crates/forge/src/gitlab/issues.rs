@@ -8,9 +8,9 @@ use serde_json::{Value, json};
 
 use super::reviews::Note;
 use super::{GitLab, User};
-use crate::address::Address;
-use crate::api::query;
 use crate::error::{Result, optional};
+use crate::http_client::query;
+use crate::repo_url::RepoAddress;
 use crate::tracker::{self, OpenIssue, Tracker};
 
 #[derive(Deserialize)]
@@ -49,7 +49,8 @@ impl GitLab {
             return None;
         }
         let page = raw.web_url.split_once("/-/")?.0;
-        let path = Address::parse(page)?.with_groups(Some(&self.connection.web_root)).full_name();
+        let path =
+            RepoAddress::parse(page)?.with_groups(Some(&self.connection.web_root)).full_name();
         let issue = Issue {
             name: format!("#{}", raw.iid),
             // The URL is the key of its task. GitLab gives it with `work_items` too.

@@ -11,9 +11,9 @@ use serde_json::json;
 
 use super::pipelines::{self, Pipeline};
 use super::{GitLab, reviews};
-use crate::api::query;
 use crate::error::{ForgeError, Result, optional};
 use crate::forge::{Forge, KnownPull, NewPull};
+use crate::http_client::query;
 
 #[derive(Deserialize)]
 struct MergeRequest {

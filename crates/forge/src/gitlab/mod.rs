@@ -12,10 +12,10 @@ use inspan_core::Environment;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
-use crate::address::Address;
-use crate::api::query;
 use crate::error::Result;
-use crate::kind::{Connection, ForgeKind, token_from};
+use crate::http_client::query;
+use crate::kinds_and_settings::{Connection, ForgeKind, token_from};
+use crate::repo_url::RepoAddress;
 
 pub(crate) const GITLAB: ForgeKind = ForgeKind {
     name: "gitlab",
@@ -63,7 +63,7 @@ struct User {
 }
 
 impl GitLab {
-    fn project_at(&self, address: &Address) -> Result<Project> {
+    fn project_at(&self, address: &RepoAddress) -> Result<Project> {
         let path = query(&[("", &address.full_name())]);
         self.connection.api.get(&format!("/projects/{}", path.trim_start_matches('=')))
     }

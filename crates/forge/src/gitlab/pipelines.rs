@@ -5,7 +5,7 @@ use inspan_core::forge::{PullObservation, PullRequest};
 use serde::Deserialize;
 
 use super::GitLab;
-use crate::checks::{self, Check, CheckState};
+use crate::ci_checks::{self, Check, CheckState};
 use crate::error::Result;
 
 #[derive(Deserialize)]
@@ -113,7 +113,7 @@ pub(super) fn read(
     if !whole.is_explained_by(all.iter()) {
         all.push(whole);
     }
-    checks::record(&gitlab.connection.api, all, known, observed, |check| {
+    ci_checks::record(&gitlab.connection.api, all, known, observed, |check| {
         Ok(check.job.map(|job| format!("{project}/jobs/{job}/trace")))
     })
 }

@@ -5,9 +5,9 @@ use serde::Deserialize;
 use serde::de::IgnoredAny;
 
 use super::{GitLab, User};
-use crate::comments::{self, PullComment};
 use crate::error::{Result, optional};
 use crate::forge::KnownPull;
+use crate::trusted_comments::{self, PullComment};
 
 /// The lowest role that may push.
 const DEVELOPER: u64 = 30;
@@ -106,7 +106,7 @@ pub(super) fn read(
     let users: Vec<&User> =
         objectors.clone().chain(notes.clone().map(|note| &note.author)).collect();
     let logins = objectors.map(|user| user.username.as_str());
-    comments::record(known, logins, notes.map(Note::remark), observed, |login| {
+    trusted_comments::record(known, logins, notes.map(Note::remark), observed, |login| {
         let user = users.iter().find(|user| user.username == login);
         user.map_or(Ok(None), |user| can_write(gitlab, user))
     })

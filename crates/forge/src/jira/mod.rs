@@ -1,6 +1,6 @@
 //! Jira Cloud, through version 3 of its REST API.
 
-mod document;
+mod description_text;
 
 use std::sync::Arc;
 
@@ -12,9 +12,9 @@ use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::{Value, json};
 
-use crate::api::{Api, ApiCache, MAX_PAGES, query};
 use crate::error::{ForgeError, Result};
-use crate::kind::{JiraSettings, Settings, TrackerKind, TrackerResult, token_from};
+use crate::http_client::{ApiCache, ApiClient, MAX_PAGES, query};
+use crate::kinds_and_settings::{JiraSettings, Settings, TrackerKind, TrackerResult, token_from};
 use crate::tracker::{OpenIssue, Tracker, parse_key};
 
 pub(crate) const JIRA: TrackerKind = TrackerKind {
@@ -50,7 +50,7 @@ fn client(apis: &ApiCache, settings: &Settings, environment: &Environment) -> Tr
 }
 
 struct Jira {
-    api: Arc<Api>,
+    api: Arc<ApiClient>,
     site: JiraSettings,
 }
 
@@ -128,7 +128,7 @@ impl Jira {
         Some(OpenIssue {
             issue: Issue { name: parse_key(&key)?, url, project: Some(self.site.url.clone()) },
             title: fields.summary,
-            body: document::to_text(&fields.description),
+            body: description_text::to_text(&fields.description),
         })
     }
 

@@ -1,6 +1,6 @@
 //! Running git.
 
-pub(crate) mod config;
+pub(crate) mod private_repo_config;
 pub(crate) mod sandbox_guard;
 pub(crate) mod status;
 
@@ -25,10 +25,12 @@ const ECHILD: i32 = 10;
 const OLDEST: (u32, u32) = (2, 38);
 const HOOK_OUTPUT_BYTES: u64 = 64 << 10;
 
-/// Commands that read every worktree's entry. They fail if one is removed under them, and can be
+/// Commands that list every ref or worktree. They fail if one is removed under them, and can be
 /// repeated.
-const READS_ENTRIES: [&str; 3] = ["fetch", "rev-list", "worktree"];
-const ENTRY_RETRIES: usize = 3;
+const LISTING_COMMANDS: [&str; 3] = ["fetch", "rev-list", "worktree"];
+/// What such a failure says.
+const REMOVED_WHILE_LISTED: [&str; 2] = ["worktrees/inspan-", "bad object refs/"];
+const LISTING_RETRIES: usize = 3;
 
 /// inspan writes UTF-8, whatever encoding the user types their own messages in.
 pub(crate) const UTF8_MESSAGES: &str = "i18n.commitEncoding=UTF-8";
@@ -175,10 +177,10 @@ impl Command {
     fn finish(mut self, stdout: Stdio, limit: u64) -> Result<Output> {
         self.process.stdout(stdout);
         let mut output = self.run_once(limit)?;
-        for _ in 0..ENTRY_RETRIES {
-            let has_lost_entry =
-                output.code != Some(0) && output.stderr.contains("worktrees/inspan-");
-            if !has_lost_entry || !READS_ENTRIES.contains(&self.verb.as_str()) {
+        for _ in 0..LISTING_RETRIES {
+            let has_lost_one = output.code != Some(0)
+                && REMOVED_WHILE_LISTED.iter().any(|words| output.stderr.contains(words));
+            if !has_lost_one || !LISTING_COMMANDS.contains(&self.verb.as_str()) {
                 break;
             }
             output = self.run_once(limit)?;

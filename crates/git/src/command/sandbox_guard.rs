@@ -11,8 +11,8 @@ use inspan_sys::process;
 
 use crate::command::Command;
 use crate::command::Git;
-use crate::command::config::Config;
-use crate::entry_path::entry_in_sandbox;
+use crate::command::private_repo_config::Config;
+use crate::find_worktree_entry::entry_in_sandbox;
 
 /// A shell reads a filter's command, so the path of inspan is not spliced into it.
 const PROGRAM_VARIABLE: &str = "INSPAN_RUN_PROGRAM";

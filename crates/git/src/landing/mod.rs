@@ -4,10 +4,10 @@
 //! then locked, verified and written, and only then is the transaction committed. If inspan dies,
 //! git sees the end of its input and aborts.
 
-pub(crate) mod checkout;
-pub(crate) mod commits;
-pub(crate) mod message;
-mod prune;
+pub(crate) mod build_commits;
+pub(crate) mod commit_message;
+pub(crate) mod fast_forward_checkout;
+mod prune_refs;
 
 use std::fs;
 use std::io::{BufRead, BufReader, Read, Write};
@@ -18,8 +18,8 @@ use inspan_core::RandomId;
 use inspan_core::landing::{BaseMove, LandingObstacle};
 use inspan_sys::{IoContext, faults, files};
 
-use self::checkout::BaseCheckout;
-pub use self::message::CommitMessage;
+pub use self::commit_message::CommitMessage;
+use self::fast_forward_checkout::BaseCheckout;
 use crate::repo::Repo;
 use crate::repo::lock_file::foreign_lock;
 use crate::worktree::Worktree;

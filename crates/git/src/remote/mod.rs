@@ -2,13 +2,13 @@
 //!
 //! What is fetched goes to inspan's own refs, and leaves the user's remote-tracking branches alone.
 
-pub(crate) mod pull_request;
+pub(crate) mod pull_request_branch;
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex, PoisonError};
 
-use inspan_core::secrets::hidden;
+use inspan_core::secret_detection::hidden;
 use inspan_core::{CommitId, text};
 use inspan_sys::{faults, files};
 

@@ -7,7 +7,7 @@ use inspan_core::CommitId;
 use crate::Result;
 use crate::command::records;
 use crate::repo::Repo;
-use crate::repo::source_checkout::CRYPT_KEYS;
+use crate::repo::inherit_checkout_settings::CRYPT_KEYS;
 
 /// How many binary files are looked at, to see whether they are text after all.
 const BINARY_FILES_READ: usize = 100;
@@ -15,7 +15,7 @@ const BINARY_FILES_READ: usize = 100;
 const SAMPLE_BYTES: u64 = 8 << 10;
 
 /// One path that differs.
-pub(crate) struct Change {
+pub(crate) struct ChangedPath {
     pub(crate) path: PathBuf,
     pub(crate) is_added: bool,
     pub(crate) is_deleted: bool,
@@ -25,7 +25,7 @@ pub(crate) struct Change {
 
 /// A difference as people read it.
 #[derive(Debug, Default)]
-pub struct Changes {
+pub struct DiffText {
     /// A byte that is not UTF-8 is written as `<0xE9>`.
     pub patch: String,
     pub truncated: bool,
@@ -33,7 +33,7 @@ pub struct Changes {
     pub files: Vec<(String, Option<(u64, u64)>)>,
 }
 
-impl Changes {
+impl DiffText {
     /// One for each file.
     pub fn lines(&self) -> impl Iterator<Item = String> {
         self.files.iter().map(|(path, lines)| match lines {
@@ -44,14 +44,14 @@ impl Changes {
 }
 
 impl Repo {
-    pub(crate) fn changes(&self, from: &CommitId, to: &CommitId) -> Result<Vec<Change>> {
+    pub(crate) fn changes(&self, from: &CommitId, to: &CommitId) -> Result<Vec<ChangedPath>> {
         let listed = self.git("diff-tree -r -z --no-renames --ignore-submodules=none");
         let change = |[about, path]: &[PathBuf; 2]| {
             let [_, mode, _, id, kind] = about.to_str()?.split(' ').collect::<Vec<_>>()[..] else {
                 return None;
             };
             let link = (mode == "160000").then(|| CommitId(id.to_owned()));
-            Some(Change {
+            Some(ChangedPath {
                 path: path.clone(),
                 is_added: kind == "A",
                 is_deleted: kind == "D",
@@ -63,7 +63,7 @@ impl Repo {
 
     /// `prefix` goes before each path. It runs in the user's checkout and with no external driver,
     /// so that nothing an agent wrote decides what is shown.
-    pub fn diff(&self, from: &str, to: &str, prefix: &str, limit: u64) -> Result<Changes> {
+    pub fn diff(&self, from: &str, to: &str, prefix: &str, limit: u64) -> Result<DiffText> {
         let diff = |words| self.git(words).args(["--ignore-submodules=none", from, to]);
         let prefixes = [format!("--src-prefix=a/{prefix}"), format!("--dst-prefix=b/{prefix}")];
         let patch_command = || diff("diff-tree -r --patch --find-renames").args(&prefixes);
@@ -97,7 +97,7 @@ impl Repo {
             patch = with_texts(&patch, &patch_text(&texts));
         }
         let files = files.into_iter().map(|(path, lines)| (format!("{prefix}{path}"), lines));
-        Ok(Changes { patch, truncated, files: files.collect() })
+        Ok(DiffText { patch, truncated, files: files.collect() })
     }
 
     /// Whether a file that git calls binary is text in each of the trees that have it. One NUL in a

@@ -1,17 +1,17 @@
 //! Finding a user's repository and its checkouts, and whether a task can start from it.
 
-pub(crate) mod bare;
 pub(crate) mod bundle;
-pub(crate) mod change_set;
-pub(crate) mod committed_files;
+mod compare_revisions;
 pub(crate) mod diff;
+pub(crate) mod fast_ref_reads;
+pub(crate) mod inherit_checkout_settings;
 pub(crate) mod lock_file;
 pub(crate) mod objects;
-pub(crate) mod portable_settings;
-pub(crate) mod ref_files;
+pub(crate) mod read_committed_files;
 pub(crate) mod refs;
-mod revisions;
-pub(crate) mod source_checkout;
+pub(crate) mod settings_for_copies;
+pub(crate) mod split_change;
+pub(crate) mod worker_bare_repo;
 
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
@@ -58,7 +58,7 @@ impl Git {
     /// The repository that `dir` is in.
     pub fn discover(&self, dir: &Path) -> std::result::Result<Repo, UserError> {
         let ask = |what: &str| self.at(dir, "rev-parse --path-format=absolute").arg(what).text();
-        let git_dir = match ref_files::git_dir(dir)
+        let git_dir = match fast_ref_reads::git_dir(dir)
             .map_or_else(|| ask("--git-common-dir").map(PathBuf::from), Ok)
         {
             Ok(git_dir) => git_dir,
@@ -97,7 +97,7 @@ impl Git {
 
     /// The branch that is checked out at `dir`; `None` if HEAD is detached.
     pub fn branch_at(&self, dir: &Path) -> Result<Option<String>> {
-        if let Some(branch) = ref_files::branch(&dir.join(".git")) {
+        if let Some(branch) = fast_ref_reads::branch(&dir.join(".git")) {
             return Ok(Some(branch));
         }
         let name = self.at(dir, "symbolic-ref --quiet HEAD").maybe()?;

@@ -4,8 +4,8 @@ use inspan_core::CommitId;
 use inspan_sys::files;
 
 use crate::repo::Repo;
+use crate::repo::fast_ref_reads;
 use crate::repo::lock_file::LockFile;
-use crate::repo::ref_files;
 use crate::{GitError, Result};
 
 pub(crate) fn fetched_ref(remote: &str, branch: &str) -> String {
@@ -16,17 +16,17 @@ impl Repo {
     pub fn is_branch_name(&self, name: &str) -> Result<bool> {
         let odd = name.starts_with('-') || ["HEAD", "@"].contains(&name) || name.len() > 200;
         let valid = || self.git("check-ref-format").arg(format!("refs/heads/{name}")).maybe();
-        Ok(!odd && (ref_files::is_name(name) || valid()?.is_some()))
+        Ok(!odd && (fast_ref_reads::is_name(name) || valid()?.is_some()))
     }
 
     /// The branch that keeps one called `name` from being made: itself, or one above or below it.
     pub fn branch_in_the_way(&self, name: &str) -> Result<Option<String>> {
-        if ref_files::is_free(&self.git_dir, name) {
+        if fast_ref_reads::is_free(&self.git_dir, name) {
             return Ok(None);
         }
         let top = name.split('/').next().unwrap_or(name);
         let mut names = self.branches(top)?.into_iter().map(|(name, _)| name);
-        Ok(names.find(|other| ref_files::clash(name, other)))
+        Ok(names.find(|other| fast_ref_reads::clash(name, other)))
     }
 
     /// The branches at or under `prefix`.
@@ -39,7 +39,7 @@ impl Repo {
     }
 
     pub fn tip(&self, branch: &str) -> Result<Option<CommitId>> {
-        if let Some(tip) = ref_files::tip(&self.git_dir, branch) {
+        if let Some(tip) = fast_ref_reads::tip(&self.git_dir, branch) {
             return Ok(tip);
         }
         let branches = self.branches(branch)?;
@@ -48,8 +48,8 @@ impl Repo {
 
     /// The main checkout's commit.
     pub fn head(&self) -> Option<CommitId> {
-        let tip = ref_files::branch(&self.git_dir)
-            .and_then(|branch| ref_files::tip(&self.git_dir, &branch));
+        let tip = fast_ref_reads::branch(&self.git_dir)
+            .and_then(|branch| fast_ref_reads::tip(&self.git_dir, &branch));
         tip.unwrap_or_else(|| self.resolve("HEAD").ok()?)
     }
 

@@ -19,8 +19,8 @@ use crate::command::SandboxGuard;
 use crate::worktree::PrivateRepo;
 use crate::worktree::Worktree;
 use crate::worktree::commit::OPERATIONS;
+use crate::worktree::per_task_stash::{self, StashEntry};
 use crate::worktree::private_repo::StartingPoint;
-use crate::worktree::stash::{self, StashEntry};
 
 /// The script's exit status if the private repository is broken.
 const BROKEN: i32 = 3;
@@ -121,7 +121,7 @@ impl Worktree {
     }
 
     fn apply(&self, export: &Export, state: &ExportedState) -> Result<()> {
-        stash::write(&self.entry, &state.stash)?;
+        per_task_stash::write(&self.entry, &state.stash)?;
         let Some(head) = state.head.as_ref().filter(|_| !export.has_moved_outside(state)) else {
             return self.keep(state);
         };
@@ -159,7 +159,7 @@ impl Worktree {
     }
 
     fn is_attached(&self) -> bool {
-        crate::repo::ref_files::branch_named_in(&self.entry).as_ref() == Some(&self.branch)
+        crate::repo::fast_ref_reads::branch_named_in(&self.entry).as_ref() == Some(&self.branch)
     }
 
     /// Whether `head`, on another branch or none, only adds new commits or the base to the task's.

@@ -16,7 +16,7 @@ use inspan_sys::{IoContext, faults, files};
 use crate::Result;
 use crate::command::records;
 use crate::repo::Repo;
-use crate::worktree::incidental_changes::SETUP_FILES;
+use crate::worktree::non_agent_changes::SETUP_FILES;
 use crate::worktree::{PARALLEL_CHECKOUT, Worktree, name_missing_filter};
 
 /// The paths that an index has.

@@ -9,7 +9,7 @@ use inspan_sys::{IoContext, files};
 
 use crate::Result;
 use crate::command::SandboxGuard;
-use crate::command::config::Config;
+use crate::command::private_repo_config::Config;
 use crate::command::{Command, Output, UTF8_MESSAGES};
 use crate::worktree::PrivateRepo;
 use crate::worktree::Worktree;
@@ -137,7 +137,7 @@ impl Worktree {
         if !self.has_hook(&config, &["pre-push"]) {
             return Ok(false);
         }
-        let url = inspan_core::secrets::without_logins(&self.repo.remote_url(remote)?);
+        let url = inspan_core::secret_detection::without_logins(&self.repo.remote_url(remote)?);
         let head = &self.tree.head;
         let theirs = theirs.map_or_else(|| "0".repeat(head.0.len()), ToString::to_string);
         let given = |hook: Command| {

@@ -1,25 +1,25 @@
 //! Creating, repairing and removing a task's worktree.
 
 pub(crate) mod branch;
-pub(crate) mod checkpoint;
 pub(crate) mod commit;
-pub(crate) mod copy_from_checkout;
+pub(crate) mod copy_ignored_files;
 pub(crate) mod export;
 pub(crate) mod for_checks;
-pub(crate) mod git_dir_entry;
 pub(crate) mod hooks;
-pub(crate) mod ignored_files;
-pub(crate) mod incidental_changes;
 pub(crate) mod index;
+pub(crate) mod non_agent_changes;
+pub(crate) mod per_task_stash;
 pub(crate) mod private_repo;
-pub(crate) mod reclone;
+pub(crate) mod read_only_violations;
+pub(crate) mod recover_after_reclone;
 pub(crate) mod reset;
-pub(crate) mod save;
+pub(crate) mod save_and_restore;
+pub(crate) mod setup_output;
 pub(crate) mod spare;
-pub(crate) mod stash;
 pub(crate) mod submodule;
-pub(crate) mod unexpected_changes;
 pub(crate) mod update_from_base;
+pub(crate) mod worker_sync;
+pub(crate) mod write_git_dir_entry;
 
 use std::path::{Path, PathBuf};
 
@@ -31,7 +31,7 @@ use inspan_sys::faults;
 pub use self::private_repo::PrivateRepo;
 use crate::command::status::Status;
 use crate::command::{Command, SandboxGuard, shown};
-use crate::entry_path::entry_of;
+use crate::find_worktree_entry::entry_of;
 use crate::repo::Repo;
 use crate::{GitError, Result};
 

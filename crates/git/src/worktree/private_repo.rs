@@ -19,11 +19,11 @@ use walkdir::WalkDir;
 use crate::Result;
 use crate::command::Command;
 use crate::command::Git;
-use crate::command::config::Config;
-use crate::entry_path::entry_in_sandbox;
-use crate::repo::source_checkout::{CRYPT_KEYS, users_checkouts};
+use crate::command::private_repo_config::Config;
+use crate::find_worktree_entry::entry_in_sandbox;
+use crate::repo::inherit_checkout_settings::{CRYPT_KEYS, users_checkouts};
 use crate::worktree::index::copy_index;
-use crate::worktree::stash::{self, StashEntry};
+use crate::worktree::per_task_stash::{self, StashEntry};
 
 /// Files that are copied as they are, from the worktree's own git directory and from the shared one.
 const OWN_FILES: [&str; 4] = ["MERGE_HEAD", "MERGE_MODE", "MERGE_MSG", "info/sparse-checkout"];
@@ -243,7 +243,7 @@ impl PrivateRepo {
     }
 
     fn copy_stash(&self) -> Result<()> {
-        let entries = stash::read(&self.real);
+        let entries = per_task_stash::read(&self.real);
         let Some(newest) = entries.first() else { return Ok(()) };
         let log = entries.iter().rev().map(|StashEntry { commit, message }| {
             format!("{commit} {commit} inspan <inspan> 1 +0000\t{message}\n")

@@ -4,7 +4,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use inspan_core::CommitId;
-use inspan_core::job::CatchUp;
+use inspan_core::job::MergeWithBase;
 use inspan_sys::{IoContext, faults};
 
 use crate::Result;
@@ -23,13 +23,13 @@ const UNMARKED: &str = "inspan-unmarked";
 impl Worktree {
     /// Merges the base without touching the worktree. Returns `None` if the base has not moved.
     /// `stack_base` replaces the base's tip.
-    pub fn compare(&self, stack_base: Option<&CommitId>) -> Result<Option<CatchUp>> {
+    pub fn compare(&self, stack_base: Option<&CommitId>) -> Result<Option<MergeWithBase>> {
         let base = stack_base.cloned().map_or_else(|| self.repo.base_tip(&self.base), Ok)?;
         if base == self.tree.base_commit {
             return Ok(None);
         }
         if self.tree.head == self.tree.base_commit {
-            return Ok(Some(CatchUp { merged: Some(base.clone()), base }));
+            return Ok(Some(MergeWithBase { merged: Some(base.clone()), base }));
         }
         let head = &self.tree.head;
         let theirs = self.mergeable(&base)?;
@@ -40,7 +40,7 @@ impl Worktree {
             commit.args(self.repo.signing_flag()?).id()
         };
         let merged = self.repo.merge_tree(&theirs, head)?.map(commit).transpose()?;
-        Ok(Some(CatchUp { base, merged }))
+        Ok(Some(MergeWithBase { base, merged }))
     }
 
     /// The base as a descendant of the commit that the work started from. Merging a rewritten base
@@ -54,7 +54,7 @@ impl Worktree {
     }
 
     /// Returns the files that conflict, and those of them that got no markers.
-    pub fn catch_up(&self, plan: &CatchUp) -> Result<(Vec<String>, Vec<String>)> {
+    pub fn catch_up(&self, plan: &MergeWithBase) -> Result<(Vec<String>, Vec<String>)> {
         self.repair()?;
         // Only a repeat after a kill finds changes here, but those may be a person's.
         self.save_changes()?;

@@ -1,8 +1,8 @@
 //! The host's main loop: from the start of the process to the end of its last descendant.
 
 mod idle_screen;
-mod messages;
-mod sandbox;
+mod message_delivery;
+mod sandbox_events;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::io;
@@ -12,7 +12,7 @@ use inspan_agents::{Adapter, Effect, Utf8Decoder};
 use inspan_core::allow::AllowList;
 use inspan_core::budget::Usage;
 use inspan_core::run::{AgentRequest, RequestAnswer, RunEvent, TurnEnd};
-use inspan_core::script::Exit;
+use inspan_core::shell_command::Exit;
 use inspan_core::text;
 use inspan_protocol::host::{FromHost, HostSnapshot, LaunchRequest, ToHost, VERSION};
 use inspan_sandbox::SandboxDir;
@@ -22,14 +22,14 @@ use tokio::task::JoinHandle;
 use tokio::time::{Instant, sleep_until};
 
 use self::idle_screen::IdleScreenAsks;
-use self::messages::MessageState;
-use crate::child::Child;
-use crate::confinement::Confinement;
-use crate::console;
+use self::message_delivery::MessageState;
+use crate::child_process::Child;
 use crate::journal::Journal;
-use crate::limits::RunLimits;
-use crate::log::{Log, WRITE_RETRY};
-use crate::terminal::Terminal;
+use crate::publish_events::{EventPublisher, WRITE_RETRY};
+use crate::run_limits::RunLimits;
+use crate::run_pty::RunTerminal;
+use crate::run_sandbox::RunSandbox;
+use crate::user_terminal;
 use crate::viewers::{ViewerId, ViewerRequest, Viewers};
 
 /// How long an interrupted agent gets to end its turn.
@@ -42,10 +42,10 @@ const TERMINAL_GRACE: Duration = Duration::from_millis(500);
 const TEXT_BYTES: usize = 256 << 10;
 
 pub(crate) struct Host {
-    log: Log,
+    log: EventPublisher,
     adapter: Box<dyn Adapter>,
     child: Child,
-    confinement: Option<Confinement>,
+    confinement: Option<RunSandbox>,
     /// Whether its whole process is one command: a script, or a `command` agent.
     is_script: bool,
     errors: Utf8Decoder,
@@ -57,7 +57,7 @@ pub(crate) struct Host {
     /// Why the host is ending the run, if it is.
     cause: Option<Exit>,
     limits: RunLimits,
-    terminal: Option<Terminal>,
+    terminal: Option<RunTerminal>,
     screen_asks: IdleScreenAsks,
     /// When to stop waiting for the process to exit by itself.
     kill_at: Option<Instant>,
@@ -73,14 +73,14 @@ impl Host {
     ) -> io::Result<()> {
         let mut children = signal(SignalKind::child())?;
         let mut terminate = signal(SignalKind::terminate())?;
-        let mut log = Log::new(journal, Viewers::listen(listener)?);
+        let mut log = EventPublisher::new(journal, Viewers::listen(listener)?);
         log.record(RunEvent::Starting { version: VERSION });
         if log.journal.is_behind() {
             return Err(io::Error::other("its journal cannot be written"));
         }
         let started =
-            Confinement::start(&mut launch, &SandboxDir(place.scratch())).and_then(|confinement| {
-                sandbox::route_commands(&mut launch, place)?;
+            RunSandbox::start(&mut launch, &SandboxDir(place.scratch())).and_then(|confinement| {
+                sandbox_events::route_commands(&mut launch, place)?;
                 let adapter = inspan_agents::adapter(&launch.driver, &launch.cwd, files::resolve)
                     .ok_or_else(|| {
                     Exit::Unstartable("this inspan does not know the agent".to_owned())
@@ -112,10 +112,10 @@ impl Host {
 
     fn begin(
         launch: LaunchRequest,
-        log: Log,
+        log: EventPublisher,
         adapter: Box<dyn Adapter>,
         child: Child,
-        terminal: Option<Terminal>,
+        terminal: Option<RunTerminal>,
     ) -> Self {
         let mut host = Self {
             limits: RunLimits::new(&launch),
@@ -290,7 +290,7 @@ impl Host {
 
     fn paint(&self) {
         if let Some(terminal) = &self.terminal {
-            self.log.viewers.paint(|| console::painting(&terminal.screen.state()));
+            self.log.viewers.paint(|| user_terminal::painting(&terminal.screen.state()));
         }
     }
 

@@ -10,7 +10,7 @@ use rustix::termios::{LocalModes, OutputModes, tcgetattr};
 use tokio::sync::Notify;
 use tokio_util::sync::CancellationToken;
 
-use crate::nonblocking;
+use crate::nonblocking_io;
 
 /// How far the terminal may fall behind before it is repainted instead. A repaint is about this
 /// long.
@@ -19,7 +19,7 @@ const BEHIND_BYTES: usize = 256 << 10;
 /// The input side. Dropping it releases the terminal, even in the middle of a write.
 pub(super) struct AttachedTerminal {
     display: Arc<TerminalOutput>,
-    keys: nonblocking::Reader,
+    keys: nonblocking_io::Reader,
     decoder: Utf8Decoder,
 }
 
@@ -51,7 +51,7 @@ impl AttachedTerminal {
     /// `None` if the descriptor is not a terminal. A write to a file could block the run.
     pub(super) fn new(terminal: OwnedFd) -> Option<Self> {
         let initial_modes = modes(&terminal)?;
-        let keys = terminal.try_clone().and_then(nonblocking::reader).ok()?;
+        let keys = terminal.try_clone().and_then(nonblocking_io::reader).ok()?;
         let display = Arc::new(TerminalOutput {
             terminal,
             initial_modes,
@@ -126,7 +126,7 @@ impl TerminalOutput {
         };
         let written = async {
             self.is_still_attached()
-                && nonblocking::write(&self.terminal, text.as_bytes()).await.is_ok()
+                && nonblocking_io::write(&self.terminal, text.as_bytes()).await.is_ok()
         };
         match self.ended.run_until_cancelled(written).await {
             Some(true) if has_skipped => self.wants_paint.notify_one(),

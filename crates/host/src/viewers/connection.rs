@@ -12,10 +12,10 @@ use tokio::sync::mpsc;
 use tokio_util::codec::{FramedRead, LinesCodec, LinesCodecError};
 
 use super::attached_terminal::{AttachedTerminal, TerminalEvent};
-use super::outbox::Outbox;
+use super::output_queue::Outbox;
 use super::{NewViewer, Viewer, ViewerId, ViewerRequest};
-use crate::console;
-use crate::nonblocking::SocketReader;
+use crate::nonblocking_io::SocketReader;
+use crate::user_terminal;
 
 pub(super) struct Connection {
     id: ViewerId,
@@ -124,7 +124,7 @@ impl Connection {
     async fn terminal_event(&mut self, event: TerminalEvent) -> ControlFlow<()> {
         let detaches = match event {
             TerminalEvent::Typed(mut data) => {
-                let detaches = console::cut_at_detach(&mut data);
+                let detaches = user_terminal::cut_at_detach(&mut data);
                 if !data.is_empty() {
                     self.forward(ToHost::Input { data }).await;
                 }

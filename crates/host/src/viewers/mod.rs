@@ -2,7 +2,7 @@
 
 mod attached_terminal;
 mod connection;
-mod outbox;
+mod output_queue;
 
 use std::cell::LazyCell;
 use std::collections::BTreeMap;
@@ -19,9 +19,9 @@ use tokio::time::{Instant, timeout};
 
 use self::attached_terminal::TerminalOutput;
 use self::connection::Connection;
-use self::outbox::Outbox;
+use self::output_queue::Outbox;
 use crate::journal::{Journal, Line};
-use crate::nonblocking::SocketReader;
+use crate::nonblocking_io::SocketReader;
 
 const DELTA_WINDOW: Duration = Duration::from_millis(50);
 const PARTIAL_BYTES: usize = 256 << 10;

@@ -1,6 +1,6 @@
 //! Agent 007: cards, schedules, and the worktrees of agents that it lost.
 
-mod flags;
+mod permission_flags;
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
@@ -12,7 +12,7 @@ use inspan_core::{UserError, text};
 use inspan_sys::files;
 use serde_json::Value;
 
-use crate::record::{self, Record, fault};
+use crate::untyped_row::{self, UntypedRow, fault};
 use crate::{ImportEntry, RecordedRepo, ToolData, must_be_stopped};
 
 const STATES: [(&str, ImportedStage); 4] = [
@@ -38,7 +38,7 @@ const MILESTONES: [(&str, &str, &str); 10] = [
 
 pub(crate) fn read(file: &Path, data: &mut ToolData) -> Result<(), UserError> {
     let server = data.source.join("server.json");
-    must_be_stopped(ImportTool::Agent007, &server, record::json_in(&server)["pid"].as_u64())?;
+    must_be_stopped(ImportTool::Agent007, &server, untyped_row::json_in(&server)["pid"].as_u64())?;
     let config = parse(file)?;
     let board_mode = board_mode(&config["jobBoard"]);
     let mut ids = BTreeSet::new();
@@ -65,7 +65,7 @@ pub(crate) fn read(file: &Path, data: &mut ToolData) -> Result<(), UserError> {
             }
         }
     }
-    let questions = record::json_in(&data.source.join("waiting.json"));
+    let questions = untyped_row::json_in(&data.source.join("waiting.json"));
     let is_open = |question: &&Value| question.text("status").is_none_or(|status| status == "open");
     let open = questions.as_array().map_or(0, |all| all.iter().filter(is_open).count());
     if open > 0 {
@@ -80,7 +80,7 @@ fn parse(file: &Path) -> Result<Value, UserError> {
         let message = format!("cannot read {}: {why}", file.display());
         UserError::bad_input(message, "fix it, or give the path of an intact copy")
     };
-    let text = record::read_file(file).map_err(|error| refuse(error.to_string()))?;
+    let text = untyped_row::read_file(file).map_err(|error| refuse(error.to_string()))?;
     let config: Value = serde_json::from_str(&text).map_err(|error| refuse(error.to_string()))?;
     let lists = ["jobs", "orphans", "activeSessions", "repos"];
     let is_list = |key: &&str| config[key].is_array() || config[key].is_null();
@@ -97,7 +97,7 @@ fn parse(file: &Path) -> Result<Value, UserError> {
 fn board_mode(board: &Value) -> Mode {
     let is_deliberate =
         board["permissionModeChosen"] == true || board["permissionModeMigrated"] == true;
-    match board.text("permissionMode").and_then(flags::claude_mode) {
+    match board.text("permissionMode").and_then(permission_flags::claude_mode) {
         Some(mode) if is_deliberate => mode,
         _ => Mode::Auto,
     }
@@ -115,7 +115,8 @@ fn card(job: &Value, board_mode: Mode, data: &mut ToolData) -> Result<ImportEntr
     entry.places.extend(place(job));
     entry.agent = Some(if job["agent"] == "codex" { "codex" } else { "claude" }.to_owned());
     entry.model = job.string("model");
-    entry.mode = job.text("permissionMode").and_then(flags::claude_mode).or(Some(board_mode));
+    entry.mode =
+        job.text("permissionMode").and_then(permission_flags::claude_mode).or(Some(board_mode));
     entry.wants_pull = job["requiresPr"].as_bool().unwrap_or(!is_schedule);
     entry.attachments = attachments(job, data);
     entry.not_before = job.time("runAt").max(job.time("holdUntil"));
@@ -221,7 +222,8 @@ fn adopt(entry: &mut ImportEntry, agent: &Value) {
         entry.model = None;
     }
     let words: Vec<&str> = agent.list("permissionFlags").iter().filter_map(Value::as_str).collect();
-    entry.mode = flags::mode(agent.text("agent").unwrap_or_default(), &words).or(entry.mode);
+    entry.mode =
+        permission_flags::mode(agent.text("agent").unwrap_or_default(), &words).or(entry.mode);
     entry.provenance.agent_name = agent.string("name").or(entry.provenance.agent_name.take());
     if let Some(place) = place(agent).filter(|place| place.worktree.is_some()) {
         entry.places = vec![place];

@@ -1,10 +1,10 @@
 //! The command line. The doc comments on these types are the help text.
 
-mod admin;
-mod delegation;
 mod flow;
 mod goal;
+mod lead_and_agent;
 mod schedule;
+mod setup_and_maintenance;
 mod task;
 
 use std::ffi::OsString;
@@ -17,11 +17,11 @@ use inspan_config::parse_duration;
 use inspan_core::task::State;
 use inspan_core::{AskId, TaskId, text};
 
-pub(crate) use self::admin::*;
-pub(crate) use self::delegation::*;
 pub(crate) use self::flow::*;
 pub(crate) use self::goal::*;
+pub(crate) use self::lead_and_agent::*;
 pub(crate) use self::schedule::*;
+pub(crate) use self::setup_and_maintenance::*;
 pub(crate) use self::task::*;
 
 /// Runs a queue of tasks on coding agents in parallel git worktrees, checks their work, and lands it

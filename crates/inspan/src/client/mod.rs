@@ -3,10 +3,10 @@
 //! It uses hyper, which reqwest is built on, directly: its socket may be a stream of the relay, and
 //! reqwest only opens its own connections.
 
-mod caller;
-mod lifecycle;
+mod caller_environment;
+mod event_stream;
 pub(crate) mod ssh;
-mod stream;
+mod start_stop_daemon;
 
 use std::path::Path;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -30,9 +30,9 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use tokio::net::UnixStream;
 
-pub(crate) use self::caller::absolute;
+pub(crate) use self::caller_environment::absolute;
+pub(crate) use self::event_stream::Stream;
 use self::ssh::Ssh;
-pub(crate) use self::stream::Stream;
 use crate::printer;
 
 /// How many times a request is sent if the daemon keeps going away.
@@ -256,11 +256,10 @@ impl Client {
         }
         // A sandbox hides the home, and has a socket of its own that leads to the daemon.
         let connected = match self.environment.path(DAEMON_VARIABLE) {
-            Some(path) if self.is_inside_run() => {
-                inspan_sys::socket::connect(path).and_then(|socket| {
+            Some(path) if self.is_inside_run() => inspan_sys::long_socket_paths::connect(path)
+                .and_then(|socket| {
                     socket.set_nonblocking(true).and_then(|()| UnixStream::from_std(socket))
-                })
-            }
+                }),
             _ => UnixStream::connect(self.home.daemon_socket()?).await,
         };
         match connected {

@@ -7,7 +7,7 @@ use inspan_core::{TaskId, UserError};
 use inspan_protocol::api::{ActionResult, LeadRequest, TaskRequest};
 use inspan_protocol::view::TaskView;
 
-use super::read_text::text_of;
+use super::read_prompt::text_of;
 use crate::args::{LeadArgs, TaskArgs, TaskOptions, TaskSetting};
 use crate::{Context, Exit, Outcome, printer, render};
 
@@ -66,7 +66,7 @@ pub(super) async fn edit(id: TaskId, args: TaskArgs, detach: Vec<String>, cx: &C
     let request = cx.client.resolve_paths(TaskRequest { detach, ..request(args)? }).await?;
     let acted = cx.client.send(Method::PATCH, &format!("/v1/tasks/{id}"), request).await?;
     let task = print_summary(acted, no_check, cx)?;
-    cx.out.data(&task, |task| render::task::status_line(&task.row));
+    cx.out.data(&task, |task| render::task_list::status_line(&task.row));
     Ok(Exit::Success)
 }
 

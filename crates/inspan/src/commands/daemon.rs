@@ -11,7 +11,7 @@ use inspan_sys::run_processes::RunProcesses;
 use inspan_sys::{Home, IoContext, Lock, process};
 use serde_json::json;
 
-use super::{db, offline_spans, service};
+use super::{daemon_install, db, offline_tracing};
 use crate::args::DaemonControl;
 use crate::printer::{PLAIN, paint};
 use crate::{Context, Exit, Outcome};
@@ -61,10 +61,10 @@ pub(crate) async fn control(command: DaemonControl, cx: &Context) -> Outcome {
             cx.out.data(&status, describe);
         }
         DaemonControl::Log { lines } => log(lines, cx)?,
-        DaemonControl::Install { print: true } => service::install(true, cx)?,
+        DaemonControl::Install { print: true } => daemon_install::install(true, cx)?,
         DaemonControl::Install { print: false } => {
-            let install = || service::install(false, cx).map(|()| Exit::Success);
-            return offline_spans::record("daemon install", install, cx);
+            let install = || daemon_install::install(false, cx).map(|()| Exit::Success);
+            return offline_tracing::record("daemon install", install, cx);
         }
     }
     Ok(Exit::Success)

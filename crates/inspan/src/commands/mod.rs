@@ -1,38 +1,38 @@
 //! One module for each command, or for a few that belong together.
 
 mod add;
-pub(crate) mod agent;
+pub(crate) mod agent_hook;
 mod attach;
 mod batch;
 pub(crate) mod board;
 mod clean;
-mod control;
 pub(crate) mod daemon;
+mod daemon_install;
 mod db;
 pub(crate) mod demo;
 mod disk_usage;
 mod doctor;
 mod flow;
 mod goal;
-pub(crate) mod hook;
 mod import;
+pub(crate) mod in_run_actions;
 mod init;
-mod inspect;
 mod log;
 pub(crate) mod man_and_completions;
 pub(crate) mod notes;
 mod notify;
-mod offline_spans;
+mod offline_tracing;
 pub(crate) mod over_ssh;
-mod preview;
-mod read_text;
-pub(crate) mod relay;
+mod read_prompt;
+pub(crate) mod remote_helpers;
 mod report;
 mod run;
 mod schedule;
-mod service;
+mod task_actions;
 mod trace;
 mod trust;
+mod try_task;
+mod view_tasks;
 mod wait;
 mod web;
 
@@ -40,7 +40,7 @@ use inspan_protocol::api::Action;
 use inspan_protocol::api::DiffQuery;
 
 pub(crate) use self::init::remove_trial;
-use self::read_text::not_a_flag;
+use self::read_prompt::not_a_flag;
 use crate::args::{ClientCommand, DbCommand, ReportArgs, TaskIds, TaskSelection};
 use crate::{Context, Outcome};
 
@@ -56,27 +56,29 @@ pub(crate) async fn dispatch(command: ClientCommand, cx: &Context) -> Outcome {
         Lead(args) => return add::lead(args, cx).await,
         Trace(args) => return trace::trace(args, cx).await,
         Notes(args) => return notes::notes(args, cx).await,
-        Agent(command) => return agent::command(command, cx).await,
+        Agent(command) => return in_run_actions::command(command, cx).await,
         Edit { id, task, detach } => return add::edit(id, *task, detach, cx).await,
         Revert { id, options } => return add::revert(id, *options, cx).await,
-        List(args) => return inspect::list(args, cx).await,
-        Show { id } => return inspect::show(id, cx).await,
-        Brief { since } => return inspect::brief(since, cx).await,
+        List(args) => return view_tasks::list(args, cx).await,
+        Show { id } => return view_tasks::show(id, cx).await,
+        Brief { since } => return view_tasks::brief(since, cx).await,
         Diff { id, stat, since_review, turn } => {
-            return inspect::diff(id, DiffQuery { since_review, turn }, stat, cx).await;
+            return view_tasks::diff(id, DiffQuery { since_review, turn }, stat, cx).await;
         }
         Try { id, command, until_input_ends } => {
-            return preview::run(id, command, until_input_ends, cx).await;
+            return try_task::run(id, command, until_input_ends, cx).await;
         }
         Rewind { id, note, turn, .. } => {
-            return control::rewind(id, turn, note.map(not_a_flag).transpose()?, cx).await;
+            return task_actions::rewind(id, turn, note.map(not_a_flag).transpose()?, cx).await;
         }
-        Path { id } => return inspect::path(id, cx).await,
-        Inbox => return inspect::inbox(cx).await,
+        Path { id } => return view_tasks::path(id, cx).await,
+        Inbox => return view_tasks::inbox(cx).await,
         Log { id, follow } => return log::log(id, follow, cx).await,
         Events(args) => return log::events(args, cx).await,
         Wait(args) => return wait::wait(args, cx).await,
-        Send { id, text, file, urgent } => return control::send(id, text, file, urgent, cx).await,
+        Send { id, text, file, urgent } => {
+            return task_actions::send(id, text, file, urgent, cx).await;
+        }
         Attach { id, observe } => return attach::attach(id, observe, cx).await,
         Takeover { id } => return attach::takeover(id, cx).await,
         Chat(task) => return attach::chat(*task, cx).await,
@@ -87,16 +89,17 @@ pub(crate) async fn dispatch(command: ClientCommand, cx: &Context) -> Outcome {
         Web(args) => return web::web(args, cx).await,
         Notify(command) => return notify::notify(command, cx).await,
         Report(ReportArgs { text: Some(text), urgent, .. }) => {
-            return agent::act(Action::Report { text: not_a_flag(text)?, urgent }, cx).await;
+            return in_run_actions::act(Action::Report { text: not_a_flag(text)?, urgent }, cx)
+                .await;
         }
         Report(args) => return report::report(args, cx).await,
         Clean { ids, dry_run } => return clean::clean(ids, dry_run, cx).await,
         Restore { id } => return clean::restore(id, cx).await,
-        Init(args) => return offline_spans::record("init", || init::init(args, cx), cx),
+        Init(args) => return offline_tracing::record("init", || init::init(args, cx), cx),
         Trust(args) => return trust::trust(args, cx).await,
         Doctor { adopt } => return doctor::doctor(adopt, cx).await,
         Db(command @ DbCommand::Restore { .. }) => {
-            return offline_spans::record("db restore", || db::db(command, cx), cx);
+            return offline_tracing::record("db restore", || db::db(command, cx), cx);
         }
         Db(command) => return db::db(command, cx),
 
@@ -108,7 +111,7 @@ pub(crate) async fn dispatch(command: ClientCommand, cx: &Context) -> Outcome {
             Action::Resolve { task: id, finding, reason: reason.unwrap_or_default() }
         }
         Reject { id, note, at, removed, commit } => {
-            control::rejection(id, not_a_flag(note)?, at, removed, commit)?
+            task_actions::rejection(id, not_a_flag(note)?, at, removed, commit)?
         }
         Pause(TaskSelection { all: true, .. }) => Action::PauseAll,
         Pause(TaskSelection { ids, .. }) => Action::Pause { tasks: ids },
@@ -120,5 +123,5 @@ pub(crate) async fn dispatch(command: ClientCommand, cx: &Context) -> Outcome {
         }
         Recheck(TaskIds { ids }) => Action::Recheck { tasks: ids },
     };
-    control::act(action, cx).await
+    task_actions::act(action, cx).await
 }

@@ -11,7 +11,7 @@ use inspan_protocol::view::TaskView;
 use inspan_sys::IoContext;
 
 use super::goal;
-use super::read_text::read;
+use super::read_prompt::read;
 use crate::args::NotesArgs;
 use crate::client::{Client, url};
 use crate::printer::{PLAIN, paint};

@@ -1,6 +1,6 @@
 //! `trace`.
 
-use inspan_config::Collector;
+use inspan_config::OtlpCollector;
 use inspan_core::trace::Span;
 use inspan_core::{UserError, text};
 use inspan_protocol::trace::TraceView;
@@ -43,7 +43,7 @@ async fn export(url: String, trace: TraceView, cx: &Context) -> Result<(), UserE
     // The configured headers are credentials, so they are sent only to the configured endpoint.
     let configured = cx.config().ok().and_then(|config| config.collector);
     let configured = configured.filter(|collector| collector.url == url);
-    let collector = configured.unwrap_or(Collector { url, headers: Default::default() });
+    let collector = configured.unwrap_or(OtlpCollector { url, headers: Default::default() });
     let spans: Vec<Span> = trace.spans.into_iter().map(|view| view.span).collect();
     let mut client = inspan_daemon::OtlpClient::new(&cx.client.environment);
     let sent = client.export(&collector, &spans).await.map_err(|why| {

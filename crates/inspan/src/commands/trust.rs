@@ -3,7 +3,7 @@
 use inspan_config::{Config, FlowLoader};
 use inspan_core::UserError;
 use inspan_core::allow::ToolUse;
-use inspan_core::grant::{Grant, GrantKind};
+use inspan_core::permission_grant::{Grant, GrantKind};
 use inspan_daemon::CommittedFiles;
 use inspan_protocol::api::Action;
 use itertools::Itertools;

@@ -9,7 +9,7 @@ use inspan_protocol::api::{Action, TasksQuery};
 use inspan_protocol::view::TaskView;
 use tokio::time::{Instant, timeout_at};
 
-use super::agent;
+use super::in_run_actions;
 use crate::args::WaitArgs;
 use crate::client::url;
 use crate::{Context, Exit, Outcome, render};
@@ -28,7 +28,7 @@ pub(super) async fn wait(args: WaitArgs, cx: &Context) -> Outcome {
             ));
         }
         let seconds = args.timeout.map(|time| time.as_secs_f64().ceil() as u64);
-        return agent::act(Action::Wait { seconds }, cx).await;
+        return in_run_actions::act(Action::Wait { seconds }, cx).await;
     }
     let ids = Vec::from_iter(BTreeSet::from_iter(args.ids));
     let needs_user = |task: &&TaskView| task.needs_you() && args.until.is_none();
@@ -67,7 +67,7 @@ pub(super) async fn wait(args: WaitArgs, cx: &Context) -> Outcome {
     }
 
     let tasks: Vec<TaskView> = tasks.into_values().collect();
-    cx.out.data(&tasks, |tasks| render::task::status_lines(tasks));
+    cx.out.data(&tasks, |tasks| render::task_list::status_lines(tasks));
     let ended: Vec<_> =
         tasks.iter().filter(|task| task.row.state.is_final() || needs_user(task)).collect();
     if !is_enough(ended.len()) {

@@ -8,7 +8,7 @@ use inspan_core::run::{RunEvent, TurnEnd};
 use inspan_core::text;
 use inspan_protocol::api::LogItem;
 
-use super::task::usage;
+use super::task_list::usage;
 use super::{markdown, with_margin};
 use super::{quoted, style};
 use crate::printer::{ACTIVE, ATTENTION, BAD, DIM, PLAIN, paint};

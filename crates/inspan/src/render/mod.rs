@@ -7,8 +7,8 @@ pub(crate) mod flow;
 pub(crate) mod goal;
 pub(crate) mod log;
 pub(crate) mod table;
-pub(crate) mod task;
 pub(crate) mod task_details;
+pub(crate) mod task_list;
 pub(crate) mod trace;
 
 use std::io::{IsTerminal, stdout};

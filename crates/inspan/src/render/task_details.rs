@@ -20,7 +20,7 @@ use jiff::Timestamp;
 
 use super::ask::{evidence_line, question};
 use super::markdown;
-use super::task::{state_style, usage};
+use super::task_list::{state_style, usage};
 use super::{age, quoted};
 use crate::printer::{ATTENTION, BOLD, DIM, PLAIN, paint};
 

@@ -102,6 +102,28 @@ fn a_worktree_that_is_removed_while_git_lists_them_fails_no_other_task() {
 }
 
 #[test]
+#[cfg(target_os = "linux")]
+fn a_branch_that_is_deleted_while_git_lists_refs_fails_no_other_task() {
+    let s = sandbox();
+    // git reports a ref that has just gone as it does one whose object is missing.
+    let git = r#"case "$*" in *rev-list*--all)
+            if mkdir "$ROOT/raced" 2>/dev/null; then
+                gone="$ROOT/repo/.git/refs/heads/gone"
+                printf '%040d\n' 1 >"$gone"
+                REAL "$@" || touch "$ROOT/raced/failed"
+                rm "$gone"
+                exit 128
+            fi
+        esac
+        exec REAL "$@""#;
+    let real = s.path("bin/git").canonicalize().unwrap().display().to_string();
+    s.sh("rm ../bin/git");
+    s.program("bin/git", &git.replace("REAL", &real));
+    s.reaches(s.add("touch c; git add c; git commit -qm c", &format!("--sandbox {AUTO}")), "done");
+    assert!(s.path("raced/failed").exists());
+}
+
+#[test]
 fn a_task_that_the_planner_fails_on_is_paused_and_the_others_go_on() {
     let s = sandbox();
     let flow = "[[steps]]\nkind = 'approve'\n[[steps]]\nkind = 'work'\n[[steps]]\nkind = 'land'\n";

@@ -1,14 +1,14 @@
 //! Requests to the daemon, and the responses that are not views of a task. This file has the
 //! headers, the error body and the daemon's own status.
 
-mod actions;
 mod brief;
 mod cleanup;
-mod log;
+mod log_streams;
 mod notifications;
 mod queries;
-mod report;
 mod schedules;
+mod task_actions;
+mod usage_report;
 
 use std::path::PathBuf;
 
@@ -17,18 +17,18 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-pub use self::actions::{Action, ActionResult, Comment, LeadRequest, TaskRequest};
 pub use self::brief::{Brief, BriefQuery, ReviewItem};
 pub use self::cleanup::{Adoption, CleanupPlan, Orphan};
-pub use self::log::{EventsQuery, LogItem, LogQuery};
+pub use self::log_streams::{EventsQuery, LogItem, LogQuery};
 pub use self::notifications::{ChannelTest, Pairing};
 pub use self::queries::{
     Diff, DiffQuery, FileChange, ListQuery, Notes, PromptQuery, RepoQuery, StepPrompt, TasksQuery,
 };
-pub use self::report::{QuotaView, Report, ReportQuery, ReportRow};
 pub use self::schedules::{
     GoalRequest, ScheduleEdit, ScheduleRequest, ScheduleResult, ScheduleVerb,
 };
+pub use self::task_actions::{Action, ActionResult, Comment, LeadRequest, TaskRequest};
+pub use self::usage_report::{QuotaView, Report, ReportQuery, ReportRow};
 
 /// On a request: a repeat with the same value gets the first one's answer, and does nothing.
 pub const REQUEST_ID: &str = "idempotency-key";

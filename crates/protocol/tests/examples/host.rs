@@ -2,9 +2,9 @@
 
 use inspan_core::budget::Usage;
 use inspan_core::run::{RequestAnswer, RunEvent, TurnEnd};
-use inspan_core::script::Exit;
+use inspan_core::shell_command::Exit;
 use inspan_protocol::host::{
-    self, Cells, Colour, Entry, ErrorCode, FromHost, HostSnapshot, Role, StyledText, ToHost,
+    self, Cells, Colour, ErrorCode, FromHost, HostSnapshot, JournalEntry, Role, StyledText, ToHost,
     UserMessage,
 };
 use serde_json::json;
@@ -13,8 +13,8 @@ use crate::{assert_wire, read};
 
 const AT: &str = "2026-01-02T03:04:05Z";
 
-fn entry(seq: u64, event: RunEvent) -> Entry {
-    Entry { seq, at: read(json!(AT)), event }
+fn entry(seq: u64, event: RunEvent) -> JournalEntry {
+    JournalEntry { seq, at: read(json!(AT)), event }
 }
 
 #[test]

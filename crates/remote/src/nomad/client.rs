@@ -19,7 +19,7 @@ pub(crate) const TIMEOUT: Duration = Duration::from_secs(10);
 const WAIT_SECONDS: u64 = 5;
 const MAX_BODY_BYTES: usize = 32 << 20;
 
-pub struct Nomad {
+pub struct NomadClient {
     pub(crate) pool: Pool,
     client: Client,
     root: Url,
@@ -37,7 +37,7 @@ pub(crate) struct Reply {
     pub(crate) body: Vec<u8>,
 }
 
-impl Nomad {
+impl NomadClient {
     /// What the pool leaves out comes from the variables that Nomad's own CLI reads.
     pub fn new(pool: &Pool, environment: &Environment) -> Result<Self, UserError> {
         let address = pool.address.as_deref().or(environment.text("NOMAD_ADDR"));

@@ -3,7 +3,7 @@
 use reqwest::{Method, StatusCode};
 use serde_json::{Value, json};
 
-use crate::nomad::client::Nomad;
+use crate::nomad::client::NomadClient;
 use crate::nomad::error::Result;
 
 /// The name of a job's only group, and of its only task.
@@ -29,7 +29,7 @@ pub enum JobPlacement<'a> {
     EveryWorker,
 }
 
-impl Nomad {
+impl NomadClient {
     /// Returns false, and changes nothing, if a job with that id exists.
     pub async fn create(&self, job: &Job<'_>) -> Result<bool> {
         let body =

@@ -1,14 +1,14 @@
 //! The parts of Nomad's HTTP API that inspan uses: jobs, their allocations, and `alloc exec`.
 
+mod alloc_exec;
+mod allocation_status;
 mod client;
 mod error;
-mod exec;
 mod job;
-mod placement;
 mod tls;
 
-pub use self::client::Nomad;
+pub use self::alloc_exec::Exec;
+pub use self::allocation_status::{Allocation, AllocationState, PlacementFailure};
+pub use self::client::NomadClient;
 pub use self::error::NomadError;
-pub use self::exec::Exec;
 pub use self::job::{Job, JobPlacement};
-pub use self::placement::{Allocation, AllocationState, PlacementFailure};

@@ -41,15 +41,15 @@ pub(crate) fn configure(
                 "set NOMAD_TLS_SERVER_NAME to a name in the certificate, such as server.global.nomad",
             ));
         }
-        builder = builder.dns_resolver(FixedHost(host)).no_proxy();
+        builder = builder.dns_resolver(FixedHostResolver(host)).no_proxy();
     }
     Ok(builder)
 }
 
 /// Resolves every name to the addresses of one host.
-struct FixedHost(String);
+struct FixedHostResolver(String);
 
-impl Resolve for FixedHost {
+impl Resolve for FixedHostResolver {
     fn resolve(&self, _: Name) -> Resolving {
         let lookup = tokio::net::lookup_host((self.0.clone(), 0));
         Box::pin(async { Ok(Box::new(lookup.await?) as Addrs) })

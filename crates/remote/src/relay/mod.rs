@@ -3,14 +3,14 @@
 //! The remote end, [`serve`], writes a greeting and then speaks yamux. Each stream starts with one
 //! line for its [`StreamTarget`] and one for the reply. After that the relay only copies bytes.
 
-mod link;
+mod local_end;
 mod mux;
-mod serve;
-mod wire;
+mod protocol;
+mod remote_end;
 
-pub use self::link::RelayConnection;
-pub use self::serve::serve;
-pub use self::wire::{StreamTarget, splice};
+pub use self::local_end::RelayConnection;
+pub use self::protocol::{StreamTarget, splice};
+pub use self::remote_end::serve;
 
 #[cfg(test)]
 mod tests {

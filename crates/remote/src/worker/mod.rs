@@ -5,12 +5,12 @@
 //! is not on the worker's disk, so another can take its place at any time; and it stays until its
 //! job is stopped, as `alloc exec` reaches only a job that runs.
 
-mod checks;
+mod connection;
+mod main_process;
 mod paths;
-mod requests;
-mod transfer;
-mod wire;
-mod worker_agent;
+mod request_handlers;
+mod run_checks;
+mod worktree_transfer;
 
 use std::path::PathBuf;
 
@@ -19,10 +19,10 @@ use inspan_core::{CommitId, ProcessId};
 use inspan_git::PortableSettings;
 use serde::{Deserialize, Serialize};
 
+pub use self::connection::{WireError, WorkerSocket};
+pub use self::main_process::run_agent;
 pub use self::paths::WorkerPaths;
-pub use self::transfer::{MirroredWorktree, ReturnedCheckpoint};
-pub use self::wire::{WireError, WorkerSocket};
-pub use self::worker_agent::run_agent;
+pub use self::worktree_transfer::{MirroredWorktree, ReturnedCheckpoint};
 
 /// The first line of a connection. Worker agents outlive upgrades, so these are only ever added to,
 /// and keep the names that they have on the wire.
@@ -62,7 +62,7 @@ pub enum WorkerRequest {
     /// Makes the clean directory of a check ready for its next run. A bundle of the commit follows.
     PrepareCheck {
         copy: WorktreeCopy,
-        check: CheckCopy,
+        check: CheckWorktree,
     },
     /// Answered with the tracked files that have changed in that directory.
     InspectCheck {
@@ -108,7 +108,7 @@ pub struct WorktreeCopy {
 
 /// A worktree for a check, beside the task's copy.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct CheckCopy {
+pub struct CheckWorktree {
     pub commit: CommitId,
     /// Otherwise setup has run there, and what it made must stay.
     pub is_first_run: bool,

@@ -1,11 +1,11 @@
 //! The sandbox's first process. It confines itself, and then starts commands until its owner goes.
 
-mod commands;
-mod confine;
-mod refused_ports;
-mod relay;
+mod command_runner;
+mod confine_self;
+mod detect_refused_connections;
+mod env_vars;
+mod forward_output;
 mod suspected_blocks;
-mod variables;
 
 use std::collections::BTreeSet;
 use std::io;
@@ -14,26 +14,26 @@ use std::os::fd::AsFd;
 use std::os::unix::net::UnixStream;
 use std::sync::Arc;
 
-use self::commands::CommandRunner;
-use self::confine::RunningSandbox;
-use crate::system;
-use crate::wire::PortRequest;
-use crate::wire::{self, StartReply, StartRequest};
+use self::command_runner::CommandRunner;
+use self::confine_self::RunningSandbox;
+use crate::ipc_protocol::PortRequest;
+use crate::ipc_protocol::{self, StartReply, StartRequest};
+use crate::os_backends;
 
 /// `inspan sandbox`. Its standard input is a socket to its owner. It must have only one thread.
 pub fn serve() -> io::Result<()> {
     let owner = UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
-    let (start, _): (StartRequest, _) = wire::receive(&owner)?;
+    let (start, _): (StartRequest, _) = ipc_protocol::receive(&owner)?;
     let RunningSandbox { requests, listeners, path_rules, variables, refusals, last_step } =
-        match confine::confine(&start) {
+        match confine_self::confine(&start) {
             Ok(confined) => confined,
-            Err(error) => return wire::send(&owner, &StartReply::Err(error), &[]),
+            Err(error) => return ipc_protocol::send(&owner, &StartReply::Err(error), &[]),
         };
     let (targets, sockets): (Vec<_>, Vec<_>) = listeners.into_iter().unzip();
     let own_ports: BTreeSet<u16> =
         sockets.iter().flat_map(TcpListener::local_addr).map(|address| address.port()).collect();
     let descriptors: Vec<_> = sockets.iter().map(AsFd::as_fd).collect();
-    wire::send(&owner, &StartReply::Ok(targets), &descriptors)?;
+    ipc_protocol::send(&owner, &StartReply::Ok(targets), &descriptors)?;
     drop(sockets);
 
     let commands = CommandRunner::new(start.spec.tier, path_rules, variables, refusals);
@@ -48,16 +48,16 @@ pub fn serve() -> io::Result<()> {
         }
     });
     // This ends when the owner stops the sandbox or dies.
-    while let Ok((request, _)) = wire::receive(&owner) {
+    while let Ok((request, _)) = ipc_protocol::receive(&owner) {
         let answered = match request {
             PortRequest::List => {
-                wire::send(&owner, &(&system::listening_ports() - &own_ports), &[])
+                ipc_protocol::send(&owner, &(&os_backends::listening_ports() - &own_ports), &[])
             }
             PortRequest::Connect(port) => {
                 let addresses = [Ipv4Addr::LOCALHOST.into(), Ipv6Addr::LOCALHOST.into()];
                 let addresses = addresses.map(|address| SocketAddr::new(address, port));
                 let stream = TcpStream::connect(&addresses[..]).ok();
-                wire::send(&owner, &(), stream.as_ref().map(AsFd::as_fd).as_slice())
+                ipc_protocol::send(&owner, &(), stream.as_ref().map(AsFd::as_fd).as_slice())
             }
         };
         if answered.is_err() {

@@ -1,9 +1,9 @@
 //! The way out of a sandbox: a proxy that decides by host name, and runs in the sandbox's owner.
 
+mod allowed_hosts;
+mod package_registries;
 mod proxy;
-mod registries;
-mod rules;
-mod upstream;
+mod upstream_proxy;
 
 use inspan_core::sandbox::NetworkHost;
 

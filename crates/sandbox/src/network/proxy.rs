@@ -13,11 +13,11 @@ use inspan_core::sandbox::{NetworkHost, SandboxBlock, SandboxSpec};
 use rustix::event::{PollFd, PollFlags, poll};
 use rustix::net::{Shutdown, shutdown};
 
+use super::allowed_hosts::{AllowedAddresses, HostRules, is_this_machine};
 use super::host_of;
-use super::rules::{AllowedAddresses, HostRules, is_this_machine};
-use super::upstream::Upstreams;
-use crate::dir::BlockLog;
-use crate::wire::MOST_DESCRIPTORS;
+use super::upstream_proxy::Upstreams;
+use crate::ipc_protocol::MOST_DESCRIPTORS;
+use crate::runtime_dir::BlockLog;
 
 const HEAD_BYTES: u64 = 64 << 10;
 const MOST_HEADERS: usize = 128;

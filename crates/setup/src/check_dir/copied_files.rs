@@ -13,7 +13,7 @@ use inspan_sys::{IoError, files};
 use super::ExtraFiles;
 use crate::snapshot::copy::{self, CopyOptions, DirectoryContents, PathRewrite};
 
-pub(super) struct FileLayer {
+pub(super) struct CopiedFiles {
     pub(super) source: PathBuf,
     pub(super) contents: DirectoryContents,
     options: CopyOptions,
@@ -21,7 +21,7 @@ pub(super) struct FileLayer {
     replaces: Vec<PathBuf>,
 }
 
-impl FileLayer {
+impl CopiedFiles {
     /// An earlier layer wins. `created_at` is when the worktree's oldest file was written.
     pub(super) fn all(
         dir: &Path,

@@ -4,8 +4,8 @@
 //! again and again, so before each check whatever has been written there since it was last prepared
 //! is removed, and only what is then missing is copied in.
 
+mod agent_ignored_files;
 mod copied_files;
-mod ignored_changes;
 mod stale_files;
 
 use std::collections::HashSet;
@@ -21,8 +21,8 @@ use inspan_git::{Repo, Worktree};
 use inspan_sys::{IoContext, IoError, Lock, faults, files};
 use serde::{Deserialize, Serialize};
 
-use self::copied_files::FileLayer;
-pub use self::ignored_changes::{describe_changes, written_since};
+pub use self::agent_ignored_files::{describe_changes, written_since};
+use self::copied_files::CopiedFiles;
 use crate::snapshot::FilesFromSetup;
 
 const STATE_ENDING: &str = ".state";
@@ -172,7 +172,7 @@ impl CheckDir {
     ) -> Result<WorktreeMarker, UserError> {
         let created_at =
             previous.as_ref().map_or_else(SystemTime::now, |(record, _)| record.created_at);
-        let layers = FileLayer::all(&self.path, worktree, additions, created_at)?;
+        let layers = CopiedFiles::all(&self.path, worktree, additions, created_at)?;
         let tracked = worktree.open_unlisted()?;
         let kept = match previous {
             Some((record, prepared_at)) => {

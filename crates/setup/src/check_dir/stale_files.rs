@@ -11,13 +11,13 @@ use inspan_sys::{IoContext, IoError, files};
 use walkdir::WalkDir;
 
 use super::changed_at;
-use super::copied_files::FileLayer;
+use super::copied_files::CopiedFiles;
 
 struct StaleFileRemover<'a> {
     root: &'a Path,
     prepared_at: SystemTime,
     tracked: &'a TrackedPaths,
-    wanted: HashMap<&'a Path, (&'a FileLayer, &'a Metadata)>,
+    wanted: HashMap<&'a Path, (&'a CopiedFiles, &'a Metadata)>,
     kept: HashSet<PathBuf>,
 }
 
@@ -27,7 +27,7 @@ pub(super) fn remove<'a>(
     root: &'a Path,
     prepared_at: SystemTime,
     tracked: &'a TrackedPaths,
-    layers: impl Iterator<Item = &'a FileLayer>,
+    layers: impl Iterator<Item = &'a CopiedFiles>,
 ) -> Result<HashSet<PathBuf>, IoError> {
     let mut wanted = HashMap::new();
     for layer in layers {

@@ -1,15 +1,15 @@
 //! Writing a setup script from the lock files and manifests at a project's root.
 
-mod check;
+mod check_command;
 mod javascript;
-mod project;
+mod manifests;
 mod python;
 #[cfg(test)]
 mod tests;
 
-pub use self::check::propose_check;
-use self::project::ProjectRoot;
-pub use self::project::{Directory, MANIFEST_BYTES, Project};
+pub use self::check_command::propose_check;
+use self::manifests::ProjectRoot;
+pub use self::manifests::{Directory, MANIFEST_BYTES, Project};
 
 /// The shell functions that every script has.
 const PRELUDE: &str = include_str!("prelude.sh");
@@ -72,7 +72,7 @@ pub fn detect(project: &dyn Project, locks: LockFilePolicy) -> Option<String> {
 /// to fix a base that does not compile.
 fn cargo(root: &ProjectRoot) -> Option<SetupStep> {
     root.has("Cargo.toml").then(|| {
-        let build = format!("run {} --no-run || true", check::cargo_test(root));
+        let build = format!("run {} --no-run || true", check_command::cargo_test(root));
         SetupStep::new(root, "cargo", "Cargo.lock", vec!["run cargo fetch".to_owned(), build])
     })
 }

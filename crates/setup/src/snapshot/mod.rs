@@ -12,7 +12,7 @@ use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use inspan_core::sandbox::SandboxSetting;
-use inspan_core::script::Script;
+use inspan_core::shell_command::Script;
 use inspan_core::workspace::SnapshotCopy;
 use inspan_core::{CommitId, Environment, UserError};
 use inspan_git::{Repo, Worktree};

@@ -1,7 +1,7 @@
 //! Making and removing files. After a crash, a replaced file has its old contents or its new ones.
 
 mod paths;
-mod text;
+mod read_text;
 
 use std::fs::{self, DirBuilder, File, Permissions};
 use std::io::{self, Write};
@@ -9,7 +9,7 @@ use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt, PermissionsExt};
 use std::path::Path;
 
 pub use self::paths::{children, find_program, resolve, under_home, with_suffix};
-pub use self::text::{TextError, read_text};
+pub use self::read_text::{TextError, read_text};
 use crate::{IoContext, IoError, random_token};
 
 /// Makes a directory and its parents, open to the owner alone.

@@ -14,7 +14,7 @@ use std::ptr::null_mut;
 use libc::{CTL_KERN, KERN_PROC, KERN_PROC_ALL, KERN_PROC_PID, KERN_PROCARGS2, proc_vnodepathinfo};
 use rustix::process::{Pid, getsid};
 
-use super::{Process, ProcessTable, darwin_records};
+use super::{Process, ProcessTable, darwin_parsing};
 
 const ATTEMPTS: u32 = 5;
 const SPARE_BYTES: usize = 4 << 10;
@@ -35,16 +35,16 @@ impl ProcessTable for Darwin {
     fn one(&self, pid: u32) -> io::Result<Option<Process>> {
         let Ok(pid) = pid.try_into() else { return Ok(None) };
         let table = sysctl(&mut [CTL_KERN, KERN_PROC, KERN_PROC_PID, pid])?;
-        Ok(darwin_records::processes(&table, session)?.pop())
+        Ok(darwin_parsing::processes(&table, session)?.pop())
     }
 
     fn all(&self) -> io::Result<Vec<Process>> {
-        darwin_records::processes(&sysctl(&mut [CTL_KERN, KERN_PROC, KERN_PROC_ALL])?, session)
+        darwin_parsing::processes(&sysctl(&mut [CTL_KERN, KERN_PROC, KERN_PROC_ALL])?, session)
     }
 
     fn variable(&self, pid: u32, name: &str) -> Option<String> {
         let arguments = sysctl(&mut [CTL_KERN, KERN_PROCARGS2, pid.try_into().ok()?]).ok()?;
-        darwin_records::variable(&arguments, name)
+        darwin_parsing::variable(&arguments, name)
     }
 
     fn directory(&self, pid: u32) -> Option<PathBuf> {

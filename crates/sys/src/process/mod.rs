@@ -3,11 +3,11 @@
 #[cfg(target_os = "macos")]
 mod darwin;
 #[cfg(any(target_os = "macos", test))]
-mod darwin_records;
+mod darwin_parsing;
+mod ignored_signals;
 mod own;
 #[cfg(not(target_os = "macos"))]
 mod procfs;
-mod signals;
 
 use std::io;
 use std::path::PathBuf;
@@ -17,11 +17,11 @@ use inspan_core::ProcessId;
 use rustix::process::Pid;
 pub use rustix::process::Signal;
 
+pub use self::ignored_signals::with_default_signals;
 pub use self::own::{
     adopt_orphans, allow_many_files, installed_program, leave_session, this_program,
     this_program_for_others, user,
 };
-pub use self::signals::with_default_signals;
 use crate::faults;
 
 #[cfg(target_os = "macos")]

@@ -25,7 +25,7 @@ pub fn allow_many_files() {
 pub fn leave_session() {
     // It fails only for a process that already leads a group, as under a service manager.
     if rustix::process::setsid().is_ok() {
-        super::signals::restore_defaults();
+        super::ignored_signals::restore_defaults();
     }
 }
 

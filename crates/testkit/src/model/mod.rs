@@ -1,6 +1,6 @@
 //! A scripted stand-in for the providers' APIs, on loopback.
 
-mod dialects;
+mod provider_formats;
 
 use std::collections::VecDeque;
 use std::io::{self, BufRead, BufReader, Read, Write};
@@ -10,7 +10,7 @@ use std::sync::{Arc, Mutex};
 
 use serde_json::{Value, json};
 
-use self::dialects::{Dialect, Step};
+use self::provider_formats::{Dialect, Step};
 
 pub const INPUT_TOKENS: u64 = 1_000;
 pub const OUTPUT_TOKENS: u64 = 100;
@@ -171,7 +171,7 @@ impl State {
     ) -> Result<String, (u16, Value)> {
         let id = self.ids.fetch_add(1, Ordering::Relaxed);
         // A request for a title, or the like, is not part of the conversation.
-        let Some(shell) = dialects::shell_tool(request) else {
+        let Some(shell) = provider_formats::shell_tool(request) else {
             return Ok(dialect.events(id, &Step::Say("Title"), INPUT_TOKENS));
         };
         let turns = ["messages", "input", "contents"]

@@ -1,7 +1,7 @@
 //! A directory in which inspan sees nothing of the machine: no agent, key or setting.
 
-mod processes;
-mod tasks;
+mod process_cleanup;
+mod task_helpers;
 mod toolchains;
 
 use std::fs;
@@ -15,8 +15,8 @@ use inspan_sys::{Home, faults, files};
 use serde_json::Value;
 use tempfile::TempDir;
 
-pub use self::processes::{is_alive, kill, until_dead};
-pub use self::tasks::AUTO;
+pub use self::process_cleanup::{is_alive, kill, until_dead};
+pub use self::task_helpers::AUTO;
 use crate::Terminal;
 
 /// All that is on the sandbox's `PATH`, besides inspan: what git's scripts and the tests use.

@@ -28,15 +28,15 @@ use serde_json::Value;
 use self::tool_call::ToolCall;
 use self::usage::UsageMeter;
 use crate::adapter::acp_dialect::AcpDialect;
-use crate::adapter::decode::FrameReader;
-use crate::adapter::effect::{
+use crate::adapter::host_effect::{
     assistant_text, conversation, delivered, end_turn, finished, notice, tool_call, tool_result,
 };
-use crate::adapter::messages::{escape_command, join_messages};
-use crate::adapter::permissions::{self, Permissions, ask, resolved};
-use crate::adapter::rpc::{self, IncomingFrame, Rpc};
+use crate::adapter::json_rpc::{self, IncomingFrame, Rpc};
+use crate::adapter::message_formatting::{escape_command, join_messages};
+use crate::adapter::permission_requests::{self, PermissionPolicy, ask, resolved};
+use crate::adapter::stream_decoding::FrameReader;
 use crate::adapter::{Adapter, Effect, provider_error};
-use crate::json::{items, str_of};
+use crate::lenient_json::{items, str_of};
 
 /// After this many retries for a usage limit, the agent is stopped so that its task can wait or move.
 const MAX_RATE_LIMIT_RETRIES: u32 = 2;
@@ -51,11 +51,11 @@ enum RequestKind {
     Prompt,
 }
 
-pub(super) struct Acp {
+pub(super) struct AcpAdapter {
     frames: FrameReader,
     rpc: Rpc<RequestKind>,
     session: AgentSession,
-    permissions: Permissions,
+    permissions: PermissionPolicy,
     /// Empty until a new session has been opened.
     session_id: String,
     is_ready: bool,
@@ -79,10 +79,10 @@ pub(super) struct Acp {
     cancelled: Option<TurnEnd>,
 }
 
-impl Acp {
+impl AcpAdapter {
     pub(super) fn new(
         session: AgentSession,
-        permissions: Permissions,
+        permissions: PermissionPolicy,
         dialect: AcpDialect,
     ) -> Self {
         Self {
@@ -329,14 +329,14 @@ impl Acp {
     fn cancel(&mut self, end: TurnEnd, out: &mut Vec<Effect>) {
         self.cancelled = Some(end);
         let notification = schema::CancelNotification::new(self.session_id.clone());
-        out.push(rpc::notify(AGENT.session_cancel, notification));
+        out.push(json_rpc::notify(AGENT.session_cancel, notification));
         for (request, (id, _)) in std::mem::take(&mut self.open) {
             out.extend([resolved(request), respond(&id, RequestPermissionOutcome::Cancelled)]);
         }
     }
 }
 
-impl Adapter for Acp {
+impl Adapter for AcpAdapter {
     fn deliver(&mut self, message: UserMessage, out: &mut Vec<Effect>) -> Result<(), &'static str> {
         self.unsent.push(message);
         self.send(out);
@@ -370,7 +370,7 @@ impl Adapter for Acp {
                 {
                     self.permission(id, params, out)
                 }
-                Some(IncomingFrame::Request { id, .. }) => out.push(rpc::unsupported(id)),
+                Some(IncomingFrame::Request { id, .. }) => out.push(json_rpc::unsupported(id)),
                 None => {}
             }
         }
@@ -391,9 +391,9 @@ impl Adapter for Acp {
         };
         out.extend([resolved(request), respond(&id, outcome)]);
         if let RequestAnswer::Deny { note: Some(note) } = verdict
-            && note != permissions::READ_ONLY
+            && note != permission_requests::READ_ONLY
         {
-            self.unsent.push(permissions::reason(request, &note));
+            self.unsent.push(permission_requests::reason(request, &note));
         }
     }
 
@@ -429,7 +429,7 @@ fn classify_error(error: &Value) -> TurnEnd {
 }
 
 fn respond(id: &Value, outcome: RequestPermissionOutcome) -> Effect {
-    rpc::respond(id, schema::RequestPermissionResponse::new(outcome))
+    json_rpc::respond(id, schema::RequestPermissionResponse::new(outcome))
 }
 
 fn mcp_server(McpServer { command, args, env }: &McpServer) -> schema::McpServer {

@@ -7,13 +7,13 @@ use super::*;
 use crate::programs::program_named;
 
 /// An adapter whose first prompt is unanswered. Earlier runs reported a cost of $1.
-fn prompted() -> Acp {
+fn prompted() -> AcpAdapter {
     prompted_in(AcpDialect::USUAL)
 }
 
-fn prompted_in(dialect: AcpDialect) -> Acp {
+fn prompted_in(dialect: AcpDialect) -> AcpAdapter {
     let session = AgentSession { reported_cost: 1_000_000, ..AgentSession::new(Mode::Ask) };
-    let mut acp = Acp::new(session.clone(), Permissions::for_tests(&session), dialect);
+    let mut acp = AcpAdapter::new(session.clone(), PermissionPolicy::for_tests(&session), dialect);
     acp.deliver(UserMessage { id: "1".into(), text: "go".into() }, &mut Vec::new()).unwrap();
     acp.begin(&mut Vec::new());
     receive(&mut acp, json!({"id": 1, "result": {"authMethods": [{"type": "from the future"}]}}));
@@ -22,17 +22,17 @@ fn prompted_in(dialect: AcpDialect) -> Acp {
     acp
 }
 
-fn receive(acp: &mut Acp, frame: Value) -> Vec<Effect> {
+fn receive(acp: &mut AcpAdapter, frame: Value) -> Vec<Effect> {
     let mut out = Vec::new();
     acp.read(format!("{frame}\n").as_bytes(), &mut out);
     out
 }
 
-fn update(acp: &mut Acp, update: Value) -> Vec<Effect> {
+fn update(acp: &mut AcpAdapter, update: Value) -> Vec<Effect> {
     receive(acp, json!({"method": "session/update", "params": {"update": update}}))
 }
 
-fn request_permission(acp: &mut Acp, call: Value) -> Vec<Effect> {
+fn request_permission(acp: &mut AcpAdapter, call: Value) -> Vec<Effect> {
     let option = |kind| json!({"optionId": kind, "name": kind, "kind": kind});
     let options = ["from_the_future", "allow_always", "allow_once"].map(option);
     let params = json!({"toolCall": call, "options": options});
@@ -73,7 +73,7 @@ fn a_permission_request_is_completed_from_earlier_updates_and_allowed_only_once(
     let mut out = Vec::new();
     acp.answer("9", RequestAnswer::Allow, &mut out);
     let outcome = json!({"outcome": {"outcome": "selected", "optionId": "allow_once"}});
-    assert_eq!(out, [resolved("9"), rpc::respond(&json!(9), outcome)]);
+    assert_eq!(out, [resolved("9"), json_rpc::respond(&json!(9), outcome)]);
 }
 
 #[test]
@@ -98,8 +98,11 @@ fn a_model_is_set_through_its_option_or_else_with_the_older_method() {
     ];
     for (options, method, params) in cases {
         let session = AgentSession { model: Some("big".into()), ..AgentSession::new(Mode::Ask) };
-        let mut acp =
-            Acp::new(session.clone(), Permissions::for_tests(&session), AcpDialect::USUAL);
+        let mut acp = AcpAdapter::new(
+            session.clone(),
+            PermissionPolicy::for_tests(&session),
+            AcpDialect::USUAL,
+        );
         acp.begin(&mut Vec::new());
         receive(&mut acp, json!({"id": 1, "result": {}}));
         let sent = receive(
@@ -107,7 +110,7 @@ fn a_model_is_set_through_its_option_or_else_with_the_older_method() {
             json!({"id": 2, "result": {"sessionId": "s", "configOptions": options}}),
         );
         let expected = json!({"jsonrpc": "2.0", "id": 3, "method": method, "params": params});
-        assert_eq!(sent, [crate::adapter::effect::write(&expected)]);
+        assert_eq!(sent, [crate::adapter::host_effect::write(&expected)]);
     }
 }
 

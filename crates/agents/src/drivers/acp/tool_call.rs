@@ -8,9 +8,9 @@ use agent_client_protocol_schema::{
 use inspan_core::allow::{MCP_SERVER, ToolUse};
 use serde_json::{Value, json};
 
-use crate::adapter::acp_dialect::{AcpDialect, CallInput};
-use crate::adapter::permissions::{self, Permissions, ToolAccess};
-use crate::json::{items, str_of};
+use crate::adapter::acp_dialect::{AcpDialect, ToolCallInput};
+use crate::adapter::permission_requests::{self, PermissionPolicy, ToolAccess};
+use crate::lenient_json::{items, str_of};
 
 #[derive(Clone, Default)]
 pub(super) struct ToolCall {
@@ -54,18 +54,18 @@ impl ToolCall {
 
     pub(super) fn describe(
         &self,
-        permissions: &Permissions,
+        permissions: &PermissionPolicy,
         dialect: AcpDialect,
     ) -> (ToolUse, ToolAccess<'_>) {
         let mcp = &self.meta["gemini-cli"]["mcp"];
         let named = |tool: &str| ToolUse { tool: tool.to_owned(), subject: self.title.clone() };
         let (kind, paths) = match (dialect.read_input)(self.kind, &self.input) {
-            Some(CallInput::Command(command)) => {
+            Some(ToolCallInput::Command(command)) => {
                 return (ToolUse::shell(&command), ToolAccess::Run);
             }
-            Some(CallInput::Opaque) => return (named("Tool"), ToolAccess::Opaque),
-            Some(CallInput::Read(paths)) => (ToolKind::Read, paths),
-            Some(CallInput::Edit(paths)) => (ToolKind::Edit, paths),
+            Some(ToolCallInput::Opaque) => return (named("Tool"), ToolAccess::Opaque),
+            Some(ToolCallInput::Read(paths)) => (ToolKind::Read, paths),
+            Some(ToolCallInput::Edit(paths)) => (ToolKind::Edit, paths),
             None => (self.kind, self.paths()),
         };
         match kind {
@@ -90,7 +90,7 @@ impl ToolCall {
 
     /// The edits that it would make.
     pub(super) fn diff(&self) -> String {
-        permissions::edits(
+        permission_requests::edits(
             self.diffs()
                 .map(|diff| (diff.old_text.as_deref().unwrap_or_default(), diff.new_text.as_str())),
         )

@@ -6,8 +6,8 @@ use serde_json::Value;
 
 use crate::adapter::Effect;
 use crate::adapter::acp_dialect::TokenReports;
-use crate::adapter::effect::usage_event;
-use crate::json;
+use crate::adapter::host_effect::usage_event;
+use crate::lenient_json;
 
 pub(super) struct UsageMeter {
     reports: TokenReports,
@@ -59,5 +59,5 @@ impl UsageMeter {
 }
 
 fn tokens(usage: &Value) -> Option<Usage> {
-    usage.is_object().then(|| json::tokens(usage, &["inputTokens"], "outputTokens"))
+    usage.is_object().then(|| lenient_json::tokens(usage, &["inputTokens"], "outputTokens"))
 }

@@ -3,24 +3,24 @@
 use std::collections::BTreeMap;
 
 use inspan_core::run::{Delivery, RequestAnswer, TurnEnd};
-use inspan_core::script::Exit;
+use inspan_core::shell_command::Exit;
 use inspan_protocol::host::{AgentSession, UserMessage};
 use serde_json::{Value, json};
 use uuid::Uuid;
 
-use super::background::BackgroundCommands;
-use super::requests::{PermissionRequests, tool_use};
+use super::background_commands::BackgroundCommands;
+use super::permission_requests::{PermissionRequests, tool_use};
 use super::turn_end::ProviderError;
 use super::usage::{UsageMeter, quota_windows};
-use crate::adapter::decode::FrameReader;
-use crate::adapter::effect::{
+use crate::adapter::host_effect::{
     assistant_text, conversation, delivered, end_turn, model, notice, tool_call, tool_result,
     usage_event, write,
 };
-use crate::adapter::permissions::Permissions;
-use crate::adapter::quota::Quota;
+use crate::adapter::permission_requests::PermissionPolicy;
+use crate::adapter::quota::LastReportedQuota;
+use crate::adapter::stream_decoding::FrameReader;
 use crate::adapter::{Adapter, Effect};
-use crate::json::{content_text, items, str_of};
+use crate::lenient_json::{content_text, items, str_of};
 
 /// The ids of the requests for the conversation's cost: at the start of the run, and during it.
 pub(super) const BASELINE: &str = "inspan-baseline";
@@ -30,7 +30,7 @@ const WINDOW: &str = "inspan-window";
 /// Asking for the window costs API requests, and no model's context is nearly full below this.
 const ASK_WINDOW_FROM_TOKENS: u64 = 100_000;
 
-pub(super) struct Claude {
+pub(super) struct ClaudeAdapter {
     frames: FrameReader,
     /// The size of the context window.
     window: Option<u64>,
@@ -43,7 +43,7 @@ pub(super) struct Claude {
     /// What earlier runs of the conversation were charged.
     reported_cost: u64,
     error: ProviderError,
-    quota: Quota,
+    quota: LastReportedQuota,
     conversation: Option<String>,
     /// Messages held back until the baseline is known, so that none of their cost is in it.
     held: Option<Vec<UserMessage>>,
@@ -58,8 +58,8 @@ pub(super) struct Claude {
     is_over: bool,
 }
 
-impl Claude {
-    pub(super) fn new(session: &AgentSession, permissions: Permissions) -> Self {
+impl ClaudeAdapter {
+    pub(super) fn new(session: &AgentSession, permissions: PermissionPolicy) -> Self {
         let resumes = session.resumes.is_some();
         Self {
             frames: FrameReader::default(),
@@ -71,7 +71,7 @@ impl Claude {
             meter: UsageMeter::new(resumes),
             reported_cost: session.reported_cost,
             error: ProviderError::default(),
-            quota: Quota::default(),
+            quota: LastReportedQuota::default(),
             conversation: None,
             held: resumes.then(Vec::new),
             outstanding: BTreeMap::new(),
@@ -275,7 +275,7 @@ impl Claude {
     }
 }
 
-impl Adapter for Claude {
+impl Adapter for ClaudeAdapter {
     fn deliver(&mut self, message: UserMessage, out: &mut Vec<Effect>) -> Result<(), &'static str> {
         if self.is_over {
             return Err("the turn is over");

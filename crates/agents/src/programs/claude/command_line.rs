@@ -12,9 +12,11 @@ use serde_json::{Value, json};
 
 use super::project::{self, ProjectConfig, RunContext, path_pattern};
 use super::shell_prefix;
-use crate::invocation::{AgentInvocation, HOOK, HOOK_SECONDS, HOOKS, push_words};
-use crate::json::{fields, str_of, strings};
-use crate::project::{AgentRepo, LeftOutSettings, ProjectFile, ProjectServer, instructions};
+use crate::launch_inputs::{AgentInvocation, HOOK, HOOK_SECONDS, HOOKS, push_words};
+use crate::lenient_json::{fields, str_of, strings};
+use crate::project::{
+    AgentRepo, LeftOutSettings, ProjectFile, ProjectMcpServer, instruction_files,
+};
 
 /// The directory among the launch's files that Claude Code is given as the project root.
 const PROJECT: &str = "project";
@@ -79,9 +81,9 @@ fn add_instructions(run: &AgentInvocation, launch: &mut LaunchRequest) {
     let mut text = run.system_prompt();
     for project in &run.projects {
         if project.worktree != launch.cwd {
-            text += &instructions::at_root(project, &["CLAUDE.md"]);
+            text += &instruction_files::at_root(project, &["CLAUDE.md"]);
         }
-        text += &instructions::at_root(project, &["CLAUDE.local.md"]);
+        text += &instruction_files::at_root(project, &["CLAUDE.local.md"]);
     }
     // This also creates the project directory for a repository that has no settings.
     let file = run.add_file(launch, &format!("{PROJECT}/instructions.md"), text);
@@ -150,7 +152,7 @@ fn wrap_mcp_server(run: &AgentInvocation, project: &AgentRepo, mut entry: Value)
     let worktree = project.worktree.to_string_lossy();
     let words = [command].into_iter().chain(strings(&entry["args"]));
     let env = fields(&entry["env"]).map(|(name, value)| (name.clone(), str_of(value).to_owned()));
-    let mut server = ProjectServer {
+    let mut server = ProjectMcpServer {
         name: String::new(),
         argv: words.map(|word| word.replace("${CLAUDE_PROJECT_DIR}", &worktree)).collect(),
         env: env.collect(),

@@ -1,11 +1,11 @@
 //! Claude Code.
 
 mod adapter;
-mod background;
+mod background_commands;
 mod command_line;
 mod front_matter;
+mod permission_requests;
 mod project;
-mod requests;
 mod shell_prefix;
 #[cfg(test)]
 mod tests;
@@ -14,10 +14,10 @@ mod usage;
 
 use inspan_core::agent::{Mode, ProgramInfo, UsageReporting};
 
-pub(crate) use self::background::BackgroundCommands;
-pub(crate) use self::requests::{detail, edit_of, tool_use};
+pub(crate) use self::background_commands::BackgroundCommands;
+pub(crate) use self::permission_requests::{detail, edit_of, tool_use};
 pub(crate) use self::turn_end::failure;
-use crate::flags::Flags;
+use crate::permission_flags::Flags;
 use crate::program::{LoginCheck, Program, SandboxOverride, TestedRelease};
 
 const MANAGED_SETTINGS: &[&str] = if cfg!(target_os = "macos") {
@@ -46,7 +46,9 @@ pub(super) const PROGRAM: Program = Program {
         ..Flags::DEFAULT
     },
     prepare: command_line::prepare,
-    adapter: Some(|session, permissions| Box::new(adapter::Claude::new(&session, permissions))),
+    adapter: Some(|session, permissions| {
+        Box::new(adapter::ClaudeAdapter::new(&session, permissions))
+    }),
     takes_effort: true,
     login_check: Some(LoginCheck {
         args: &["auth", "status"],

@@ -6,9 +6,9 @@ use std::path::{Path, PathBuf};
 use serde_json::{Map, Value};
 
 use super::front_matter;
-use crate::json::{fields, items, str_of, strings};
+use crate::lenient_json::{fields, items, str_of, strings};
 use crate::project::{AgentRepo, LeftOutSettings, ProjectFile};
-use crate::shell::quoted;
+use crate::shell_quoting::quoted;
 
 /// The second overrides the first.
 const SETTINGS: [&str; 2] = [".claude/settings.json", ".claude/settings.local.json"];

@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 
 use inspan_protocol::host::LaunchRequest;
 
-use crate::invocation::{AgentInvocation, Confinement, HOOK};
-use crate::shell::quoted;
+use crate::launch_inputs::{AgentInvocation, Confinement, HOOK};
+use crate::shell_quoting::quoted;
 
 pub(super) const VARIABLE: &str = "CLAUDE_CODE_SHELL_PREFIX";
 const SCRIPT: &str = "shell-prefix";

@@ -1,17 +1,17 @@
 use inspan_core::agent::Mode;
 use inspan_core::budget::Usage;
 use inspan_core::run::{RequestAnswer, RunEvent, TurnEnd};
-use inspan_core::script::Exit;
+use inspan_core::shell_command::Exit;
 use inspan_protocol::host::{AgentSession, UserMessage};
 use serde_json::{Value, json};
 use uuid::Uuid;
 
-use super::adapter::{BASELINE, Claude};
-use crate::adapter::permissions::Permissions;
+use super::adapter::{BASELINE, ClaudeAdapter};
+use crate::adapter::permission_requests::PermissionPolicy;
 use crate::adapter::{Adapter, Effect};
 
 struct AdapterHarness {
-    claude: Claude,
+    claude: ClaudeAdapter,
     effects: Vec<Effect>,
 }
 
@@ -22,7 +22,7 @@ impl AdapterHarness {
             reported_cost: if resumes { 500_000 } else { 0 },
             ..AgentSession::new(Mode::Edit)
         };
-        let claude = Claude::new(&session, Permissions::for_tests(&session));
+        let claude = ClaudeAdapter::new(&session, PermissionPolicy::for_tests(&session));
         let mut agent = Self { claude, effects: Vec::new() };
         agent.deliver("first", prompt);
         agent.claude.begin(&mut agent.effects);

@@ -6,9 +6,9 @@ use inspan_core::text;
 use jiff::Timestamp;
 use serde_json::Value;
 
-use crate::adapter::effect::finished;
+use crate::adapter::host_effect::finished;
 use crate::adapter::provider_error::MESSAGE_BYTES;
-use crate::json::{content_text, items, str_of};
+use crate::lenient_json::{content_text, items, str_of};
 
 /// The provider's last error in the turn.
 #[derive(Default)]

@@ -7,19 +7,19 @@ use inspan_protocol::host::{AgentSession, UserMessage};
 use serde_json::{Value, json};
 
 use super::ENVIRONMENT;
-use super::policy::ApprovalPolicy;
-use super::requests::PermissionRequests;
-use crate::adapter::decode::FrameReader;
-use crate::adapter::effect::{
+use super::permission_modes::ApprovalPolicy;
+use super::permission_requests::PermissionRequests;
+use crate::adapter::host_effect::{
     assistant_text, conversation, delivered, end_turn, finished, model, notice, tool_call,
     tool_result, usage_event,
 };
-use crate::adapter::permissions::{Permissions, reason};
-use crate::adapter::quota::{self, Quota};
-use crate::adapter::rpc::{self, IncomingFrame, Rpc};
+use crate::adapter::json_rpc::{self, IncomingFrame, Rpc};
+use crate::adapter::permission_requests::{PermissionPolicy, reason};
+use crate::adapter::quota::{self, LastReportedQuota};
+use crate::adapter::stream_decoding::FrameReader;
 use crate::adapter::{Adapter, Effect, provider_error};
-use crate::json::items;
-use crate::json::{str_of, tokens};
+use crate::lenient_json::items;
+use crate::lenient_json::{str_of, tokens};
 
 enum RequestKind {
     Initialize,
@@ -38,7 +38,7 @@ enum Turn {
     Over,
 }
 
-pub(super) struct Codex {
+pub(super) struct CodexAdapter {
     frames: FrameReader,
     rpc: Rpc<RequestKind>,
     session: AgentSession,
@@ -50,13 +50,13 @@ pub(super) struct Codex {
     unconfirmed: VecDeque<(UserMessage, Delivery)>,
     last_reply: String,
     total_tokens: Option<u64>,
-    quota: Quota,
+    quota: LastReportedQuota,
     /// The files of each change in progress. Its approval request does not list them.
     changes: BTreeMap<String, Value>,
 }
 
-impl Codex {
-    pub(super) fn new(session: AgentSession, permissions: Permissions) -> Self {
+impl CodexAdapter {
+    pub(super) fn new(session: AgentSession, permissions: PermissionPolicy) -> Self {
         Self {
             frames: FrameReader::default(),
             rpc: Rpc::new(),
@@ -68,7 +68,7 @@ impl Codex {
             unconfirmed: VecDeque::new(),
             last_reply: String::new(),
             total_tokens: None,
-            quota: Quota::default(),
+            quota: LastReportedQuota::default(),
             changes: BTreeMap::new(),
         }
     }
@@ -109,7 +109,7 @@ impl Codex {
                 self.end(provider_error::classify(None, str_of(&error["message"]), None), out)
             }
             (RequestKind::Initialize, Ok(_)) => {
-                out.push(rpc::notify("initialized", json!({})));
+                out.push(json_rpc::notify("initialized", json!({})));
                 out.push(if self.session.sandbox_tmp.is_some() {
                     self.add_environment()
                 } else {
@@ -302,7 +302,7 @@ impl Codex {
     }
 }
 
-impl Adapter for Codex {
+impl Adapter for CodexAdapter {
     fn deliver(&mut self, message: UserMessage, out: &mut Vec<Effect>) -> Result<(), &'static str> {
         self.unsent.push_back(message);
         self.send(out);
@@ -366,7 +366,7 @@ mod tests {
     #[test]
     fn an_answer_that_comes_twice_gives_its_reason_once() {
         let session = AgentSession::new(inspan_core::agent::Mode::Edit);
-        let mut codex = Codex::new(session.clone(), Permissions::for_tests(&session));
+        let mut codex = CodexAdapter::new(session.clone(), PermissionPolicy::for_tests(&session));
         let mut out = Vec::new();
         let request = json!({"id": 7, "method": "item/commandExecution/requestApproval"});
         codex.read(format!("{request}\n").as_bytes(), &mut out);

@@ -9,10 +9,10 @@ use inspan_core::sandbox::DAEMON_VARIABLE;
 use inspan_protocol::host::{LaunchRequest, McpServer};
 use serde_json::{Value, json};
 
-use super::policy::ApprovalPolicy;
+use super::permission_modes::ApprovalPolicy;
 use super::project;
-use crate::invocation::{AgentInvocation, HOOK, HOOK_SECONDS, HOOKS, push_words};
-use crate::project::{LeftOutSettings, instructions};
+use crate::launch_inputs::{AgentInvocation, HOOK, HOOK_SECONDS, HOOKS, push_words};
+use crate::project::{LeftOutSettings, instruction_files};
 
 const INSTRUCTIONS: [&str; 2] = ["AGENTS.override.md", "AGENTS.md"];
 /// In `ask` mode its interface asks only to leave its own sandbox, which may not start in inspan's.
@@ -54,7 +54,7 @@ pub(super) fn prepare(
     if run.in_terminal() && run.sandbox.is_some() && run.session.mode == Mode::Ask {
         system_prompt += ESCALATE;
     }
-    system_prompt += &instructions::concatenate(&run.projects, &INSTRUCTIONS, loaded_in);
+    system_prompt += &instruction_files::concatenate(&run.projects, &INSTRUCTIONS, loaded_in);
     if run.in_terminal() {
         if !system_prompt.is_empty() {
             settings.push(format!("developer_instructions={}", quoted(&system_prompt)));

@@ -2,14 +2,14 @@
 
 mod adapter;
 mod command_line;
-pub(crate) mod exec_server;
-mod policy;
+pub(crate) mod explain_sandbox_denials;
+mod permission_modes;
+mod permission_requests;
 mod project;
-mod requests;
 
 use inspan_core::agent::{Mode, ProgramInfo};
 
-use crate::flags::{Flag, Flags, PermissionFlag, mode_of, normalize};
+use crate::permission_flags::{Flag, Flags, PermissionFlag, mode_of, normalize};
 use crate::program::{LoginCheck, Program, TestedRelease};
 
 /// The id under which inspan's sandbox is registered with Codex.
@@ -39,7 +39,9 @@ pub(super) const PROGRAM: Program = Program {
         ],
     },
     prepare: command_line::prepare,
-    adapter: Some(|session, permissions| Box::new(adapter::Codex::new(session, permissions))),
+    adapter: Some(|session, permissions| {
+        Box::new(adapter::CodexAdapter::new(session, permissions))
+    }),
     takes_effort: true,
     login_check: Some(LoginCheck {
         args: &["login", "status"],

@@ -4,8 +4,8 @@ use inspan_protocol::host::CommandRule;
 use serde_json::Value;
 use toml_edit::{DocumentMut, Item};
 
-use crate::json::{items, strings};
-use crate::project::{AgentRepo, LeftOutSettings, ProjectServer, trusted_servers};
+use crate::lenient_json::{items, strings};
+use crate::project::{AgentRepo, LeftOutSettings, ProjectMcpServer, trusted_servers};
 
 const CONFIG: &str = ".codex/config.toml";
 
@@ -53,7 +53,10 @@ fn to_json(value: &toml_edit::Value) -> Value {
     }
 }
 
-pub(super) fn servers(project: &AgentRepo, left_out: &mut LeftOutSettings) -> Vec<ProjectServer> {
+pub(super) fn servers(
+    project: &AgentRepo,
+    left_out: &mut LeftOutSettings,
+) -> Vec<ProjectMcpServer> {
     let config = project.files.text(CONFIG).and_then(|text| text.parse::<DocumentMut>().ok());
     let config = config.unwrap_or_default();
     let listed = config.get("mcp_servers").and_then(Item::as_table_like);
@@ -72,12 +75,12 @@ pub(super) fn servers(project: &AgentRepo, left_out: &mut LeftOutSettings) -> Ve
     trusted_servers(project, CONFIG, servers, left_out)
 }
 
-fn server(name: &str, entry: &Item) -> Option<ProjectServer> {
+fn server(name: &str, entry: &Item) -> Option<ProjectMcpServer> {
     let args = entry.get("args").and_then(Item::as_array).into_iter().flatten();
     let argv =
         [entry.get("command")?.as_str()?].into_iter().chain(args.filter_map(|arg| arg.as_str()));
     let env = entry.get("env").and_then(Item::as_table_like).into_iter().flat_map(|env| env.iter());
-    Some(ProjectServer {
+    Some(ProjectMcpServer {
         name: name.to_owned(),
         argv: argv.map(str::to_owned).collect(),
         env: env.filter_map(|(name, value)| Some((name.into(), value.as_str()?.into()))).collect(),

@@ -6,10 +6,10 @@ use inspan_core::agent::{Mode, ProgramInfo};
 use inspan_protocol::host::LaunchRequest;
 use toml_edit::{DocumentMut, Item, Table};
 
-use crate::flags::{Flag, Flags, PermissionFlag};
-use crate::invocation::{AgentInvocation, Confinement, push_words};
+use crate::launch_inputs::{AgentInvocation, Confinement, push_words};
+use crate::permission_flags::{Flag, Flags, PermissionFlag};
 use crate::program::{Program, TestedRelease};
-use crate::project::{LeftOutSettings, StartupFiles, instructions};
+use crate::project::{LeftOutSettings, StartupFiles, instruction_files};
 
 pub(super) const PROGRAM: Program = Program {
     info: ProgramInfo { name: "gemini", ..Program::DEFAULT.info },
@@ -45,7 +45,7 @@ fn prepare(run: &mut AgentInvocation, launch: &mut LaunchRequest, _: &mut LeftOu
     run.session.system_prompt = run.system_prompt();
     if !is_trusted {
         run.session.system_prompt +=
-            &instructions::concatenate(&run.projects, &["GEMINI.md"], None);
+            &instruction_files::concatenate(&run.projects, &["GEMINI.md"], None);
     }
 
     let mut rules: Vec<Table> = run.projects.iter().flat_map(project::rules).collect();

@@ -2,7 +2,7 @@
 
 use toml_edit::{DocumentMut, Item, Table, value};
 
-use crate::json::strings;
+use crate::lenient_json::strings;
 use crate::project::AgentRepo;
 
 const SHELL_TOOL: &str = "run_shell_command";

@@ -7,11 +7,11 @@ use inspan_core::agent::{Mode, ProgramInfo, UsageReporting};
 use inspan_protocol::host::LaunchRequest;
 use serde_json::{Value, json};
 
-use crate::flags::{Flags, PermissionFlag};
-use crate::invocation::{AgentInvocation, push_words};
-use crate::json::items;
+use crate::launch_inputs::{AgentInvocation, push_words};
+use crate::lenient_json::items;
+use crate::permission_flags::{Flags, PermissionFlag};
 use crate::program::{Program, TestedRelease};
-use crate::project::{LeftOutSettings, StartupFiles, instructions};
+use crate::project::{LeftOutSettings, StartupFiles, instruction_files};
 
 pub(super) const PROGRAM: Program = Program {
     info: ProgramInfo {
@@ -90,7 +90,7 @@ fn prepare(run: &mut AgentInvocation, launch: &mut LaunchRequest, left_out: &mut
 fn instruction_text(run: &AgentInvocation) -> String {
     let mut text = run.system_prompt();
     for project in &run.projects {
-        text += &instructions::at_root(project, &["AGENTS.md", "CLAUDE.md"]);
+        text += &instruction_files::at_root(project, &["AGENTS.md", "CLAUDE.md"]);
         let further = project::extra_instructions(project);
         if !further.is_empty() {
             let place = project.worktree.display();

@@ -2,8 +2,8 @@
 
 use serde_json::Value;
 
-use crate::json::{fields, strings};
-use crate::project::{AgentRepo, LeftOutSettings, ProjectServer, trusted_servers};
+use crate::lenient_json::{fields, strings};
+use crate::project::{AgentRepo, LeftOutSettings, ProjectMcpServer, trusted_servers};
 
 pub(super) const CONFIGS: [&str; 4] =
     ["opencode.json", "opencode.jsonc", ".opencode/opencode.json", ".opencode/opencode.jsonc"];
@@ -44,7 +44,10 @@ pub(super) fn extra_instructions(project: &AgentRepo) -> Vec<String> {
     configs.iter().flat_map(|config| strings(&config["instructions"])).map(str::to_owned).collect()
 }
 
-pub(super) fn servers(project: &AgentRepo, left_out: &mut LeftOutSettings) -> Vec<ProjectServer> {
+pub(super) fn servers(
+    project: &AgentRepo,
+    left_out: &mut LeftOutSettings,
+) -> Vec<ProjectMcpServer> {
     let mut all = Vec::new();
     for path in CONFIGS {
         let config = project.files.json(path);
@@ -63,9 +66,9 @@ pub(super) fn servers(project: &AgentRepo, left_out: &mut LeftOutSettings) -> Ve
     all
 }
 
-fn server(name: &str, entry: &Value) -> ProjectServer {
+fn server(name: &str, entry: &Value) -> ProjectMcpServer {
     let env = fields(&entry["environment"]);
-    ProjectServer {
+    ProjectMcpServer {
         name: name.to_owned(),
         argv: strings(&entry["command"]).map(str::to_owned).collect(),
         env: env.filter_map(|(name, value)| Some((name.clone(), value.as_str()?.into()))).collect(),

@@ -8,22 +8,22 @@ use inspan_core::run::{Delivery, RequestAnswer, TurnEnd};
 use inspan_protocol::host::{AgentSession, UserMessage};
 use serde_json::{Value, json};
 
-use crate::adapter::decode::FrameReader;
-use crate::adapter::effect::{
+use crate::adapter::host_effect::{
     assistant_text, conversation, delivered, end_turn, finished, model, notice, tool_call,
     tool_result, usage_event, write,
 };
-use crate::adapter::messages::escape_command;
-use crate::adapter::permissions::{self, Permissions, ToolAccess, ask, resolved};
+use crate::adapter::message_formatting::escape_command;
+use crate::adapter::permission_requests::{self, PermissionPolicy, ToolAccess, ask, resolved};
+use crate::adapter::stream_decoding::FrameReader;
 use crate::adapter::{Adapter, Effect, provider_error};
-use crate::json::{content_text, items, str_of, strings, tokens};
+use crate::lenient_json::{content_text, items, str_of, strings, tokens};
 
 /// The id of the request for its state at the start.
 const STATE: &str = "inspan-state";
 
-pub(super) struct Pi {
+pub(super) struct PiAdapter {
     frames: FrameReader,
-    permissions: Permissions,
+    permissions: PermissionPolicy,
     resumes: bool,
     /// The session file, until it is known to exist.
     file: Option<String>,
@@ -46,8 +46,8 @@ enum Activity {
     Over,
 }
 
-impl Pi {
-    pub(super) fn new(session: &AgentSession, permissions: Permissions) -> Self {
+impl PiAdapter {
+    pub(super) fn new(session: &AgentSession, permissions: PermissionPolicy) -> Self {
         Self {
             frames: FrameReader::default(),
             permissions,
@@ -217,7 +217,7 @@ impl Pi {
     }
 }
 
-impl Adapter for Pi {
+impl Adapter for PiAdapter {
     fn deliver(&mut self, message: UserMessage, out: &mut Vec<Effect>) -> Result<(), &'static str> {
         self.unsent.push_back(message);
         self.send(out);
@@ -238,8 +238,8 @@ impl Adapter for Pi {
         if self.open.remove(request) {
             let value = match verdict {
                 RequestAnswer::Allow => "allow".to_owned(),
-                RequestAnswer::Deny { note } => permissions::user_error(note.as_deref()),
-                RequestAnswer::Reply { .. } => permissions::user_error(None),
+                RequestAnswer::Deny { note } => permission_requests::user_error(note.as_deref()),
+                RequestAnswer::Reply { .. } => permission_requests::user_error(None),
             };
             out.extend([
                 resolved(request),
@@ -259,5 +259,5 @@ fn edit_of(input: &Value) -> String {
     let edits =
         items(&input["edits"]).map(|edit| (str_of(&edit["oldText"]), str_of(&edit["newText"])));
     let written = ("", str_of(&input["content"]));
-    permissions::edits(edits.chain([written])).trim().to_owned()
+    permission_requests::edits(edits.chain([written])).trim().to_owned()
 }

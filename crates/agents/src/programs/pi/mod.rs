@@ -7,8 +7,8 @@ use inspan_core::agent::{ProgramInfo, UsageReporting};
 use inspan_protocol::host::LaunchRequest;
 use serde_json::Value;
 
-use crate::flags::Flags;
-use crate::invocation::{AgentInvocation, push_words};
+use crate::launch_inputs::{AgentInvocation, push_words};
+use crate::permission_flags::Flags;
 use crate::program::{Program, TestedRelease};
 use crate::project::{LeftOutSettings, StartupFiles};
 
@@ -29,7 +29,7 @@ pub(super) const PROGRAM: Program = Program {
         ..Flags::DEFAULT
     },
     prepare,
-    adapter: Some(|session, permissions| Box::new(adapter::Pi::new(&session, permissions))),
+    adapter: Some(|session, permissions| Box::new(adapter::PiAdapter::new(&session, permissions))),
     takes_effort: true,
     startup: StartupFiles {
         instructions: &[

@@ -7,11 +7,11 @@ use serde_json::{Value, json};
 
 use super::gemini;
 use crate::adapter::acp_dialect::{AcpDialect, TokenReports};
-use crate::flags::Flags;
-use crate::invocation::{AgentInvocation, push_words};
-use crate::json::strings;
+use crate::launch_inputs::{AgentInvocation, push_words};
+use crate::lenient_json::strings;
+use crate::permission_flags::Flags;
 use crate::program::{Program, TestedRelease};
-use crate::project::{LeftOutSettings, StartupFiles, instructions};
+use crate::project::{LeftOutSettings, StartupFiles, instruction_files};
 
 pub(super) const PROGRAM: Program = Program {
     info: ProgramInfo { name: "qwen", ..Program::DEFAULT.info },
@@ -45,7 +45,7 @@ fn prepare(run: &mut AgentInvocation, launch: &mut LaunchRequest, _: &mut LeftOu
     push_words(&mut launch.argv, "--acp --approval-mode=default");
     launch.argv.extend(run.session.model.take().map(|model| format!("--model={model}")));
     run.session.system_prompt = run.system_prompt()
-        + &instructions::concatenate(&run.projects, &["QWEN.md", "AGENTS.md"], None);
+        + &instruction_files::concatenate(&run.projects, &["QWEN.md", "AGENTS.md"], None);
 
     let settings = settings(run).to_string();
     let settings = run.add_file(launch, "settings.json", settings);

@@ -1,7 +1,7 @@
 //! The form for a new task, a lead or a schedule, or for editing one.
 
-mod choices;
-mod request;
+mod choice_fields;
+mod fill_and_submit;
 
 use std::path::PathBuf;
 
@@ -15,13 +15,13 @@ use jiff::tz::TimeZone;
 use ratatui::crossterm::event::Event;
 use ratatui::layout::Rect;
 
-use self::choices::{RepoPicker, strip};
-use crate::form_values::FormValues;
+use self::choice_fields::{RepoPicker, strip};
+use crate::form_prefill::FormValues;
 use crate::tui::canvas::{Canvas, ClickTarget, Line, fit, left, top, wrap};
-use crate::tui::key::{Key, KeyHint, cycle_index, move_index};
+use crate::tui::key_event::{Key, KeyHint, cycle_index, move_index};
 use crate::tui::screen::{EventResult, Screen};
 use crate::tui::task::TaskPage;
-use crate::tui::text_field::Field;
+use crate::tui::text_field::TextField;
 use crate::tui::{FetchedData, Request, Subscription, dialog};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -82,26 +82,26 @@ pub(crate) struct Form {
     original: Option<FormValues>,
     /// Whether it was opened to add a schedule, and so needs a rule.
     needs_rule: bool,
-    zone: Field,
+    zone: TextField,
     catalog: TaskChoices,
     focus: usize,
-    prompt: Field,
+    prompt: TextField,
     repos: RepoPicker,
-    path: Field,
+    path: TextField,
     agent: Option<String>,
     flow: Option<String>,
     pool: Option<String>,
-    check: Field,
-    title: Field,
-    budget: Field,
-    tokens: Field,
-    minutes: Field,
-    base: Field,
+    check: TextField,
+    title: TextField,
+    budget: TextField,
+    tokens: TextField,
+    minutes: TextField,
+    base: TextField,
     land: Option<String>,
-    attach: Field,
+    attach: TextField,
     /// The attachment to remove.
     detach: Option<String>,
-    repeat: Field,
+    repeat: TextField,
 }
 
 const PROMPT_HINT: &str = "Its first line becomes the title.";
@@ -116,25 +116,29 @@ impl Form {
             editing_schedule: None,
             original: None,
             needs_rule: false,
-            zone: Field::new(zone.iana_name().unwrap_or_default(), "such as Europe/Lisbon", false),
+            zone: TextField::new(
+                zone.iana_name().unwrap_or_default(),
+                "such as Europe/Lisbon",
+                false,
+            ),
             catalog: TaskChoices::default(),
             focus: 0,
-            prompt: Field::new("", PROMPT_HINT, true),
+            prompt: TextField::new("", PROMPT_HINT, true),
             repos: RepoPicker::with_default(current_repo),
-            path: Field::new("", "the path of a repository that is not offered", false),
+            path: TextField::new("", "the path of a repository that is not offered", false),
             agent: None,
             flow: None,
             pool: None,
-            check: Field::new("", CHECK_HINT, true),
-            title: Field::new("", "", false),
-            budget: Field::new("", BUDGET_HINT, false),
-            tokens: Field::new("", "", false),
-            minutes: Field::new("", MINUTES_HINT, false),
-            base: Field::new("", "", false),
+            check: TextField::new("", CHECK_HINT, true),
+            title: TextField::new("", "", false),
+            budget: TextField::new("", BUDGET_HINT, false),
+            tokens: TextField::new("", "", false),
+            minutes: TextField::new("", MINUTES_HINT, false),
+            base: TextField::new("", "", false),
             land: None,
             detach: None,
-            attach: Field::new("", "paths, as a shell would take them", false),
-            repeat: Field::new("", "a rule such as @daily, to make it a schedule", false),
+            attach: TextField::new("", "paths, as a shell would take them", false),
+            repeat: TextField::new("", "a rule such as @daily, to make it a schedule", false),
         }
     }
 
@@ -180,7 +184,7 @@ impl Form {
         self.parts().get(self.focus).map_or(FormField::Prompt, |(part, _)| *part)
     }
 
-    fn field(&mut self, part: FormField) -> Option<&mut Field> {
+    fn field(&mut self, part: FormField) -> Option<&mut TextField> {
         match part {
             FormField::Prompt => Some(&mut self.prompt),
             FormField::Path => Some(&mut self.path),
@@ -281,7 +285,7 @@ impl Screen for Form {
     /// An edit has no draft, because what it edits may change meanwhile.
     fn draft(&self) -> Option<(String, Option<String>)> {
         let is_new = self.editing_task.is_none() && self.editing_schedule.is_none();
-        let texts = [&self.prompt, &self.check, &self.attach].map(Field::text);
+        let texts = [&self.prompt, &self.check, &self.attach].map(TextField::text);
         let draft = serde_json::to_string(&texts).ok().filter(|_| !texts.concat().is_empty());
         is_new
             .then(|| (if self.needs_rule { "new schedule" } else { "new task" }.to_owned(), draft))

@@ -1,6 +1,6 @@
 //! The first screen: the inbox, and under it the tasks by state.
 
-mod lists;
+mod draw_lists;
 
 use crate::{ColourRole, is_draft, status_note};
 use inspan_core::{AskId, TaskId};
@@ -13,11 +13,11 @@ use ratatui::layout::Rect;
 
 use crate::tui::canvas::{Canvas, ClickTarget, Line, bottom, fit, left, top, wrap};
 use crate::tui::decision_guard::Decision;
-use crate::tui::key::{HELP, Key, KeyHint, cycle_index, move_index};
+use crate::tui::key_event::{HELP, Key, KeyHint, cycle_index, move_index};
 use crate::tui::screen::{EventResult, Screen};
 use crate::tui::task::TaskPage;
-use crate::tui::text_field::Field;
-use crate::tui::{FetchedData, Subscription, ask, task_keys};
+use crate::tui::text_field::TextField;
+use crate::tui::{FetchedData, Subscription, ask_panel, task_shortcuts};
 
 #[derive(Default)]
 pub(crate) struct HomeScreen {
@@ -27,7 +27,7 @@ pub(crate) struct HomeScreen {
     cursor: Option<ListItem>,
     /// Whether the next update moves the cursor to the first ask.
     jump_to_ask: bool,
-    search: Option<Field>,
+    search: Option<TextField>,
     inbox_offset: usize,
     tasks_offset: usize,
 }
@@ -182,7 +182,7 @@ impl Screen for HomeScreen {
                 self.query = BoardQuery::default();
                 self.search = None;
             }
-            Key::Char('/') => self.search = Some(Field::new(&self.query.search, "", false)),
+            Key::Char('/') => self.search = Some(TextField::new(&self.query.search, "", false)),
             Key::Char(c @ ('f' | 'F')) => self.next_filter(if c == 'f' { 1 } else { -1 }),
             Key::Char('i') => {
                 self.cursor = items.first().copied();
@@ -199,10 +199,12 @@ impl Screen for HomeScreen {
                     items.get(index.map_or(0, |index| move_index(index, by, items.len()))).copied();
             }
             _ => {
-                let answer =
-                    self.ask().map_or(EventResult::Unhandled, |open_ask| ask::key(open_ask, key));
+                let answer = self
+                    .ask()
+                    .map_or(EventResult::Unhandled, |open_ask| ask_panel::key(open_ask, key));
                 return answer.or_else(|| {
-                    self.task().map_or(EventResult::Unhandled, |task| task_keys::key(task, key))
+                    self.task()
+                        .map_or(EventResult::Unhandled, |task| task_shortcuts::key(task, key))
                 });
             }
         }
@@ -283,7 +285,7 @@ impl Screen for HomeScreen {
         if self.task().is_some_and(is_draft) {
             hints.push((Key::Char('K'), "J K", "move"));
         }
-        hints.extend(self.task().map(task_keys::hints).unwrap_or_default());
+        hints.extend(self.task().map(task_shortcuts::hints).unwrap_or_default());
         hints.extend([(Key::Tab, "tab", "schedules"), (Key::Char('q'), "q", "quit"), HELP]);
         hints
     }

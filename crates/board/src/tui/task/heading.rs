@@ -1,7 +1,7 @@
 //! The top of a task's page: its title, its steps and its tabs.
 
 use super::{Tab, TaskPage};
-use crate::tui::ask;
+use crate::tui::ask_panel;
 use crate::tui::canvas::{Canvas, ClickTarget, Line, fit, highlight, pack, rule, wrap};
 use crate::{ColourRole, is_draft, progress, status_note};
 use inspan_core::task::State;
@@ -19,7 +19,7 @@ impl TaskPage {
             && let Some(open_ask) = self.ask()
         {
             let height = usize::from(area.height) / 3;
-            let body = ask::lines(
+            let body = ask_panel::lines(
                 canvas.is_waiting,
                 open_ask,
                 width.saturating_sub(2),

@@ -1,8 +1,8 @@
 //! A task's page.
 
 mod heading;
+mod read_only_tabs;
 mod review;
-mod tabs;
 mod transcript;
 
 use crate::{ColourRole, has_terminal, script_runs};
@@ -15,15 +15,15 @@ use inspan_protocol::host::Cells;
 use inspan_protocol::view::{AskView, RunView, TaskView};
 use ratatui::layout::Rect;
 
+use self::read_only_tabs::{details, findings, terminal, timeline};
 use self::review::Review;
-use self::tabs::{details, findings, terminal, timeline};
 use self::transcript::Transcript;
 use crate::describe_script;
 use crate::tui::canvas::{Canvas, ClickTarget, Line, bottom, wrap};
 use crate::tui::decision_guard::Decision;
-use crate::tui::key::{HELP, Key, KeyHint, cycle_index, move_index};
+use crate::tui::key_event::{HELP, Key, KeyHint, cycle_index, move_index};
 use crate::tui::screen::{EventResult, Screen};
-use crate::tui::{FetchedData, Request, Subscription, ask, dialog, task_keys};
+use crate::tui::{FetchedData, Request, Subscription, ask_panel, dialog, task_shortcuts};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Tab {
@@ -184,14 +184,14 @@ impl TaskPage {
                 EventResult::Unhandled
             }
         };
-        answer.or_else(review).or_else(|| task_keys::key(&task.row, key))
+        answer.or_else(review).or_else(|| task_shortcuts::key(&task.row, key))
     }
 
     /// A decision on any tab must carry the comments, and warn about a truncated diff.
     fn answer_key(&self, task: &TaskView, open_ask: &AskView, key: Key) -> EventResult {
         if !open_ask.heads.is_empty()
             && (self.review.has_comments() || self.review.is_truncated())
-            && let Some(choice) = ask::choice_for(open_ask, key)
+            && let Some(choice) = ask_panel::choice_for(open_ask, key)
         {
             if choice.needs_note {
                 return self.review.send_back(self.id, &open_ask.heads);
@@ -199,7 +199,7 @@ impl TaskPage {
                 return self.review.approve(task, &open_ask.heads);
             }
         }
-        ask::key(open_ask, key)
+        ask_panel::key(open_ask, key)
     }
 
     fn draw_checks(&mut self, canvas: &mut Canvas, mut area: Rect) {
@@ -301,7 +301,7 @@ impl Screen for TaskPage {
             (Key::Char('m'), _)
                 if self.task.as_ref().is_some_and(|task| task.row.state.is_final()) =>
             {
-                return task_keys::follow_up(self.id);
+                return task_shortcuts::follow_up(self.id);
             }
             (Key::Char('P'), _) => {
                 let starts = self.task.as_ref().is_none_or(|task| task.preview.is_none());
@@ -310,7 +310,7 @@ impl Screen for TaskPage {
             (Key::Char('o'), Tab::Changes) => self.show_next_part(),
             // Handled even before the task has loaded. Otherwise the letters of the message would
             // act as shortcuts.
-            (Key::Char('m'), _) => return task_keys::message(self.id),
+            (Key::Char('m'), _) => return task_shortcuts::message(self.id),
             (Key::Char('v'), _) => self.show(Tab::Details),
             (Key::Char('r'), Tab::Changes) => self.reloads += 1,
             (Key::Char(c @ ('[' | ']')), Tab::Checks) => {
@@ -418,7 +418,7 @@ impl Screen for TaskPage {
                 let focus = Some(self.turn..self.turn + 1);
                 return canvas.scrolled(
                     area,
-                    tabs::turns(&task, self.turn, width),
+                    read_only_tabs::turns(&task, self.turn, width),
                     focus,
                     &mut self.offset,
                 );
@@ -451,7 +451,7 @@ impl Screen for TaskPage {
                 if task.preview.is_some() { "stop preview" } else { "try it" },
             ));
         }
-        for hint in task_keys::hints(&task.row) {
+        for hint in task_shortcuts::hints(&task.row) {
             if hints.iter().all(|(key, ..)| *key != hint.0) {
                 hints.push(hint);
             }

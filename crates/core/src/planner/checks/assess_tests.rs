@@ -1,14 +1,14 @@
 //! Finding out whether a passed check can be trusted: the base's tests are run on the new code, and
 //! the new tests on the base's code.
 
-use super::{clean, holds};
+use super::{clean_check_steps, holds};
 use crate::check::{CheckInspection, CheckResult, CheckTarget, CleanCheck};
 use crate::evidence::{ChangeReport, TestMeasurement, TestResult, WorkAssessment};
 use crate::job::Job;
 use crate::landing::BaseHealth;
-use crate::planner::decision::{Action, Decision, TaskContext};
-use crate::planner::wait::Wait;
-use crate::script::Script;
+use crate::planner::decision_types::{Action, Decision, TaskContext};
+use crate::planner::wait_reasons::Wait;
+use crate::shell_command::Script;
 use crate::task::Task;
 
 /// `None` once the change has been read.
@@ -66,7 +66,12 @@ fn measure_with(
         [(CheckTarget::OldTests, old_tests), (CheckTarget::NewTests, change.new_tests.as_ref())];
     for (target, tree) in trees {
         if let (Some(tree), None) = (tree, result_of(target)) {
-            return Some(clean::start(context, target, script.clone(), tree.commits.clone()));
+            return Some(clean_check_steps::start(
+                context,
+                target,
+                script.clone(),
+                tree.commits.clone(),
+            ));
         }
     }
     if result_of(CheckTarget::Base).is_some() {
@@ -91,7 +96,7 @@ fn measure_with(
     }
     Some(match world.base_checker(&bases, script) {
         Some(other) => Decision::Wait(Wait::BaseCheck(other)),
-        None => clean::start(context, CheckTarget::Base, script.clone(), bases),
+        None => clean_check_steps::start(context, CheckTarget::Base, script.clone(), bases),
     })
 }
 

@@ -1,10 +1,10 @@
 //! Sending a failed check of the task's own work back to its agent.
 
 use crate::check::{CheckInspection, CheckResult};
-use crate::planner::messages::FixRequest;
-use crate::planner::plan_log::PlanLog;
+use crate::planner::plan_events::PlanLog;
+use crate::planner::queue_messages::FixRequest;
 use crate::planner::{asks, retries};
-use crate::script::Exit;
+use crate::shell_command::Exit;
 use crate::task::{FailedCheck, Task};
 use crate::text;
 

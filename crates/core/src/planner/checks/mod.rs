@@ -1,18 +1,18 @@
 //! Running checks, and what follows from their results.
 //!
-//! Every check runs in a clean directory (`clean`). Once the work has passed, more checks show
+//! Every check runs in a clean directory (`clean_check_steps`). Once the work has passed, more checks show
 //! whether its tests can be trusted (`assess_tests`).
 
 pub(crate) mod assess_tests;
-pub(crate) mod clean;
+pub(crate) mod clean_check_steps;
 pub(crate) mod failure;
 mod holds;
 
 use crate::check::{CheckInspection, CheckResult, CheckTarget, CleanCheck};
 use crate::evidence::Flake;
 use crate::job::Job;
-use crate::planner::decision::{Decision, TaskContext};
-use crate::planner::plan_log::PlanLog;
+use crate::planner::decision_types::{Decision, TaskContext};
+use crate::planner::plan_events::PlanLog;
 use crate::planner::workspace;
 use crate::task::{PassedCheck, PassedChecks, Task};
 use crate::text;
@@ -28,7 +28,7 @@ pub(crate) fn decide(context: TaskContext) -> Option<Decision> {
         return Some(Decision::job(Job::Compare));
     }
     let script = task.next_check()?;
-    let check = || clean::start(context, CheckTarget::Work, script, task.heads());
+    let check = || clean_check_steps::start(context, CheckTarget::Work, script, task.heads());
     Some(workspace::setup::rerun(context).unwrap_or_else(check))
 }
 

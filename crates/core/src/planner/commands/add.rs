@@ -4,11 +4,11 @@ use std::collections::BTreeSet;
 
 use crate::error::UserError;
 use crate::id::TaskId;
-use crate::input::BatchItem;
 use crate::landing::LandMethod;
-use crate::planner::edit::DraftPlan;
+use crate::planner::mutate_task::DraftPlan;
 use crate::planner::rewind_and_follow_up;
-use crate::planner::{edit, landing};
+use crate::planner::{landing, mutate_task};
+use crate::planner_input::BatchItem;
 use crate::spec::{NewTask, Settings, TaskOrigin, TaskSpec};
 use crate::task::Task;
 use crate::world::World;
@@ -34,7 +34,7 @@ pub(crate) fn task(draft: &mut DraftPlan, mut new: NewTask) -> Result<(), UserEr
     }
     check_relations(world, TaskId(log.counters.task + 1), spec, &new.settings)?;
     let follows = spec.follows.as_ref().map(|earlier| earlier.task);
-    let id = edit::create(world, log, new, log.cause.clone());
+    let id = mutate_task::create(world, log, new, log.cause.clone());
     if let Some(earlier) = follows {
         rewind_and_follow_up::hand_over_conversation(world, log, earlier, id);
     }
@@ -57,8 +57,9 @@ fn stack_on_unlanded_work(world: &World, new: &mut NewTask) {
         return;
     }
     let mut earlier = spec.after.iter().filter_map(|id| world.tasks.get(id));
-    let below = earlier
-        .find(|task| landing::stack::withholds_work(task, spec) && task.spec.has_same_bases(spec));
+    let below = earlier.find(|task| {
+        landing::stacked_tasks::withholds_work(task, spec) && task.spec.has_same_bases(spec)
+    });
     new.spec.stack_on = spec.stack_on.or(below.map(|task| task.id));
 }
 
@@ -82,7 +83,7 @@ pub(crate) fn check_relations(
     let has_started = world.tasks.get(&id).is_some_and(|task| task.has_started());
     let mut earlier = spec.after.iter().filter_map(|id| world.tasks.get(id));
     if !has_started
-        && let Some(other) = earlier.find(|task| landing::stack::withholds_work(task, spec))
+        && let Some(other) = earlier.find(|task| landing::stacked_tasks::withholds_work(task, spec))
     {
         let other = other.id;
         return Err(UserError::bad_input(

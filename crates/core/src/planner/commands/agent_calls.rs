@@ -6,22 +6,22 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use super::{add, answer};
+use super::{add, answer_ask};
 use crate::ask::{AskCause, Choice};
 use crate::delegation::{AgentQuestion, DelegationLimits, NoteEdit, NotesOwner};
 use crate::error::UserError;
 use crate::event::EventKind;
 use crate::id::{AskId, RunId, ScheduleId, TaskId};
-use crate::input::AgentCall;
-use crate::planner::edit::DraftPlan;
-use crate::planner::plan_log::PlanLog;
-use crate::planner::{asks, delegation, goal, messages};
+use crate::planner::mutate_task::DraftPlan;
+use crate::planner::plan_events::PlanLog;
+use crate::planner::{asks, delegation, goal, queue_messages};
+use crate::planner_input::AgentCall;
 use crate::run::{MessagePurpose, Sender};
 use crate::spec::{NewTask, TaskOrigin};
 use crate::task::Task;
 use crate::time::later;
 use crate::world::{Policy, World};
-use crate::{limits, text};
+use crate::{input_limits, text};
 
 const RATE_WINDOW: Duration = Duration::from_secs(60);
 const LONGEST_WAIT: Duration = Duration::from_secs(30 * 86_400);
@@ -167,17 +167,17 @@ pub(crate) fn relay(
     message: &str,
     is_urgent: bool,
 ) -> Result<(), UserError> {
-    limits::check_relayed(message)?;
+    input_limits::check_relayed(message)?;
     let id = draft.command(to, |task, world, log| {
-        messages::must_have_room(task, MessagePurpose::Relayed)?;
+        queue_messages::must_have_room(task, MessagePurpose::Relayed)?;
         let sender = match from {
             Sender::Task(id) => world.tasks.get(&id).map(AsRef::as_ref),
             Sender::Assistant => None,
         };
         let prompt = delegation::prompts::relayed(sender, task, message);
-        let id = messages::post_relayed(task, log, from, &prompt, message);
+        let id = queue_messages::post_relayed(task, log, from, &prompt, message);
         if is_urgent {
-            messages::steer_relayed(task, &world.policy);
+            queue_messages::steer_relayed(task, &world.policy);
         }
         Ok(id)
     })?;
@@ -191,14 +191,14 @@ fn ask_person(task: &mut Task, log: &mut PlanLog, asked: AgentQuestion) -> Resul
     let mut choices: Vec<String> = choices.iter().map(|choice| text::one_line(choice)).collect();
     let mut seen = BTreeSet::new();
     choices.retain(|choice| seen.insert(choice.to_lowercase()));
-    limits::check_question(&question, &choices)?;
+    input_limits::check_question(&question, &choices)?;
     if let Some(detail) = &detail {
-        limits::check_relayed(detail)?;
+        input_limits::check_relayed(detail)?;
     }
     let open = task.asks.iter().filter(|ask| ask.cause == AskCause::OpenQuestion).count();
-    if open >= limits::OPEN_QUESTIONS {
+    if open >= input_limits::OPEN_QUESTIONS {
         return Err(UserError::bad_input(
-            format!("{} questions are open, which is the limit", limits::OPEN_QUESTIONS),
+            format!("{} questions are open, which is the limit", input_limits::OPEN_QUESTIONS),
             "end your turn; each answer comes as a message",
         ));
     }
@@ -237,7 +237,7 @@ fn answer_child(
         _ => return refuse("a lead can answer only `allow` or `deny`".to_owned()),
     };
     let child = child.id;
-    answer::ask(draft, id, choice.as_str(), None, Vec::new())?;
+    answer_ask::ask(draft, id, choice.as_str(), None, Vec::new())?;
     draft.log.note(child, format!("The lead, task {}, answered {id}.", lead.id));
     note.map_or(Ok(()), |note| relay(draft, Sender::Task(lead.id), child, &note, true))
 }
@@ -256,7 +256,7 @@ fn wait(task: &mut Task, now: Timestamp, time: Option<Duration>) -> Result<(), U
 
 fn finish(task: &mut Task, world: &World, summary: Option<String>) -> Result<(), UserError> {
     if let Some(summary) = &summary {
-        limits::check_relayed(summary)?;
+        input_limits::check_relayed(summary)?;
     }
     let live =
         text::ids(world.children(task).filter(|child| !child.is_final()).map(|child| child.id));

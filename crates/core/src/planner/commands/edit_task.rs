@@ -13,9 +13,9 @@ use crate::flow::Flow;
 use crate::id::TaskId;
 use crate::job::Job;
 use crate::landing::LandMethod;
-use crate::planner::edit::DraftPlan;
-use crate::planner::plan_log::PlanLog;
-use crate::planner::{activity, asks, messages, runs, slots, steps};
+use crate::planner::mutate_task::DraftPlan;
+use crate::planner::plan_events::PlanLog;
+use crate::planner::{asks, queue_messages, runs, slots, start_and_stop_work, step_transitions};
 use crate::run::{Interruption, OpeningMessage, Run, RunKind};
 use crate::spec::{Settings, TaskSpec};
 use crate::task::{Lifecycle, Task};
@@ -46,7 +46,7 @@ pub(crate) fn task(
     }
     add::check_relations(world, id, &spec, &settings)?;
     if task.settings.pool != settings.pool {
-        runs::workers::before_pool_change(task, world, log)?;
+        runs::remote_workers::before_pool_change(task, world, log)?;
     }
     if task.settings.agent != settings.agent || task.settings.reviewer != settings.reviewer {
         slots::before_agent_change(task, log);
@@ -97,7 +97,7 @@ fn drop_what_is_outdated(
     if let Some(Run { work: RunKind::Check(check), .. }) = task.run()
         && !task.checks().contains(check)
     {
-        activity::stop_run(task, log, Interruption::Stopped);
+        start_and_stop_work::stop_run(task, log, Interruption::Stopped);
     }
     if was.criteria != task.spec.criteria && task.conversation.opening != OpeningMessage::Prompt {
         // No verdict on the old criteria counts, whether it has been given or is on its way.
@@ -105,14 +105,14 @@ fn drop_what_is_outdated(
         task.progress.review_turn = None;
         let message =
             format!("The acceptance criteria are now:\n\n{}", text::bullets(&task.spec.criteria));
-        messages::post_from_person(task, policy, log, &message);
+        queue_messages::post_from_person(task, policy, log, &message);
     }
     if has_other_terms(task, was, old) {
         // The approval was given on other terms. No agent starts for this, as it has no message.
         asks::withdraw(task, log, |cause| matches!(cause, AskCause::Approval { .. }));
         task.evidence.approval = None;
         task.evidence.assessment = None;
-        steps::go_back_to_work(task);
+        step_transitions::go_back_to_work(task);
     }
 }
 

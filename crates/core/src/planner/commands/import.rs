@@ -10,10 +10,10 @@ use crate::id::TaskId;
 use crate::import::{
     ImportBatch, ImportedEvent, ImportedHistory, ImportedStage, ImportedTask, OpenDecision,
 };
-use crate::planner::edit::DraftPlan;
-use crate::planner::plan_log::PlanLog;
-use crate::planner::wait::Wait;
-use crate::planner::{asks, lifecycle, messages, review};
+use crate::planner::mutate_task::DraftPlan;
+use crate::planner::plan_events::PlanLog;
+use crate::planner::wait_reasons::Wait;
+use crate::planner::{asks, finish_and_cancel, queue_messages, review};
 use crate::run::{Interruption, MessagePurpose, OpeningMessage, RunRecord};
 use crate::schedule::ScheduleCommand;
 use crate::spec::{ImportTool, TaskOrigin, TaskSpec};
@@ -122,7 +122,7 @@ fn prepare_conversation(task: &mut Task, history: &ImportedHistory) {
     // A brief includes the notes already.
     if !history.notes.is_empty() && !is_complete && conversation.opening != OpeningMessage::Brief {
         let notes = format!("The notes on this task:\n\n{}", text::fenced(&history.notes));
-        messages::post(task, MessagePurpose::Reminder, &notes);
+        queue_messages::post(task, MessagePurpose::Reminder, &notes);
     }
 }
 
@@ -159,7 +159,7 @@ fn ask_for_verdict(task: &mut Task, log: &mut PlanLog, tool: &str, stage: Import
 /// Once approved, an imported task goes on to its landing, as far as it can without an agent.
 pub(crate) fn approved(task: &mut Task, policy: &Policy, log: &mut PlanLog) {
     match task.workspace {
-        None if task.spec.imported.is_some() => lifecycle::finish(task, policy, log),
+        None if task.spec.imported.is_some() => finish_and_cancel::finish(task, policy, log),
         Some(_) if task.is_dormant() => task.lifecycle = Lifecycle::Active,
         _ => {}
     }

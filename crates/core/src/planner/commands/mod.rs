@@ -2,10 +2,10 @@
 
 mod add;
 mod agent_calls;
-mod answer;
-mod control;
+mod answer_ask;
 mod edit_task;
 mod import;
+mod pause_cancel_retry;
 mod schedule;
 
 use std::sync::Arc;
@@ -13,11 +13,11 @@ use std::sync::Arc;
 use crate::ask::Choice;
 use crate::error::UserError;
 use crate::id::TaskId;
-use crate::input::Command;
-use crate::limits;
-use crate::planner::edit::DraftPlan;
-use crate::planner::{activity, messages, runs, workspace};
+use crate::input_limits;
+use crate::planner::mutate_task::DraftPlan;
+use crate::planner::{queue_messages, runs, start_and_stop_work, workspace};
 use crate::planner::{review, rewind_and_follow_up};
+use crate::planner_input::Command;
 use crate::run::{Interruption, MessagePurpose, Sender};
 use crate::task::{Lifecycle, Task};
 use crate::trace::{Span, SpanOutcome};
@@ -37,10 +37,10 @@ pub(crate) fn apply(draft: &mut DraftPlan, command: Command) -> Result<(), UserE
         Command::Move { task, before } => edit_task::move_before(draft, task, before)?,
 
         Command::Answer { ask, choice, note } => {
-            answer::ask(draft, ask, &choice, note, Vec::new())?
+            answer_ask::ask(draft, ask, &choice, note, Vec::new())?
         }
         Command::Approve { task, commit, verify, message } => {
-            answer::approve(draft, task, commit.as_deref(), &verify)?;
+            answer_ask::approve(draft, task, commit.as_deref(), &verify)?;
             if let Some(message) = message {
                 draft.command(task, |task, _, _| review::approval::set_message(task, &message))?;
             }
@@ -52,14 +52,14 @@ pub(crate) fn apply(draft: &mut DraftPlan, command: Command) -> Result<(), UserE
             rewind_and_follow_up::rewind(task, &world.policy, log, turn, note.as_deref())
         })?,
         Command::Reject { task, note, comments, commit } => {
-            let ask = answer::find_approval(&draft.world, task, commit.as_deref())?;
-            answer::ask(draft, ask, Choice::Reject.as_str(), note, comments)?;
+            let ask = answer_ask::find_approval(&draft.world, task, commit.as_deref())?;
+            answer_ask::ask(draft, ask, Choice::Reject.as_str(), note, comments)?;
         }
         Command::Send { task, text } => {
             let message = draft.command(task, |task, world, log| {
-                limits::check_text("message", &text)?;
-                messages::must_have_room(task, MessagePurpose::Person)?;
-                Ok(messages::post_from_person(task, &world.policy, log, &text))
+                input_limits::check_text("message", &text)?;
+                queue_messages::must_have_room(task, MessagePurpose::Person)?;
+                Ok(queue_messages::post_from_person(task, &world.policy, log, &text))
             })?;
             draft.reply.message = Some(message);
         }
@@ -69,46 +69,53 @@ pub(crate) fn apply(draft: &mut DraftPlan, command: Command) -> Result<(), UserE
         Command::Call { task, run, verb } => agent_calls::apply(draft, task, run, verb)?,
         Command::Write(edit) => agent_calls::write_notes(draft, &edit, false)?,
 
-        Command::Pause(task) => draft.command(task, |task, _, log| control::pause(task, log))?,
-        Command::Resume(task) => draft.command(task, |task, _, log| control::resume(task, log))?,
+        Command::Pause(task) => {
+            draft.command(task, |task, _, log| pause_cancel_retry::pause(task, log))?
+        }
+        Command::Resume(task) => {
+            draft.command(task, |task, _, log| pause_cancel_retry::resume(task, log))?
+        }
         Command::PauseAll => {
             for id in
                 select(draft, |task| task.lifecycle == Lifecycle::Active && !task.is_landing())
             {
-                draft.edit(id, |task, _, log| control::pause(task, log)).transpose()?;
+                draft.edit(id, |task, _, log| pause_cancel_retry::pause(task, log)).transpose()?;
             }
         }
         Command::ResumeAll => {
             for id in select(draft, |task| matches!(task.lifecycle, Lifecycle::Paused { .. })) {
-                draft.edit(id, |task, _, log| control::resume(task, log)).transpose()?;
+                draft.edit(id, |task, _, log| pause_cancel_retry::resume(task, log)).transpose()?;
             }
         }
-        Command::Cancel(task) => draft.command(task, control::cancel)?,
+        Command::Cancel(task) => draft.command(task, pause_cancel_retry::cancel)?,
         Command::Retry { task, fresh, environment } => {
             let retry = |task: &mut _, world: &mut _, log: &mut _| {
-                control::retry(task, world, log, fresh, environment)
+                pause_cancel_retry::retry(task, world, log, fresh, environment)
             };
             if let Some(ask) = draft.command(task, retry)? {
-                answer::ask(draft, ask, Choice::Retry.as_str(), None, Vec::new())?;
+                answer_ask::ask(draft, ask, Choice::Retry.as_str(), None, Vec::new())?;
             }
         }
         Command::PullsReopened(task) => {
-            draft.edit(task, control::reopen_with_pulls);
+            draft.edit(task, pause_cancel_retry::reopen_with_pulls);
         }
         Command::Recheck(task) => {
-            draft.command(task, |task, _, log| control::recheck(task, log))?
+            draft.command(task, |task, _, log| pause_cancel_retry::recheck(task, log))?
         }
-        Command::Takeover(task) => {
-            draft.command(task, |task, world, log| control::take_over(task, &world.policy, log))?
-        }
+        Command::Takeover(task) => draft.command(task, |task, world, log| {
+            pause_cancel_retry::take_over(task, &world.policy, log)
+        })?,
         Command::Clean(task) => draft.command(task, |task, _, log| workspace::clean(task, log))?,
         Command::Restore { task, environment } => {
             draft.command(task, |task, _, _| workspace::restore(task, environment))?
         }
 
-        Command::LeftoverCleared { leftover, result } => {
-            runs::workers::leftover_cleared(&mut draft.world, &mut draft.log, leftover, result)
-        }
+        Command::LeftoverCleared { leftover, result } => runs::remote_workers::leftover_cleared(
+            &mut draft.world,
+            &mut draft.log,
+            leftover,
+            result,
+        ),
         Command::Grant(grants) => Arc::make_mut(&mut draft.world.grants).extend(grants),
         Command::Revoke(grants) => {
             Arc::make_mut(&mut draft.world.grants).retain(|grant| !grants.contains(grant))
@@ -116,13 +123,15 @@ pub(crate) fn apply(draft: &mut DraftPlan, command: Command) -> Result<(), UserE
         Command::Drain => {
             draft.world.draining = true;
             for id in select(draft, |task| task.run().is_some()) {
-                draft.edit(id, |task, _, log| activity::stop_run(task, log, Interruption::Stopped));
+                draft.edit(id, |task, _, log| {
+                    start_and_stop_work::stop_run(task, log, Interruption::Stopped)
+                });
             }
         }
         Command::Restored => {
             schedule::pause_all(&mut draft.world);
             for id in select(draft, |task| !task.is_settled()) {
-                draft.edit(id, control::pause_after_restore);
+                draft.edit(id, pause_cancel_retry::pause_after_restore);
             }
         }
         Command::All(commands) => {

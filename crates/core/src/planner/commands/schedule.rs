@@ -5,12 +5,12 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 
-use super::{add, control};
+use super::{add, pause_cancel_retry};
 use crate::error::UserError;
 use crate::id::{RandomId, ScheduleId, TaskId};
-use crate::limits;
-use crate::planner::edit::DraftPlan;
+use crate::input_limits;
 use crate::planner::goal;
+use crate::planner::mutate_task::DraftPlan;
 use crate::schedule::{Firing, Schedule, ScheduleCommand};
 use crate::spec::{NewTask, TaskSpec};
 use crate::world::World;
@@ -43,7 +43,7 @@ pub(crate) fn apply(draft: &mut DraftPlan, command: ScheduleCommand) -> Result<(
             let is_open =
                 |id: &TaskId| draft.world.tasks.get(id).is_some_and(|lead| !lead.is_final());
             if let Some(lead) = task.filter(|id| goal.is_some() && is_open(id)) {
-                draft.command(lead, |lead, _, log| control::pause(lead, log))?;
+                draft.command(lead, |lead, _, log| pause_cancel_retry::pause(lead, log))?;
             }
             return Ok(());
         }
@@ -92,9 +92,9 @@ pub(crate) fn apply(draft: &mut DraftPlan, command: ScheduleCommand) -> Result<(
 }
 
 fn check_new(world: &World, schedule: &Schedule) -> Result<(), UserError> {
-    if world.schedules.len() >= limits::SCHEDULES {
+    if world.schedules.len() >= input_limits::SCHEDULES {
         return Err(UserError::bad_input(
-            format!("there are {} schedules, which is the limit", limits::SCHEDULES),
+            format!("there are {} schedules, which is the limit", input_limits::SCHEDULES),
             "remove one first",
         ));
     }

@@ -12,15 +12,15 @@ use crate::budget::Usage;
 use crate::delegation::Delegation;
 use crate::error::UserError;
 use crate::id::{AskId, TaskId};
-use crate::planner::decision::{Action, Decision, TaskContext};
-use crate::planner::plan_log::PlanLog;
-use crate::planner::wait::{ChildState, Wait};
-use crate::planner::{asks, edit, goal, messages};
+use crate::planner::decision_types::{Action, Decision, TaskContext};
+use crate::planner::plan_events::PlanLog;
+use crate::planner::wait_reasons::{ChildState, Wait};
+use crate::planner::{asks, goal, mutate_task, queue_messages};
 use crate::run::{MessagePurpose, OpeningMessage, Sender};
 use crate::spec::TaskOrigin;
 use crate::task::{Activity, Lifecycle, Task};
 use crate::world::{Policy, World};
-use crate::{limits, text};
+use crate::{input_limits, text};
 
 const FORMER_KEPT: usize = 100;
 
@@ -116,13 +116,19 @@ pub(crate) fn report_child_ended(
     // A lead's next turn must see what has landed.
     task.evidence.expire_comparison();
     let prompt = prompts::child_ended(child);
-    messages::post_relayed(task, log, Sender::Task(id), &prompt, &format!("Task {id} {ending}."));
+    queue_messages::post_relayed(
+        task,
+        log,
+        Sender::Task(id),
+        &prompt,
+        &format!("Task {id} {ending}."),
+    );
 }
 
 /// Lets the children start that were waiting for the parent's commit.
 pub(crate) fn release_children(parent: &Task, world: &mut World, log: &mut PlanLog) {
     for id in &parent.delegation.children {
-        edit::task(world, log, *id, |child, _, _| child.delegation.awaits_commit = false);
+        mutate_task::task(world, log, *id, |child, _, _| child.delegation.awaits_commit = false);
     }
 }
 
@@ -148,12 +154,12 @@ pub(crate) fn must_have_parent(task: &Task, world: &World) -> Result<(), UserErr
 pub(crate) fn rejoin_parent(child: &Task, world: &mut World, log: &mut PlanLog) {
     let (TaskOrigin::Child, Some(parent)) = (&child.spec.origin, child.spec.parent) else { return };
     let id = child.id;
-    edit::task(world, log, parent, |parent, _, log| {
+    mutate_task::task(world, log, parent, |parent, _, log| {
         if !parent.is_final() && !parent.is_landing() && !parent.delegation.children.contains(&id) {
             parent.delegation.children.push(id);
             parent.delegation.former.retain(|(former, _)| *former != id);
             let text = format!("A person has reopened your child, task {id}.");
-            messages::post_relayed(parent, log, Sender::Task(id), &text, &text);
+            queue_messages::post_relayed(parent, log, Sender::Task(id), &text, &text);
         }
     });
 }
@@ -167,20 +173,22 @@ pub(crate) fn offer_to_lead(
     tool_use: &ToolUse,
 ) {
     let Some(lead) = world.ancestors(task).find(|lead| lead.answers_permissions()) else { return };
-    if !world.may_allow(lead, tool_use) || lead.inbox.messages.len() >= limits::PENDING_MESSAGES {
+    if !world.may_allow(lead, tool_use)
+        || lead.inbox.messages.len() >= input_limits::PENDING_MESSAGES
+    {
         return;
     }
     let id = task.id;
-    edit::task(world, log, lead.id, |lead, world, log| {
+    mutate_task::task(world, log, lead.id, |lead, world, log| {
         let prompt = prompts::child_asks(id, ask, tool_use);
-        messages::post_relayed(
+        queue_messages::post_relayed(
             lead,
             log,
             Sender::Task(id),
             &prompt,
             &format!("Task {id} asks {ask}."),
         );
-        messages::steer_relayed(lead, &world.policy);
+        queue_messages::steer_relayed(lead, &world.policy);
     });
 }
 
@@ -189,19 +197,21 @@ pub(crate) fn add_usage(task: &mut Task, world: &mut World, log: &mut PlanLog, u
     task.spending.usage += usage;
     goal::record_usage(task, world, log.now, usage);
     if let Some(parent) = task.spec.parent {
-        edit::task(world, log, parent, |parent, world, log| add_usage(parent, world, log, usage));
+        mutate_task::task(world, log, parent, |parent, world, log| {
+            add_usage(parent, world, log, usage)
+        });
     }
 }
 
 pub(crate) fn wake(task: &mut Task) {
     task.delegation.intent.wake_at = None;
-    messages::post(task, MessagePurpose::Reminder, prompts::TIME_IS_UP);
+    queue_messages::post(task, MessagePurpose::Reminder, prompts::TIME_IS_UP);
 }
 
 pub(crate) fn remind_lead(task: &mut Task, log: &mut PlanLog) {
     task.delegation.was_reminded = true;
     log.note(task.id, "It stopped without finishing, waiting or asking, and is reminded.");
-    messages::post(task, MessagePurpose::Reminder, prompts::LEAD_IDLE);
+    queue_messages::post(task, MessagePurpose::Reminder, prompts::LEAD_IDLE);
 }
 
 pub(crate) fn ask_about_idle_lead(task: &mut Task, log: &mut PlanLog) {
@@ -212,11 +222,11 @@ pub(crate) fn ask_about_idle_lead(task: &mut Task, log: &mut PlanLog) {
 
 /// A run that cannot be steered is warned in the next one, whose context will be just as full.
 pub(crate) fn warn_of_full_context(task: &mut Task, policy: &Policy, log: &mut PlanLog) {
-    if messages::can_steer(task, policy) && !task.delegation.intent.is_context_full {
+    if queue_messages::can_steer(task, policy) && !task.delegation.intent.is_context_full {
         task.delegation.intent.is_context_full = true;
         log.note(task.id, "Its context is nearly full, so it is told to update its notes.");
-        let id = messages::post(task, MessagePurpose::Warning, prompts::CONTEXT_FULL);
-        messages::steer(task, id);
+        let id = queue_messages::post(task, MessagePurpose::Warning, prompts::CONTEXT_FULL);
+        queue_messages::steer(task, id);
     }
 }
 

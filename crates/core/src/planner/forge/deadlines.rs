@@ -6,8 +6,8 @@ use jiff::Timestamp;
 
 use crate::ask::AskCause;
 use crate::planner::asks;
-use crate::planner::plan_log::PlanLog;
-use crate::planner::wait::{PullWait, Wait};
+use crate::planner::plan_events::PlanLog;
+use crate::planner::wait_reasons::{PullWait, Wait};
 use crate::task::Task;
 use crate::text;
 use crate::time::later;

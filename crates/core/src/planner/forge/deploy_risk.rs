@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 use crate::ask::{AskCause, Choice};
 use crate::forge::{Deployment, MergeMethod};
-use crate::grant::Grant;
+use crate::permission_grant::Grant;
 use crate::planner::asks;
-use crate::planner::plan_log::PlanLog;
+use crate::planner::plan_events::PlanLog;
 use crate::task::Task;
 use crate::text;
 use crate::world::World;

@@ -1,18 +1,18 @@
 //! What a task does about its pull requests. It acts only on a complete observation, and on checks
 //! only if that observation is of the head that it pushed.
 
+pub(crate) mod apply_updates;
 pub(crate) mod deadlines;
 pub(crate) mod deploy_risk;
-pub(crate) mod updates;
 
 use jiff::Timestamp;
 
 use crate::ask::AskCause;
 use crate::forge::{PullRequest, PullSettings, PullState};
 use crate::job::Job;
-use crate::planner::decision::{Action, Decision, TaskContext};
-use crate::planner::plan_log::PlanLog;
-use crate::planner::wait::{PullWait, Wait};
+use crate::planner::decision_types::{Action, Decision, TaskContext};
+use crate::planner::plan_events::PlanLog;
+use crate::planner::wait_reasons::{PullWait, Wait};
 use crate::planner::{asks, checks};
 use crate::run::MessagePurpose;
 use crate::task::{Lifecycle, Task};
@@ -219,7 +219,7 @@ pub(crate) fn ask_about_failures(task: &mut Task, log: &mut PlanLog) {
     let failed =
         task.open_pulls().flat_map(|(_, pull)| &pull.observed).flat_map(|seen| &seen.failed);
     let question =
-        format!("{}, and the agent changed nothing.", updates::describe_failures(failed));
+        format!("{}, and the agent changed nothing.", apply_updates::describe_failures(failed));
     let advice = "`retry` sends the failures to the agent again. If the check passes when you rerun it \
                   on the forge, this ask closes by itself.";
     let detail =

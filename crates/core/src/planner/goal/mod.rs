@@ -16,12 +16,12 @@ use crate::delegation::NoteEdit;
 use crate::error::{UserError, UserErrorKind};
 use crate::goal::{Goal, MetricValue, ROUNDS_WITHOUT_PROGRESS};
 use crate::id::ScheduleId;
-use crate::planner::decision::{Action, Decision, TaskContext};
-use crate::planner::edit::DraftPlan;
-use crate::planner::plan_log::PlanLog;
-use crate::planner::{asks, checks, lifecycle, permissions};
+use crate::planner::decision_types::{Action, Decision, TaskContext};
+use crate::planner::mutate_task::DraftPlan;
+use crate::planner::plan_events::PlanLog;
+use crate::planner::{asks, checks, finish_and_cancel, permissions};
 use crate::run::OpeningMessage;
-use crate::script::Script;
+use crate::shell_command::Script;
 use crate::task::Task;
 use crate::text;
 use crate::world::World;
@@ -37,7 +37,7 @@ pub(crate) fn before_first_turn(context: TaskContext) -> Option<Decision> {
         };
         let timeout = task.settings.check_timeout;
         let script = Script { command, repo: None, timeout, is_detected: false };
-        return Some(checks::clean::start(
+        return Some(checks::clean_check_steps::start(
             context,
             CheckTarget::Metric,
             script,
@@ -143,7 +143,7 @@ pub(crate) fn answer(
     }
     if choice == Choice::Stop {
         pause(lead, world);
-        lifecycle::finish(lead, &world.policy, log);
+        finish_and_cancel::finish(lead, &world.policy, log);
     }
 }
 

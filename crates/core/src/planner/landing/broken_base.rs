@@ -9,14 +9,14 @@ use crate::ask::{AskCause, Choice};
 use crate::check::{CheckInspection, CheckResult, CheckTarget, CleanCheck};
 use crate::id::TaskId;
 use crate::landing::{BaseCheck, BaseHealth, LandMethod};
-use crate::planner::decision::{Action, Decision, TaskContext};
-use crate::planner::plan_log::PlanLog;
-use crate::planner::wait::Wait;
-use crate::planner::{asks, checks, edit};
-use crate::script::Script;
+use crate::planner::decision_types::{Action, Decision, TaskContext};
+use crate::planner::plan_events::PlanLog;
+use crate::planner::wait_reasons::Wait;
+use crate::planner::{asks, checks, mutate_task};
+use crate::shell_command::Script;
 use crate::task::{Activity, Lifecycle, Task};
 use crate::text;
-use crate::world::{SharedState, World};
+use crate::world::{CrossTaskState, World};
 
 /// The other tasks that must pass the same check on the same base.
 fn peers<'a>(
@@ -58,7 +58,9 @@ pub(crate) fn triage(context: TaskContext, failure: &CheckResult) -> Decision {
         Some(BaseHealth::Passes | BaseHealth::Tolerated) => send_to_agent,
         None | Some(BaseHealth::PassedToLand) => match world.base_checker(&bases, script) {
             Some(other) => Decision::Wait(Wait::BaseCheck(other)),
-            None => checks::clean::start(context, CheckTarget::Base, script.clone(), bases),
+            None => {
+                checks::clean_check_steps::start(context, CheckTarget::Base, script.clone(), bases)
+            }
         },
         Some(BaseHealth::Fails { .. }) => {
             if let Some(peer) = failed().find(|peer| peer.asks_about(&AskCause::BaseFails)) {
@@ -98,7 +100,7 @@ pub(crate) fn record_result(
     });
 }
 
-pub(crate) fn ask(task: &mut Task, shared: &SharedState, log: &mut PlanLog) {
+pub(crate) fn ask(task: &mut Task, shared: &CrossTaskState, log: &mut PlanLog) {
     let Some(CheckResult { script, .. }) = task.evidence.failure() else { return };
     let commits = task.base_commits();
     let question = format!(
@@ -123,7 +125,7 @@ pub(crate) fn answer(task: &mut Task, world: &mut World, log: &mut PlanLog, choi
     };
     let held = peers(task, world, &script).filter(|peer| has_failed(peer, &script));
     let held: Vec<TaskId> = held.map(|peer| peer.id).chain([task.id]).collect();
-    edit::each(task, world, log, held, |task, world, log| {
+    mutate_task::each(task, world, log, held, |task, world, log| {
         let shared = Arc::make_mut(&mut world.shared);
         let commits = task.base_commits();
         if choice == Choice::Repair {
@@ -145,7 +147,7 @@ pub(crate) fn base_moved(landed: &Task, world: &mut World, log: &mut PlanLog) {
             && other.shares_queue_with(landed)
     });
     for id in held.map(|task| task.id).collect::<Vec<_>>() {
-        edit::task(world, log, id, |task, _, log| check_again(task, log));
+        mutate_task::task(world, log, id, |task, _, log| check_again(task, log));
     }
 }
 

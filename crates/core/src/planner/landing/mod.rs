@@ -2,7 +2,7 @@
 
 pub(crate) mod broken_base;
 pub(crate) mod queue;
-pub(crate) mod stack;
+pub(crate) mod stacked_tasks;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -11,10 +11,13 @@ use crate::ask::AskCause;
 use crate::event::EventKind;
 use crate::job::{Job, LandingResult};
 use crate::landing::{BaseCheck, BaseHealth, BaseMove, Batch, BatchEligibility, LandingObstacle};
-use crate::planner::decision::{Decision, TaskContext};
-use crate::planner::plan_log::PlanLog;
-use crate::planner::wait::Wait;
-use crate::planner::{activity, asks, checks, edit, forge, lifecycle, retries, steps};
+use crate::planner::decision_types::{Decision, TaskContext};
+use crate::planner::plan_events::PlanLog;
+use crate::planner::wait_reasons::Wait;
+use crate::planner::{
+    asks, checks, finish_and_cancel, forge, mutate_task, retries, start_and_stop_work,
+    step_transitions,
+};
 use crate::task::{Delay, DelayCause, Lifecycle, Task};
 use crate::time::later;
 use crate::world::World;
@@ -27,7 +30,7 @@ pub(crate) fn decide(context: TaskContext) -> Decision {
     {
         return check;
     }
-    if let Some(below) = stack::unfinished_base(task, world) {
+    if let Some(below) = stacked_tasks::unfinished_base(task, world) {
         return Decision::Wait(Wait::StackUnlanded(below));
     }
     if task.lands_by_pull() {
@@ -50,10 +53,10 @@ pub(crate) fn staged(
     task.delay = None;
     if !world.is_cleared_to_land(task) || task.next_check().is_some() {
         if task.lifecycle == Lifecycle::Active {
-            steps::go_back_to_work(task);
+            step_transitions::go_back_to_work(task);
         }
     } else if moves.iter().any(Option::is_some) || task.has_landed() {
-        activity::start_job(task, log, Job::Land { moves });
+        start_and_stop_work::start_job(task, log, Job::Land { moves });
     } else {
         retries::already_on_base(task, log);
     }
@@ -108,13 +111,13 @@ fn landed(
         && let Some(parent) = world.parent(task).map(|parent| parent.id)
     {
         // The parent's worktrees now hold this work, and its recorded heads do not.
-        edit::task(world, log, parent, |parent, _, _| parent.evidence.mark_uncommitted());
+        mutate_task::task(world, log, parent, |parent, _, _| parent.evidence.mark_uncommitted());
     }
     match obstacle {
         Some(obstacle) => obstructed(task, log, obstacle),
         None => {
             broken_base::base_moved(task, world, log);
-            steps::go_to(task, task.flow.steps.len());
+            step_transitions::go_to(task, task.flow.steps.len());
         }
     }
 }
@@ -137,13 +140,13 @@ pub(crate) fn batch_landed(
                 counts: batch.counts,
             });
             for entry in &batch.members {
-                edit::each(task, world, log, [entry.task], |task, world, log| {
+                mutate_task::each(task, world, log, [entry.task], |task, world, log| {
                     landed(task, world, log, vec![Some(entry.landing.clone())], &[true], None);
                 });
             }
         }
         Some(LandingObstacle::MaybeLanded) => {
-            edit::each(task, world, log, batch.tasks(), |task, _, log| {
+            mutate_task::each(task, world, log, batch.tasks(), |task, _, log| {
                 obstructed(task, log, LandingObstacle::MaybeLanded);
             });
         }
@@ -169,7 +172,7 @@ pub(crate) fn found_after_restore(
         task.unfinished = None;
         let moved = vec![true; landings.len()];
         landed(task, world, log, landings, &moved, None);
-        lifecycle::finish(task, &world.policy, log);
+        finish_and_cancel::finish(task, &world.policy, log);
     } else if landings.iter().any(Option::is_some) {
         obstructed(task, log, LandingObstacle::MaybeLanded);
     }
@@ -209,7 +212,7 @@ pub(crate) fn obstructed(task: &mut Task, log: &mut PlanLog, obstacle: LandingOb
 fn try_later(task: &mut Task, log: &PlanLog, reason: String) {
     let waited = log.now.duration_since(task.status_since).unsigned_abs();
     let wait = (waited / 8).clamp(Duration::from_millis(500), Duration::from_secs(30));
-    activity::delay(
+    start_and_stop_work::delay(
         task,
         Delay { until: later(log.now, wait), cause: DelayCause::BaseBusy, reason },
     );

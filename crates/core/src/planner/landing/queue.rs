@@ -10,10 +10,10 @@ use crate::check::{CheckTarget, TestCounts};
 use crate::id::TaskId;
 use crate::job::{BuiltBatch, Job};
 use crate::landing::{Batch, BatchEligibility, BatchMember, QueueStatus};
-use crate::planner::decision::{Action, Decision, TaskContext};
-use crate::planner::plan_log::PlanLog;
-use crate::planner::wait::Wait;
-use crate::planner::{activity, checks, delegation, edit};
+use crate::planner::decision_types::{Action, Decision, TaskContext};
+use crate::planner::plan_events::PlanLog;
+use crate::planner::wait_reasons::Wait;
+use crate::planner::{checks, delegation, mutate_task, start_and_stop_work};
 use crate::task::{Activity, Lifecycle, Task};
 use crate::text;
 use crate::world::World;
@@ -51,7 +51,12 @@ pub(crate) fn decide_batch(context: TaskContext) -> Option<Decision> {
         } else if batch.has_passed {
             Decision::job(Job::Confirm)
         } else {
-            checks::clean::start(context, CheckTarget::Batch, batch.script.clone(), batch.commits())
+            checks::clean_check_steps::start(
+                context,
+                CheckTarget::Batch,
+                batch.script.clone(),
+                batch.commits(),
+            )
         });
     }
     if !task.evidence.is_compared() || task.next_check().is_none() {
@@ -126,7 +131,7 @@ pub(crate) fn set_batching(
     ids: impl IntoIterator<Item = TaskId>,
     batching: BatchEligibility,
 ) {
-    edit::each(task, world, log, ids, |task, _, _| {
+    mutate_task::each(task, world, log, ids, |task, _, _| {
         task.queue.set_batching(if task.is_at_land_step() {
             batching
         } else {
@@ -192,9 +197,11 @@ pub(crate) fn confirmed(
     }
     let Some(batch) = batch.filter(|batch| is_intact(batch, task, world)) else { return };
     for id in batch.tasks().filter(|id| *id != task.id) {
-        edit::task(world, log, id, |other, _, _| other.queue = QueueStatus::CarriedBy(task.id));
+        mutate_task::task(world, log, id, |other, _, _| {
+            other.queue = QueueStatus::CarriedBy(task.id)
+        });
     }
-    activity::start_job(task, log, Job::Land { moves: vec![batch.landing()] });
+    start_and_stop_work::start_job(task, log, Job::Land { moves: vec![batch.landing()] });
     task.batch = Some(batch);
 }
 

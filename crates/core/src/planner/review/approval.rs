@@ -6,11 +6,11 @@ use crate::commit_message::{CommitText, MessageAuthor};
 use crate::error::UserError;
 use crate::evidence::Verification;
 use crate::id::CommitId;
-use crate::input::VerifyAnswers;
+use crate::input_limits;
 use crate::landing::LandMethod;
-use crate::limits;
-use crate::planner::plan_log::PlanLog;
-use crate::planner::{asks, messages, steps};
+use crate::planner::plan_events::PlanLog;
+use crate::planner::{asks, queue_messages, step_transitions};
+use crate::planner_input::VerifyAnswers;
 use crate::review::ReviewComment;
 use crate::task::Approval;
 use crate::task::Task;
@@ -114,8 +114,8 @@ pub(crate) fn approve(task: &mut Task, heads: Vec<CommitId>, verified: Vec<Verif
 }
 
 pub(crate) fn set_message(task: &mut Task, message: &str) -> Result<(), UserError> {
-    if message.len() > limits::TEXT_BYTES {
-        return Err(limits::oversized_text("commit message"));
+    if message.len() > input_limits::TEXT_BYTES {
+        return Err(input_limits::oversized_text("commit message"));
     }
     let message = CommitText::read(message, MessageAuthor::Person).ok_or_else(|| {
         UserError::bad_input("the commit message is empty", "give it at least a subject line")
@@ -149,7 +149,7 @@ pub(crate) fn reject(
     for comment in comments {
         findings::add(task, log.now, None, comment);
     }
-    messages::post_from_person(task, policy, log, &prompt);
+    queue_messages::post_from_person(task, policy, log, &prompt);
 }
 
 /// Asks about a plan, or anything else that more work will follow.
@@ -165,6 +165,9 @@ pub(crate) fn ask_to_proceed(task: &mut Task, log: &mut PlanLog) {
 
 pub(crate) fn proceed(task: &mut Task, note: Option<String>) {
     let note = note.map(|note| format!(" They add: {note}")).unwrap_or_default();
-    steps::record_summary(task, Some(format!("A person has approved this. Go on with it.{note}")));
-    steps::advance(task);
+    step_transitions::record_summary(
+        task,
+        Some(format!("A person has approved this. Go on with it.{note}")),
+    );
+    step_transitions::advance(task);
 }

@@ -5,10 +5,10 @@ use jiff::Timestamp;
 use crate::ask::AskCause;
 use crate::error::UserError;
 use crate::event::EventKind;
-use crate::limits;
-use crate::planner::messages::FixRequest;
-use crate::planner::plan_log::PlanLog;
-use crate::planner::{asks, messages, retries, steps};
+use crate::input_limits;
+use crate::planner::plan_events::PlanLog;
+use crate::planner::queue_messages::FixRequest;
+use crate::planner::{asks, queue_messages, retries, step_transitions};
 use crate::review::{Finding, Review, ReviewComment, ReviewVerdict};
 use crate::run::MessagePurpose;
 use crate::task::{PassedReview, Task};
@@ -33,7 +33,7 @@ pub(crate) fn reviewed(
     record(task, log.now, remarks);
     match ruling {
         ReviewVerdict::Approve => {
-            steps::record_summary(task, Some(report));
+            step_transitions::record_summary(task, Some(report));
             pass(task);
         }
         // More work is coming, and will be reviewed in its turn.
@@ -65,7 +65,7 @@ fn request_changes(task: &mut Task, log: &mut PlanLog, report: &str) {
         disputed.rounds,
         text::head(&text::one_line(&disputed.comment.describe()), 300)
     );
-    messages::post_fix(task, &fix);
+    queue_messages::post_fix(task, &fix);
     asks::open(task, log, AskCause::Disputed, question, report);
 }
 
@@ -141,7 +141,7 @@ pub(crate) fn add(
 
 /// A person closes a finding.
 pub(crate) fn resolve(task: &mut Task, id: u32, reason: &str) -> Result<(), UserError> {
-    limits::check_word("the reason", reason)?;
+    input_limits::check_word("the reason", reason)?;
     let task_id = task.id;
     let finding = task.findings.iter_mut().find(|finding| finding.id == id).ok_or_else(|| {
         UserError::bad_input(

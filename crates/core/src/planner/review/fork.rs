@@ -7,12 +7,12 @@ use crate::ask::{AskCause, Choice};
 use crate::budget::Budget;
 use crate::flow::{Flow, Step, StepAssignment, StepKind};
 use crate::id::TaskId;
-use crate::job::{CatchUp, ForkAttempts, Job};
+use crate::job::{ForkAttempts, Job, MergeWithBase};
 use crate::landing::LandMethod;
-use crate::planner::decision::{Action, Decision, TaskContext};
-use crate::planner::plan_log::PlanLog;
-use crate::planner::wait::Wait;
-use crate::planner::{asks, edit, steps};
+use crate::planner::decision_types::{Action, Decision, TaskContext};
+use crate::planner::plan_events::PlanLog;
+use crate::planner::wait_reasons::Wait;
+use crate::planner::{asks, mutate_task, step_transitions};
 use crate::run::OpeningMessage;
 use crate::spec::{Flags, NewTask, Settings, TaskOrigin, TaskSpec};
 use crate::task::{Lifecycle, Task, WorktreeState};
@@ -95,12 +95,12 @@ pub(crate) fn add_attempts(
             environment: task.environment.clone(),
             paused: false,
         };
-        let id = edit::create(world, log, new, Some((task.step_span(), task.spans.who)));
-        edit::task(world, log, id, |attempt, _, _| attempt.stack_base = Some(task.heads()));
+        let id = mutate_task::create(world, log, new, Some((task.step_span(), task.spans.who)));
+        mutate_task::task(world, log, id, |attempt, _, _| attempt.stack_base = Some(task.heads()));
         task.progress.attempts.push(id);
     }
     if task.lifecycle == Lifecycle::Cancelled {
-        edit::cancel_dependants(task, world, log);
+        mutate_task::cancel_dependants(task, world, log);
     }
 }
 
@@ -156,7 +156,7 @@ pub(crate) fn pick(task: &mut Task, world: &World, name: &str) {
     let winner = world.passed_attempts(task).find(|attempt| attempt.id.as_attempt() == name);
     let Some(winner) = winner else { return };
     let plan = |(own, theirs): (&WorktreeRecord, &WorktreeRecord)| {
-        Some(CatchUp { base: own.base_commit.clone(), merged: Some(theirs.head.clone()) })
+        Some(MergeWithBase { base: own.base_commit.clone(), merged: Some(theirs.head.clone()) })
     };
     let plans = task.trees().zip(winner.trees()).map(plan).collect();
     // An unfinished job runs as soon as nothing holds the task, and before anything else.
@@ -177,16 +177,16 @@ pub(crate) fn adopt(task: &mut Task, world: &mut World, log: &mut PlanLog, attem
     }
     task.progress.picked.insert(task.step);
     task.progress.review_turn = None;
-    steps::save_conversation(task);
+    step_transitions::save_conversation(task);
     task.conversation.opening = OpeningMessage::BriefIfNeeded;
-    steps::record_author(task);
+    step_transitions::record_author(task);
     task.summary.clone_from(&winner.summary);
     task.evidence.incomplete.clone_from(&winner.evidence.incomplete);
-    steps::record_summary(task, winner.summary.clone());
+    step_transitions::record_summary(task, winner.summary.clone());
     task.evidence.mark_uncommitted();
-    edit::cancel_dependants(task, world, log);
+    mutate_task::cancel_dependants(task, world, log);
     for id in std::mem::take(&mut task.progress.attempts) {
-        edit::task(world, log, id, |attempt, world, _| {
+        mutate_task::task(world, log, id, |attempt, world, _| {
             if world.policy.auto_clean && attempt.phase() == Some(WorkspacePhase::Ready) {
                 attempt.set_phase(WorkspacePhase::TearingDown(0));
             }

@@ -8,9 +8,9 @@ pub(crate) mod fork;
 use crate::ask::AskCause;
 use crate::flow::StepKind;
 use crate::job::{Job, UnexpectedChanges};
-use crate::planner::decision::{Action, Decision, TaskContext};
-use crate::planner::plan_log::PlanLog;
-use crate::planner::{activity, asks, messages, retries, slots, steps};
+use crate::planner::decision_types::{Action, Decision, TaskContext};
+use crate::planner::plan_events::PlanLog;
+use crate::planner::{asks, queue_messages, retries, slots, start_and_stop_work, step_transitions};
 use crate::prompt::{VERDICT_FORMAT, choice_format};
 use crate::review::{ChosenOption, Review};
 use crate::run::{MessagePurpose, Turn, TurnAccess, TurnEnd};
@@ -49,10 +49,13 @@ pub(crate) fn start_turn(task: &mut Task, world: &World, log: &mut PlanLog) {
     } else {
         format!("{}\n\n{reminder}", review.question)
     };
-    let offered = vec![messages::post(task, MessagePurpose::ReviewTurn, &prompt)];
-    let turn =
-        Turn { resumes, offered, ..activity::new_turn(task, world, &agent, TurnAccess::Review) };
-    activity::start_agent(task, &world.policy, log, turn, agent.model);
+    let offered = vec![queue_messages::post(task, MessagePurpose::ReviewTurn, &prompt)];
+    let turn = Turn {
+        resumes,
+        offered,
+        ..start_and_stop_work::new_turn(task, world, &agent, TurnAccess::Review)
+    };
+    start_and_stop_work::start_agent(task, &world.policy, log, turn, agent.model);
 }
 
 /// Keeps the conversation and the answer, which is read once the worktrees have been inspected.
@@ -77,7 +80,7 @@ pub(crate) fn turn_ended(task: &mut Task, turn: &Turn, end: Option<&TurnEnd>) {
 pub(crate) fn start_again(task: &mut Task, log: &mut PlanLog, step: usize) {
     let here = task.step;
     log.note(task.id, "The work has changed since its review, so it is reviewed again.");
-    steps::go_to(task, step);
+    step_transitions::go_to(task, step);
     task.progress.after_review = Some(here);
 }
 
@@ -100,7 +103,7 @@ pub(crate) fn inspected(
     }
     read_answer(task, world, log, &[&changed[..], &untracked].concat());
     if !changed.is_empty() {
-        activity::start_job(task, log, Job::Reset);
+        start_and_stop_work::start_job(task, log, Job::Reset);
     }
 }
 
@@ -178,9 +181,9 @@ fn take_path(task: &mut Task, log: &mut PlanLog, to: usize, summary: &str) {
     if task.is_sent_back() {
         return;
     }
-    steps::record_summary(task, Some(summary.to_owned()));
-    if to > task.step || steps::count_loop(task) {
-        return steps::enter(task, to);
+    step_transitions::record_summary(task, Some(summary.to_owned()));
+    if to > task.step || step_transitions::count_loop(task) {
+        return step_transitions::enter(task, to);
     }
     let step = &task.flow.steps[task.step];
     let rounds = text::count(step.rounds.unwrap_or(0) as usize, "round");

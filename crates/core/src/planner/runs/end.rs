@@ -7,15 +7,16 @@ use crate::commit_message::CommitText;
 use crate::event::EventKind;
 use crate::evidence::{admission, reason_to_stop};
 use crate::job::Job;
-use crate::planner::activity::count_waiting;
-use crate::planner::plan_log::PlanLog;
+use crate::planner::plan_events::PlanLog;
+use crate::planner::start_and_stop_work::count_waiting;
 use crate::planner::{
-    activity, asks, checks, delegation, permissions, retries, review, slots, steps, workspace,
+    asks, checks, delegation, permissions, retries, review, slots, start_and_stop_work,
+    step_transitions, workspace,
 };
 use crate::run::{
     Interruption, MessagePurpose, OpeningMessage, Run, RunKind, Turn, TurnAccess, TurnEnd,
 };
-use crate::script::Exit;
+use crate::shell_command::Exit;
 use crate::task::{Activity, ControlledBy, Lifecycle, PauseReason, Task};
 use crate::text;
 use crate::time::later;
@@ -78,7 +79,7 @@ pub(crate) fn close(task: &mut Task, log: &mut PlanLog, outcome: &str) {
     if task.has_message(MessagePurpose::Warning) {
         task.delegation.intent.is_context_full = false;
     }
-    activity::update_record(task, |record| {
+    start_and_stop_work::update_record(task, |record| {
         record.ended_at = Some(log.now);
         record.outcome = Some(outcome.to_owned());
         if let Some(Exit::Code(code)) = exit {
@@ -105,7 +106,7 @@ fn never_started(task: &mut Task, log: &mut PlanLog, ended: &EndedRun) {
             asks::stuck(task, log, "Its worktree is gone.", "");
         } else if task.unfinished != Some(Job::Reset) {
             // Committing makes a deleted worktree again.
-            activity::start_job(task, log, Job::Commit);
+            start_and_stop_work::start_job(task, log, Job::Commit);
         }
     } else if ended.interruption.is_none() {
         task.failures.false_starts += 1;
@@ -130,7 +131,7 @@ fn script_ended(task: &mut Task, policy: &Policy, log: &mut PlanLog, ended: &End
         (_, Some(Exit::Unstartable(_))) if task.check.is_some() => {
             asks::stuck(task, log, format!("The check {outcome}."), "")
         }
-        _ if task.check.is_some() => checks::clean::run_ended(task, log, run, own_exit),
+        _ if task.check.is_some() => checks::clean_check_steps::run_ended(task, log, run, own_exit),
         (RunKind::Setup(script), _) => {
             let has_asked = permissions::ask_about_blocks(
                 task,
@@ -196,7 +197,7 @@ fn turn_ended(
         }
     }
     if turn.access != TurnAccess::Write {
-        activity::start_job(task, log, Job::Inspect { run: ended.run.id });
+        start_and_stop_work::start_job(task, log, Job::Inspect { run: ended.run.id });
     }
 }
 
@@ -223,7 +224,7 @@ fn turn_finished(
         TurnAccess::Read | TurnAccess::Review => summary.to_owned(),
     });
     delegation::apply_intent(task);
-    steps::record_summary(task, task.summary.clone());
+    step_transitions::record_summary(task, task.summary.clone());
     task.failures.crashes = 0;
     // A message that is still to be read may change the agent's mind.
     if task.has_message(MessagePurpose::Person) {

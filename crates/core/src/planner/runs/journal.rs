@@ -2,13 +2,13 @@
 
 use std::sync::Arc;
 
-use super::{end, workers};
+use super::{end, remote_workers};
 use crate::ask::AskCause;
 use crate::event::EventKind;
 use crate::id::RunId;
-use crate::input::RunUpdate;
-use crate::planner::plan_log::PlanLog;
-use crate::planner::{activity, asks, delegation, permissions};
+use crate::planner::plan_events::PlanLog;
+use crate::planner::{asks, delegation, permissions, start_and_stop_work};
+use crate::planner_input::RunUpdate;
 use crate::run::{AgentRequest, Delivery, RunEvent, TurnAccess};
 use crate::task::Task;
 use crate::world::World;
@@ -25,17 +25,17 @@ pub(crate) fn apply(
         RunUpdate::Claimed(host) if run.host.is_none() && run.stop.is_none() => {
             let pid = host.pid;
             run.host = Some(host);
-            activity::update_record(task, |record| record.host_pid = Some(pid));
+            start_and_stop_work::update_record(task, |record| record.host_pid = Some(pid));
         }
         RunUpdate::Journal { seq, event } if seq > run.cursor => {
             run.cursor = seq;
             apply_entry(task, world, log, event);
         }
-        RunUpdate::Reachable(true) => workers::reached(task, log),
+        RunUpdate::Reachable(true) => remote_workers::reached(task, log),
         RunUpdate::Reachable(false) => {
             run.unknown_since.get_or_insert(log.now);
         }
-        RunUpdate::Pool(update) => workers::apply(task, world, log, update),
+        RunUpdate::Pool(update) => remote_workers::apply(task, world, log, update),
         RunUpdate::Ended { rebooted } => end::ended(task, world, log, rebooted),
         RunUpdate::NoSandbox if run.host.is_none() => {
             end::close(task, log, "was not started");
@@ -70,11 +70,11 @@ fn apply_entry(task: &mut Task, world: &mut World, log: &mut PlanLog, event: Run
         RunEvent::Started { process } => {
             let pid = process.pid;
             run.process = Some(process);
-            activity::update_record(task, |record| record.pid = Some(pid));
+            start_and_stop_work::update_record(task, |record| record.pid = Some(pid));
         }
         RunEvent::Conversation { id } => conversation_named(task, id),
         RunEvent::Model { name } => {
-            activity::update_record(task, |record| record.model = Some(name))
+            start_and_stop_work::update_record(task, |record| record.model = Some(name))
         }
         RunEvent::Message { id, delivery, .. } => {
             run.turn_end = None;
@@ -91,7 +91,7 @@ fn apply_entry(task: &mut Task, world: &mut World, log: &mut PlanLog, event: Run
         }
         RunEvent::Usage(usage) => {
             delegation::add_usage(task, world, log, usage);
-            activity::update_record(task, |record| record.usage += usage);
+            start_and_stop_work::update_record(task, |record| record.usage += usage);
             if let Some(cost) = usage.cost_micro_usd {
                 let day = (world.today(log.now), world.spent_today(log.now).saturating_add(cost));
                 Arc::make_mut(&mut world.shared).day = Some(day);
@@ -112,7 +112,7 @@ fn apply_entry(task: &mut Task, world: &mut World, log: &mut PlanLog, event: Run
 }
 
 fn conversation_named(task: &mut Task, id: String) {
-    activity::update_record(task, |record| record.conversation = Some(id.clone()));
+    start_and_stop_work::update_record(task, |record| record.conversation = Some(id.clone()));
     if let Some(turn) = task.turn_mut() {
         turn.has_conversation = true;
         if turn.access == TurnAccess::Review {

@@ -2,5 +2,5 @@
 
 mod end;
 pub(crate) mod journal;
-pub(crate) mod turn;
-pub(crate) mod workers;
+pub(crate) mod remote_workers;
+pub(crate) mod start_turn;

@@ -2,12 +2,12 @@
 
 use super::setup;
 use crate::event::EventKind;
-use crate::job::{CatchUp, CommitProblem, CommitResult, Conflicts, Job};
+use crate::job::{CommitProblem, CommitResult, Conflicts, Job, MergeWithBase};
 use crate::landing::LandMethod;
-use crate::planner::messages::FixRequest;
-use crate::planner::plan_log::PlanLog;
+use crate::planner::plan_events::PlanLog;
+use crate::planner::queue_messages::FixRequest;
 use crate::planner::rewind_and_follow_up;
-use crate::planner::{activity, messages, retries, steps};
+use crate::planner::{queue_messages, retries, start_and_stop_work, step_transitions};
 use crate::spec::TaskOrigin;
 use crate::task::{Task, WorktreeState};
 use crate::text;
@@ -44,7 +44,7 @@ pub(crate) fn committed(task: &mut Task, log: &mut PlanLog, positions: &[CommitR
     if task.setup() == Some(&SetupState::Uncommitted) && !task.last_run_is_agents() {
         setup::end(task);
     }
-    steps::go_back_to_work(task);
+    step_transitions::go_back_to_work(task);
     let entries: Vec<String> =
         positions.iter().flat_map(|position| position.stashed.clone()).collect();
     let is_turn_due = task.wants_turn() || task.is_expecting();
@@ -96,9 +96,9 @@ pub(crate) fn was_reset(task: &mut Task, log: &mut PlanLog, refs: Vec<String>) {
 }
 
 /// `plans` has an entry for each repository whose base has moved.
-pub(crate) fn compared(task: &mut Task, log: &mut PlanLog, plans: Vec<Option<CatchUp>>) {
+pub(crate) fn compared(task: &mut Task, log: &mut PlanLog, plans: Vec<Option<MergeWithBase>>) {
     if plans.iter().any(Option::is_some) {
-        activity::start_job(task, log, Job::CatchUp { plans });
+        start_and_stop_work::start_job(task, log, Job::CatchUp { plans });
     } else {
         task.evidence.mark_compared();
     }
@@ -107,14 +107,14 @@ pub(crate) fn compared(task: &mut Task, log: &mut PlanLog, plans: Vec<Option<Cat
 pub(crate) fn caught_up(
     task: &mut Task,
     log: &mut PlanLog,
-    plans: Vec<Option<CatchUp>>,
+    plans: Vec<Option<MergeWithBase>>,
     conflicts: &Conflicts,
 ) {
     let before = task.heads();
     let mut has_conflict = false;
     let mut has_new_base = false;
     for (tree, plan) in task.trees_mut().zip(plans) {
-        let Some(CatchUp { base, merged }) = plan else { continue };
+        let Some(MergeWithBase { base, merged }) = plan else { continue };
         has_new_base |= base != tree.base_commit;
         match merged {
             Some(merged) => {
@@ -132,7 +132,7 @@ pub(crate) fn caught_up(
         // No round is counted, because each conflict needs the base to have moved again.
         let fix = conflict_request(&bases, &conflicts.files, &conflicts.unmarked);
         task.evidence.mark_uncommitted();
-        messages::post_fix(task, &fix);
+        queue_messages::post_fix(task, &fix);
         return log.note(task.id, format!("{}; sent back to the agent.", fix.problem));
     }
     let heads = task.heads();

@@ -9,11 +9,11 @@ use crate::error::UserError;
 use crate::event::EventKind;
 use crate::id::RandomId;
 use crate::job::{Job, MadeWorkspace, WorkspacePlan};
-use crate::planner::decision::{Action, Decision, TaskContext};
-use crate::planner::plan_log::PlanLog;
-use crate::planner::{activity, lifecycle, slots};
+use crate::planner::decision_types::{Action, Decision, TaskContext};
+use crate::planner::plan_events::PlanLog;
+use crate::planner::{finish_and_cancel, slots, start_and_stop_work};
 use crate::run::{Interruption, RunKind};
-use crate::script::{Exit, Script};
+use crate::shell_command::{Exit, Script};
 use crate::spec::TaskOrigin;
 use crate::task::{Lifecycle, Task};
 use crate::workspace::{SetupState, Workspace, WorkspacePhase};
@@ -103,7 +103,7 @@ pub(crate) fn made(task: &mut Task, log: &mut PlanLog, job: &Job, made: MadeWork
         log.emit(task.id, EventKind::Restored);
     } else if task.is_final() {
         // The task was cancelled meanwhile, and its setup must not start.
-        lifecycle::cancel(task, log);
+        finish_and_cancel::cancel(task, log);
     }
 }
 
@@ -122,7 +122,7 @@ pub(crate) fn teardown_ended(task: &mut Task, log: &mut PlanLog, script: &Script
 pub(crate) fn clean(task: &mut Task, log: &mut PlanLog) -> Result<(), UserError> {
     task.must_be_final()?;
     if task.run().is_some_and(|run| matches!(run.work, RunKind::Setup(_))) {
-        activity::stop_run(task, log, Interruption::Stopped);
+        start_and_stop_work::stop_run(task, log, Interruption::Stopped);
     }
     match task.phase() {
         Some(WorkspacePhase::SettingUp(_) | WorkspacePhase::Ready) => {

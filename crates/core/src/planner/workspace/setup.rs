@@ -3,13 +3,13 @@
 use std::sync::Arc;
 
 use crate::job::Job;
-use crate::planner::decision::{Action, Decision, TaskContext};
-use crate::planner::messages::FixRequest;
-use crate::planner::plan_log::PlanLog;
-use crate::planner::wait::Wait;
+use crate::planner::decision_types::{Action, Decision, TaskContext};
+use crate::planner::plan_events::PlanLog;
+use crate::planner::queue_messages::FixRequest;
+use crate::planner::wait_reasons::Wait;
 use crate::planner::{asks, retries, slots};
 use crate::run::RunKind;
-use crate::script::{Exit, Script};
+use crate::shell_command::{Exit, Script};
 use crate::task::{Lifecycle, Task};
 use crate::text;
 use crate::workspace::{SetupState, SnapshotCopy, WorkspacePhase};

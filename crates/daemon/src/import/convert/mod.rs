@@ -9,7 +9,7 @@ use inspan_config::Config;
 use inspan_core::import::{Artifact, Import, ImportBatch, ImportCounts, ImportedTask};
 use inspan_core::schedule::{CronRule, Schedule};
 use inspan_core::spec::{NewTask, TaskOrigin, TaskSpec};
-use inspan_core::{Environment, RandomId, UserError, limits, text};
+use inspan_core::{Environment, RandomId, UserError, input_limits, text};
 use inspan_import::ImportEntry;
 use inspan_sys::random_token;
 use jiff::Timestamp;
@@ -178,15 +178,15 @@ impl<'a> Converter<'a> {
 /// Cuts an entry down to inspan's limits, and drops any value that a CLI could take for an option.
 fn apply_limits(entry: &mut ImportEntry) {
     let history = &mut entry.history;
-    if entry.prompt.len() > limits::TEXT_BYTES {
+    if entry.prompt.len() > input_limits::TEXT_BYTES {
         let content = entry.prompt.clone();
         history.artifacts.push(Artifact { kind: "prompt".into(), author: None, at: None, content });
-        entry.prompt = text::head(&entry.prompt, limits::TEXT_BYTES - 4);
+        entry.prompt = text::head(&entry.prompt, input_limits::TEXT_BYTES - 4);
     }
-    entry.title = text::one_line(&entry.title).chars().take(limits::TITLE_CHARS).collect();
+    entry.title = text::one_line(&entry.title).chars().take(input_limits::TITLE_CHARS).collect();
     history.summary =
-        history.summary.take().map(|summary| text::head(&summary, limits::ANSWER_BYTES));
-    history.notes = text::head(&history.notes, limits::NOTES_BYTES - 4);
+        history.summary.take().map(|summary| text::head(&summary, input_limits::ANSWER_BYTES));
+    history.notes = text::head(&history.notes, input_limits::NOTES_BYTES - 4);
     let is_unsafe = |word: &mut String| word.starts_with('-') || word.contains(char::is_control);
     entry.model.take_if(is_unsafe);
     history.conversation.take_if(is_unsafe);

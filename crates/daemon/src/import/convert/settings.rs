@@ -12,7 +12,7 @@ use inspan_core::spec::{Flags, Settings, TaskOrigin, TaskRepo, TaskSpec};
 use inspan_import::ImportEntry;
 
 use super::Converter;
-use crate::base_settings;
+use crate::base_branch_config;
 
 /// A task whose agent has no profile gets this agent's settings for the time being.
 const FALLBACK_AGENT: &str = "claude";
@@ -91,7 +91,7 @@ impl Converter<'_> {
     fn resolve(&self, spec: &TaskSpec) -> Result<SettingsAndFlow, UserError> {
         let repos = spec.repos.iter().map(|source| self.repos.readable(source)).collect();
         let readable = TaskSpec { repos, ..spec.clone() };
-        match base_settings::resolve(
+        match base_branch_config::resolve(
             self.files.home(),
             self.config,
             &readable,
@@ -106,12 +106,14 @@ impl Converter<'_> {
                 Ok((resolved.settings, resolved.flow))
             }
             // A task that has not started reads its repositories again when it does.
-            Err(_) if spec.origin == TaskOrigin::Prompt => base_settings::resolve_without_repos(
-                self.files.home(),
-                self.config,
-                spec,
-                self.environment,
-            ),
+            Err(_) if spec.origin == TaskOrigin::Prompt => {
+                base_branch_config::resolve_without_repos(
+                    self.files.home(),
+                    self.config,
+                    spec,
+                    self.environment,
+                )
+            }
             Err(error) => Err(error),
         }
     }

@@ -11,7 +11,7 @@ use inspan_sys::files;
 
 use super::Converter;
 use crate::import::find_work::FoundWork;
-use crate::ports::free_ports;
+use crate::workspace_ports::free_ports;
 
 impl Converter<'_> {
     /// Either every base is a remote's branch, or none is.

@@ -12,7 +12,7 @@ use inspan_core::{Environment, RandomId, UserError};
 use reqwest::StatusCode;
 use serde::{Deserialize, Serialize};
 
-use crate::threads::Offload;
+use crate::blocking::RunBlocking;
 
 /// The time limit of one try.
 const TIMEOUT: Duration = Duration::from_secs(15);

@@ -30,7 +30,7 @@ pub(in crate::notifier) struct Telegram {
 pub(in crate::notifier) struct Update {
     pub(in crate::notifier) update_id: i64,
     pub(in crate::notifier) message: Option<ChatMessage>,
-    pub(in crate::notifier) callback_query: Option<Press>,
+    pub(in crate::notifier) callback_query: Option<ButtonPress>,
 }
 
 #[derive(Deserialize)]
@@ -42,7 +42,7 @@ pub(in crate::notifier) struct ChatMessage {
 }
 
 #[derive(Deserialize)]
-pub(in crate::notifier) struct Press {
+pub(in crate::notifier) struct ButtonPress {
     pub(in crate::notifier) id: String,
     pub(in crate::notifier) from: Peer,
     pub(in crate::notifier) message: Option<ChatMessage>,
@@ -129,7 +129,7 @@ impl Telegram {
     /// Stops the button's spinner, and shows a few words.
     pub(in crate::notifier) async fn acknowledge(
         &self,
-        press: &Press,
+        press: &ButtonPress,
         words: &str,
     ) -> Result<(), ChannelFailure> {
         let request =

@@ -12,7 +12,7 @@ use std::time::Duration;
 
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
-use inspan_core::input::RunUpdate;
+use inspan_core::planner_input::RunUpdate;
 use inspan_core::run::PoolUpdate;
 use inspan_core::sandbox::{SandboxSetting, Tier};
 use inspan_core::trace::Actor;
@@ -25,19 +25,19 @@ use tokio::net::{UnixListener, UnixStream};
 use tokio::sync::mpsc::UnboundedSender;
 use tokio::time::{Instant, sleep, timeout};
 
-use super::confine::cannot_start;
-use super::launch::{TargetMachine, attachments_dir};
+use super::launch_request::{TargetMachine, attachments_dir};
 use super::monitor::is_stopping;
+use super::sandbox_policy::cannot_start;
 use super::{Launcher, RunMonitor, Runner};
-use crate::logging::LogError;
+use crate::blocking::{RunBlocking, blocking};
+use crate::log_errors::LogErrorExt;
 use crate::pools::{
     FIRST_RETRY, LONGEST_RETRY, PoolError, Pools, ReceivedResults, WorkerConnection, WorkerJob,
 };
 use crate::process_marks;
 use crate::sandbox::Sandboxes;
 use crate::state_reader::TaskWatch;
-use crate::threads::{Offload, blocking};
-use crate::workspace::workspace_of;
+use crate::workspace_paths::workspace_of;
 
 /// How long a rejected token is retried. A Nomad server that has just started knows no token until
 /// it has read its log.

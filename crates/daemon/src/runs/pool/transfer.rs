@@ -3,16 +3,16 @@
 use std::sync::Arc;
 
 use inspan_core::UserError;
-use inspan_core::input::RunUpdate;
+use inspan_core::planner_input::RunUpdate;
 use inspan_core::run::PoolUpdate;
-use inspan_remote::worker::{CheckCopy, MirroredWorktree, WorkerRequest, WorkerSocket};
+use inspan_remote::worker::{CheckWorktree, MirroredWorktree, WorkerRequest, WorkerSocket};
 use inspan_sys::faults;
 
 use super::PoolRunner;
+use crate::blocking::{RunBlocking, blocking};
 use crate::pools::{PoolError, ReceivedResults, WorkerConnection, worktree_pairs};
 use crate::process_marks::{ORPHAN_TIMEOUT, wait_for_orphans};
 use crate::runs::RunMonitor;
-use crate::threads::{Offload, blocking};
 
 impl PoolRunner {
     pub(super) async fn send_workspace(
@@ -23,7 +23,7 @@ impl PoolRunner {
         for (index, pair) in self.pairs(monitor).await?.into_iter().enumerate() {
             let pools = self.pools.clone();
             let scratch = monitor.place.dir.clone();
-            let check = monitor.task.check.as_ref().map(|check| CheckCopy {
+            let check = monitor.task.check.as_ref().map(|check| CheckWorktree {
                 commit: check.commits[index].clone(),
                 is_first_run: check.setups_done == 0,
             });

@@ -1,7 +1,7 @@
 //! `attach`, `takeover` and `chat`.
 
+mod connect_terminal;
 mod keyboard;
-mod terminal;
 
 use std::io::{IsTerminal, stdin};
 use std::time::Duration;
@@ -9,13 +9,13 @@ use std::time::Duration;
 use inspan_core::run::RunEvent;
 use inspan_core::task::State;
 use inspan_core::{TaskId, UserError};
-use inspan_host::console;
+use inspan_host::user_terminal;
 use inspan_protocol::api::{Action, LogItem};
 use inspan_protocol::host::Role;
 use inspan_protocol::view::{RunView, TaskView};
 
+use self::connect_terminal::AttachEnd;
 use self::keyboard::Keyboard;
-use self::terminal::AttachEnd;
 use super::add;
 use super::log::LogFollower;
 use crate::args::TaskArgs;
@@ -40,8 +40,9 @@ pub(super) async fn attach(id: TaskId, observe: bool, cx: &Context) -> Outcome {
             && let Some(run) = terminal_run(&cx.client.task(id).await?)
             && has_screen
         {
-            cx.out.info(format!("{} detaches.", console::DETACH_KEY_NAME));
-            let attached = terminal::attach(run, role, &mut keyboard, &mut signals, &cx.client);
+            cx.out.info(format!("{} detaches.", user_terminal::DETACH_KEY_NAME));
+            let attached =
+                connect_terminal::attach(run, role, &mut keyboard, &mut signals, &cx.client);
             if attached.await? == AttachEnd::Detached {
                 return detached(id, cx);
             }
@@ -130,7 +131,7 @@ fn require_terminal(command: &str) -> Result<(), UserError> {
 async fn take_conversation(id: TaskId, cx: &Context) -> Outcome {
     cx.out.info(format!(
         "Leave the agent to let task {id} go on. {} only detaches.",
-        console::DETACH_KEY_NAME
+        user_terminal::DETACH_KEY_NAME
     ));
     let is_ready =
         |task: &TaskView| task.row.state == State::Paused && terminal_run(task).is_some();
@@ -141,15 +142,20 @@ async fn take_conversation(id: TaskId, cx: &Context) -> Outcome {
     {
         let mut keyboard = Keyboard::new();
         let mut signals = Signals::fatal()?;
-        let attached =
-            terminal::attach(&run, Role::Controller, &mut keyboard, &mut signals, &cx.client);
+        let attached = connect_terminal::attach(
+            &run,
+            Role::Controller,
+            &mut keyboard,
+            &mut signals,
+            &cx.client,
+        );
         if attached.await? == AttachEnd::Detached {
             return detached(id, cx);
         }
         let has_ended = |stored: &RunView| stored.id == run.id && !stored.live;
         task = cx.client.wait_for_task(id, |task| task.runs.iter().any(has_ended)).await?;
     }
-    cx.out.data(&task, render::task::status_report);
+    cx.out.data(&task, render::task_list::status_report);
     Ok(match task.row.state {
         State::NeedsYou if task.is_taken_over => Exit::NeedsYou,
         State::Paused => Exit::Failure,

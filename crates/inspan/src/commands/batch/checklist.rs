@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use inspan_core::{UserError, limits, text};
+use inspan_core::{UserError, input_limits, text};
 use itertools::Itertools;
 use pulldown_cmark::{Event, Options, Parser, Tag, TagEnd};
 
@@ -32,7 +32,7 @@ impl Checklist {
                 (Event::End(TagEnd::Item), _) => {
                     items.pop();
                 }
-                _ if range.start < last_task_end || list.tasks.len() > limits::BATCH => {}
+                _ if range.start < last_task_end || list.tasks.len() > input_limits::BATCH => {}
                 (Event::TaskListMarker(false), Some(item)) => {
                     list.tasks
                         .push((line(range.start), unindented(&markdown[range.end..item.end])));
@@ -58,7 +58,7 @@ impl Checklist {
             let middle = start + content.trim_end().len().saturating_sub(1);
             let is_missed = has_checkbox(&text::printable(content))
                 && !handled.iter().any(|range| range.contains(&middle));
-            if is_missed && list.tasks.len() <= limits::BATCH {
+            if is_missed && list.tasks.len() <= input_limits::BATCH {
                 let remedy = "write `- [ ] PROMPT`, with those three spaces, and close any code block above it";
                 let message = "this looks like a task, but Markdown does not read it as one";
                 return Err((number, UserError::bad_input(message, remedy)));

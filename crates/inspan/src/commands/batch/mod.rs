@@ -5,19 +5,19 @@ mod json_line;
 
 use std::path::Path;
 
-use inspan_core::{UserError, limits};
+use inspan_core::{UserError, input_limits};
 use inspan_protocol::api::{ActionResult, TaskRequest};
 use inspan_protocol::import::{BatchEntry, BatchRequest};
 use itertools::Itertools;
 
 use self::checklist::Checklist;
-use super::{add, read_text};
+use super::{add, read_prompt};
 use crate::args::TaskArgs;
 use crate::{Context, Exit, Outcome, printer};
 
 pub(super) async fn batch(file: &Path, args: TaskArgs, cx: &Context) -> Outcome {
     let shared = TaskRequest { environment: None, ..add::new_task(args, cx).await? };
-    let text = read_text::read("batch", file)?;
+    let text = read_prompt::read("batch", file)?;
     let name = if file == "-" { "stdin".into() } else { file.display().to_string() };
     let location = |line: usize| format!("{name}:{line}");
     let mut tasks: Vec<BatchEntry> = Vec::new();
@@ -69,12 +69,12 @@ pub(super) async fn batch(file: &Path, args: TaskArgs, cx: &Context) -> Outcome 
     let ActionResult { tasks, warnings, .. } = cx.client.post("/v1/batches", request).await?;
     warnings.iter().for_each(printer::warn);
     if !cx.out.json {
-        printer::note(&crate::render::task::list(tasks.iter().map(|task| &task.row)));
+        printer::note(&crate::render::task_list::list(tasks.iter().map(|task| &task.row)));
     }
     cx.out.data(&tasks, |tasks| tasks.iter().map(|task| task.row.id).join("\n"));
     Ok(Exit::Success)
 }
 
 fn check_size(tasks: &[BatchEntry]) -> Result<(), UserError> {
-    if tasks.len() > limits::BATCH { Err(limits::oversized_batch()) } else { Ok(()) }
+    if tasks.len() > input_limits::BATCH { Err(input_limits::oversized_batch()) } else { Ok(()) }
 }

@@ -1,9 +1,9 @@
 //! `inspan` with no command: the I/O of the terminal board. Its screens are in `inspan_board::tui`.
 
-mod drafts;
-mod launch;
-mod screen;
-mod subscriptions;
+mod external_programs;
+mod fetch_data;
+mod terminal_setup;
+mod unsent_text_file;
 
 use std::path::PathBuf;
 use std::rc::Rc;
@@ -23,9 +23,9 @@ use tokio::signal::unix::SignalKind;
 use tokio::task::{LocalSet, spawn_local};
 use tokio::time::{Instant, sleep_until};
 
-use self::drafts::DraftsFile;
-use self::screen::Screen;
-use self::subscriptions::{BoardUpdate, Subscriptions};
+use self::fetch_data::{BoardUpdate, Subscriptions};
+use self::terminal_setup::TerminalGuard;
+use self::unsent_text_file::DraftsFile;
 use crate::client::Client;
 use crate::signals::Signals;
 use crate::{Context, Exit, Outcome, printer};
@@ -66,7 +66,7 @@ async fn run(mut app: App, client: Rc<Client>) -> Outcome {
     let mut feeds = Subscriptions::start(Rc::clone(&client));
     let (mut drafts_file, drafts) = DraftsFile::open(&client);
     app.drafts = drafts;
-    let mut screen = Screen::enter()?;
+    let mut screen = TerminalGuard::enter()?;
     let mut events = EventStream::new();
     let mut drawn = Instant::now() - MIN_FRAME_TIME;
     let mut is_stale = true;
@@ -116,13 +116,13 @@ async fn run(mut app: App, client: Rc<Client>) -> Outcome {
                 drop(events);
                 drop(screen);
                 if let Effect::Launch(program, task) = effect {
-                    if let Err(error) = launch::launch(program, task, &client).await {
+                    if let Err(error) = external_programs::launch(program, task, &client).await {
                         app.show_error(&error);
                     }
                 } else {
-                    launch::suspend();
+                    external_programs::suspend();
                 }
-                screen = Screen::enter()?;
+                screen = TerminalGuard::enter()?;
                 events = EventStream::new();
             }
         }

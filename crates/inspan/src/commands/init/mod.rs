@@ -1,7 +1,7 @@
 //! `init`.
 
-mod forge;
-mod trial;
+mod detect_forge;
+mod trial_run_report;
 
 use std::fs;
 use std::io::{IsTerminal, stdin};
@@ -10,12 +10,12 @@ use std::path::Path;
 
 use inspan_config::{Config, REPO_FILE, Section, TableHeading, with_setting};
 use inspan_core::landing::LandMethod;
-use inspan_core::{UserError, limits};
+use inspan_core::{UserError, input_limits};
 use inspan_setup::{Directory, propose_check};
 use inspan_sys::{IoContext, files};
 use serde_json::json;
 
-pub(crate) use self::trial::remove_trial;
+pub(crate) use self::trial_run_report::remove_trial;
 use crate::args::InitArgs;
 use crate::printer::{self, BOLD, PLAIN, paint};
 use crate::{Context, Exit, Outcome};
@@ -49,7 +49,7 @@ pub(super) fn init(args: InitArgs, cx: &Context) -> Outcome {
     };
     let written = if check == current { None } else { check.as_ref() };
     if let Some(check) = written {
-        limits::check_word("--check", check)?;
+        input_limits::check_word("--check", check)?;
         set(&file, heading, ("check", check))?;
     }
 
@@ -68,7 +68,7 @@ pub(super) fn init(args: InitArgs, cx: &Context) -> Outcome {
     let chosen = args.land.or(section.land);
     let forge = match chosen {
         None | Some(LandMethod::Pr) => {
-            forge::detect(&repo, &config.clone().unwrap_or_default(), environment)
+            detect_forge::detect(&repo, &config.clone().unwrap_or_default(), environment)
         }
         Some(_) => None,
     };
@@ -120,7 +120,8 @@ pub(super) fn init(args: InitArgs, cx: &Context) -> Outcome {
         );
     }
     let chosen_check = if args.shared { written.cloned() } else { None };
-    report["trial"] = json!((!args.no_trial).then(|| trial::run(&repo, &dir, chosen_check, cx)));
+    report["trial"] =
+        json!((!args.no_trial).then(|| trial_run_report::run(&repo, &dir, chosen_check, cx)));
     cx.out.json_only(&report);
     Ok(Exit::Success)
 }

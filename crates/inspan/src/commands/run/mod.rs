@@ -1,6 +1,6 @@
 //! `run`: adds a task, follows its log, and prompts for its asks in the terminal.
 
-mod asks;
+mod answer_asks;
 
 use std::io::{IsTerminal, stdin};
 
@@ -38,7 +38,7 @@ pub(super) async fn run(args: TaskArgs, cx: &Context) -> Outcome {
             return Ok(Exit::Detached);
         }
     };
-    cx.out.data(&task, render::task::status_report);
+    cx.out.data(&task, render::task_list::status_report);
     Ok(exit_of(&[&task]))
 }
 
@@ -58,8 +58,8 @@ async fn follow(id: TaskId, cx: &Context) -> Result<TaskView, UserError> {
                     printer::note("");
                     return cx.client.task(id).await;
                 };
-                if !asks::answer(ask, line.trim(), cx).await? {
-                    asks::prompt(ask);
+                if !answer_asks::answer(ask, line.trim(), cx).await? {
+                    answer_asks::prompt(ask);
                 }
                 continue;
             }
@@ -118,11 +118,11 @@ async fn follow(id: TaskId, cx: &Context) -> Result<TaskView, UserError> {
                 let heading = format!("\nTask {}: {}", ask.task, text::subject(&ask.title));
                 printer::note(&paint(BOLD, heading));
             }
-            asks::print(ask, cx).await?;
+            answer_asks::print(ask, cx).await?;
             // What was typed before the question cannot be its answer.
             let _ = tcflush(stdin(), QueueSelector::IFlush);
             while typed_lines.try_recv().is_ok() {}
-            asks::prompt(shown.insert(ask.clone()));
+            answer_asks::prompt(shown.insert(ask.clone()));
         }
     }
 }

@@ -9,7 +9,7 @@ use serde_json::json;
 
 use super::{Tool, ToolResult, parsed};
 use crate::client::Client;
-use crate::commands::agent::perform;
+use crate::commands::in_run_actions::perform;
 use crate::commands::notes;
 
 /// Send your parent task a message before you finish. It gets your final reply anyway.

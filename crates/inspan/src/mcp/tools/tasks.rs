@@ -13,7 +13,7 @@ use serde_json::{Value, json};
 
 use super::{Tool, ToolResult, parsed};
 use crate::client::{Client, absolute, url};
-use crate::commands::agent::perform;
+use crate::commands::in_run_actions::perform;
 
 const LISTED: usize = 100;
 const TEXT_BYTES: usize = 8 << 10;

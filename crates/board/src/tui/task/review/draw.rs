@@ -4,7 +4,7 @@ use super::Review;
 use crate::tui::canvas::markdown;
 use crate::tui::canvas::{Canvas, ClickTarget, Line, bottom, fit, left, rule, style, wrap};
 use crate::tui::decision_guard::key_name;
-use crate::tui::key::Key;
+use crate::tui::key_event::Key;
 use crate::{ColourRole, RowKind, Token, TokenKind, finding_author};
 use inspan_core::review::Finding;
 use inspan_core::text;

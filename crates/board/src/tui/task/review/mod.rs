@@ -15,7 +15,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::Row;
 use crate::tui::dialog::TextDialog;
-use crate::tui::key::{Key, KeyHint, move_index};
+use crate::tui::key_event::{Key, KeyHint, move_index};
 use crate::tui::screen::EventResult;
 use crate::tui::{Request, dialog};
 

@@ -1,0 +1,49 @@
+//! Any other interactive program. inspan types messages into it, and knows only when it exits.
+
+use std::collections::VecDeque;
+
+use inspan_core::run::{Delivery, RunEvent};
+use inspan_core::shell_command::Exit;
+use inspan_protocol::host::UserMessage;
+
+use crate::adapter::host_effect::{delivered, finished};
+use crate::adapter::{Adapter, Effect};
+
+pub(crate) struct TerminalAdapter {
+    /// Whether the first messages are on its command line.
+    has_prompt: bool,
+    unsent: VecDeque<UserMessage>,
+}
+
+impl TerminalAdapter {
+    pub(crate) fn new(has_prompt: bool) -> Self {
+        Self { has_prompt, unsent: VecDeque::new() }
+    }
+}
+
+impl Adapter for TerminalAdapter {
+    fn deliver(&mut self, message: UserMessage, _: &mut Vec<Effect>) -> Result<(), &'static str> {
+        self.unsent.push_back(message);
+        Ok(())
+    }
+
+    fn begin(&mut self, out: &mut Vec<Effect>) {
+        if self.has_prompt {
+            out.extend(self.unsent.drain(..).map(|message| delivered(message, Delivery::Prompt)));
+        }
+    }
+
+    fn read(&mut self, _: &[u8], _: &mut Vec<Effect>) {}
+
+    fn screen_idle(&mut self, out: &mut Vec<Effect>) {
+        if let Some(message) = self.unsent.pop_front() {
+            out.extend([Effect::Paste(message.text.clone()), delivered(message, Delivery::Prompt)]);
+        }
+    }
+
+    fn exited(&mut self, exit: &Exit, out: &mut Vec<Effect>) {
+        if *exit == Exit::Code(0) {
+            out.push(Effect::Event(RunEvent::TurnEnded { end: finished("") }));
+        }
+    }
+}

@@ -1,0 +1,179 @@
+//! The outside of a sandbox: starting it, serving its proxy, and ending it.
+
+use std::io;
+use std::net::{Ipv4Addr, Shutdown, TcpListener};
+use std::os::fd::OwnedFd;
+use std::os::unix::fs::OpenOptionsExt;
+use std::os::unix::net::UnixStream;
+use std::path::Path;
+use std::process::{Child, Stdio};
+
+use inspan_core::sandbox::{NetworkHost, SandboxBlock, SandboxPurpose, SandboxSpec, Tier};
+use inspan_core::{Environment, MARK_VARIABLE, RUN_HOME_VARIABLE};
+use inspan_git::{Git, PrivateRepo};
+use inspan_sys::{IoContext, IoError, faults, files, long_socket_paths, process};
+use serde::de::DeserializeOwned;
+
+use crate::ipc_protocol::PortRequest;
+use crate::ipc_protocol::{self, StartReply, StartRequest};
+use crate::network::{self, Proxy};
+use crate::redirect_to_worktree::CheckoutRedirect;
+use crate::runtime_dir::BlockLog;
+use crate::{Error, SandboxDir};
+
+/// It ends when this is dropped, or its owner dies.
+pub struct Sandbox {
+    control: UnixStream,
+    process: Child,
+    failures: BlockLog,
+    /// Those whose `.git` leads to the private repository until the sandbox ends.
+    relinked: Vec<PrivateRepo>,
+}
+
+impl Sandbox {
+    /// `ask` decides on a host that no rule allows. It may block, and is called on other threads.
+    pub fn start(
+        spec: &SandboxSpec,
+        environment: &Environment,
+        dir: &SandboxDir,
+        ask: impl Fn(&str) -> bool + Send + Sync + 'static,
+    ) -> Result<Self, Error> {
+        [dir.tmp(), dir.public(), spec.state.clone()]
+            .iter()
+            .try_for_each(|dir| files::private_dir(dir))?;
+        let proxy = Proxy::new(spec, environment, Some(dir.refused()), Box::new(ask));
+        let start = StartRequest {
+            spec: spec.clone(),
+            environment: environment.clone(),
+            dir: dir.clone(),
+            forwarded: proxy.forwarded(),
+            overrides_tools: proxy.overrides_tools(),
+        };
+        let (control, process) = spawn(environment).at("start a sandbox in", &dir.0)?;
+        let mut sandbox = Self { control, process, failures: dir.failures(), relinked: Vec::new() };
+        ipc_protocol::send(&sandbox.control, &start, &[]).map_err(|_| Error::Killed)?;
+        if spec.tier == Tier::Partial && spec.purpose != SandboxPurpose::Filter {
+            let git = Git::new(environment.clone());
+            for repo in &spec.repos {
+                sandbox.relinked.extend(PrivateRepo::all(&git, spec, repo)?);
+            }
+        }
+        let daemon = match &spec.daemon_socket {
+            Some(path) => {
+                let listener = long_socket_paths::bind(&dir.daemon_socket())
+                    .at("listen on", dir.daemon_socket())?;
+                Some((listener, path.clone()))
+            }
+            None => None,
+        };
+        let (started, sockets): (StartReply, _) =
+            ipc_protocol::receive(&sandbox.control).map_err(|_| Error::Killed)?;
+        proxy.serve(
+            started?.into_iter().zip(sockets.into_iter().map(TcpListener::from)).collect(),
+            daemon,
+        );
+        Ok(sandbox)
+    }
+
+    /// Writes the script through which an agent's commands get inside.
+    pub fn write_wrapper(dir: &SandboxDir) -> Result<(), IoError> {
+        files::private_dir(&dir.bin())?;
+        let start = Self::prefix(dir)?;
+        let start = shlex::try_join(start.iter().map(String::as_str)).map_err(io::Error::other);
+        let start = start.at("write in", dir.bin())?;
+        let path = dir.bin().join("confined");
+        let file = std::fs::File::options()
+            .write(true)
+            .create(true)
+            .truncate(true)
+            .mode(0o700)
+            .open(&path);
+        let script = format!("#!/bin/sh\nexec {start} \"$@\"\n");
+        file.and_then(|mut file| io::Write::write_all(&mut file, script.as_bytes()))
+            .at("write", &path)
+    }
+
+    /// The words that run the command after them inside.
+    pub fn prefix(dir: &SandboxDir) -> Result<Vec<String>, IoError> {
+        let program = process::this_program_for_others().at("find", "inspan itself")?;
+        Ok(vec![
+            program.display().to_string(),
+            "confined".into(),
+            dir.0.display().to_string(),
+            "--".into(),
+        ])
+    }
+
+    /// The blocks that commands have failed on since the last call.
+    pub fn take_blocks(&mut self) -> Vec<SandboxBlock> {
+        self.failures.take_new()
+    }
+
+    /// A descriptor that becomes readable when the sandbox has ended.
+    pub fn watch(&self) -> io::Result<OwnedFd> {
+        self.control.try_clone().map(OwnedFd::from)
+    }
+
+    /// Asks about the sandbox's own network. Its owner must not be using [`Self::watch`].
+    pub(crate) fn ask<T: DeserializeOwned>(
+        &mut self,
+        request: &PortRequest,
+    ) -> io::Result<(T, Vec<OwnedFd>)> {
+        ipc_protocol::send(&self.control, request, &[])?;
+        ipc_protocol::receive(&self.control)
+    }
+
+    /// Has it end its commands, and then itself.
+    pub fn begin_to_stop(&self) {
+        let _ = self.control.shutdown(Shutdown::Write);
+    }
+}
+
+impl Drop for Sandbox {
+    fn drop(&mut self) {
+        self.begin_to_stop();
+        // A host may have collected it already.
+        let _ = self.process.wait();
+        // If this fails or is never reached, the next job on the worktree does it.
+        for repo in &self.relinked {
+            let _ = repo.unlink_worktree();
+        }
+    }
+}
+
+/// It gets no secret as a variable, and the marks by which a run's processes are found.
+fn spawn(environment: &Environment) -> io::Result<(UnixStream, Child)> {
+    let (control, theirs) = UnixStream::pair()?;
+    let mut command = process::this_program()?;
+    command.arg("sandbox").current_dir("/").env_clear();
+    command.envs(
+        environment.iter().filter(|(name, _)| [MARK_VARIABLE, RUN_HOME_VARIABLE].contains(name)),
+    );
+    command.envs(faults::directory().map(|dir| (faults::VARIABLE, dir)));
+    let child =
+        command.stdin(OwnedFd::from(theirs)).stdout(Stdio::null()).stderr(Stdio::null()).spawn()?;
+    Ok((control, child))
+}
+
+/// For a command that runs outside any sandbox: points its environment at the task's own tree. Setup
+/// on the base also gets a proxy that refuses nothing, to learn which registries the project uses.
+pub fn prepare_unconfined(
+    spec: &SandboxSpec,
+    environment: &mut Environment,
+    cwd: &Path,
+) -> Result<(), Error> {
+    CheckoutRedirect::new(spec, environment)?.apply(environment, cwd);
+    if spec.purpose != SandboxPurpose::BaseSetup {
+        return Ok(());
+    }
+    let proxy = Proxy::new(spec, environment, None, Box::new(|_| true));
+    if proxy.can_stand_in() {
+        let listener =
+            TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).at("listen on", NetworkHost::LOCAL)?;
+        let port = listener.local_addr().at("listen on", NetworkHost::LOCAL)?.port();
+        network::variables(port, proxy.overrides_tools())
+            .for_each(|(name, value)| environment.set(name, value));
+        proxy.serve(vec![(None, listener)], None);
+    }
+    Ok(())
+}
