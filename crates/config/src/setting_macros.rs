@@ -9,7 +9,7 @@
 //! pub key: Type as Format = default;
 //! ```
 //!
-//! `as Format` names a type of [`crate::value`] that checks the value, if `Type` alone does not. The
+//! `as Format` names a type of [`crate::value_types`] that checks the value, if `Type` alone does not. The
 //! default is written in TOML. A setting without one is an `Option`, unless it is `= required`.
 
 /// Who may set a setting besides the user.

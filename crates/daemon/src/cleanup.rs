@@ -13,7 +13,7 @@ use inspan_sys::files;
 use jiff::Timestamp;
 use tokio::sync::mpsc::UnboundedReceiver;
 
-use crate::blocking::RunBlocking;
+use crate::blocking_calls::RunBlocking;
 use crate::engine::Engine;
 use crate::live_config::LiveConfig;
 use crate::log_errors::LogErrorExt;

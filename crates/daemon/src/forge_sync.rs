@@ -9,7 +9,7 @@ use inspan_core::{Environment, Task, UserError};
 use inspan_forge::KnownPull;
 use inspan_sys::faults;
 
-use crate::blocking::RunBlocking;
+use crate::blocking_calls::RunBlocking;
 use crate::engine::Engine;
 use crate::forge_clients::{ForgeFailure, Forges};
 use crate::live_config::LiveConfig;

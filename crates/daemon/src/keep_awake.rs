@@ -8,7 +8,7 @@ use inspan_core::task::State;
 use inspan_sys::files;
 use tokio::process::{Child, Command};
 
-use crate::blocking::RunBlocking;
+use crate::blocking_calls::RunBlocking;
 use crate::log_errors::LogErrorExt;
 use crate::state_reader::StateReader;
 

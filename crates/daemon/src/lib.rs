@@ -5,11 +5,11 @@
 //! requests into commands through `intake`, and answers reads through `queries`.
 //!
 //! Each part is a cheap handle that holds only the handles it needs; `startup` builds them all.
-//! `blocking` has the rule for blocking calls.
+//! `blocking_calls` has the rule for blocking calls.
 
 mod api;
 mod base_branch_config;
-mod blocking;
+mod blocking_calls;
 mod cleanup;
 mod config_watcher;
 mod cron;

@@ -9,7 +9,7 @@ use inspan_core::{Environment, UserError};
 use inspan_sys::{Home, files};
 use tokio::sync::watch;
 
-use crate::blocking::lock;
+use crate::blocking_calls::lock;
 use crate::log_errors::LogErrorExt;
 
 /// An editor truncates a file before it writes it, and an empty config is valid. So a changed file

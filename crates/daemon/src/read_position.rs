@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use inspan_sys::{IoContext, files};
 
-use crate::blocking::RunBlocking;
+use crate::blocking_calls::RunBlocking;
 use crate::log_errors::LogErrorExt;
 
 pub(crate) struct CursorFile(pub(crate) PathBuf);

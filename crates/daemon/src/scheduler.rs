@@ -12,7 +12,7 @@ use inspan_protocol::api::{ScheduleRequest, ScheduleVerb};
 use inspan_sys::{faults, random_token};
 use jiff::Timestamp;
 
-use crate::blocking::RunBlocking;
+use crate::blocking_calls::RunBlocking;
 use crate::cleanup::Cleaner;
 use crate::cron::{CronSchedule, first_firing};
 use crate::engine::Engine;

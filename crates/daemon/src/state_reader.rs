@@ -7,7 +7,7 @@ use inspan_store::{Reader, StoreError};
 use inspan_sys::{Home, files};
 use tokio::sync::watch;
 
-use crate::blocking::{RunBlocking, lock};
+use crate::blocking_calls::{RunBlocking, lock};
 
 /// One task, updated each time that a change to it is stored.
 pub(crate) type TaskWatch = watch::Receiver<Arc<Task>>;

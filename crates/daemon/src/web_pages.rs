@@ -16,7 +16,7 @@ use jiff::Timestamp;
 use serde::Deserialize;
 
 use crate::api::StreamsApi;
-use crate::blocking::RunBlocking;
+use crate::blocking_calls::RunBlocking;
 use crate::http_responses::{ApiError, ApiResult, status_of};
 use crate::queries::{Queries, open_asks};
 use crate::web::AccessLevel;

@@ -88,7 +88,7 @@ pub(crate) fn check_new_branch(repo: &Repo, branch: &str) -> Result<(), UserErro
 }
 
 /// For the cause of a failure to write.
-pub(crate) fn must_have_room(dir: &Path) -> Result<(), UserError> {
+pub(crate) fn check_disk_not_full(dir: &Path) -> Result<(), UserError> {
     const FULL_BELOW_BYTES: u64 = 256 << 10;
     if files::free_space(dir).is_some_and(|free| free < FULL_BELOW_BYTES) {
         let cause = format!("the disk of {} is full", dir.display());

@@ -4,8 +4,9 @@ use std::fs::read_link;
 use std::path::Path;
 use std::time::{Duration, Instant};
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use inspan_sys::process;
+use inspan_sys::run_processes::RunProcesses;
 use inspan_testkit::TIMEOUT;
 
 use super::cost::{pss, sync_disk, wakeups};
@@ -45,15 +46,9 @@ fn memory_and_wakeups(inspan: &Path) -> Result<()> {
 }
 
 fn with_descendants(pid: u32) -> Result<Vec<u32>> {
-    let processes = process::all()?;
-    let mut found = vec![pid];
-    let mut next = 0;
-    while let Some(&parent) = found.get(next) {
-        found
-            .extend(processes.iter().filter(|child| child.parent == parent).map(|child| child.pid));
-        next += 1;
-    }
-    Ok(found)
+    let id = process::identify(pid)?.context("the daemon has exited")?;
+    let found = RunProcesses::default().with_process(&id).find()?;
+    Ok(found.iter().map(|process| process.pid).collect())
 }
 
 fn restarts(inspan: &Path) -> Result<()> {

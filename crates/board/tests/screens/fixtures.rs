@@ -86,7 +86,7 @@ fn task(words: &str) -> Value {
             "prompt": format!("Expire cached prices after five minutes.{words}"), "asks": asks(words)[..1], "check": "cargo test",
             "runs": [run(1, "work", Some("claude")), run(2, "check", None)], "findings": [finding],
             "steps": (["work", "check", "review", "approve", "land"].map(step)), "land": "squash", "auto_land": false,
-            "sandbox": "full", "in_hand": false, "after": [], "attachments": [], "messages": [], "settled": false,
+            "sandbox": "full", "is_agent_confined": true, "in_hand": false, "after": [], "attachments": [], "messages": [], "settled": false,
         }),
     )
 }

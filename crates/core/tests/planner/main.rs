@@ -94,7 +94,7 @@ fn a_base_that_moves_keeps_the_approval_and_repeats_the_check() {
     planner.answer(task, "approve");
     let merge = MergeWithBase { base: commit("newer"), merged: Some(commit("merged")) };
     planner.end_job(task, Outcome::Compare(vec![Some(merge)]));
-    assert_eq!(planner.run(task)[..4], ["MergeWithBase", "check", "Stage", "Land"]);
+    assert_eq!(planner.run(task)[..4], ["CatchUp", "check", "Stage", "Land"]);
 }
 
 #[test]
@@ -217,10 +217,7 @@ fn tasks_that_are_ready_together_share_one_check_and_one_move_of_the_base() {
     }
     let merge = MergeWithBase { base: commit("newer"), merged: Some(commit("merged")) };
     planner.end_job(first, Outcome::Compare(vec![Some(merge)]));
-    assert_eq!(
-        planner.run_until(first, "Land"),
-        ["MergeWithBase", "Assemble", "check-batch", "Confirm"]
-    );
+    assert_eq!(planner.run_until(first, "Land"), ["CatchUp", "Assemble", "check-batch", "Confirm"]);
     assert_eq!(planner.task(second).queue, QueueStatus::CarriedBy(first));
     planner.run(first);
     assert_eq!(planner.status(second), (State::Done, None));

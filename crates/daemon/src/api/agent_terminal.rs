@@ -9,7 +9,7 @@ use inspan_protocol::board::TerminalKeys;
 use inspan_protocol::host::{Cells, FromHost, Role, ToHost};
 
 use super::event_streams::{StreamsApi, UPDATE_INTERVAL};
-use crate::blocking::RunBlocking;
+use crate::blocking_calls::RunBlocking;
 use crate::http_responses::{ApiError, ApiResult, EventSender, event_stream};
 
 /// A stream of what the terminal of a task's agent shows, from one run to the next.

@@ -18,7 +18,7 @@ use semver::Version;
 
 use super::RequestRecorder;
 use super::listener::Peer;
-use crate::blocking::RunBlocking;
+use crate::blocking_calls::RunBlocking;
 use crate::http_responses::ApiError;
 use crate::live_config::LiveConfig;
 use crate::state_reader::StateReader;

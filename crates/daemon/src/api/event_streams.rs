@@ -16,7 +16,7 @@ use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
 use super::{agent_terminal, task_log};
-use crate::blocking::RunBlocking;
+use crate::blocking_calls::RunBlocking;
 use crate::http_responses::{ApiError, event_stream};
 use crate::queries::{Queries, open_asks};
 use crate::shutdown::ShutdownSignal;

@@ -35,7 +35,7 @@ use self::schedules::SchedulesApi;
 pub(crate) use self::status_and_stop::{StatusApi, StopApi};
 pub(crate) use self::task_changes::ChangesApi;
 use self::traces::TracesApi;
-use crate::blocking::{blocking, panicked};
+use crate::blocking_calls::{blocking, panicked};
 use crate::http_responses::ApiResult;
 use crate::import::Importer;
 use crate::log_errors::LogErrorExt;

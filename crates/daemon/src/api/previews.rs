@@ -8,7 +8,7 @@ use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
 use super::uncancellable;
-use crate::blocking::RunBlocking;
+use crate::blocking_calls::RunBlocking;
 use crate::http_responses::ApiResult;
 use crate::jobs::JobRunner;
 use crate::preview_processes::Previews;

@@ -16,7 +16,7 @@ use inspan_protocol::view::{AskView, TaskRow, TaskView};
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
-use crate::blocking::RunBlocking;
+use crate::blocking_calls::RunBlocking;
 use crate::http_responses::ApiResult;
 use crate::queries::Queries;
 

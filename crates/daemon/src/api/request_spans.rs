@@ -20,7 +20,7 @@ use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use super::BODY_BYTES;
-use crate::blocking::RunBlocking;
+use crate::blocking_calls::RunBlocking;
 use crate::engine::Engine;
 use crate::http_responses::{ApiError, with_json_error};
 use crate::request_context::{RequestContext, not_permitted};

@@ -17,7 +17,7 @@ use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
 use super::uncancellable;
-use crate::blocking::RunBlocking;
+use crate::blocking_calls::RunBlocking;
 use crate::engine::Engine;
 use crate::http_responses::ApiResult;
 use crate::live_config::LiveConfig;

@@ -18,7 +18,7 @@ use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
 use super::uncancellable;
-use crate::blocking::RunBlocking;
+use crate::blocking_calls::RunBlocking;
 use crate::cleanup::Cleaner;
 use crate::engine::Engine;
 use crate::http_responses::ApiResult;

@@ -18,7 +18,7 @@ use jiff::Timestamp;
 use serde::Serialize;
 
 use super::StreamsApi;
-use crate::blocking::{RunBlocking, blocking};
+use crate::blocking_calls::{RunBlocking, blocking};
 use crate::http_responses::{ApiError, EventSender, event_stream};
 use crate::state_reader::StateReader;
 

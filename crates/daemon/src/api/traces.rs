@@ -7,7 +7,7 @@ use inspan_protocol::trace::TraceView;
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
-use crate::blocking::RunBlocking;
+use crate::blocking_calls::RunBlocking;
 use crate::http_responses::ApiResult;
 use crate::queries::Queries;
 use crate::trace::SpanCollector;

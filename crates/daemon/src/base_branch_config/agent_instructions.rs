@@ -12,7 +12,7 @@ use inspan_git::Git;
 use inspan_sys::files;
 
 use super::CommittedFiles;
-use crate::blocking::lock;
+use crate::blocking_calls::lock;
 use crate::workspace_paths::workspace_of;
 
 /// A larger file is taken to be data, which the agent can read in its worktree.

@@ -21,7 +21,7 @@ use inspan_setup::{LockFilePolicy, Project};
 use inspan_sys::Home;
 
 pub(crate) use self::agent_instructions::agent_projects;
-use crate::blocking::lock;
+use crate::blocking_calls::lock;
 use crate::state_reader::StateReader;
 
 /// The files of a repository at one commit.

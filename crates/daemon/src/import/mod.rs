@@ -16,7 +16,7 @@ use jiff::Timestamp;
 
 use self::convert::Converter;
 use self::find_work::Repos;
-use crate::blocking::RunBlocking;
+use crate::blocking_calls::RunBlocking;
 use crate::cleanup::Cleaner;
 use crate::engine::Engine;
 use crate::forge_clients::Forges;

@@ -9,7 +9,7 @@ use inspan_git::{Git, GitError, Worktree};
 
 use super::{JobRunner, stale_locks};
 use crate::forge_clients::remove_tokens;
-use crate::workspace_paths::{must_have_room, path_prefix, workspace_of, worktrees};
+use crate::workspace_paths::{check_disk_not_full, path_prefix, workspace_of, worktrees};
 
 /// One job of one task.
 pub(super) struct JobContext<'a> {
@@ -36,7 +36,7 @@ impl JobRunner {
         let Err(JobError::Failed(mut output)) = result else { return result };
         // git often says only that it could not write.
         let mut dirs = task.spec.repos.iter().map(|source| &*source.git_dir).chain([home.dir()]);
-        if let Some(error) = dirs.find_map(|dir| must_have_room(dir).err()) {
+        if let Some(error) = dirs.find_map(|dir| check_disk_not_full(dir).err()) {
             output += &format!("\n{error}: {}", error.remedy);
         }
         tracing::warn!(task = %task.id, "{output}");

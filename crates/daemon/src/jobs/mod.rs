@@ -25,7 +25,7 @@ use inspan_sys::run_processes::RunProcesses;
 use tokio::sync::{RwLock, RwLockWriteGuard, Semaphore};
 use tokio::time::{sleep, timeout};
 
-use crate::blocking::RunBlocking;
+use crate::blocking_calls::RunBlocking;
 use crate::engine::Engine;
 use crate::forge_clients::Forges;
 use crate::live_config::LiveConfig;

@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex};
 use inspan_core::UserError;
 
 use super::channels::Channel;
-use crate::blocking::lock;
+use crate::blocking_calls::lock;
 
 #[derive(Clone, Default)]
 pub(crate) struct NotifyProblems(Arc<Mutex<BTreeMap<(Channel, Direction), UserError>>>);

@@ -192,7 +192,7 @@ impl Notifier {
             Channel::Telegram => {
                 let bot = Telegram::new(notify, &self.environment).await?;
                 let id = bot.send(self.paired_chat(&bot, notify).await?, message).await?;
-                if let Some(code) = &message.offer {
+                if let Some(code) = &message.button_set {
                     self.outbox.update(|contents| contents.record_message(code, id)).await;
                 }
                 Ok(())
@@ -257,7 +257,7 @@ impl Notifier {
             return message;
         }
         let message = Message { buttons: vec!["Show each".to_owned()], ..message };
-        self.outbox.offer(message, ButtonTarget::Inbox).await
+        self.outbox.add_buttons(message, ButtonTarget::Inbox).await
     }
 
     pub(super) async fn ask_message(
@@ -272,7 +272,7 @@ impl Notifier {
             buttons: message_text::labels(&choices),
             ..Message::plain(text)
         };
-        self.outbox.offer(message, ButtonTarget::Ask { ask: AskKey::of(ask), choices }).await
+        self.outbox.add_buttons(message, ButtonTarget::Ask { ask: AskKey::of(ask), choices }).await
     }
 
     fn abilities(&self, channel: Channel) -> ChannelFeatures {

@@ -12,7 +12,7 @@ use inspan_sys::random_token;
 use super::channels::{Channel, Message};
 use super::outbox::{AskKey, ButtonSet, ButtonTarget};
 use super::{Notifier, message_text};
-use crate::blocking::RunBlocking;
+use crate::blocking_calls::RunBlocking;
 use crate::cleanup::Cleaner;
 use crate::engine::Engine;
 use crate::intake::Intake;
@@ -52,11 +52,11 @@ impl ReplyHandler {
     pub(super) async fn press(
         &self,
         channel: Channel,
-        offer: ButtonSet,
+        button_set: ButtonSet,
         button: usize,
     ) -> ReplyResult {
         let unknown = || UserError::bad_input("there is no such button", "use a newer message");
-        match offer.subject {
+        match button_set.target {
             ButtonTarget::Inbox => self.open_asks(channel).await,
             ButtonTarget::Ask { ask, choices } => {
                 let choice = choices.get(button).ok_or_else(unknown)?;
@@ -64,14 +64,14 @@ impl ReplyHandler {
             }
             ButtonTarget::NewTask { prompt, repos } => {
                 let repo = repos.get(button).ok_or_else(unknown)?;
-                self.add(prompt, repo.clone(), offer.code.0).await
+                self.add(prompt, repo.clone(), button_set.code.0).await
             }
         }
     }
 
-    /// `offer` is that of the message which was replied to.
-    pub(super) async fn reply(&self, offer: Option<ButtonSet>, words: &str) -> ReplyResult {
-        let Some(ButtonSet { subject: ButtonTarget::Ask { ask, .. }, .. }) = offer else {
+    /// `button_set` is that of the message which was replied to.
+    pub(super) async fn reply(&self, button_set: Option<ButtonSet>, words: &str) -> ReplyResult {
+        let Some(ButtonSet { target: ButtonTarget::Ask { ask, .. }, .. }) = button_set else {
             return say("That message is not one ask, so nothing was done. /inbox sends each.");
         };
         let ask = self.open_ask(&ask)?;
@@ -121,7 +121,7 @@ impl ReplyHandler {
             let text = format!("{} more wait. Answer these first.", asks.len() - ASKS_SHOWN);
             let rest =
                 Message { buttons: vec!["Show the next".to_owned()], ..Message::plain(text) };
-            messages.push(self.notifier.outbox.offer(rest, ButtonTarget::Inbox).await);
+            messages.push(self.notifier.outbox.add_buttons(rest, ButtonTarget::Inbox).await);
         }
         Ok(messages)
     }
@@ -158,8 +158,8 @@ impl ReplyHandler {
                         text::subject(&prompt)
                     ))
                 };
-                let subject = ButtonTarget::NewTask { prompt, repos };
-                Ok(vec![self.notifier.outbox.offer(message, subject).await])
+                let target = ButtonTarget::NewTask { prompt, repos };
+                Ok(vec![self.notifier.outbox.add_buttons(message, target).await])
             }
         }
     }

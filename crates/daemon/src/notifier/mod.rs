@@ -34,7 +34,7 @@ use self::channels::telegram::Telegram;
 use self::channels::{Channel, ChannelFailure, Message, Retry};
 pub(crate) use self::handle_replies::ReplyHandler;
 use self::outbox::{Notice, Outbox, OutboxItem};
-use crate::blocking::RunBlocking;
+use crate::blocking_calls::RunBlocking;
 use crate::live_config::LiveConfig;
 use crate::log_errors::LogErrorExt;
 use crate::queries::Queries;

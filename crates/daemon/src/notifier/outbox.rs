@@ -14,7 +14,7 @@ use tokio::sync::{Mutex, watch};
 
 use super::channels::telegram::MessageKey;
 use super::channels::{Channel, Message};
-use crate::blocking::RunBlocking;
+use crate::blocking_calls::RunBlocking;
 use crate::log_errors::LogErrorExt;
 
 /// The most that waits for one channel, and the most offers that are remembered.
@@ -31,7 +31,7 @@ pub(super) struct Outbox {
 pub(super) struct OutboxState {
     /// Oldest first.
     pub(super) waiting: BTreeMap<Channel, Vec<QueuedItem>>,
-    offers: Vec<ButtonSet>,
+    button_sets: Vec<ButtonSet>,
     /// The last message that was read on ntfy's topic for answers.
     pub(super) last_ntfy_answer: Option<String>,
     pub(super) paired_chat: Option<i64>,
@@ -74,7 +74,7 @@ pub(super) struct Notice {
 #[derive(Clone, Serialize, Deserialize)]
 pub(super) struct ButtonSet {
     pub(super) code: RandomId,
-    pub(super) subject: ButtonTarget,
+    pub(super) target: ButtonTarget,
     /// The Telegram messages that have it, which a person can reply to.
     messages: Vec<MessageKey>,
 }
@@ -153,19 +153,19 @@ impl Outbox {
     }
 
     /// Gives a message the code that its buttons need. That is stored before the message is sent.
-    pub(super) async fn offer(&self, message: Message, subject: ButtonTarget) -> Message {
+    pub(super) async fn add_buttons(&self, message: Message, target: ButtonTarget) -> Message {
         // A message that is tried again keeps its code. A task can be added twice on purpose.
-        let is_same = |offer: &&ButtonSet| {
-            offer.subject == subject && !matches!(subject, ButtonTarget::NewTask { .. })
+        let is_same = |button_set: &&ButtonSet| {
+            button_set.target == target && !matches!(target, ButtonTarget::NewTask { .. })
         };
-        let known = self.read(|contents| contents.offers.iter().find(is_same).cloned());
+        let known = self.read(|contents| contents.button_sets.iter().find(is_same).cloned());
         if let Some(ButtonSet { code, .. }) = known {
-            return Message { offer: Some(code), ..message };
+            return Message { button_set: Some(code), ..message };
         }
         let code = RandomId(random_token().0 + &random_token().0);
-        let offer = ButtonSet { code: code.clone(), subject, messages: Vec::new() };
-        self.update(|contents| push_bounded(&mut contents.offers, offer)).await;
-        Message { offer: Some(code), ..message }
+        let button_set = ButtonSet { code: code.clone(), target, messages: Vec::new() };
+        self.update(|contents| push_bounded(&mut contents.button_sets, button_set)).await;
+        Message { button_set: Some(code), ..message }
     }
 }
 
@@ -180,17 +180,19 @@ impl OutboxState {
         }
     }
 
-    pub(super) fn offer(&self, code: &RandomId) -> Option<ButtonSet> {
-        self.offers.iter().find(|offer| offer.code == *code).cloned()
+    pub(super) fn button_set(&self, code: &RandomId) -> Option<ButtonSet> {
+        self.button_sets.iter().find(|button_set| button_set.code == *code).cloned()
     }
 
     pub(super) fn offer_in(&self, message: MessageKey) -> Option<ButtonSet> {
-        self.offers.iter().rfind(|offer| offer.messages.contains(&message)).cloned()
+        self.button_sets.iter().rfind(|button_set| button_set.messages.contains(&message)).cloned()
     }
 
     pub(super) fn record_message(&mut self, code: &RandomId, message: MessageKey) {
-        if let Some(offer) = self.offers.iter_mut().find(|offer| offer.code == *code) {
-            push_bounded(&mut offer.messages, message);
+        if let Some(button_set) =
+            self.button_sets.iter_mut().find(|button_set| button_set.code == *code)
+        {
+            push_bounded(&mut button_set.messages, message);
         }
     }
 }

@@ -76,10 +76,11 @@ impl ReplyHandler {
             while let Some(answer) = answers.next().await {
                 // Anyone who guesses this topic can write to it, and gets no response.
                 let Some((code, button)) = pressed_button(&answer.message) else { continue };
-                let Some(offer) = notifier.outbox.read(|contents| contents.offer(&code)) else {
+                let Some(button_set) = notifier.outbox.read(|contents| contents.button_set(&code))
+                else {
                     continue;
                 };
-                let response = self.press(Channel::Ntfy, offer, button).await;
+                let response = self.press(Channel::Ntfy, button_set, button).await;
                 notifier.outbox.send(Channel::Ntfy, messages_of(response)).await;
                 notifier
                     .outbox
@@ -136,13 +137,13 @@ impl ReplyHandler {
             return;
         }
         let pressed = press.data.as_deref().and_then(pressed_button).and_then(|(code, button)| {
-            Some((notifier.outbox.read(|contents| contents.offer(&code))?, button))
+            Some((notifier.outbox.read(|contents| contents.button_set(&code))?, button))
         });
         let messages = messages_of(match pressed {
-            Some((offer, button)) => self.press(Channel::Telegram, offer, button).await,
+            Some((button_set, button)) => self.press(Channel::Telegram, button_set, button).await,
             None => say("That message is out of date. /inbox sends the open asks."),
         });
-        let toast = messages.first().filter(|first| first.offer.is_none());
+        let toast = messages.first().filter(|first| first.button_set.is_none());
         let toast = toast.map(|first| first.text.clone()).unwrap_or_default();
         notifier.outbox.send(Channel::Telegram, messages).await;
         // This fails if the press is old, and the message above says the same.
@@ -180,8 +181,9 @@ impl ReplyHandler {
         } else if let Some(earlier) = &message.reply_to_message
             && !is_command(words)
         {
-            let offer = notifier.outbox.read(|contents| contents.offer_in(bot.key_of(earlier)));
-            self.reply(offer, words).await
+            let button_set =
+                notifier.outbox.read(|contents| contents.offer_in(bot.key_of(earlier)));
+            self.reply(button_set, words).await
         } else {
             self.command(words, format!("{update}-{}", message.message_id)).await
         };

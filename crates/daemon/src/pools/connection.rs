@@ -19,7 +19,7 @@ const CONNECT_TIMEOUT: Duration = Duration::from_secs(15);
 
 #[derive(Clone)]
 pub(crate) struct WorkerConnection {
-    pub(crate) link: RelayConnection,
+    pub(crate) relay: RelayConnection,
     pub(crate) worker: Worker,
     pub(crate) worker_info: Arc<WorkerInfo>,
 }
@@ -33,17 +33,17 @@ impl WorkerConnection {
         on_call: impl Fn(UnixStream) + Send + 'static,
     ) -> Result<Self, PoolError> {
         let Exec { pipe, exit } = nomad.exec(&allocation.id, &["relay", task, run]).await?;
-        let link = match timeout(CONNECT_TIMEOUT, RelayConnection::open(pipe, on_call)).await {
-            Ok(Ok(link)) => link,
+        let relay = match timeout(CONNECT_TIMEOUT, RelayConnection::open(pipe, on_call)).await {
+            Ok(Ok(relay)) => relay,
             Ok(Err(_)) => {
                 return Err(exit.await.map_or_else(|_| PoolError::disconnected(), PoolError::from));
             }
             Err(_) => return Err(PoolError::Unreachable("it does not answer".to_owned())),
         };
         let worker_info =
-            exchange(&link, |worker_socket| worker_socket.ask(&WorkerRequest::Greet { programs }))
+            exchange(&relay, |worker_socket| worker_socket.ask(&WorkerRequest::Greet { programs }))
                 .await?;
-        Ok(Self { link, worker: allocation.worker.clone(), worker_info: Arc::new(worker_info) })
+        Ok(Self { relay, worker: allocation.worker.clone(), worker_info: Arc::new(worker_info) })
     }
 
     /// Refuses an older inspan, whose host would ignore the parts of a launch that it does not know.
@@ -61,15 +61,15 @@ impl WorkerConnection {
     }
 
     pub(crate) async fn worker_socket(&self) -> Result<WorkerSocket, PoolError> {
-        worker_socket(&self.link).await
+        worker_socket(&self.relay).await
     }
 
-    /// Runs a blocking exchange with the worker agent on another thread. Closing the link ends it.
+    /// Runs a blocking exchange with the worker agent on another thread. Closing the relay ends it.
     pub(crate) async fn exchange<T: Send + 'static>(
         &self,
         talk: impl FnOnce(&mut WorkerSocket) -> Result<T, WireError> + Send + 'static,
     ) -> Result<T, PoolError> {
-        exchange(&self.link, talk).await
+        exchange(&self.relay, talk).await
     }
 
     /// Brings the copy of the run's journal up to date, and syncs it to disk.
@@ -92,18 +92,18 @@ impl WorkerConnection {
     }
 }
 
-async fn worker_socket(link: &RelayConnection) -> Result<WorkerSocket, PoolError> {
+async fn worker_socket(relay: &RelayConnection) -> Result<WorkerSocket, PoolError> {
     let socket =
-        link.dial(&StreamTarget::WorkerAgent).await.map_err(|_| PoolError::disconnected())?;
+        relay.dial(&StreamTarget::WorkerAgent).await.map_err(|_| PoolError::disconnected())?;
     let socket = socket.map_err(|error| PoolError::Unreachable(error.message))?;
     socket.into_std().and_then(WorkerSocket::new).map_err(|_| PoolError::disconnected())
 }
 
 async fn exchange<T: Send + 'static>(
-    link: &RelayConnection,
+    relay: &RelayConnection,
     talk: impl FnOnce(&mut WorkerSocket) -> Result<T, WireError> + Send + 'static,
 ) -> Result<T, PoolError> {
-    let mut worker_socket = worker_socket(link).await?;
+    let mut worker_socket = worker_socket(relay).await?;
     Ok(tokio::task::spawn_blocking(move || talk(&mut worker_socket))
         .await
         .map_err(|_| PoolError::disconnected())??)

@@ -25,7 +25,7 @@ pub(crate) use self::nomad_job::WorkerJob;
 pub use self::probe::{WorkerProbe, probe};
 pub(crate) use self::results_marker::{ReceivedResults, changed_on_worker, ignored_on_worker};
 pub(crate) use self::worker_cleanup::LeftoverCleaner;
-use crate::blocking::{RunBlocking, lock};
+use crate::blocking_calls::{RunBlocking, lock};
 use crate::live_config::LiveConfig;
 use crate::task_files::TaskFiles;
 use crate::workspace_paths::worktrees;

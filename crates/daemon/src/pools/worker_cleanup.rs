@@ -16,7 +16,7 @@ use tokio::time::sleep;
 use super::{
     FIRST_RETRY, LONGEST_RETRY, PoolError, Pools, WorkerConnection, WorkerJob, worktree_pairs,
 };
-use crate::blocking::RunBlocking;
+use crate::blocking_calls::RunBlocking;
 use crate::cleanup::Cleaner;
 use crate::engine::Engine;
 use crate::log_errors::LogErrorExt;

@@ -15,7 +15,7 @@ use tokio::sync::watch;
 
 use super::Queries;
 use crate::base_branch_config::CommittedFiles;
-use crate::blocking::lock;
+use crate::blocking_calls::lock;
 use crate::log_errors::LogErrorExt;
 
 /// How far below a root a repository may be.

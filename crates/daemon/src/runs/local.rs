@@ -21,7 +21,7 @@ use super::launch_request::{TargetMachine, attachments_dir};
 use super::monitor::is_stopping;
 use super::sandbox_policy::cannot_start;
 use super::{Launcher, RunMonitor, Runner};
-use crate::blocking::{RunBlocking, blocking};
+use crate::blocking_calls::{RunBlocking, blocking};
 use crate::forge_clients::remove_tokens;
 use crate::live_config::LiveConfig;
 use crate::log_errors::LogErrorExt;
@@ -29,7 +29,7 @@ use crate::process_marks;
 use crate::sandbox::Sandboxes;
 use crate::state_reader::TaskWatch;
 use crate::task_files::TaskFiles;
-use crate::workspace_paths::{check_dir, must_have_room, workspace_of, worktrees};
+use crate::workspace_paths::{check_dir, check_disk_not_full, workspace_of, worktrees};
 
 /// How long a new host gets to claim its permit.
 const CLAIM_TIMEOUT: Duration = Duration::from_secs(30);
@@ -122,7 +122,7 @@ impl LocalRunner {
         let place = monitor.place.clone();
         let id = monitor.id;
         let spawned = self.offload(move |runner| {
-            must_have_room(runner.files.home().dir())?;
+            check_disk_not_full(runner.files.home().dir())?;
             runner.relink_worktrees(&task)?;
             let launch = runner.launcher.launch(&task, &runner.machine(&task, id)?)?;
             faults::point("permit-before-spawn");

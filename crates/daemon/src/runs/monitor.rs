@@ -14,7 +14,7 @@ use inspan_sys::{Home, IoContext, RunDir, faults};
 use tokio::sync::watch;
 
 use super::{RunSupervisor, launch_request};
-use crate::blocking::{RunBlocking, blocking};
+use crate::blocking_calls::{RunBlocking, blocking};
 use crate::engine::Engine;
 use crate::log_errors::LogErrorExt;
 use crate::state_reader::{StateReader, TaskWatch};

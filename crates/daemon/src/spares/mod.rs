@@ -25,7 +25,7 @@ use serde::{Deserialize, Serialize};
 use tokio::sync::Notify;
 
 pub(crate) use self::restock::Restocker;
-use crate::blocking::lock;
+use crate::blocking_calls::lock;
 use crate::forge_clients::remove_tokens;
 use crate::log_errors::LogErrorExt;
 

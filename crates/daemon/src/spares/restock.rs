@@ -17,7 +17,7 @@ use inspan_sys::{faults, files, random_token};
 
 use super::{DIR_PREFIX, Spare, SpareSettings, SpareSource, Spares, lock_record};
 use crate::base_branch_config::{self, ResolvedSettings};
-use crate::blocking::lock;
+use crate::blocking_calls::lock;
 use crate::live_config::LiveConfig;
 use crate::log_errors::LogErrorExt;
 use crate::process_marks::KILL_GRACE;

@@ -4,7 +4,7 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use super::otlp_client::{ExportError, OtlpClient};
-use crate::blocking::lock;
+use crate::blocking_calls::lock;
 use crate::live_config::LiveConfig;
 use crate::log_errors::LogErrorExt;
 use crate::read_position::CursorFile;

@@ -14,7 +14,7 @@ use inspan_sys::{Home, files};
 
 pub(crate) use self::exporter::{ExportStatus, Exporter};
 pub use self::otlp_client::OtlpClient;
-use crate::blocking::{RunBlocking, blocking};
+use crate::blocking_calls::{RunBlocking, blocking};
 use crate::engine::Engine;
 use crate::log_errors::LogErrorExt;
 use crate::state_reader::StateReader;

@@ -18,7 +18,7 @@ use inspan_core::{UserError, UserErrorKind};
 use subtle::ConstantTimeEq;
 
 use super::{Sessions, WebSettings};
-use crate::blocking::lock;
+use crate::blocking_calls::lock;
 use crate::http_responses::ApiError;
 
 const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; \

@@ -17,7 +17,7 @@ use tokio::sync::watch;
 use tokio::task::JoinHandle;
 
 pub(crate) use self::auth::AccessLevel;
-use crate::blocking::{RunBlocking, lock};
+use crate::blocking_calls::{RunBlocking, lock};
 use crate::log_errors::LogErrorExt;
 use crate::shutdown::ShutdownSignal;
 

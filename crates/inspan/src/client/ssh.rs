@@ -18,12 +18,12 @@ const NOT_FOUND: i32 = 127;
 pub(crate) struct Ssh {
     pub(crate) destination: String,
     /// Shared by all of a command's requests, and reopened if it breaks.
-    link: Arc<Mutex<Option<RelayConnection>>>,
+    relay: Arc<Mutex<Option<RelayConnection>>>,
 }
 
 impl Ssh {
     pub(crate) fn new(destination: String) -> Self {
-        Self { destination, link: Arc::default() }
+        Self { destination, relay: Arc::default() }
     }
 
     /// A command that runs a shell script of inspan's own on the other machine.
@@ -59,13 +59,13 @@ impl Ssh {
         target: &StreamTarget,
         is_quiet: bool,
     ) -> Result<Option<Result<UnixStream, UserError>>, UserError> {
-        let mut shared = self.link.lock().await;
-        let link = match shared.clone().filter(|link| !link.is_broken()) {
-            Some(link) => link,
+        let mut shared = self.relay.lock().await;
+        let relay = match shared.clone().filter(|relay| !relay.is_broken()) {
+            Some(relay) => relay,
             None => shared.insert(self.connect(is_quiet).await?).clone(),
         };
         drop(shared);
-        Ok(link.dial(target).await.inspect_err(|_| link.close()).ok())
+        Ok(relay.dial(target).await.inspect_err(|_| relay.close()).ok())
     }
 
     async fn connect(&self, is_quiet: bool) -> Result<RelayConnection, UserError> {
@@ -74,14 +74,14 @@ impl Ssh {
         ssh.stderr(if is_quiet { Stdio::null() } else { Stdio::inherit() });
         let mut ssh = ssh.spawn().map_err(|error| cannot_run(&error))?;
         if let Some((input, output)) = ssh.stdout.take().zip(ssh.stdin.take())
-            && let Ok(link) = RelayConnection::open(tokio::io::join(input, output), drop).await
+            && let Ok(relay) = RelayConnection::open(tokio::io::join(input, output), drop).await
         {
-            let watched = link.clone();
+            let watched = relay.clone();
             tokio::spawn(async move {
                 watched.broken().await;
                 ssh.kill().await
             });
-            return Ok(link);
+            return Ok(relay);
         }
         let name = text::subject(&self.destination);
         Err(match ssh.wait().await.ok().and_then(|status| status.code()) {

@@ -1,6 +1,5 @@
 //! `demo`.
 
-use inspan_sys::process::Signal;
 use inspan_testkit::assert_has;
 
 use crate::sandbox;
@@ -26,7 +25,7 @@ fn the_demo_opens_either_board_and_leaves_nothing() {
     for (flag, shown) in [("--board", "farewell"), ("--web", "/?token=")] {
         let mut terminal = s.terminal(&["demo", flag], 80);
         terminal.expect(shown);
-        terminal.signal(Signal::INT);
+        terminal.press("\x03");
         assert_eq!(
             (terminal.exit_code(), s.sh("ls ../tmp | grep -c demo || true").as_str()),
             (Some(0), "0")

@@ -194,7 +194,8 @@ fn stopping_everything_spares_what_the_next_daemon_starts() {
     let id = s.add_auto("touch c");
     assert!(stop.wait().unwrap().success());
     s.open("hook");
-    assert_eq!(s.reaches(id, "done")["runs"].as_array().unwrap().len(), 1);
+    s.reaches(id, "done");
+    assert!(!s.sh("inspan log 1").contains("killed"));
 }
 
 #[test]

@@ -56,3 +56,10 @@ fn without_a_terminal_run_exits_as_wait_does() {
     );
     assert_eq!(s.json("run 'touch d' --auto-land --no-check")["state"], "done");
 }
+
+#[test]
+fn with_no_terminal_run_stops_at_the_approval_and_shows_its_evidence() {
+    let s = sandbox();
+    let out = s.try_sh("inspan run 'echo line >c' --check true").ends(3).out;
+    assert_has!(out, "Size      1 file, +1 -0", "inspan approve 1");
+}

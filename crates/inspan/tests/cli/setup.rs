@@ -35,7 +35,7 @@ fn doctor_names_an_agent_that_is_missing() {
 #[test]
 fn with_no_default_agent_doctor_and_add_name_the_one_that_is_configured() {
     let s = sandbox();
-    s.write("home/config.toml", "[agents.mine]\nkind = 'command'\ncommand = ['true']");
+    s.write("home/config.toml", "[agents.mine]\nkind = 'command'\ncommand = ['sh']");
     assert_has!(s.sh("inspan doctor"), "warning  default agent", "--agent mine");
     assert_has!(s.try_sh("inspan add x").ends(2).err, "--agent mine");
 }

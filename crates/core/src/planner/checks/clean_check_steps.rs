@@ -104,7 +104,10 @@ pub(crate) fn finish(
     inspection: &CheckInspection,
 ) -> Option<CleanCheck> {
     let check = *task.check.take().filter(|check| is_wanted(task, check))?;
-    if let Some((files, dir)) = &inspection.leftovers {
+    // The checks for the evidence run the same command, and would repeat the note.
+    if let Some((files, dir)) = &inspection.leftovers
+        && check.target == CheckTarget::Work
+    {
         let files = text::head(&text::listing(files), 200);
         let note = format!("The check left untracked files ({files}); they are now in {dir}.");
         log.note(task.id, note);

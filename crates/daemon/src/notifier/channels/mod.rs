@@ -12,7 +12,7 @@ use inspan_core::{Environment, RandomId, UserError};
 use reqwest::StatusCode;
 use serde::{Deserialize, Serialize};
 
-use crate::blocking::RunBlocking;
+use crate::blocking_calls::RunBlocking;
 
 /// The time limit of one try.
 const TIMEOUT: Duration = Duration::from_secs(15);
@@ -34,7 +34,7 @@ pub(super) struct Message {
     /// The page that has more.
     pub(super) url: Option<String>,
     /// Names what the buttons, or a reply, are about.
-    pub(super) offer: Option<RandomId>,
+    pub(super) button_set: Option<RandomId>,
     pub(super) buttons: Vec<String>,
 }
 
@@ -96,15 +96,15 @@ impl Message {
     /// Each button's label, and the data that comes back when it is pressed.
     fn buttons(&self) -> impl Iterator<Item = (&str, String)> {
         self.buttons.iter().enumerate().filter_map(|(index, label)| {
-            Some((label.as_str(), format!("{}:{index}", self.offer.as_ref()?)))
+            Some((label.as_str(), format!("{}:{index}", self.button_set.as_ref()?)))
         })
     }
 }
 
 /// The offer and the index of the button that sent `data`.
 pub(super) fn pressed_button(data: &str) -> Option<(RandomId, usize)> {
-    let (offer, index) = data.trim().split_once(':')?;
-    Some((RandomId(offer.to_owned()), index.parse().ok()?))
+    let (button_set, index) = data.trim().split_once(':')?;
+    Some((RandomId(button_set.to_owned()), index.parse().ok()?))
 }
 
 impl ChannelFailure {

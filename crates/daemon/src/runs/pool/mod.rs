@@ -29,7 +29,7 @@ use super::launch_request::{TargetMachine, attachments_dir};
 use super::monitor::is_stopping;
 use super::sandbox_policy::cannot_start;
 use super::{Launcher, RunMonitor, Runner};
-use crate::blocking::{RunBlocking, blocking};
+use crate::blocking_calls::{RunBlocking, blocking};
 use crate::log_errors::LogErrorExt;
 use crate::pools::{
     FIRST_RETRY, LONGEST_RETRY, PoolError, Pools, ReceivedResults, WorkerConnection, WorkerJob,
@@ -146,12 +146,12 @@ impl PoolRunner {
                 };
                 // Git may be running for this future, so it is ended by closing the link and is
                 // never dropped.
-                let link = worker.link.clone();
+                let relay = worker.relay.clone();
                 let closer =
-                    tokio::spawn(cancelled(monitor.watch.clone()).map(move |()| link.close()));
+                    tokio::spawn(cancelled(monitor.watch.clone()).map(move |()| relay.close()));
                 let receipt = self.run_on(monitor, &worker).await;
                 closer.abort();
-                worker.link.close();
+                worker.relay.close();
                 receipt?
             }
         };
@@ -363,11 +363,11 @@ async fn stop_when_asked<T>(mut watch: TaskWatch, worker: &WorkerConnection, hos
 /// Forwards each connection to the host's socket on the worker.
 async fn relay(listener: UnixListener, worker: WorkerConnection) {
     while let Some((client, _)) = listener.accept().await.or_log("relay a host's socket") {
-        let link = worker.link.clone();
+        let relay = worker.relay.clone();
         let target = StreamTarget::Host { socket: worker.worker_info.host_socket.clone() };
         tokio::spawn(async move {
             // The host may have ended. The client then sees its connection close.
-            if let Ok(Ok(host)) = link.dial(&target).await {
+            if let Ok(Ok(host)) = relay.dial(&target).await {
                 splice(client, host).await;
             }
         });

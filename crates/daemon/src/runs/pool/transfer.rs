@@ -9,7 +9,7 @@ use inspan_remote::worker::{CheckWorktree, MirroredWorktree, WorkerRequest, Work
 use inspan_sys::faults;
 
 use super::PoolRunner;
-use crate::blocking::{RunBlocking, blocking};
+use crate::blocking_calls::{RunBlocking, blocking};
 use crate::pools::{PoolError, ReceivedResults, WorkerConnection, worktree_pairs};
 use crate::process_marks::{ORPHAN_TIMEOUT, wait_for_orphans};
 use crate::runs::RunMonitor;
@@ -20,15 +20,15 @@ impl PoolRunner {
         monitor: &mut RunMonitor,
         worker: &WorkerConnection,
     ) -> Result<(), PoolError> {
-        for (index, pair) in self.pairs(monitor).await?.into_iter().enumerate() {
+        for (index, mirrored) in self.pairs(monitor).await?.into_iter().enumerate() {
             let pools = self.pools.clone();
             let scratch = monitor.place.dir.clone();
             let check = monitor.task.check.as_ref().map(|check| CheckWorktree {
                 commit: check.commits[index].clone(),
                 is_first_run: check.setups_done == 0,
             });
-            let pair = Arc::new(pair);
-            let sent = Arc::clone(&pair);
+            let mirrored = Arc::new(mirrored);
+            let sent = Arc::clone(&mirrored);
             let dir = scratch.clone();
             worker
                 .exchange(move |worker_socket| {
@@ -38,7 +38,7 @@ impl PoolRunner {
             if let Some(check) = check {
                 worker
                     .exchange(move |worker_socket| {
-                        pair.prepare_check(worker_socket, check, &scratch)
+                        mirrored.prepare_check(worker_socket, check, &scratch)
                     })
                     .await?;
             }
@@ -66,16 +66,16 @@ impl PoolRunner {
     ) -> Result<ReceivedResults, PoolError> {
         let mut receipt =
             ReceivedResults { rebooted, results: Vec::new(), changed_by_check: Vec::new() };
-        for (index, pair) in self.pairs(monitor).await?.into_iter().enumerate() {
+        for (index, mirrored) in self.pairs(monitor).await?.into_iter().enumerate() {
             if let Some(check) = &monitor.task.check {
                 let commit = check.commits[index].clone();
-                let request = WorkerRequest::InspectCheck { copy: pair.copy.clone(), commit };
+                let request = WorkerRequest::InspectCheck { copy: mirrored.copy.clone(), commit };
                 receipt.changed_by_check.push(worker.request(request).await?);
             }
             let scratch = monitor.place.dir.clone();
             receipt.results.push(
                 worker
-                    .exchange(move |worker_socket| pair.fetch(worker_socket, true, &scratch))
+                    .exchange(move |worker_socket| mirrored.fetch(worker_socket, true, &scratch))
                     .await?,
             );
         }
@@ -97,8 +97,8 @@ impl PoolRunner {
         let pairs = self.pairs(monitor).await?;
         let returned = blocking(move || {
             let mut displaced = Vec::new();
-            for (pair, result) in pairs.iter().zip(&results) {
-                displaced.extend(pair.worktree.apply_checkpoint(&result.checkpoint)?);
+            for (mirrored, result) in pairs.iter().zip(&results) {
+                displaced.extend(mirrored.worktree.apply_checkpoint(&result.checkpoint)?);
             }
             let remarks = results.into_iter().flat_map(|result| result.remarks).collect();
             Ok(PoolUpdate::Returned { displaced, remarks })

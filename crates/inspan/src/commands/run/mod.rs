@@ -38,7 +38,11 @@ pub(super) async fn run(args: TaskArgs, cx: &Context) -> Outcome {
             return Ok(Exit::Detached);
         }
     };
-    cx.out.data(&task, render::task_list::status_report);
+    cx.out.data(&task, |task| {
+        let evidence = task.asks.iter().flat_map(AskView::evidence_lines);
+        let evidence = evidence.map(|line| render::ask::evidence_line(&line) + "\n");
+        evidence.collect::<String>() + &render::task_list::status_report(task)
+    });
     Ok(exit_of(&[&task]))
 }
 
