@@ -19,6 +19,8 @@ jobs:
         with:
           fetch-depth: 0
           persist-credentials: false
+      - name: Check that the manifest names the repository, for cargo binstall
+        run: grep -q '^repository' crates/inspan/Cargo.toml
       - run: rustup update stable
       - run: |
           python3 -m venv "$RUNNER_TEMP/zig"
@@ -44,6 +46,8 @@ jobs:
       matrix:
         runner: [ubuntu-24.04, ubuntu-24.04-arm, macos-15, macos-15-intel]
     runs-on: ${{ matrix.runner }}
+    # As in CI, macOS must not hold up a release until inspan is known to work there.
+    continue-on-error: ${{ startsWith(matrix.runner, 'macos') }}
     steps:
       - uses: actions/download-artifact@v5
         with:

@@ -29,4 +29,4 @@ pub use self::programs::{
     PROGRAMS, identify, is_project_file, kind_names, local_files, needed_grants, program_named,
     program_of,
 };
-pub use self::project::{AgentRepo, ProjectFile, ProjectFiles, WorktreeFiles, grant_name};
+pub use self::project::{ProjectFile, ProjectFiles, RepoAgentSettings, WorktreeFiles, grant_name};

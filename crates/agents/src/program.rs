@@ -9,7 +9,7 @@ use crate::adapter::acp_dialect::AcpDialect;
 use crate::adapter::permission_requests::PermissionPolicy;
 use crate::launch_inputs::AgentInvocation;
 use crate::permission_flags::Flags;
-use crate::project::{AgentRepo, LeftOutSettings, StartupFiles, WorktreeFiles};
+use crate::project::{LeftOutSettings, RepoAgentSettings, StartupFiles, WorktreeFiles};
 
 type NewAdapter = fn(AgentSession, PermissionPolicy) -> Box<dyn Adapter>;
 
@@ -45,7 +45,7 @@ pub struct Program {
     /// The names of the instruction files that it loads from any directory above a file it touches.
     pub(crate) nested_instructions: &'static [&'static str],
     /// Reads every project setting that needs trust, so that `inspan trust` can list them.
-    pub(crate) find_untrusted: fn(&AgentRepo, &mut LeftOutSettings),
+    pub(crate) find_untrusted: fn(&RepoAgentSettings, &mut LeftOutSettings),
     pub(crate) startup: StartupFiles,
     pub sandbox_override: Option<SandboxOverride>,
 }
@@ -113,7 +113,7 @@ impl Program {
     /// instructions from outside the workspace.
     pub fn check_startup(
         &self,
-        project: &AgentRepo,
+        project: &RepoAgentSettings,
         directory: &dyn WorktreeFiles,
     ) -> Result<(), UserError> {
         self.startup.check(self.info.name, project, directory)

@@ -8,7 +8,7 @@ use inspan_core::review::Finding;
 use inspan_core::task::State;
 use inspan_core::{TaskId, text};
 use inspan_protocol::view::TurnView;
-use inspan_protocol::view::{AskView, RepoView, RunView, TaskRow, TaskView};
+use inspan_protocol::view::{AskView, RunView, TaskRepoView, TaskRow, TaskView};
 use itertools::Itertools;
 use jiff::Timestamp;
 
@@ -64,7 +64,7 @@ pub fn has_markdown(ask: &AskView) -> bool {
 }
 
 /// `` `npm test` in api: exited with status 1 after 12s ``.
-pub fn describe_script(run: &RunView, repos: &[RepoView], now: Timestamp) -> String {
+pub fn describe_script(run: &RunView, repos: &[TaskRepoView], now: Timestamp) -> String {
     let command = run.command.as_deref().map_or(run.step.clone(), |command| {
         format!("`{}`", text::head(&text::command_line(command), 200))
     });

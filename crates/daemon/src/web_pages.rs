@@ -172,7 +172,7 @@ async fn task(
 }
 
 #[derive(Deserialize)]
-struct ChunkQuery {
+struct DiffChunkQuery {
     from: usize,
     /// The digest of the diff on the page. The chunk must come from the same diff.
     digest: u64,
@@ -181,7 +181,7 @@ struct ChunkQuery {
 async fn diff_chunk(
     Page { queries, context }: Page,
     Path(id): Path<TaskId>,
-    Query(ChunkQuery { from, digest }): Query<ChunkQuery>,
+    Query(DiffChunkQuery { from, digest }): Query<DiffChunkQuery>,
     Query(part): Query<DiffQuery>,
 ) -> ApiResult<String> {
     let chunk = queries.offload(move |queries| {

@@ -1,6 +1,7 @@
 //! Reading a task's change, in all its repositories, into one report.
 
 use std::collections::BTreeMap;
+use std::path::Path;
 
 use inspan_core::CommitId;
 use inspan_core::evidence::{ChangeReport, NotableChange, NotableKind, TestTree};
@@ -26,6 +27,8 @@ pub struct RepoChange<'a> {
     pub tests: &'a [String],
     /// Whether the work's own commits land or are pushed, and not only its last tree.
     pub keeps_history: bool,
+    /// For temporary files. It is removed with the workspace, with whatever a kill has left there.
+    pub scratch: &'a Path,
 }
 
 /// `message` is what an agent wrote for the commit. `secrets` are values that are known to be
@@ -78,8 +81,8 @@ pub fn read_change(
         }
         let rules = TestFileRules { commands, prefix, named_tests };
         let tests = TestChanges::read(repo, &files, &rules)?;
-        old_tests.commits.push(tests.old_tests_commit(repo, head)?);
-        new_tests.commits.push(tests.new_tests_commit(repo, base)?);
+        old_tests.commits.push(tests.old_tests_commit(repo, head, change.scratch)?);
+        new_tests.commits.push(tests.new_tests_commit(repo, base, change.scratch)?);
         old_tests.files.extend(tests.changed.iter().map(|path| shown(path)));
         new_tests.files.extend(tests.added.iter().map(|path| shown(path)));
         report.only_adds_to_tests &= tests.only_adds;

@@ -1,6 +1,7 @@
 //! What a change does to the tests of one repository, and the two commits that test that.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::path::Path;
 
 use inspan_core::CommitId;
 use inspan_core::evidence::InlineTests;
@@ -179,6 +180,7 @@ impl<'a> TestChanges<'a> {
         &self,
         repo: &Repo,
         head: &CommitId,
+        scratch: &Path,
     ) -> Result<CommitId, GitError> {
         let mut versions = Vec::new();
         for (path, restored) in self.old_tests.iter().filter(|_| !self.changed.is_empty()) {
@@ -188,7 +190,7 @@ impl<'a> TestChanges<'a> {
             };
             versions.push((*path, version));
         }
-        repo.commit_with(head, &versions, "The work, with the base's tests")
+        repo.commit_with(head, &versions, "The work, with the base's tests", scratch)
     }
 
     /// The base, with the work's tests.
@@ -196,9 +198,10 @@ impl<'a> TestChanges<'a> {
         &self,
         repo: &Repo,
         base: &CommitId,
+        scratch: &Path,
     ) -> Result<CommitId, GitError> {
         let versions = if self.added.is_empty() { &[] } else { &self.new_tests[..] };
-        repo.commit_with(base, versions, "The base, with the work's tests")
+        repo.commit_with(base, versions, "The base, with the work's tests", scratch)
     }
 }
 

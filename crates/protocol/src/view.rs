@@ -48,7 +48,7 @@ pub struct TaskRow {
     pub priority: i32,
     pub created_at: Timestamp,
     pub updated_at: Timestamp,
-    pub repos: Vec<RepoView>,
+    pub repos: Vec<TaskRepoView>,
     pub usage: UsageView,
     /// The other unfinished tasks whose commits change some of the same files.
     #[serde(default)]
@@ -198,7 +198,8 @@ pub struct ChildView {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
-pub struct RepoView {
+#[schema(as = RepoView)]
+pub struct TaskRepoView {
     #[schema(value_type = String)]
     pub path: PathBuf,
     pub base: String,

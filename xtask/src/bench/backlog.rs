@@ -33,7 +33,7 @@ pub(super) fn run(inspan: &Path) -> Result<()> {
 
 /// Half of them are drafts, and half wait for a slot.
 fn with_open(inspan: &Path, count: u32) -> Result<Rig> {
-    let rig = Rig::new(inspan, 3, "")?;
+    let rig = Rig::confined(inspan, 3)?;
     rig.write(
         "home/config.toml",
         rig.read("home/config.toml").replace("slots = 1000", "slots = 1"),

@@ -94,7 +94,7 @@ pub(super) fn audit(
     let leftovers = sandbox.sh(
         "git fsck --no-dangling 2>&1; git branch --list 'inspan*'; ls ../home/workspaces
          ls ../home/sandboxes
-         find .git -name '*.lock' -o -name 'inspan-*'",
+         find .git -name '*.lock' -o -name 'inspan-*' -o -name '.tmp*'",
     );
     ensure!(leftovers.is_empty(), "this was left behind:\n{leftovers}");
     let starts = sandbox.read("records/starts");

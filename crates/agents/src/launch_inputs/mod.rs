@@ -12,7 +12,7 @@ use inspan_core::allow::MCP_SERVER;
 use inspan_protocol::host::{AGENT_DIR, AgentSession, LaunchFile, LaunchRequest};
 
 use self::system_prompt::system_prompt;
-use crate::project::{AgentRepo, LeftOutSettings, ProjectMcpServer};
+use crate::project::{LeftOutSettings, ProjectMcpServer, RepoAgentSettings};
 
 /// The hook command. The host sets the variable, so no path has to be quoted for the shell.
 pub(crate) const HOOK: &str = "\"$INSPAN_RUN_PROGRAM\" hook";
@@ -40,7 +40,7 @@ pub struct AgentInvocation<'a> {
     pub repos: Vec<&'a Path>,
     /// Whether a worktree has one of the program's `worktree_config` paths.
     pub has_worktree_config: bool,
-    pub projects: Vec<AgentRepo>,
+    pub projects: Vec<RepoAgentSettings>,
     pub attachments: Option<&'a Path>,
     /// The run's directory. The launch's files go in its `agent` subdirectory.
     pub run_dir: &'a Path,
@@ -87,7 +87,7 @@ impl AgentInvocation<'_> {
     /// The repositories' MCP servers.
     pub(crate) fn servers(
         &self,
-        read: fn(&AgentRepo, &mut LeftOutSettings) -> Vec<ProjectMcpServer>,
+        read: fn(&RepoAgentSettings, &mut LeftOutSettings) -> Vec<ProjectMcpServer>,
         left_out: &mut LeftOutSettings,
     ) -> Vec<ProjectMcpServer> {
         let mut all = Vec::new();
@@ -103,7 +103,7 @@ impl AgentInvocation<'_> {
     }
 
     /// Makes a repository's server start in its worktree, and inside the sandbox if there is one.
-    pub(crate) fn wrap_server(&self, project: &AgentRepo, server: &mut ProjectMcpServer) {
+    pub(crate) fn wrap_server(&self, project: &RepoAgentSettings, server: &mut ProjectMcpServer) {
         // These could change what runs before the sandbox is entered, so they are set inside.
         let acts_early = |name: &String, _: &mut String| {
             EARLY_VARIABLES.iter().any(|start| name.starts_with(start))

@@ -16,7 +16,7 @@ use std::path::{Path, PathBuf};
 use inspan_core::agent::{Agent, AgentKind};
 
 use crate::program::Program;
-use crate::project::{AgentRepo, LeftOutSettings, ProjectFiles};
+use crate::project::{LeftOutSettings, ProjectFiles, RepoAgentSettings};
 
 /// A task that names no agent gets the first of these that is installed.
 pub static PROGRAMS: &[Program] = &[
@@ -96,7 +96,7 @@ pub fn is_project_file(path: &str) -> bool {
 
 /// The text of a grant for each part of a project's settings that needs trust.
 pub fn needed_grants(files: ProjectFiles) -> Vec<String> {
-    let project = AgentRepo { worktree: PathBuf::new(), files, trusted: BTreeSet::new() };
+    let project = RepoAgentSettings { worktree: PathBuf::new(), files, trusted: BTreeSet::new() };
     let mut left_out = LeftOutSettings::default();
     for program in PROGRAMS {
         (program.find_untrusted)(&project, &mut left_out);

@@ -6,7 +6,7 @@ use std::path::Path;
 
 use inspan_core::text;
 
-use super::AgentRepo;
+use super::RepoAgentSettings;
 
 /// Codex's own limit. A file that does not fit is named instead.
 const TOTAL_BYTES: usize = 32 << 10;
@@ -14,7 +14,7 @@ const TOTAL_BYTES: usize = 32 << 10;
 /// Joins the first of `names` in each directory, shallowest first. `loaded_in` is a directory whose
 /// file the agent finds by itself.
 pub(crate) fn concatenate(
-    projects: &[AgentRepo],
+    projects: &[RepoAgentSettings],
     names: &[&str],
     loaded_in: Option<&Path>,
 ) -> String {
@@ -47,7 +47,7 @@ pub(crate) fn concatenate(
 }
 
 /// The first of `names` that exists at the repository's root.
-pub(crate) fn at_root(project: &AgentRepo, names: &[&str]) -> String {
+pub(crate) fn at_root(project: &RepoAgentSettings, names: &[&str]) -> String {
     let found = names.iter().find_map(|name| Some((name, project.files.text(name)?)));
     found.map(|(name, contents)| heading(name, &project.worktree) + contents).unwrap_or_default()
 }
@@ -63,7 +63,7 @@ mod tests {
     #[test]
     fn an_override_replaces_its_directorys_file_and_a_long_nested_file_is_only_named() {
         let long = "x".repeat(TOTAL_BYTES);
-        let project = AgentRepo::with(&[
+        let project = RepoAgentSettings::with(&[
             ("AGENTS.md", "top"),
             ("a/AGENTS.md", "replaced"),
             ("a/AGENTS.override.md", "override"),

@@ -29,7 +29,7 @@ pub struct ProjectFile {
 pub struct ProjectFiles(pub BTreeMap<String, ProjectFile>);
 
 /// One of a task's repositories.
-pub struct AgentRepo {
+pub struct RepoAgentSettings {
     pub worktree: PathBuf,
     pub files: ProjectFiles,
     /// The texts of its grants.
@@ -61,7 +61,7 @@ pub(crate) struct ProjectMcpServer {
 
 /// All of a file's servers if they are trusted, and none if not.
 pub(crate) fn trusted_servers(
-    project: &AgentRepo,
+    project: &RepoAgentSettings,
     path: &str,
     servers: Vec<ProjectMcpServer>,
     left_out: &mut LeftOutSettings,
@@ -79,7 +79,7 @@ pub(crate) fn trusted_servers(
 }
 
 #[cfg(test)]
-impl AgentRepo {
+impl RepoAgentSettings {
     /// With its worktree at `/work`, and nothing trusted.
     pub(crate) fn with(files: &[(&str, &str)]) -> Self {
         let file = |text: &str| ProjectFile { text: text.to_owned(), is_executable: false };

@@ -3,7 +3,7 @@
 use inspan_core::text;
 use sha2::{Digest, Sha256};
 
-use super::AgentRepo;
+use super::RepoAgentSettings;
 
 /// Collects the settings that were left out of a run.
 #[derive(Default)]
@@ -27,7 +27,12 @@ pub fn grant_name(grant: &str) -> &str {
 }
 
 impl LeftOutSettings {
-    pub(crate) fn allows(&mut self, project: &AgentRepo, name: &str, contents: &str) -> bool {
+    pub(crate) fn allows(
+        &mut self,
+        project: &RepoAgentSettings,
+        name: &str,
+        contents: &str,
+    ) -> bool {
         let grant = grant(name, contents);
         let is_trusted = project.trusted.contains(&grant);
         if !is_trusted {

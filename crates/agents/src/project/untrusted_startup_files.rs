@@ -6,7 +6,7 @@ use std::path::Path;
 use inspan_core::UserError;
 use serde_json::Value;
 
-use super::{AgentRepo, LeftOutSettings};
+use super::{LeftOutSettings, RepoAgentSettings};
 use crate::lenient_json::parse_with_comments;
 
 /// How far down directories are searched. Symlinks may form a cycle.
@@ -53,7 +53,11 @@ impl StartupFiles {
             || self.plugin_directories.iter().any(|directory| path.starts_with(directory))
     }
 
-    pub(crate) fn find_untrusted(&self, project: &AgentRepo, left_out: &mut LeftOutSettings) {
+    pub(crate) fn find_untrusted(
+        &self,
+        project: &RepoAgentSettings,
+        left_out: &mut LeftOutSettings,
+    ) {
         let plugins =
             self.plugin_directories.iter().flat_map(|directory| project.files.under(directory));
         for path in plugins.map(|(path, _)| path).chain(self.configs.iter().copied()) {
@@ -66,7 +70,7 @@ impl StartupFiles {
     pub(crate) fn check(
         &self,
         program: &str,
-        project: &AgentRepo,
+        project: &RepoAgentSettings,
         directory: &dyn WorktreeFiles,
     ) -> Result<(), UserError> {
         let mut instructions =
@@ -106,7 +110,7 @@ impl StartupFiles {
 
     fn may_load(
         &self,
-        project: &AgentRepo,
+        project: &RepoAgentSettings,
         path: &str,
         text: &str,
         left_out: &mut LeftOutSettings,

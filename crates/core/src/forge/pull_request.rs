@@ -80,7 +80,7 @@ pub struct PullRequest {
     pub has_shown_push: bool,
     /// Why the base must be merged in. That needs a reason, because each push starts CI again.
     pub update: Option<Mergeability>,
-    pub attempt: Option<MergeAttempt>,
+    pub attempt: Option<PendingMerge>,
 }
 
 /// One complete observation of a pull request.
@@ -180,7 +180,7 @@ pub struct PullFeedback {
 
 /// A request to merge the pushed head that the forge has not carried out yet.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct MergeAttempt {
+pub struct PendingMerge {
     pub since: Timestamp,
     pub next: Timestamp,
     /// `None` if it is in the forge's merge queue.
@@ -318,7 +318,7 @@ impl PullRequest {
         if self.observed.as_ref().is_none_or(|earlier| earlier.progress() != seen.progress()) {
             self.progress_at = now;
             self.attempt.take_if(|attempt| attempt.error.is_some());
-        } else if let Some(refused @ MergeAttempt { error: Some(_), .. }) = &mut self.attempt {
+        } else if let Some(refused @ PendingMerge { error: Some(_), .. }) = &mut self.attempt {
             refused.next = now;
         }
         self.observed_at = now;

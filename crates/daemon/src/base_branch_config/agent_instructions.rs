@@ -5,7 +5,7 @@ use std::fs::File;
 use std::path::Path;
 use std::sync::Mutex;
 
-use inspan_agents::{AgentRepo, Program, ProjectFile, ProjectFiles, WorktreeFiles};
+use inspan_agents::{Program, ProjectFile, ProjectFiles, RepoAgentSettings, WorktreeFiles};
 use inspan_core::permission_grant::{Grant, GrantKind};
 use inspan_core::{CommitId, Task, UserError};
 use inspan_git::Git;
@@ -64,7 +64,7 @@ pub(crate) fn agent_projects(
     grants: &BTreeSet<Grant>,
     task: &Task,
     program: &Program,
-) -> Result<Vec<AgentRepo>, UserError> {
+) -> Result<Vec<RepoAgentSettings>, UserError> {
     let workspace = workspace_of(task)?;
     let mut projects = Vec::new();
     for (source, tree) in task.spec.repos.iter().zip(&workspace.trees) {
@@ -74,7 +74,7 @@ pub(crate) fn agent_projects(
         let own = grants
             .iter()
             .filter(|grant| grant.kind == GrantKind::Agent && grant.repo == source.path);
-        let project = AgentRepo {
+        let project = RepoAgentSettings {
             worktree: tree.worktree.clone(),
             files: base.agent_files()?,
             trusted: own.map(|grant| grant.text.clone()).collect(),

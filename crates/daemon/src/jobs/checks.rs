@@ -98,6 +98,7 @@ impl CheckJobs for JobContext<'_> {
                 checks: own_checks.map(|check| check.command.as_str()).collect(),
                 tests: settings.tests.get(index).map_or(&[], Vec::as_slice),
                 keeps_history: settings.land != LandMethod::Squash,
+                scratch: self.worktrees[index].entry(),
             }
         };
         let changes: Vec<RepoChange> = spec.repos.iter().enumerate().map(change).collect();

@@ -11,7 +11,7 @@ use inspan_core::sandbox::Tier;
 use inspan_core::task::State;
 use inspan_core::{Task, TaskId, UserError, World};
 use inspan_protocol::api::{ActionResult, ListQuery};
-use inspan_protocol::view::{AskView, RepoView, RunView, StepView, TaskRow, TaskView};
+use inspan_protocol::view::{AskView, RunView, StepView, TaskRepoView, TaskRow, TaskView};
 use inspan_protocol::view::{ChildView, TurnView};
 
 use super::Queries;
@@ -23,7 +23,7 @@ pub(super) fn row(task: &Task, overlaps: &Overlaps) -> TaskRow {
     let repos = task.spec.repos.iter().enumerate().map(|(index, source)| {
         let tree = workspace.and_then(|workspace| workspace.trees.get(index));
         let on_disk = workspace.filter(|workspace| workspace.exists()).and(tree);
-        RepoView {
+        TaskRepoView {
             path: source.path.clone(),
             base: source.base.clone(),
             branch: workspace

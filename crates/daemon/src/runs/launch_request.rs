@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use inspan_agents::{AgentInvocation, AgentRepo, Confinement, Program};
+use inspan_agents::{AgentInvocation, Confinement, Program, RepoAgentSettings};
 use inspan_config::Config;
 use inspan_core::agent::{AgentKind, Mode};
 use inspan_core::allow::AllowList;
@@ -165,7 +165,7 @@ impl Launcher {
         task: &Task,
         program: &Program,
         machine: &TargetMachine,
-    ) -> Result<Vec<AgentRepo>, UserError> {
+    ) -> Result<Vec<RepoAgentSettings>, UserError> {
         let git = Git::new(self.files.environment_of(task)?);
         let mut projects = agent_projects(&git, &self.state.world().grants, task, program)?;
         for (project, tree) in projects.iter_mut().zip(&machine.workspace.trees) {

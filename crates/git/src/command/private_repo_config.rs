@@ -29,9 +29,9 @@ const COMMIT_KEYS: [&str; 6] =
 
 /// Every setting that applies in a worktree, from whichever file. Conditional includes would not
 /// match the private repository's path, so the settings are copied and not the files.
-pub(crate) struct Config(Vec<(String, String)>);
+pub(crate) struct EffectiveGitConfig(Vec<(String, String)>);
 
-impl Config {
+impl EffectiveGitConfig {
     /// Reads the output of `git config --list -z`.
     pub(crate) fn parse(listing: &str) -> Self {
         let pairs = listing.split_terminator('\0').map(|record| {
@@ -51,7 +51,7 @@ impl Config {
         Ok(self)
     }
 
-    /// What [`Config::with_includes_of`] has added, as arguments for `git -c`.
+    /// What [`EffectiveGitConfig::with_includes_of`] has added, as arguments for `git -c`.
     pub(crate) fn included_settings(&self) -> Vec<OsString> {
         if !self.has_conditions() {
             return Vec::new();
@@ -118,7 +118,7 @@ mod tests {
 
     #[test]
     fn logins_and_layout_stay_out_of_the_private_file() {
-        let config = Config::parse(
+        let config = EffectiveGitConfig::parse(
             "core.bare\nfalse\0user.name\nA \"B\"\0remote.a.b.url\nhttps://me:pw@example.com/x\0\
              http.https://example.com/.extraheader\nAuthorization: x\0github.token\nx\0core.sparsecheckout\0",
         );

@@ -11,7 +11,7 @@ use inspan_sys::process;
 
 use crate::command::Command;
 use crate::command::Git;
-use crate::command::private_repo_config::Config;
+use crate::command::private_repo_config::EffectiveGitConfig;
 use crate::find_worktree_entry::entry_in_sandbox;
 
 /// A shell reads a filter's command, so the path of inspan is not spliced into it.
@@ -70,7 +70,9 @@ impl SandboxGuard {
         let drivers = known.entry(repo.worktree.clone()).or_insert_with(|| {
             let list = |dir| git.unguarded().at(dir, "--git-dir=. config --list -z").text();
             match list(&real).or_else(|_| list(&repo.git_dir)) {
-                Ok(listing) => Config::parse(&listing).iter().filter_map(moved_inside).collect(),
+                Ok(listing) => {
+                    EffectiveGitConfig::parse(&listing).iter().filter_map(moved_inside).collect()
+                }
                 // A setting with no name makes git refuse to run.
                 Err(_) => vec!["=".into()],
             }

@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 use std::fs::File;
 use std::io::{BufRead, BufReader, Seek};
+use std::path::Path;
 
 use inspan_core::CommitId;
 use inspan_sys::{IoContext, files};
@@ -92,17 +93,19 @@ impl Repo {
         Ok(FileVersion { mode: "100644".to_owned(), id })
     }
 
-    /// A commit on top of `parent` that has these versions. `None` removes a path.
+    /// A commit on top of `parent` that has these versions. `None` removes a path. A kill may leave
+    /// files in `scratch`.
     pub fn commit_with(
         &self,
         parent: &CommitId,
         versions: &[(&str, Option<FileVersion>)],
         message: &str,
+        scratch: &Path,
     ) -> Result<CommitId> {
         if versions.is_empty() {
             return Ok(parent.clone());
         }
-        let scratch = tempfile::tempdir_in(&self.git_dir).at("write in", &self.git_dir)?;
+        let scratch = tempfile::tempdir_in(scratch).at("write in", scratch)?;
         let index = scratch.path().join("index");
         let settings = ["core.sparseCheckout=false", "core.splitIndex=false", "index.sparse=false"];
         let git = |words| self.git.configured(&self.path, &settings.map(Into::into), words);

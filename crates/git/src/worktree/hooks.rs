@@ -9,7 +9,7 @@ use inspan_sys::{IoContext, files};
 
 use crate::Result;
 use crate::command::SandboxGuard;
-use crate::command::private_repo_config::Config;
+use crate::command::private_repo_config::EffectiveGitConfig;
 use crate::command::{Command, Output, UTF8_MESSAGES};
 use crate::worktree::PrivateRepo;
 use crate::worktree::Worktree;
@@ -162,15 +162,15 @@ impl Worktree {
         Ok(self.repo.git_dir.join("lfs/objects").is_dir())
     }
 
-    fn config(&self) -> Result<Config> {
+    fn config(&self) -> Result<EffectiveGitConfig> {
         let git = self.repo.git.unguarded();
         let listing = git.at(&self.entry, "--git-dir=. config --list -z").text()?;
-        Config::parse(&listing).with_includes_of(&git, &self.repo.users_checkout())
+        EffectiveGitConfig::parse(&listing).with_includes_of(&git, &self.repo.users_checkout())
     }
 
     /// A relative `core.hooksPath` is taken from the user's checkout. The worktree's own may be
     /// ignored and so absent, as husky's is, or may have been edited by the agent.
-    fn hooks_dir(&self, config: &Config) -> PathBuf {
+    fn hooks_dir(&self, config: &EffectiveGitConfig) -> PathBuf {
         let Some(path) = config.hooks_path(&self.repo.git_dir, self.path()) else {
             return self.repo.git_dir.join("hooks");
         };
@@ -180,13 +180,13 @@ impl Worktree {
     }
 
     /// With a sandbox, hooks stay off: they may run only inside it.
-    fn git_with_hooks(&self, config: &Config, words: &str) -> Command {
+    fn git_with_hooks(&self, config: &EffectiveGitConfig, words: &str) -> Command {
         let mut settings = config.included_settings();
         settings.push(format!("core.hooksPath={}", self.hooks_dir(config).display()).into());
         self.repo.git.configured(self.path(), &settings, words)
     }
 
-    fn has_hook(&self, config: &Config, names: &[&str]) -> bool {
+    fn has_hook(&self, config: &EffectiveGitConfig, names: &[&str]) -> bool {
         let dir = self.hooks_dir(config);
         let is_there = |name: &&str| {
             files::find_program(&dir.join(name).to_string_lossy(), None).is_some()

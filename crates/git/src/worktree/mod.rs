@@ -257,6 +257,11 @@ impl Worktree {
         Ok(())
     }
 
+    /// Its entry in the git directory, which is removed with it.
+    pub fn entry(&self) -> &Path {
+        &self.entry
+    }
+
     /// Whether removing it would lose something that no ref holds.
     pub fn holds_unsaved_work(&self) -> Result<bool> {
         Ok(self.tree.saved.is_none() && self.is_complete() && !self.is_at_recorded_head()?)

@@ -19,7 +19,7 @@ use walkdir::WalkDir;
 use crate::Result;
 use crate::command::Command;
 use crate::command::Git;
-use crate::command::private_repo_config::Config;
+use crate::command::private_repo_config::EffectiveGitConfig;
 use crate::find_worktree_entry::entry_in_sandbox;
 use crate::repo::inherit_checkout_settings::{CRYPT_KEYS, users_checkouts};
 use crate::worktree::index::copy_index;
@@ -255,7 +255,7 @@ impl PrivateRepo {
     /// Returns the directory that the hooks need. A relative `core.hooksPath` is taken from the
     /// user's checkout, with the directory above it: husky's hooks run scripts from there.
     fn copy_config(&self, git: &Git) -> Result<PathBuf> {
-        let config = Config::parse(&self.real_git(git, "config --list -z").text()?);
+        let config = EffectiveGitConfig::parse(&self.real_git(git, "config --list -z").text()?);
         let config = match self.checkouts.first() {
             Some(checkout) => config.with_includes_of(git, checkout)?,
             None => config,

@@ -335,6 +335,9 @@ pub(crate) enum ClientCommand {
         options: Box<TaskOptions>,
     },
     /// Save the workspaces of finished tasks under a ref, and remove them
+    ///
+    /// It also removes the directories of checks that are not running. With no ID, it then says what
+    /// takes the space in the home.
     Clean {
         /// [default: every finished task, except those with another tool's worktrees]
         #[arg(value_name = "ID")]

@@ -16,12 +16,12 @@ use crate::{Context, Exit, Outcome};
 pub(super) async fn clean(ids: Vec<TaskId>, dry_run: bool, cx: &Context) -> Outcome {
     let mut cleanings: Vec<CleanupPlan> =
         cx.client.get(&url("/v1/cleanable", TasksQuery::new(&ids))).await?;
-    if cleanings.is_empty() {
-        cx.out.info("No task has anything to clean.");
-    }
     if files::children(&cx.client.home.checks()).next().is_some() {
         let verb = if dry_run { "would be" } else { "are" };
         cx.out.info(format!("The directories of checks that are not running {verb} removed."));
+    }
+    if cleanings.is_empty() {
+        cx.out.info("No task has anything to clean.");
     }
     if !dry_run {
         let tasks = cleanings
@@ -80,7 +80,7 @@ fn describe(cleaning: &CleanupPlan, dry_run: bool) -> String {
                 cleaning.branch.iter().map(|branch| format!("{remove} the branch {branch}")),
             );
             let is_dropped = |path: &&String| {
-                cleaning.dropped.iter().any(|dropped| Path::new(dropped) == Path::new(path))
+                cleaning.dropped.iter().any(|dropped| Path::new(path).starts_with(dropped))
             };
             let kept: Vec<&String> =
                 cleaning.ignored.iter().filter(|path| !is_dropped(path)).collect();

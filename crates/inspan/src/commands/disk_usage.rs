@@ -43,7 +43,11 @@ pub(super) fn parts(home: &Home) -> Vec<SpaceUsage> {
         ),
         part("check directories", &[home.checks()], "`inspan clean` removes the idle ones"),
         part("package caches", &[home.all_caches()], "delete `caches` while no task runs"),
-        part("setup snapshots", &[home.snapshots()], "each is removed after a week"),
+        part(
+            "setup snapshots",
+            &[home.snapshots()],
+            "kept for a week, or delete `snapshots` while no task runs",
+        ),
         part("ignored files", &[home.ignored_files()], "they are removed after 30 days"),
         part("output and attachments", &[home.tasks()], "see `log_retention`"),
         part("the store", &store, "see `history_retention`"),

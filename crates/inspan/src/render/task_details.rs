@@ -14,7 +14,7 @@ use inspan_core::task::State;
 use inspan_core::text::dollars;
 use inspan_core::{TaskId, text};
 use inspan_protocol::view::ChildView;
-use inspan_protocol::view::{RepoView, RunView, TaskView};
+use inspan_protocol::view::{RunView, TaskRepoView, TaskView};
 use itertools::Itertools;
 use jiff::Timestamp;
 
@@ -194,7 +194,7 @@ fn flow(task: &TaskView, current: Option<&str>) -> String {
     format!("{}: {}", paint(PLAIN, &task.row.flow), super::flow::line(&task.steps, current))
 }
 
-fn repo(repo: &RepoView) -> [(&'static str, Option<String>); 6] {
+fn repo(repo: &TaskRepoView) -> [(&'static str, Option<String>); 6] {
     let at = repo.head.as_ref().map(|head| format!(" at {}", head.short())).unwrap_or_default();
     [
         ("Base", Some(format!("{} in {}", repo.base, repo.path.display()))),

@@ -103,6 +103,15 @@ fn nothing_is_removed_if_saving_fails() {
 }
 
 #[test]
+fn clean_does_not_claim_to_keep_the_files_of_a_directory_that_it_drops() {
+    let s = sandbox();
+    abandon(&s, "mkdir .venv; echo '*' >.venv/.gitignore; touch .venv/pyvenv.cfg");
+    let said = s.sh("inspan clean 1");
+    assert_has!(said, "dropped these", ".venv");
+    assert!(!said.contains("kept these"), "{said}");
+}
+
+#[test]
 fn a_landed_task_whose_cleaning_failed_is_cleaned_later() {
     let s = sandbox();
     s.program("repo/.git/hooks/reference-transaction", "! grep -q inspan/saved");

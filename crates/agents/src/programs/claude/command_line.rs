@@ -15,7 +15,7 @@ use super::shell_prefix;
 use crate::launch_inputs::{AgentInvocation, HOOK, HOOK_SECONDS, HOOKS, push_words};
 use crate::lenient_json::{fields, str_of, strings};
 use crate::project::{
-    AgentRepo, LeftOutSettings, ProjectFile, ProjectMcpServer, instruction_files,
+    LeftOutSettings, ProjectFile, ProjectMcpServer, RepoAgentSettings, instruction_files,
 };
 
 /// The directory among the launch's files that Claude Code is given as the project root.
@@ -139,7 +139,7 @@ fn add_mcp_servers(run: &AgentInvocation, launch: &mut LaunchRequest, config: &P
     }
 }
 
-fn wrap_mcp_server(run: &AgentInvocation, project: &AgentRepo, mut entry: Value) -> Value {
+fn wrap_mcp_server(run: &AgentInvocation, project: &RepoAgentSettings, mut entry: Value) -> Value {
     let Some(command) = entry["command"].as_str() else {
         // This is a command too, which Claude Code would run by itself.
         if run.sandbox.is_some()

@@ -4,7 +4,7 @@
 //! rewrites the front matter from the keys that it knows, which drops a key in any other spelling.
 
 use super::project::RunContext;
-use crate::project::{AgentRepo, LeftOutSettings};
+use crate::project::{LeftOutSettings, RepoAgentSettings};
 
 /// Keys that only describe or restrict, and so need no trust.
 const PLAIN_KEYS: [&str; 22] = [
@@ -44,7 +44,7 @@ struct FrontMatterEntry<'a> {
 
 /// The file, with only the front matter that may apply.
 pub(super) fn filter(
-    project: &AgentRepo,
+    project: &RepoAgentSettings,
     path: &str,
     text: &str,
     context: &RunContext,
@@ -106,7 +106,7 @@ fn entries(front: &str) -> Vec<FrontMatterEntry<'_>> {
 mod tests {
     use super::*;
 
-    fn filtered(project: &AgentRepo, text: &str) -> (String, Vec<String>) {
+    fn filtered(project: &RepoAgentSettings, text: &str) -> (String, Vec<String>) {
         let mut left_out = LeftOutSettings::default();
         let confined = RunContext { is_confined: true, ..RunContext::default() };
         (filter(project, "a.md", text, &confined, &mut left_out), left_out.into_missing())
@@ -116,7 +116,7 @@ mod tests {
     fn what_runs_or_allows_is_kept_only_once_trusted() {
         let text =
             "---\nname: a\nallowed-tools:\n- Bash\ndescription: Use: now\n  or later\n---\nBody";
-        let mut project = AgentRepo::with(&[]);
+        let mut project = RepoAgentSettings::with(&[]);
         let (untrusted, missing) = filtered(&project, text);
         assert_eq!(untrusted, "---\nname: a\ndescription: Use: now\n  or later\n---\nBody");
 
@@ -135,14 +135,14 @@ mod tests {
             "\u{feff}---\r\nhooks: x\r\n---\r\n",
             "---\npermissionMode: bypassPermissions # hooks\n---\n",
         ] {
-            assert!(!filtered(&AgentRepo::with(&[]), text).0.contains("hooks"), "{text:?}");
+            assert!(!filtered(&RepoAgentSettings::with(&[]), text).0.contains("hooks"), "{text:?}");
         }
     }
 
     #[test]
     fn a_trusted_server_that_would_run_outside_the_sandbox_is_dropped() {
         let text = "---\nmcpServers:\n  - a: {command: serve}\n---\n";
-        let mut project = AgentRepo::with(&[]);
+        let mut project = RepoAgentSettings::with(&[]);
         project.trusted.extend(filtered(&project, text).1);
         assert_eq!(filtered(&project, text).0, "---\n---\n");
     }

@@ -7,7 +7,7 @@ use serde_json::{Map, Value};
 
 use super::front_matter;
 use crate::lenient_json::{fields, items, str_of, strings};
-use crate::project::{AgentRepo, LeftOutSettings, ProjectFile};
+use crate::project::{LeftOutSettings, ProjectFile, RepoAgentSettings};
 use crate::shell_quoting::quoted;
 
 /// The second overrides the first.
@@ -55,7 +55,7 @@ pub(super) struct ProjectConfig {
 }
 
 pub(super) fn read(
-    project: &AgentRepo,
+    project: &RepoAgentSettings,
     context: &RunContext,
     left_out: &mut LeftOutSettings,
 ) -> ProjectConfig {
@@ -80,7 +80,7 @@ pub(super) fn read(
 
 fn add_settings(
     config: &mut ProjectConfig,
-    project: &AgentRepo,
+    project: &RepoAgentSettings,
     path: &str,
     context: &RunContext,
     left_out: &mut LeftOutSettings,
@@ -130,7 +130,7 @@ fn add_settings(
 /// A setting's value, or `null` if it is not trusted. `also` is other content that the grant
 /// covers.
 fn trusted(
-    project: &AgentRepo,
+    project: &RepoAgentSettings,
     path: &str,
     key: &str,
     also: &str,
@@ -249,11 +249,13 @@ mod tests {
     fn a_changed_hook_script_needs_trust_again_and_restrictions_need_none() {
         let hooks = json!({"Stop": [{"hooks": [{"command": ".claude/hooks/a"}]}]});
         let settings = json!({"hooks": hooks, "permissions": {"deny": ["WebFetch"]}}).to_string();
-        let with =
-            |script| AgentRepo::with(&[(SETTINGS[0], &settings), (".claude/hooks/a", script)]);
+        let with = |script| {
+            RepoAgentSettings::with(&[(SETTINGS[0], &settings), (".claude/hooks/a", script)])
+        };
         let trusted = crate::needed_grants(with("true").files);
         for (script, hooks) in [("true", 1), ("false", 0)] {
-            let project = AgentRepo { trusted: trusted.iter().cloned().collect(), ..with(script) };
+            let project =
+                RepoAgentSettings { trusted: trusted.iter().cloned().collect(), ..with(script) };
             let config = read(&project, &RunContext::default(), &mut LeftOutSettings::default());
             assert_eq!((config.hooks.len(), config.deny), (hooks, vec!["WebFetch".to_owned()]));
         }

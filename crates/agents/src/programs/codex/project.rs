@@ -5,12 +5,15 @@ use serde_json::Value;
 use toml_edit::{DocumentMut, Item};
 
 use crate::lenient_json::{items, strings};
-use crate::project::{AgentRepo, LeftOutSettings, ProjectMcpServer, trusted_servers};
+use crate::project::{LeftOutSettings, ProjectMcpServer, RepoAgentSettings, trusted_servers};
 
 const CONFIG: &str = ".codex/config.toml";
 
 /// The rules that forbid a command or ask about it.
-pub(super) fn rules(project: &AgentRepo, left_out: &mut LeftOutSettings) -> Vec<CommandRule> {
+pub(super) fn rules(
+    project: &RepoAgentSettings,
+    left_out: &mut LeftOutSettings,
+) -> Vec<CommandRule> {
     let mut rules = Vec::new();
     for (path, file) in project.files.under(".codex/rules") {
         let lines = file.text.lines().filter(|line| !line.trim_start().starts_with('#'));
@@ -54,7 +57,7 @@ fn to_json(value: &toml_edit::Value) -> Value {
 }
 
 pub(super) fn servers(
-    project: &AgentRepo,
+    project: &RepoAgentSettings,
     left_out: &mut LeftOutSettings,
 ) -> Vec<ProjectMcpServer> {
     let config = project.files.text(CONFIG).and_then(|text| text.parse::<DocumentMut>().ok());
@@ -98,7 +101,8 @@ mod tests {
             prefix_rule(\n  decision = \"forbidden\",\n  pattern = [\"git\", ['push', 'pull'],],\n)\n\
             prefix_rule(pattern=WORDS, decision='prompt')";
         let mut left_out = LeftOutSettings::default();
-        let found = rules(&AgentRepo::with(&[(".codex/rules/a.rules", text)]), &mut left_out);
+        let found =
+            rules(&RepoAgentSettings::with(&[(".codex/rules/a.rules", text)]), &mut left_out);
         let words = vec![vec!["git".to_owned()], vec!["push".to_owned(), "pull".to_owned()]];
         assert_eq!(found, [CommandRule { words, is_forbidden: true }]);
         assert!(left_out.notices()[0].contains("computed"));

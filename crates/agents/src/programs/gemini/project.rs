@@ -3,14 +3,14 @@
 use toml_edit::{DocumentMut, Item, Table, value};
 
 use crate::lenient_json::strings;
-use crate::project::AgentRepo;
+use crate::project::RepoAgentSettings;
 
 const SHELL_TOOL: &str = "run_shell_command";
 /// The highest priority within a policy tier.
 const TOP_PRIORITY: i64 = 999;
 
 /// The rules that deny or ask, from its policies and from `tools.exclude`.
-pub(super) fn rules(project: &AgentRepo) -> Vec<Table> {
+pub(super) fn rules(project: &RepoAgentSettings) -> Vec<Table> {
     let mut rules = Vec::new();
     for (_, file) in project.files.under(".gemini/policies") {
         let policy = file.text.parse::<DocumentMut>().unwrap_or_default();

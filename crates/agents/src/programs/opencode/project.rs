@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use crate::lenient_json::{fields, strings};
-use crate::project::{AgentRepo, LeftOutSettings, ProjectMcpServer, trusted_servers};
+use crate::project::{LeftOutSettings, ProjectMcpServer, RepoAgentSettings, trusted_servers};
 
 pub(super) const CONFIGS: [&str; 4] =
     ["opencode.json", "opencode.jsonc", ".opencode/opencode.json", ".opencode/opencode.jsonc"];
@@ -15,7 +15,7 @@ pub(super) struct Restriction {
     pub(super) is_denied: bool,
 }
 
-pub(super) fn restrictions(project: &AgentRepo) -> Vec<Restriction> {
+pub(super) fn restrictions(project: &RepoAgentSettings) -> Vec<Restriction> {
     let mut found = Vec::new();
     for config in CONFIGS.map(|path| project.files.json(path)) {
         for (tool, entry) in fields(&config["permission"]) {
@@ -39,13 +39,13 @@ pub(super) fn restrictions(project: &AgentRepo) -> Vec<Restriction> {
 }
 
 /// The files and patterns that its config adds to `AGENTS.md`.
-pub(super) fn extra_instructions(project: &AgentRepo) -> Vec<String> {
+pub(super) fn extra_instructions(project: &RepoAgentSettings) -> Vec<String> {
     let configs = CONFIGS.map(|path| project.files.json(path));
     configs.iter().flat_map(|config| strings(&config["instructions"])).map(str::to_owned).collect()
 }
 
 pub(super) fn servers(
-    project: &AgentRepo,
+    project: &RepoAgentSettings,
     left_out: &mut LeftOutSettings,
 ) -> Vec<ProjectMcpServer> {
     let mut all = Vec::new();

@@ -7,7 +7,7 @@ use super::deploy_risk;
 use crate::ask::AskCause;
 use crate::event::EventKind;
 use crate::forge::{
-    ClosedPull, ForgeProblem, ForgeUpdate, MergeAttempt, MergeResult, Mergeability, PullFeedback,
+    ClosedPull, ForgeProblem, ForgeUpdate, MergeResult, Mergeability, PendingMerge, PullFeedback,
     PullObservation, PullRequest, PullState,
 };
 use crate::id::CommitId;
@@ -193,7 +193,7 @@ pub(crate) fn merge_answered(task: &mut Task, log: &mut PlanLog, repo: usize, an
     let since = pull.attempt.take().map_or(log.now, |attempt| attempt.since);
     let wait = log.now.duration_since(since).unsigned_abs() / 2;
     let next = later(log.now, wait.clamp(SOONEST_MERGE_RETRY, LATEST_MERGE_RETRY));
-    let refused = |why: &str| Some(MergeAttempt { since, next, error: Some(why.to_owned()) });
+    let refused = |why: &str| Some(PendingMerge { since, next, error: Some(why.to_owned()) });
     match answer {
         MergeResult::Seen(seen) => {
             pull.attempt = refused("the forge has yet to show it merged");
@@ -209,7 +209,7 @@ pub(crate) fn merge_answered(task: &mut Task, log: &mut PlanLog, repo: usize, an
             let note = format!("The base already has this work, so {} can be closed.", pull.url);
             log.note(task.id, note);
         }
-        MergeResult::Queued => pull.attempt = Some(MergeAttempt { since, next, error: None }),
+        MergeResult::Queued => pull.attempt = Some(PendingMerge { since, next, error: None }),
         MergeResult::Refused(why) => pull.attempt = refused(&why),
         MergeResult::Behind => {
             pull.update = Some(Mergeability::Behind);
