@@ -1,5 +1,6 @@
 //! `demo`.
 
+use inspan_sys::process::Signal;
 use inspan_testkit::assert_has;
 
 use crate::sandbox;
@@ -25,7 +26,12 @@ fn the_demo_opens_either_board_and_leaves_nothing() {
     for (flag, shown) in [("--board", "farewell"), ("--web", "/?token=")] {
         let mut terminal = s.terminal(&["demo", flag], 80);
         terminal.expect(shown);
-        terminal.press("\x03");
+        // The board reads Ctrl-C as a key.
+        if flag == "--board" {
+            terminal.press("\x03")
+        } else {
+            terminal.signal(Signal::INT)
+        }
         assert_eq!(
             (terminal.exit_code(), s.sh("ls ../tmp | grep -c demo || true").as_str()),
             (Some(0), "0")
