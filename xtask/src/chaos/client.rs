@@ -51,7 +51,7 @@ enum Request {
     Add,
     AddPull,
     List,
-    Retry(u64),
+    Retry { id: u64, is_from_earlier_release: bool },
     AskForJunk(u64),
     Rewind(u64),
     Approve(u64),
@@ -142,15 +142,16 @@ impl<'a> Client<'a> {
         if !shown.contains(reason.lines().next().unwrap_or_default()) {
             return Ok(Request::List);
         }
+        let is_from_earlier_release = shown.contains("Sandbox    off");
+        let retry = Request::Retry { id, is_from_earlier_release };
         if FULL_DISK.iter().any(|words| shown.contains(words)) {
             self.full_disk_asks.insert(format!("{id} {}", text("/since")));
-            return Ok(Request::Retry(id));
+            return Ok(retry);
         }
         // The daemon of 0.1.0 may kill its git as it stops for the upgrade.
-        let is_from_earlier_release =
-            shown.contains("Sandbox    off") && reason.contains("` failed:");
-        if is_from_earlier_release || reason.contains("keeps dying before it starts") {
-            return Ok(Request::Retry(id));
+        let was_killed_in_upgrade = is_from_earlier_release && reason.contains("` failed:");
+        if was_killed_in_upgrade || reason.contains("keeps dying before it starts") {
+            return Ok(retry);
         }
         let lock =
             reason.strip_prefix("The lock ").and_then(|rest| rest.split_once(" is in the way"));
@@ -162,7 +163,7 @@ impl<'a> Client<'a> {
             std::fs::remove_file(lock)?;
             self.locks_asked_about += 1;
         }
-        Ok(Request::Retry(id))
+        Ok(retry)
     }
 
     fn start(&mut self, request: Request) -> Result<()> {
@@ -178,12 +179,15 @@ impl<'a> Client<'a> {
                 command.args(["add", &name, "--key", &name, "--repo", "../pulls", "--merge"])
             }
             Request::List => command.args(["list", "--json"]),
-            Request::Retry(id) => command.args(["retry", &id.to_string()]),
+            Request::Retry { id, .. } => command.args(["retry", &id.to_string()]),
             Request::AskForJunk(id) => command.args(["reject", &id.to_string(), "Add junk"]),
             Request::Rewind(id) => command.args(["rewind", &id.to_string(), "--turn", "1"]),
             Request::Approve(id) => command.args(["approve", &id.to_string()]),
         };
-        if self.rig.has_earlier_release() {
+        // A retry replaces the task's environment.
+        if self.rig.has_earlier_release()
+            || matches!(request, Request::Retry { is_from_earlier_release: true, .. })
+        {
             command.env("ADDED_BEFORE_UPGRADE", "1");
         }
         command.stdout(std::fs::File::create(self.rig.path("output"))?).stderr(Stdio::null());
