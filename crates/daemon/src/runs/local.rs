@@ -7,6 +7,7 @@ use std::time::Duration;
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 use inspan_core::planner_input::RunUpdate;
+use inspan_core::run::Run;
 use inspan_core::{ProcessId, RunId, Task, UserError};
 use inspan_git::{Git, Worktree};
 use inspan_host::{PendingHost, STOP_TIMEOUT};
@@ -124,6 +125,11 @@ impl LocalRunner {
         let spawned = self.offload(move |runner| {
             check_disk_not_full(runner.files.home().dir())?;
             runner.relink_worktrees(&task)?;
+            if task.run().and_then(Run::turn).is_some_and(|turn| turn.after.is_some()) {
+                // The last turn's git may have been killed with it, and no job has run since.
+                let git = Git::new(Default::default());
+                worktrees(&git, &task).iter().try_for_each(Worktree::clear_locks)?;
+            }
             let launch = runner.launcher.launch(&task, &runner.machine(&task, id)?)?;
             faults::point("permit-before-spawn");
             Ok((launch, PendingHost::start(&place, &socket)?))

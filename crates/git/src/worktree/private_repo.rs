@@ -105,12 +105,25 @@ impl PrivateRepo {
             Some(start) => start,
             None => self.make(git)?,
         };
-        if purpose == SandboxPurpose::Work && !self.record().exists() {
-            let text = serde_json::to_vec(&start).at("write", self.record())?;
-            files::replace(&self.record(), &text)?;
+        if purpose == SandboxPurpose::Work {
+            if self.record().exists() {
+                self.clear_locks()?;
+            } else {
+                let text = serde_json::to_vec(&start).at("write", self.record())?;
+                files::replace(&self.record(), &text)?;
+            }
         }
         let objects = ["objects", "lfs/objects"].map(|dir| self.common.join(dir));
         Ok(objects.into_iter().chain([start.hooks]).chain(self.crypt_keys()).collect())
+    }
+
+    /// Every process of the last run is dead, so a lock here was left by a git that was killed.
+    fn clear_locks(&self) -> Result<()> {
+        let entries = WalkDir::new(&self.dir).follow_root_links(false).into_iter().flatten();
+        let mut locks = entries.filter(|entry| {
+            entry.file_type().is_file() && entry.path().extension() == Some("lock".as_ref())
+        });
+        Ok(locks.try_for_each(|lock| files::remove(lock.path()))?)
     }
 
     /// Without them, `git status` and `git add` would fail on every encrypted file.

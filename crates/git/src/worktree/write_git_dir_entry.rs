@@ -108,7 +108,7 @@ impl Worktree {
     }
 
     /// No other process writes to the worktree while inspan works on it, so these locks are stale.
-    pub(crate) fn clear_locks(&self) -> Result<()> {
+    pub fn clear_locks(&self) -> Result<()> {
         let is_lock =
             |path: &PathBuf| path.extension().is_some_and(|extension| extension == "lock");
         let branch = self.repo.git_dir.join(format!("{}.lock", self.branch_ref()));

@@ -199,6 +199,24 @@ fn stopping_everything_spares_what_the_next_daemon_starts() {
 }
 
 #[test]
+#[cfg(target_os = "linux")]
+fn the_locks_of_a_git_that_died_with_its_agent_do_not_stop_the_next_turn() {
+    let work = r#"if [ -z "$INSPAN_CUT" ]; then
+            for name in index HEAD "$(git symbolic-ref HEAD)"; do
+                lock=$(git rev-parse --git-path "$name").lock
+                mkdir -p "${lock%/*}" && touch "$lock"
+            done
+            exit 1
+        fi
+        touch c; git add c && git commit -qm c || exit 1"#;
+    for flag in ["--sandbox", "--no-sandbox"] {
+        let s = sandbox();
+        s.configure("crash_retries = 1");
+        s.ask(s.add(work, &format!("{flag} --title locks")), "approval");
+    }
+}
+
+#[test]
 fn a_flood_of_output_is_cut_and_the_cut_is_marked() {
     let s = sandbox();
     s.configure("log_limit = '1MiB'");
