@@ -67,7 +67,7 @@ fn its_windows_are_shown_and_the_reserve_holds_new_tasks(agent: &'static str) {
     s.configure(&format!("{notify}\n[agents.{agent}]\nquota_reserve = 15\nfallback = 'scribe'"));
     s.write(
         "home/outbox.json",
-        json!({"waiting": {}, "offers": [], "briefs_checked": Timestamp::now() - 48.hours()})
+        json!({"waiting": {}, "button_sets": [], "briefs_checked": Timestamp::now() - 48.hours()})
             .to_string(),
     );
     s.ask(3, "approval");
