@@ -26,21 +26,28 @@ pub fn children(directory: &Path) -> impl Iterator<Item = PathBuf> + use<> {
 pub fn resolve(path: &Path) -> PathBuf {
     const MAX_LINKS: usize = 40;
     let mut resolved = PathBuf::new();
-    for part in std::path::absolute(path).as_deref().unwrap_or(path).components() {
-        if part == Component::ParentDir {
-            resolved.pop();
-            continue;
+    let mut links = 0;
+    let mut rest = std::path::absolute(path).unwrap_or_else(|_| path.to_owned());
+    loop {
+        let mut parts = rest.components();
+        match parts.next() {
+            None => return resolved,
+            Some(Component::CurDir) => {}
+            Some(Component::ParentDir) => _ = resolved.pop(),
+            Some(part) => resolved.push(part),
         }
-        resolved.push(part);
-        // A dangling link leads to where its file will be.
-        for _ in 0..MAX_LINKS {
-            let Ok(target) = fs::read_link(&resolved) else { break };
-            resolved.pop();
-            resolved.push(target);
+        rest = parts.as_path().to_owned();
+        match fs::read_link(&resolved) {
+            // Even a dangling link is followed, to where its file will be.
+            Ok(target) if links < MAX_LINKS => {
+                links += 1;
+                resolved.pop();
+                rest = target.join(rest);
+            }
+            // Where case does not matter, this gives the name's own.
+            _ => resolved = fs::canonicalize(&resolved).unwrap_or(resolved),
         }
-        resolved = fs::canonicalize(&resolved).unwrap_or(resolved);
     }
-    resolved
 }
 
 /// Finds a program as `execvp` with this `PATH` would.
@@ -73,5 +80,11 @@ mod tests {
         symlink("real/later", root.join("dangling")).unwrap();
         assert_eq!(resolve(&root.join("link/./a/../b/")), root.join("real/b"));
         assert_eq!(resolve(&root.join("dangling")), root.join("real/later"));
+        symlink("link/later", root.join("through")).unwrap();
+        symlink("../later", root.join("real/up")).unwrap();
+        symlink("loop", root.join("loop")).unwrap();
+        assert_eq!(resolve(&root.join("through")), root.join("real/later"));
+        assert_eq!(resolve(&root.join("real/up")), root.join("later"));
+        assert_eq!(resolve(&root.join("loop")), root.join("loop"));
     }
 }
