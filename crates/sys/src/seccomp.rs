@@ -5,9 +5,10 @@
 use std::ffi::{c_int, c_long};
 use std::io;
 use std::mem::offset_of;
-use std::os::fd::{AsRawFd, BorrowedFd, FromRawFd, OwnedFd};
+use std::os::fd::{AsRawFd, BorrowedFd, FromRawFd, OwnedFd, RawFd};
 
 use libc::{seccomp_data, sock_filter};
+use rustix::io::Errno;
 
 use crate::namespace_syscalls::checked;
 
@@ -30,45 +31,97 @@ pub struct PendingSyscall {
     pub arguments: [u64; 6],
 }
 
-pub enum SyscallReply<'a> {
+pub enum SyscallReply {
     /// The kernel makes the call. Its caller can still change whatever the arguments point to.
     Continue,
     Succeed,
-    Fail(io::Error),
-    /// The call returns a copy of this descriptor.
-    Descriptor {
-        file: BorrowedFd<'a>,
-        close_on_exec: bool,
-    },
+    /// [`Listener::answer_with`] has ended the call.
+    Sent,
+}
+
+/// What happens to the calls with one number.
+pub struct Rule {
+    pub number: c_long,
+    condition: Option<Condition>,
+    action: u32,
+}
+
+/// Each has the index of an argument, and a value.
+pub enum Condition {
+    Equals(usize, c_int),
+    HasFlag(usize, c_int),
+}
+
+impl Rule {
+    /// They wait for the listener's answer.
+    pub fn stop(number: c_long) -> Self {
+        Self { number, condition: None, action: libc::SECCOMP_RET_USER_NOTIF }
+    }
+
+    /// They succeed, and do nothing.
+    pub fn skip(number: c_long) -> Self {
+        Self { number, condition: None, action: libc::SECCOMP_RET_ERRNO }
+    }
+
+    pub fn fail(number: c_long, error: Errno) -> Self {
+        let action = libc::SECCOMP_RET_ERRNO | error.raw_os_error().cast_unsigned();
+        Self { number, condition: None, action }
+    }
+
+    #[must_use]
+    pub fn when(self, condition: Condition) -> Self {
+        Self { condition: Some(condition), ..self }
+    }
+}
+
+/// The rules as a BPF program.
+fn compile(rules: &[Rule]) -> io::Result<Vec<sock_filter>> {
+    let instruction = |code: u32, k: u32, jt, jf| sock_filter { code: code as u16, jt, jf, k };
+    let load = |at: usize| instruction(libc::BPF_LD | libc::BPF_ABS, at as u32, 0, 0);
+    let skip_unless = |test: u32, value, count| instruction(libc::BPF_JMP | test, value, 0, count);
+    let end = |action| instruction(libc::BPF_RET, action, 0, 0);
+    let load_number = load(offset_of!(seccomp_data, nr));
+    let missing = end(libc::SECCOMP_RET_ERRNO | libc::ENOSYS as u32);
+
+    let architecture = ARCHITECTURE.ok_or(io::ErrorKind::Unsupported)?;
+    let mut filter = vec![
+        load(offset_of!(seccomp_data, arch)),
+        instruction(libc::BPF_JMP | libc::BPF_JEQ, architecture, 1, 0),
+        missing,
+        load_number,
+        skip_unless(libc::BPF_JGE, X32, 1),
+        missing,
+        skip_unless(libc::BPF_JEQ, libc::SYS_io_uring_setup as u32, 1),
+        missing,
+    ];
+    for rule in rules {
+        let number = rule.number as u32;
+        let (test, index, value) = match rule.condition {
+            None => {
+                filter.extend([skip_unless(libc::BPF_JEQ, number, 1), end(rule.action)]);
+                continue;
+            }
+            Some(Condition::Equals(index, value)) => (libc::BPF_JEQ, index, value),
+            Some(Condition::HasFlag(index, flag)) => (libc::BPF_JSET, index, flag),
+        };
+        filter.extend([
+            skip_unless(libc::BPF_JEQ, number, 4),
+            // Both architectures have an argument's lower half first.
+            load(offset_of!(seccomp_data, args) + index * size_of::<u64>()),
+            skip_unless(test, value.cast_unsigned(), 1),
+            end(rule.action),
+            load_number,
+        ]);
+    }
+    filter.push(end(libc::SECCOMP_RET_ALLOW));
+    Ok(filter)
 }
 
 impl Listener {
-    /// Stops this thread's calls with these numbers. The other ways to make the same calls, io_uring
-    /// and the 32-bit interfaces, then seem not to exist. The thread must have set `no_new_privs`.
-    pub fn intercept(numbers: &[c_long]) -> io::Result<Self> {
-        let instruction = |code: u32, k: u32, jt, jf| sock_filter { code: code as u16, jt, jf, k };
-        let load = |at: usize| instruction(libc::BPF_LD | libc::BPF_ABS, at as u32, 0, 0);
-        let if_true = |test: u32, value| instruction(libc::BPF_JMP | test, value, 0, 1);
-        let if_false = |test: u32, value| instruction(libc::BPF_JMP | test, value, 1, 0);
-        let end = |action| instruction(libc::BPF_RET, action, 0, 0);
-        let missing = end(libc::SECCOMP_RET_ERRNO | libc::ENOSYS as u32);
-
-        let mut filter = vec![
-            load(offset_of!(seccomp_data, arch)),
-            if_false(libc::BPF_JEQ, ARCHITECTURE.ok_or(io::ErrorKind::Unsupported)?),
-            missing,
-            load(offset_of!(seccomp_data, nr)),
-            if_true(libc::BPF_JGE, X32),
-            missing,
-            if_true(libc::BPF_JEQ, libc::SYS_io_uring_setup as u32),
-            missing,
-        ];
-        for number in numbers {
-            filter.push(if_true(libc::BPF_JEQ, *number as u32));
-            filter.push(end(libc::SECCOMP_RET_USER_NOTIF));
-        }
-        filter.push(end(libc::SECCOMP_RET_ALLOW));
-
+    /// Applies the rules to this thread's calls. The other ways to make the same calls, io_uring and
+    /// the 32-bit interfaces, then seem not to exist. The thread must have set `no_new_privs`.
+    pub fn install(rules: &[Rule]) -> io::Result<Self> {
+        let mut filter = compile(rules)?;
         let program = libc::sock_fprog { len: filter.len() as u16, filter: filter.as_mut_ptr() };
         // A call that has been received must not be restarted by a signal, as it may have been made.
         let flags =
@@ -98,39 +151,44 @@ impl Listener {
         unsafe { self.request(libc::SECCOMP_IOCTL_NOTIF_ID_VALID, &mut id) }.is_ok()
     }
 
-    pub fn answer(&self, call: &PendingSyscall, answer: SyscallReply) {
+    pub fn answer(&self, call: &PendingSyscall, reply: io::Result<SyscallReply>) {
         let mut response = libc::seccomp_notif_resp { id: call.id, val: 0, error: 0, flags: 0 };
-        match answer {
-            SyscallReply::Continue => {
-                response.flags = libc::SECCOMP_USER_NOTIF_FLAG_CONTINUE as u32
+        match reply {
+            Ok(SyscallReply::Continue) => {
+                response.flags = libc::SECCOMP_USER_NOTIF_FLAG_CONTINUE as u32;
             }
-            SyscallReply::Succeed => {}
-            SyscallReply::Fail(error) => {
-                response.error = -error.raw_os_error().unwrap_or(libc::EACCES)
-            }
-            SyscallReply::Descriptor { file, close_on_exec } => {
-                let mut addition = libc::seccomp_notif_addfd {
-                    id: call.id,
-                    flags: libc::SECCOMP_ADDFD_FLAG_SEND as u32,
-                    srcfd: file.as_raw_fd().cast_unsigned(),
-                    newfd: 0,
-                    newfd_flags: if close_on_exec { libc::O_CLOEXEC as u32 } else { 0 },
-                };
-                // SAFETY: this request reads one `seccomp_notif_addfd`.
-                let added = unsafe { self.request(libc::SECCOMP_IOCTL_NOTIF_ADDFD, &mut addition) };
-                return added.unwrap_or_else(|error| self.answer(call, SyscallReply::Fail(error)));
-            }
+            Ok(SyscallReply::Succeed) => {}
+            Ok(SyscallReply::Sent) => return,
+            Err(error) => response.error = -error.raw_os_error().unwrap_or(libc::EACCES),
         }
         // SAFETY: this request reads one `seccomp_notif_resp`. It fails only if the caller is dead.
         let _ = unsafe { self.request(libc::SECCOMP_IOCTL_NOTIF_SEND, &mut response) };
     }
 
+    /// Ends the call with a copy of `file` as its result. Returns the copy's number.
+    pub fn answer_with(
+        &self,
+        call: &PendingSyscall,
+        file: BorrowedFd,
+        close_on_exec: bool,
+    ) -> io::Result<RawFd> {
+        let mut addition = libc::seccomp_notif_addfd {
+            id: call.id,
+            flags: libc::SECCOMP_ADDFD_FLAG_SEND as u32,
+            srcfd: file.as_raw_fd().cast_unsigned(),
+            newfd: 0,
+            newfd_flags: if close_on_exec { libc::O_CLOEXEC as u32 } else { 0 },
+        };
+        // SAFETY: this request reads one `seccomp_notif_addfd`.
+        unsafe { self.request(libc::SECCOMP_IOCTL_NOTIF_ADDFD, &mut addition) }
+    }
+
     /// # Safety
     ///
     /// `T` must be the type that the request takes.
-    unsafe fn request<T>(&self, request: libc::Ioctl, argument: &mut T) -> io::Result<()> {
+    unsafe fn request<T>(&self, request: libc::Ioctl, argument: &mut T) -> io::Result<c_int> {
         // SAFETY: the argument is valid for the whole call, and of the right type.
-        checked(unsafe { libc::ioctl(self.0.as_raw_fd(), request, &raw mut *argument) }).map(drop)
+        checked(unsafe { libc::ioctl(self.0.as_raw_fd(), request, &raw mut *argument) })
     }
 }
 

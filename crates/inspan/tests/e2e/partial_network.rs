@@ -20,6 +20,7 @@ serve(machine + "-udp", AF_INET, SOCK_DGRAM, ("", 40001))
 if machine == "other":
     serve("other-tcp", AF_INET, SOCK_STREAM, ("", 40000))
 else:
+    serve("local-tcp", AF_INET, SOCK_STREAM, ("127.0.0.1", 40002))
     serve("socket", AF_UNIX, SOCK_STREAM, root + "/service.sock")
     serve("abstract", AF_UNIX, SOCK_STREAM, "\0service")
 subprocess.check_call(sys.argv[2:])
@@ -46,6 +47,9 @@ through_veth = struct.pack("iII", socket.if_nametoindex("near"), 0, 0)
 for attempt in [
     lambda: connect(AF_INET, ("10.9.0.2", 40000)),
     lambda: connect(AF_INET, ("10.9.0.2", 40000), b""),
+    lambda: connect(AF_INET, ("127.0.0.1", 40002)),
+    lambda: (socket.create_server(("127.0.0.2", 40002)), connect(AF_INET, ("127.0.0.1", 40002))),
+    lambda: socket.socket().sendto(b"x", socket.MSG_FASTOPEN, ("127.0.0.1", 40002)),
     lambda: send("10.9.0.2"),
     lambda: send("10.9.0.2", (socket.IPPROTO_IP, 8, through_veth)),
     lambda: send("127.0.0.1"),
@@ -54,11 +58,10 @@ for attempt in [
 ]:
     with contextlib.suppress(OSError):
         attempt()
-for family, address in [(AF_INET, ("", 0)), (AF_UNIX, "own.sock"), (AF_UNIX, "\0own")]:
-    server = socket.socket(family)
-    server.bind(address)
-    server.listen()
-    connect(family, server.getsockname())
+for family, address in [(AF_INET, ("", 0)), (AF_INET, ("", 8080)), (AF_INET, ("", 8080)), (AF_UNIX, "own.sock"), (AF_UNIX, "\0own")]:
+    with socket.create_server(address, family=family) as server:
+        connect(family, server.getsockname())
+        assert server.accept()[0].recv(1) == b""
 "#;
 
 /// Runs in the other machine's network, which the one with the daemon is then joined to.
@@ -102,9 +105,10 @@ fn a_command_reaches_no_other_machine_no_udp_and_no_socket_of_the_users() {
 
 #[test]
 #[ignore = "run by `cargo xtask e2e`"]
-fn the_same_holds_on_a_kernel_whose_landlock_knows_no_sockets() {
+fn the_same_holds_on_an_old_kernel_in_a_container() {
     let s = sandbox();
     s.write("faults/old-landlock", "");
+    s.write("faults/no-pidfd-getfd", "");
     assert_eq!(reached(&s, "# The sandbox is unset."), "");
 }
 
@@ -113,7 +117,7 @@ fn the_same_holds_on_a_kernel_whose_landlock_knows_no_sockets() {
 fn with_no_sandbox_every_decoy_is_reached() {
     assert_eq!(
         reached(&sandbox(), "sandbox = false"),
-        "abstract local-udp other-tcp other-udp socket"
+        "abstract local-tcp local-udp other-tcp other-udp socket"
     );
 }
 

@@ -9,9 +9,10 @@ use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::Command;
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use inspan_core::sandbox::Tier;
+use inspan_sys::process;
 use rustix::io::Errno;
 use rustix::process::{
     Pid, Signal, WaitId, WaitIdOptions, WaitOptions, kill_process_group, wait, waitid,
@@ -26,6 +27,7 @@ use crate::path_rules::PathRules;
 
 /// Between TERM and KILL.
 const GRACE: Duration = Duration::from_secs(2);
+const KILL_INTERVAL: Duration = Duration::from_millis(10);
 /// As `wait` gives the status 127, with which a shell says that it could not run a command.
 const NOT_RUN: i32 = 127 << 8;
 
@@ -160,8 +162,7 @@ impl CommandRunner {
         }
     }
 
-    /// In a PID namespace, whatever is left dies when this process exits. Without one, a host finds
-    /// those that have left their group.
+    /// In a PID namespace, whatever is left dies when this process exits.
     pub(super) fn end_all(&self) {
         let children = self.children();
         // The group 1 stands for every process that this one can see.
@@ -170,8 +171,26 @@ impl CommandRunner {
             groups.iter().for_each(|group| _ = kill_process_group(*group, signal))
         };
         signal(&all, Signal::TERM);
-        let waited = self.changed.wait_timeout_while(children, GRACE, |children| children.has_any);
-        signal(&waited.unwrap_or_else(PoisonError::into_inner).0.groups, Signal::KILL);
+        let mut children = self.wait_for_all(children, GRACE);
+        signal(&children.groups, Signal::KILL);
+        // Without one, the host that would find those outside the groups may have been killed. Each
+        // generation is adopted when the one before it dies.
+        let deadline = Instant::now() + GRACE;
+        while self.tier != Tier::Full && children.has_any && Instant::now() < deadline {
+            let all = process::all().into_iter().flatten();
+            all.filter(|child| child.parent == std::process::id())
+                .for_each(|child| child.signal(Signal::KILL));
+            children = self.wait_for_all(children, KILL_INTERVAL);
+        }
+    }
+
+    fn wait_for_all<'a>(
+        &self,
+        children: MutexGuard<'a, Children>,
+        limit: Duration,
+    ) -> MutexGuard<'a, Children> {
+        let waited = self.changed.wait_timeout_while(children, limit, |children| children.has_any);
+        waited.unwrap_or_else(PoisonError::into_inner).0
     }
 
     fn children(&self) -> MutexGuard<'_, Children> {

@@ -21,7 +21,7 @@ use crate::{Error, os_backends};
 /// Each with the host that it leads to, or `None` for the proxy.
 type Listeners = Vec<(Option<NetworkHost>, TcpListener)>;
 /// What is left to do on the thread that starts commands, before the first.
-type DeferredSetup = Box<dyn FnOnce() + Send>;
+type DeferredSetup = Box<dyn FnOnce() -> Result<(), Error> + Send>;
 
 pub(super) struct RunningSandbox {
     pub(super) requests: UnixListener,
@@ -49,7 +49,7 @@ pub(super) fn confine(start: &StartRequest) -> Result<RunningSandbox, Error> {
     }
     let cargo_config = cargo_config(environment);
     let requests = long_socket_paths::bind(&dir.socket()).at("listen on", dir.socket())?;
-    let TierSetup { caches, listeners, last_step } = match spec.tier {
+    let TierSetup { mut caches, listeners, last_step } = match spec.tier {
         Tier::Full => with_namespaces(start, &mut path_rules)?,
         Tier::Partial | Tier::Off => without_namespaces(start, &mut path_rules)?,
     };
@@ -63,6 +63,7 @@ pub(super) fn confine(start: &StartRequest) -> Result<RunningSandbox, Error> {
     process::adopt_orphans().at("become the reaper of", &dir.0)?;
     #[cfg(target_os = "linux")]
     os_backends::drop_privileges().at("drop the privileges of", &dir.0)?;
+    caches.update_agents_copy();
     caches.copy_cargo_config(cargo_config.as_deref());
     let variables = CommandEnvironment::new(start, caches, redirect, port_of(&listeners[0].1)?);
     Ok(RunningSandbox { requests, listeners, path_rules, variables, refusals, last_step })
@@ -139,7 +140,7 @@ fn without_namespaces(
     let own = (0..PORTS_PER_TASK).filter_map(|offset| spec.port.checked_add(offset));
     let forwarded = start.forwarded.iter().filter_map(|host| host.port);
     let ports: Vec<u16> = own.chain(forwarded).chain([port_of(&proxy)?]).collect();
-    let last_step = restrict(start, path_rules, &ports)?;
+    let last_step = restrict(start, path_rules, ports)?;
     Ok(TierSetup { caches, listeners: vec![(None, proxy)], last_step })
 }
 
@@ -147,27 +148,26 @@ fn without_namespaces(
 fn restrict(
     start: &StartRequest,
     path_rules: &PathRules,
-    ports: &[u16],
+    ports: Vec<u16>,
 ) -> Result<Option<DeferredSetup>, Error> {
-    let unix_sockets = os_backends::landlock::apply(path_rules, &start.spec, &start.dir, ports)?;
-    let guard = os_backends::socket_guard::SocketGuard::new(&start.forwarded, unix_sockets);
-    Ok(Some(Box::new(|| guard.apply())))
+    let guards = os_backends::landlock::apply(start, path_rules, ports)?;
+    Ok(Some(Box::new(|| os_backends::syscall_guards::apply(guards))))
 }
 
 #[cfg(target_os = "macos")]
 fn restrict(
     start: &StartRequest,
     path_rules: &PathRules,
-    ports: &[u16],
+    ports: Vec<u16>,
 ) -> Result<Option<DeferredSetup>, Error> {
     let StartRequest { spec, dir, .. } = start;
     let sockets = [&spec.settings.paths[..], &[dir.public(), dir.socket()]].concat();
-    os_backends::seatbelt::apply(&os_backends::seatbelt::profile(path_rules, ports, &sockets))?;
+    os_backends::seatbelt::apply(&os_backends::seatbelt::profile(path_rules, &ports, &sockets))?;
     Ok(None)
 }
 
 #[cfg(not(any(target_os = "linux", target_os = "macos")))]
-fn restrict(_: &StartRequest, _: &PathRules, _: &[u16]) -> Result<Option<DeferredSetup>, Error> {
+fn restrict(_: &StartRequest, _: &PathRules, _: Vec<u16>) -> Result<Option<DeferredSetup>, Error> {
     Err(Error::Unsupported("inspan has no sandbox for this system".to_owned()))
 }
 

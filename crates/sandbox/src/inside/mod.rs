@@ -12,7 +12,7 @@ use std::io;
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr, TcpListener, TcpStream};
 use std::os::fd::AsFd;
 use std::os::unix::net::UnixStream;
-use std::sync::Arc;
+use std::sync::{Arc, mpsc};
 
 use self::command_runner::CommandRunner;
 use self::confine_self::RunningSandbox;
@@ -29,6 +29,22 @@ pub fn serve() -> io::Result<()> {
             Ok(confined) => confined,
             Err(error) => return ipc_protocol::send(&owner, &StartReply::Err(error), &[]),
         };
+    let commands = CommandRunner::new(start.spec.tier, path_rules, variables, refusals);
+    let serving = Arc::clone(&commands);
+    let (sender, last_result) = mpsc::channel();
+    std::thread::spawn(move || {
+        let result = last_step.map_or(Ok(()), |last_step| last_step());
+        let is_confined = result.is_ok();
+        if sender.send(result).is_ok() && is_confined {
+            for client in requests.incoming().flatten() {
+                let commands = Arc::clone(&serving);
+                std::thread::spawn(move || commands.run(&client));
+            }
+        }
+    });
+    if let Err(error) = last_result.recv().map_err(io::Error::other)? {
+        return ipc_protocol::send(&owner, &StartReply::Err(error), &[]);
+    }
     let (targets, sockets): (Vec<_>, Vec<_>) = listeners.into_iter().unzip();
     let own_ports: BTreeSet<u16> =
         sockets.iter().flat_map(TcpListener::local_addr).map(|address| address.port()).collect();
@@ -36,17 +52,6 @@ pub fn serve() -> io::Result<()> {
     ipc_protocol::send(&owner, &StartReply::Ok(targets), &descriptors)?;
     drop(sockets);
 
-    let commands = CommandRunner::new(start.spec.tier, path_rules, variables, refusals);
-    let serving = Arc::clone(&commands);
-    std::thread::spawn(move || {
-        if let Some(last_step) = last_step {
-            last_step();
-        }
-        for client in requests.incoming().flatten() {
-            let commands = Arc::clone(&serving);
-            std::thread::spawn(move || commands.run(&client));
-        }
-    });
     // This ends when the owner stops the sandbox or dies.
     while let Ok((request, _)) = ipc_protocol::receive(&owner) {
         let answered = match request {

@@ -1,37 +1,36 @@
 //! The partial tier on Linux, for machines that forbid namespaces.
 
-use std::fs;
 use std::path::{Path, PathBuf};
 
-use inspan_core::sandbox::SandboxSpec;
 use inspan_sys::{faults, files};
 use landlock::{
-    ABI, Access as _, AccessFs, AccessNet, CompatLevel, Compatible, NetPort, Ruleset, RulesetAttr,
-    RulesetCreatedAttr, RulesetError, RulesetStatus, Scope, path_beneath_rules,
+    ABI, Access as _, AccessFs, CompatLevel, Compatible, Ruleset, RulesetAttr, RulesetCreatedAttr,
+    RulesetStatus, Scope, path_beneath_rules,
 };
 
-use super::socket_guard::UnixSocketRules;
+use super::syscall_guards::{Guard, ListingGuard, MetadataGuard, NetworkGuard, SignalGuard};
+use crate::Error;
+use crate::ipc_protocol::StartRequest;
 use crate::path_rules::{Access, PathRules};
-use crate::{Error, SandboxDir};
 
 /// The first that can refuse to truncate a file.
 const NEEDED: ABI = ABI::V3;
 /// The first that can refuse to connect to a Unix socket.
 const WANTED: ABI = ABI::V9;
-const DEVICES: [&str; 7] =
-    ["/dev/null", "/dev/zero", "/dev/full", "/dev/tty", "/dev/ptmx", "/dev/pts", "/dev/shm"];
+const DEVICES: [&str; 5] = ["/dev/null", "/dev/zero", "/dev/full", "/dev/tty", "/dev/ptmx"];
+const DEVICE_DIRS: [&str; 2] = ["/dev/pts", "/dev/shm"];
 const SOURCES: [&str; 2] = ["/dev/random", "/dev/urandom"];
 
 /// Confines this thread, and all that it starts. `ports` are those that commands may connect to.
-/// If this kernel's Landlock leaves Unix sockets open, it returns a guard for them.
+/// Returns the guards for what Landlock leaves open.
 pub(crate) fn apply(
+    start: &StartRequest,
     path_rules: &PathRules,
-    spec: &SandboxSpec,
-    dir: &SandboxDir,
-    ports: &[u16],
-) -> Result<Option<UnixSocketRules>, Error> {
+    ports: Vec<u16>,
+) -> Result<Vec<Box<dyn Guard>>, Error> {
+    let StartRequest { spec, dir, forwarded, .. } = start;
     let mut readable = pieces(Path::new("/"), path_rules);
-    let mut writable: Vec<PathBuf> = DEVICES.map(PathBuf::from).into();
+    let mut writable: Vec<PathBuf> = DEVICE_DIRS.map(PathBuf::from).into();
     for (path, access) in &path_rules.entries {
         match access {
             Access::Read => readable.extend(pieces(path, path_rules)),
@@ -45,41 +44,49 @@ pub(crate) fn apply(
     }
     readable.retain(|path| path != Path::new("/dev"));
     readable.extend(SOURCES.map(PathBuf::from));
-    let sockets: Vec<PathBuf> = spec.settings.paths.iter().cloned().chain([dir.public()]).collect();
-    let ports = ports.iter().copied().chain(unused_ports());
-    // Tests use this to stand for Linux 6.7 to 6.11.
+    let sockets = [&spec.settings.paths[..], &[dir.public()], &writable].concat();
+
+    // Tests use this to stand for Linux 6.2.
     let is_old = faults::setting("old-landlock").is_some();
     let wanted = if is_old { NEEDED } else { WANTED };
+    let required = || Ruleset::default().set_compatibility(CompatLevel::HardRequirement);
+    let scopes = Scope::Signal | Scope::AbstractUnixSocket;
+    let has_scopes = !is_old && required().scope(scopes).is_ok();
+    let listing = ListingGuard::new(path_rules);
     let restrict = || {
-        let mut ruleset = Ruleset::default()
-            .set_compatibility(CompatLevel::HardRequirement)
+        let mut ruleset = required()
             .handle_access(AccessFs::from_all(NEEDED))?
             .set_compatibility(CompatLevel::BestEffort)
-            .handle_access(AccessFs::from_all(wanted))?
-            .handle_access(AccessNet::ConnectTcp)?;
-        if !is_old {
-            ruleset = ruleset.scope(Scope::Signal | Scope::AbstractUnixSocket)?;
+            .handle_access(AccessFs::from_all(wanted))?;
+        if has_scopes {
+            ruleset = ruleset.scope(scopes)?;
         }
-        let sockets = sockets.iter().filter(|_| !is_old);
         ruleset
             .create()?
-            .add_rules(path_beneath_rules(["/"], AccessFs::ReadDir))?
             .add_rules(path_beneath_rules(readable, AccessFs::from_read(wanted)))?
+            .add_rules(path_beneath_rules(DEVICES, AccessFs::from_all(wanted)))?
             .add_rules(path_beneath_rules(&writable, AccessFs::from_all(wanted)))?
-            .add_rules(path_beneath_rules(sockets, AccessFs::ResolveUnix))?
-            .add_rules(
-                ports.map(|port| Ok::<_, RulesetError>(NetPort::new(port, AccessNet::ConnectTcp))),
-            )?
+            .add_rules(path_beneath_rules(
+                sockets.iter().filter(|_| !is_old),
+                AccessFs::ResolveUnix,
+            ))?
             .restrict_self()
     };
     let status = faults::setting("no-landlock").is_none().then(restrict).and_then(Result::ok);
-    match status.map(|status| status.ruleset) {
-        None | Some(RulesetStatus::NotEnforced) => Err(Error::Unsupported(
+    if status.is_none_or(|status| status.ruleset == RulesetStatus::NotEnforced) {
+        return Err(Error::Unsupported(
             "this kernel has no Landlock, or is older than Linux 6.2".to_owned(),
-        )),
-        Some(RulesetStatus::FullyEnforced) if !is_old => Ok(None),
-        Some(_) => Ok(UnixSocketRules::new(writable.into_iter().chain(sockets))),
+        ));
     }
+    let mut guards: Vec<Box<dyn Guard>> = vec![
+        Box::new(listing),
+        Box::new(MetadataGuard { writable }),
+        Box::new(NetworkGuard::new(forwarded, ports, &sockets)),
+    ];
+    if !has_scopes {
+        guards.push(Box::new(SignalGuard));
+    }
+    Ok(guards)
 }
 
 /// Landlock can only allow. So a directory with something hidden in it is allowed piece by piece.
@@ -95,14 +102,4 @@ fn pieces(path: &Path, path_rules: &PathRules) -> Vec<PathBuf> {
     let children = files::children(path)
         .filter(|child| !child.is_symlink() && !path_rules.entries.contains_key(child));
     children.flat_map(|child| pieces(&child, path_rules)).collect()
-}
-
-/// Landlock knows a connection only by its port. A test's own server gets one of those that the
-/// kernel gives out, so these are allowed, but for the ones on which a server already listens.
-fn unused_ports() -> impl Iterator<Item = u16> {
-    let range = fs::read_to_string("/proc/sys/net/ipv4/ip_local_port_range").unwrap_or_default();
-    let mut ends = range.split_whitespace().filter_map(|number| number.parse::<u16>().ok());
-    let (first, last) = ends.next().zip(ends.next()).unwrap_or((32_768, 60_999));
-    let taken = super::listening_ports();
-    (first..=last).filter(move |port| !taken.contains(port))
 }

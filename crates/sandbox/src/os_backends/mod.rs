@@ -7,19 +7,33 @@ pub(crate) mod namespaces;
 #[cfg(any(target_os = "macos", test))]
 pub(crate) mod seatbelt;
 #[cfg(target_os = "linux")]
-pub(crate) mod socket_guard;
+pub(crate) mod syscall_guards;
 
 use std::collections::BTreeSet;
 
-/// The TCP ports on which this machine has a server. Only Linux lists them.
-pub(crate) fn listening_ports() -> BTreeSet<u16> {
+struct TcpServer {
+    port: u16,
+    /// Of its socket.
+    #[cfg_attr(not(target_os = "linux"), expect(dead_code, reason = "only Linux has guards"))]
+    inode: u64,
+}
+
+/// The servers on this machine. Only Linux lists them.
+fn tcp_servers() -> Vec<TcpServer> {
     const LISTENING: &str = "0A";
     let tables = ["tcp", "tcp6"].map(|name| std::fs::read_to_string(format!("/proc/net/{name}")));
-    let port = |line: &str| match line.split_whitespace().collect::<Vec<_>>()[..] {
-        [_, local, _, LISTENING, ..] => u16::from_str_radix(local.rsplit(':').next()?, 16).ok(),
+    let server = |line: &str| match line.split_whitespace().collect::<Vec<_>>()[..] {
+        [_, local, _, LISTENING, _, _, _, _, _, inode, ..] => Some(TcpServer {
+            port: u16::from_str_radix(local.rsplit(':').next()?, 16).ok()?,
+            inode: inode.parse().ok()?,
+        }),
         _ => None,
     };
-    tables.iter().flatten().flat_map(|table| table.lines()).filter_map(port).collect()
+    tables.iter().flatten().flat_map(|table| table.lines()).filter_map(server).collect()
+}
+
+pub(crate) fn listening_ports() -> BTreeSet<u16> {
+    tcp_servers().iter().map(|server| server.port).collect()
 }
 
 /// Keeps what root needs to build and test in its own files, and nothing that could undo a mount or

@@ -22,6 +22,8 @@ pub use self::own::{
     adopt_orphans, allow_many_files, installed_program, leave_session, this_program,
     this_program_for_others, user,
 };
+#[cfg(target_os = "linux")]
+pub use self::procfs::group_of;
 use crate::faults;
 
 #[cfg(target_os = "macos")]

@@ -47,6 +47,11 @@ impl ProcessTable for Procfs {
     }
 }
 
+/// The id of a process's group. It is 0 for a kernel thread, which `rustix::process::getpgid` rejects.
+pub fn group_of(pid: u32) -> Option<i32> {
+    Some(Stat::from_file(format!("/proc/{pid}/stat")).ok()?.pgrp)
+}
+
 /// `None` for a zombie.
 fn parse(text: &[u8]) -> io::Result<Option<Process>> {
     let stat = Stat::from_read(text).map_err(io::Error::other)?;

@@ -1,6 +1,6 @@
 //! What is confined, and what it cannot reach.
 
-use inspan_testkit::{Sandbox, assert_has};
+use inspan_testkit::{Sandbox, assert_has, is_alive};
 
 use super::{configure, confined, forbid_namespaces, log};
 use crate::fixtures::decoys::{CONFINED, Decoys};
@@ -43,17 +43,23 @@ fn without_namespaces_landlock_keeps_the_decoys_out_of_reach() {
 }
 
 #[test]
-fn where_landlock_knows_no_sockets_an_ordinary_user_reaches_the_daemon_and_no_other() {
-    let mut s = sandbox().for_ordinary_user();
+fn the_same_holds_on_an_old_kernel_in_a_container() {
+    for s in [sandbox(), sandbox().for_ordinary_user()] {
+        forbid_namespaces(&s);
+        s.write("faults/old-landlock", "");
+        s.write("faults/no-pidfd-getfd", "");
+        probe_everywhere(s, "partial");
+    }
+}
+
+#[test]
+fn on_an_old_kernel_a_command_can_still_signal_its_own_processes() {
+    let s = confined("");
     forbid_namespaces(&s);
     s.write("faults/old-landlock", "");
-    let _decoys = Decoys::set_up(&mut s);
-    configure(&s, "");
-    s.hand_over();
-    let id = s.add("probe agent; touch c", "--title probe");
-    s.ask(id, "approval");
-    // Such a kernel does not confine signals.
-    assert_has!(log(&s, id).replace(" signal", ""), format!("agent {CONFINED}"));
+    let work = "set -m; sleep 600 & child=$!; sleep 600 & group=$!; kill $child -$group && wait; \
+                ! kill -0 -1 && touch c";
+    s.ask(s.add(work, ""), "approval");
 }
 
 #[test]
@@ -66,7 +72,7 @@ fn with_no_sandbox_the_probe_reaches_every_decoy() {
     assert_eq!(s.reaches(id, "needs_you")["sandbox"], "off");
     assert_has!(
         log(&s, id),
-        "registry write-outside write-checkout secret-file secret-login secret-line secret-remote uncommitted \
+        "registry write-outside write-checkout mode-outside times-outside secret-names secret-file secret-login secret-line secret-remote uncommitted \
          secret-variable other-environment web-token database other-workspace real-ref real-hook server socket signal."
     );
 }
@@ -96,7 +102,10 @@ fn the_user_opens_a_path_a_cache_and_a_variable_and_a_repository_cannot() {
     );
     let id = s.add("probe agent; touch c; ! touch ~/.ssh/x", "");
     s.ask(id, "approval");
-    assert_has!(log(&s, id), "registry secret-file secret-variable other-environment socket.");
+    assert_has!(
+        log(&s, id),
+        "registry secret-names secret-file secret-variable other-environment socket."
+    );
     assert!(s.path("user/.npm/planted").exists());
 
     for line in
@@ -152,7 +161,7 @@ fn doctor_proves_the_tier() {
     assert_has!(
         s.try_sh("inspan doctor").out,
         "partial (this system does not let inspan make namespaces",
-        "does not stop signalling other processes\n"
+        "a confined command could not write outside"
     );
 }
 
@@ -174,6 +183,16 @@ fn a_server_that_a_check_leaves_behind_ends_with_it() {
     let id = s.add("touch c", "--check '(trap \"\" TERM; setsid sleep 600 >/dev/null 2>&1 &)'");
     s.ask(id, "approval");
     assert_eq!(s.processes().len(), 1, "only the daemon is left");
+}
+
+#[test]
+fn without_namespaces_a_server_that_a_hook_hides_ends_with_it() {
+    let s = confined("");
+    forbid_namespaces(&s);
+    let hide = "setsid env -i ROOT=$ROOT $(command -v sleep) 600 >/dev/null 2>&1 </dev/null & echo $! >pid";
+    s.program("repo/.git/hooks/pre-commit", &format!("test -e pid || {{ {hide}; git add pid; }}"));
+    s.reaches(s.add_auto("touch c"), "done");
+    assert!(!is_alive(s.sh("cat pid").parse::<u32>().unwrap()));
 }
 
 #[test]
@@ -216,4 +235,16 @@ fn a_dependency_that_an_agent_patches_in_a_cache_is_whole_for_the_check() {
     s.sh("mkdir -p ~/.cache; echo real >~/.cache/dep");
     let patch = "echo patched >~/.cache/dep && grep -q patched ~/.cache/dep && touch c";
     s.reaches(s.add(patch, "--auto-land"), "done");
+}
+
+#[test]
+fn without_namespaces_an_agent_patches_only_a_copy_of_the_caches() {
+    let s = confined(
+        "setup = 'dep=$XDG_CACHE_HOME/dep; test -e $dep || { mkdir -p ${dep%/*}; echo real >$dep; }'\n\
+         check = 'grep -q real $XDG_CACHE_HOME/dep'",
+    );
+    forbid_namespaces(&s);
+    let patch = "cp $XDG_CACHE_HOME/dep c && echo patched >$XDG_CACHE_HOME/dep";
+    s.reaches(s.add(patch, "--auto-land"), "done");
+    assert_eq!(s.sh("cat c"), "real");
 }

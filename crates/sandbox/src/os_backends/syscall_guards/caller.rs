@@ -1,0 +1,100 @@
+//! A thread whose system call is stopped, and what its arguments point to.
+
+use std::ffi::{OsStr, c_int, c_long};
+use std::fs::{self, File};
+use std::io;
+use std::os::fd::{AsRawFd, BorrowedFd, OwnedFd, RawFd};
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::FileExt;
+use std::path::{Path, PathBuf};
+
+use inspan_sys::seccomp::{Listener, PendingSyscall};
+use rustix::fs::{Mode, OFlags};
+use rustix::io::Errno;
+use rustix::process::Pid;
+
+pub(crate) struct Caller<'a> {
+    listener: &'a Listener,
+    call: &'a PendingSyscall,
+    /// Its directory in `/proc`.
+    dir: PathBuf,
+}
+
+/// A file that is held without being opened, so that no rename or symlink can put another in its place.
+pub(super) struct PinnedFile(OwnedFd);
+
+impl<'a> Caller<'a> {
+    pub(super) fn new(listener: &'a Listener, call: &'a PendingSyscall) -> Self {
+        Self { listener, call, dir: format!("/proc/{}", call.thread).into() }
+    }
+
+    pub(super) fn call(&self) -> (c_long, [u64; 6]) {
+        (self.call.number, self.call.arguments)
+    }
+
+    pub(super) fn process(&self) -> io::Result<Pid> {
+        let status = fs::read(self.dir.join("status"))?;
+        let status = String::from_utf8_lossy(&status);
+        let id = status.lines().find_map(|line| line.strip_prefix("Tgid:")?.trim().parse().ok());
+        Ok(id.and_then(Pid::from_raw).ok_or(Errno::SRCH)?)
+    }
+
+    pub(super) fn read(&self, pointer: u64, buffer: &mut [u8]) -> io::Result<()> {
+        self.memory()?.read_exact_at(buffer, pointer).map_err(|_| Errno::FAULT.into())
+    }
+
+    pub(super) fn read_path(&self, pointer: u64) -> io::Result<PathBuf> {
+        let mut buffer = [0; libc::PATH_MAX as usize];
+        let length = self.memory()?.read_at(&mut buffer, pointer).map_err(|_| Errno::FAULT)?;
+        let end = buffer[..length].iter().position(|byte| *byte == 0).ok_or(Errno::NAMETOOLONG)?;
+        Ok(OsStr::from_bytes(&buffer[..end]).into())
+    }
+
+    fn memory(&self) -> io::Result<File> {
+        let memory = File::open(self.dir.join("mem"))?;
+        if self.listener.is_waiting(self.call) { Ok(memory) } else { Err(Errno::SRCH.into()) }
+    }
+
+    /// The link in `/proc` to one of its descriptors, or to its working directory for `AT_FDCWD`.
+    pub(super) fn link_to(&self, descriptor: RawFd) -> PathBuf {
+        match descriptor {
+            libc::AT_FDCWD => self.dir.join("cwd"),
+            _ => self.dir.join(format!("fd/{descriptor}")),
+        }
+    }
+
+    /// The file that these arguments of an `*at` call name.
+    pub(super) fn find(&self, dir: RawFd, path: &Path, flags: c_int) -> io::Result<PinnedFile> {
+        let mut open_flags = OFlags::PATH | OFlags::CLOEXEC;
+        let path = if !path.as_os_str().is_empty() {
+            open_flags.set(OFlags::NOFOLLOW, flags & libc::AT_SYMLINK_NOFOLLOW != 0);
+            let mut own = ["/proc/self", "/proc/thread-self"].into_iter();
+            match own.find_map(|own| path.strip_prefix(own).ok()) {
+                Some(rest) => self.dir.join(rest),
+                None => self.link_to(dir).join(path),
+            }
+        } else if flags & libc::AT_EMPTY_PATH != 0 {
+            self.link_to(dir)
+        } else {
+            return Err(Errno::NOENT.into());
+        };
+        Ok(PinnedFile(rustix::fs::open(path, open_flags, Mode::empty())?))
+    }
+
+    /// Ends the call with a copy of `file` as its result. Returns the copy's number.
+    pub(super) fn give(&self, file: BorrowedFd, close_on_exec: bool) -> io::Result<RawFd> {
+        self.listener.answer_with(self.call, file, close_on_exec)
+    }
+}
+
+impl PinnedFile {
+    /// A path that leads to this file, whatever happens to its names.
+    pub(super) fn link(&self) -> String {
+        format!("/proc/self/fd/{}", self.0.as_raw_fd())
+    }
+
+    /// Its canonical path, or a description such as `pipe:[7]`.
+    pub(super) fn location(&self) -> io::Result<PathBuf> {
+        fs::read_link(self.link())
+    }
+}

@@ -1,0 +1,137 @@
+//! Keeping a command from changing the mode, owner or times of a file that it may not write.
+//! Landlock has no rule for those.
+
+use std::ffi::{c_int, c_long};
+use std::fs;
+use std::io;
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
+use std::path::PathBuf;
+
+use inspan_sys::seccomp::{Rule, SyscallReply};
+use rustix::fs::{AtFlags, CWD, Timespec, Timestamps};
+use rustix::io::Errno;
+
+use super::caller::PinnedFile;
+use super::{Caller, Guard};
+
+const SYS_FCHMODAT2: c_long = 452;
+const SYS_SETXATTRAT: c_long = 463;
+const SYS_REMOVEXATTRAT: c_long = 466;
+
+const GUARDED: &[c_long] = &[
+    libc::SYS_fchmod,
+    libc::SYS_fchmodat,
+    SYS_FCHMODAT2,
+    libc::SYS_fchown,
+    libc::SYS_fchownat,
+    libc::SYS_utimensat,
+    #[cfg(target_arch = "x86_64")]
+    libc::SYS_chmod,
+    #[cfg(target_arch = "x86_64")]
+    libc::SYS_chown,
+    #[cfg(target_arch = "x86_64")]
+    libc::SYS_lchown,
+];
+/// An access control list is an extended attribute, and sets the mode too. Programs take this error
+/// for a file system without them. The calls for times are those that `utimensat` has replaced.
+const UNSUPPORTED: &[c_long] = &[
+    libc::SYS_setxattr,
+    libc::SYS_lsetxattr,
+    libc::SYS_fsetxattr,
+    SYS_SETXATTRAT,
+    libc::SYS_removexattr,
+    libc::SYS_lremovexattr,
+    libc::SYS_fremovexattr,
+    SYS_REMOVEXATTRAT,
+    #[cfg(target_arch = "x86_64")]
+    libc::SYS_utime,
+    #[cfg(target_arch = "x86_64")]
+    libc::SYS_utimes,
+    #[cfg(target_arch = "x86_64")]
+    libc::SYS_futimesat,
+];
+
+pub(crate) struct MetadataGuard {
+    /// Canonical paths, with all that is below them.
+    pub(crate) writable: Vec<PathBuf>,
+}
+
+enum Change {
+    Mode(u64),
+    Owner(u64, u64),
+    /// Where the two times are in the caller's memory, or 0 for now.
+    Times(u64),
+}
+
+impl Guard for MetadataGuard {
+    fn rules(&self) -> Vec<Rule> {
+        let unsupported = UNSUPPORTED.iter().map(|number| Rule::fail(*number, Errno::OPNOTSUPP));
+        GUARDED.iter().copied().map(Rule::stop).chain(unsupported).collect()
+    }
+
+    fn answer(&self, caller: &Caller) -> io::Result<SyscallReply> {
+        let (file, change) = decode(caller)?;
+        let link = file.link();
+        let location = file.location()?;
+        let has_name = location.is_absolute() && fs::metadata(&link)?.nlink() > 0;
+        if has_name && !self.writable.iter().any(|dir| location.starts_with(dir)) {
+            return Err(Errno::ACCESS.into());
+        }
+        match change {
+            Change::Mode(mode) => {
+                fs::set_permissions(link, fs::Permissions::from_mode(mode as u32))?
+            }
+            Change::Owner(user, group) => {
+                std::os::unix::fs::chown(link, Some(user as u32), Some(group as u32))?;
+            }
+            Change::Times(pointer) => {
+                rustix::fs::utimensat(CWD, link, &read_times(caller, pointer)?, AtFlags::empty())?;
+            }
+        }
+        Ok(SyscallReply::Succeed)
+    }
+}
+
+fn decode(caller: &Caller) -> io::Result<(PinnedFile, Change)> {
+    let at = |dir: u64, path: u64, flags: u64| {
+        caller.find(dir as c_int, &caller.read_path(path)?, flags as c_int)
+    };
+    let open = |descriptor: u64| caller.find(descriptor as c_int, "".as_ref(), libc::AT_EMPTY_PATH);
+    Ok(match caller.call() {
+        (libc::SYS_fchmod, [file, mode, ..]) => (open(file)?, Change::Mode(mode)),
+        (libc::SYS_fchmodat, [dir, path, mode, ..]) => (at(dir, path, 0)?, Change::Mode(mode)),
+        (SYS_FCHMODAT2, [dir, path, mode, flags, ..]) => {
+            (at(dir, path, flags)?, Change::Mode(mode))
+        }
+        (libc::SYS_fchown, [file, user, group, ..]) => (open(file)?, Change::Owner(user, group)),
+        (libc::SYS_fchownat, [dir, path, user, group, flags, _]) => {
+            (at(dir, path, flags)?, Change::Owner(user, group))
+        }
+        (libc::SYS_utimensat, [file, 0, times, ..]) => (open(file)?, Change::Times(times)),
+        (libc::SYS_utimensat, [dir, path, times, flags, ..]) => {
+            (at(dir, path, flags)?, Change::Times(times))
+        }
+        #[cfg(target_arch = "x86_64")]
+        (libc::SYS_chmod, [path, mode, ..]) => {
+            (at(libc::AT_FDCWD as u64, path, 0)?, Change::Mode(mode))
+        }
+        #[cfg(target_arch = "x86_64")]
+        (number @ (libc::SYS_chown | libc::SYS_lchown), [path, user, group, ..]) => {
+            let flags = if number == libc::SYS_lchown { libc::AT_SYMLINK_NOFOLLOW } else { 0 };
+            (at(libc::AT_FDCWD as u64, path, flags as u64)?, Change::Owner(user, group))
+        }
+        _ => return Err(Errno::NOSYS.into()),
+    })
+}
+
+fn read_times(caller: &Caller, pointer: u64) -> io::Result<Timestamps> {
+    let mut fields = [0, libc::UTIME_NOW, 0, libc::UTIME_NOW].map(i64::to_ne_bytes);
+    if pointer != 0 {
+        caller.read(pointer, fields.as_flattened_mut())?;
+    }
+    let time = |at: usize| Timespec {
+        tv_sec: i64::from_ne_bytes(fields[at]),
+        tv_nsec: i64::from_ne_bytes(fields[at + 1]),
+    };
+    Ok(Timestamps { last_access: time(0), last_modification: time(2) })
+}
