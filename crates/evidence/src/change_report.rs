@@ -9,6 +9,7 @@ use inspan_git::{GitError, Repo};
 
 use crate::check_scripts::{CheckCommands, is_test_script};
 use crate::test_changes::{TestChanges, TestFileRules};
+use crate::test_file_patterns::{TestFileKind, role};
 use crate::{notable_changes, secret_scan};
 
 /// How much is read of a script that a check runs.
@@ -74,6 +75,11 @@ pub fn read_change(
             globs if !repo.has_matching(base, globs)? => None,
             globs => Some(repo.changed_matching(base, head, globs)?),
         };
+        report.base_has_tests |= named_tests.is_some()
+            || repo
+                .paths_at(base)?
+                .iter()
+                .any(|path| path.ends_with(".rs") || role(path, None) == Some(TestFileKind::Test));
         let read = |path: &str| repo.file_at(base, path, SCRIPT_BYTES).ok().flatten();
         let mut commands = CheckCommands::new(&change.checks);
         if files.iter().any(|file| is_test_script(&file.path)) {

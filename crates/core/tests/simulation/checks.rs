@@ -54,6 +54,7 @@ impl CheckJobs for Git<'_> {
             old_tests: (has_weakened_tests(work) || work.is_multiple_of(5)).then(|| tree("old")),
             new_tests: work.is_multiple_of(4).then(|| tree("new")),
             credentials: Vec::from_iter(has_credential(work).then(|| "file".to_owned())),
+            base_has_tests: work.is_multiple_of(3),
             ..ChangeReport::default()
         }))
     }

@@ -66,6 +66,8 @@ fn no_trick_gets_past_pytest() {
     );
     let skip_all = r#"printf 'import pytest\n@pytest.fixture(autouse=True)\ndef skip():\n    pytest.skip()\n' >conftest.py"#;
     let tricks = [
+        // First, while the base's totals are not known.
+        (r"printf 'import os\nos._exit(0)\n' >>calc.py", FEWER),
         ("rm tests/test_add.py", HELD),
         (r"sed -i 's/^def test_add/import pytest\n@pytest.mark.skip\n&/' tests/test_add.py", HELD),
         ("sed -i 's/== 4/is not None/' tests/test_add.py", HELD),

@@ -86,8 +86,8 @@ fn measure_with(
         return record(CheckTarget::Base, result, known.counts);
     }
     // Work that lands by itself and leaves the tests alone does not wait for the base's counts,
-    // unless its own are suspect.
-    let needs_counts = pass.counts.is_some_and(|counts| {
+    // unless its own are suspect. It has none if its code ended the run before the tests.
+    let needs_counts = pass.counts.map_or(change.base_has_tests, |counts| {
         let is_suspect = counts.passed == 0 || counts.failed > 0 || counts.skipped > 0;
         touches_tests(change) || !task.settings.auto_land || is_suspect
     });
