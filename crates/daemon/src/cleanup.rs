@@ -122,8 +122,8 @@ impl Cleaner {
     fn sweep(&self) -> Result<Vec<TaskId>, UserError> {
         let home = self.files.home();
         let config = self.config.in_force();
-        remove_children_older_than(&home.uploads(), UPLOADS_KEPT_FOR);
-        remove_children_older_than(&home.ignored_files(), save_ignored_files::KEPT_FOR);
+        remove_expired(&home.uploads(), |_| UPLOADS_KEPT_FOR);
+        remove_expired(&home.ignored_files(), save_ignored_files::kept_for);
         let mut halted = Vec::new();
         for dir in files::children(&home.tasks()) {
             let token =
@@ -225,8 +225,8 @@ impl Cleaner {
     }
 }
 
-fn remove_children_older_than(dir: &Path, limit: Duration) {
-    for path in files::children(dir).filter(|path| age(path) > limit) {
+fn remove_expired(dir: &Path, kept_for: impl Fn(&Path) -> Duration) {
+    for path in files::children(dir).filter(|path| age(path) > kept_for(path)) {
         files::remove(&path).or_log("remove expired files");
     }
 }

@@ -10,9 +10,11 @@ use inspan_git::{GitError, Worktree};
 use inspan_sys::{IoContext, IoError, files};
 use walkdir::WalkDir;
 
-pub(crate) const KEPT_FOR: Duration = Duration::from_secs(30 * 86_400);
-/// For each worktree.
+const KEPT_FOR: Duration = Duration::from_secs(30 * 86_400);
+/// For each worktree. What is over this is kept in a store of its own, for a shorter time.
 const KEPT_BYTES: u64 = 256 << 20;
+const LARGE_KEPT_FOR: Duration = Duration::from_secs(3 * 86_400);
+const LARGE_SUFFIX: &str = "-large";
 /// A directory with one of these names, or with one of these files in it, can be made again.
 const GENERATED_DIRS: [&str; 2] = ["__pycache__", "node_modules"];
 const GENERATED_MARKERS: [&str; 2] = ["CACHEDIR.TAG", "pyvenv.cfg"];
@@ -22,7 +24,9 @@ const GENERATED_MARKERS: [&str; 2] = ["CACHEDIR.TAG", "pyvenv.cfg"];
 pub(crate) struct KeptAndDropped {
     /// Files, symlinks and whole repositories.
     kept: Vec<PathBuf>,
-    /// What can be made or copied again, and the largest files if the rest is over the limit.
+    /// The largest files, if the rest is over the limit.
+    pub(crate) large: Vec<PathBuf>,
+    /// What can be made or copied again.
     pub(crate) dropped: Vec<PathBuf>,
 }
 
@@ -76,7 +80,7 @@ pub(crate) fn select(worktree: &Worktree, checkout: &Path) -> Result<KeptAndDrop
                 room = left;
                 selection.kept.push(path);
             }
-            None => selection.dropped.push(path),
+            None => selection.large.push(path),
         }
     }
     Ok(selection)
@@ -85,15 +89,27 @@ pub(crate) fn select(worktree: &Worktree, checkout: &Path) -> Result<KeptAndDrop
 /// Replaces what is in `store`.
 pub(crate) fn keep(worktree: &Worktree, checkout: &Path, store: &Path) -> Result<(), UserError> {
     let selection = select(worktree, checkout)?;
-    files::remove(store)?;
-    for path in selection.kept {
-        link_tree(&worktree.root().join(&path), &store.join(&path))?;
+    for (store, paths) in stores(store).iter().zip([selection.kept, selection.large]) {
+        files::remove(store)?;
+        for path in paths {
+            link_tree(&worktree.root().join(&path), &store.join(&path))?;
+        }
     }
     Ok(())
 }
 
 pub(crate) fn restore(store: &Path, worktree: &Worktree) -> Result<(), IoError> {
-    if store.is_dir() { link_tree(store, worktree.root()) } else { Ok(()) }
+    let mut kept = stores(store).into_iter().filter(|store| store.is_dir());
+    kept.try_for_each(|store| link_tree(&store, worktree.root()))
+}
+
+/// When a store expires.
+pub(crate) fn kept_for(store: &Path) -> Duration {
+    if store.to_string_lossy().ends_with(LARGE_SUFFIX) { LARGE_KEPT_FOR } else { KEPT_FOR }
+}
+
+fn stores(store: &Path) -> [PathBuf; 2] {
+    [store.to_owned(), files::with_suffix(store, LARGE_SUFFIX)]
 }
 
 /// A hard link takes no room and no time. Sockets and the like are left out.

@@ -40,6 +40,7 @@ impl Queries {
             workspace: None,
             branch: None,
             ignored: Vec::new(),
+            large: Vec::new(),
             dropped: Vec::new(),
             saved: Vec::new(),
             stopped: None,
@@ -54,13 +55,15 @@ impl Queries {
                 .unwrap_or_else(|error| (Vec::new(), Some(error.to_string())));
             let mut dropped = ignored_on_worker(self.files.home(), task, index);
             ignored.extend(dropped.clone());
+            let prefix = path_prefix(workspace, index);
             match save_ignored_files::select(worktree, &task.spec.repos[index].path) {
                 Ok(selection) => {
                     dropped.extend(selection.dropped.iter().map(|path| path.display().to_string()));
+                    let large = selection.large.iter();
+                    cleaning.large.extend(large.map(|path| format!("{prefix}{}", path.display())));
                 }
                 Err(error) => cleaning.stopped = cleaning.stopped.or(Some(error.to_string())),
             }
-            let prefix = path_prefix(workspace, index);
             cleaning.dropped.extend(dropped.iter().map(|path| format!("{prefix}{path}")));
             cleaning.ignored.extend(ignored.iter().map(|path| format!("{prefix}{path}")));
             cleaning.stopped = cleaning.stopped.or(stopped);

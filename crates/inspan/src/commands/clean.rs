@@ -79,11 +79,12 @@ fn describe(cleaning: &CleanupPlan, dry_run: bool) -> String {
             lines.extend(
                 cleaning.branch.iter().map(|branch| format!("{remove} the branch {branch}")),
             );
-            let is_dropped = |path: &&String| {
-                cleaning.dropped.iter().any(|dropped| Path::new(path).starts_with(dropped))
+            let is_listed_below = |path: &&String| {
+                let mut others = cleaning.dropped.iter().chain(&cleaning.large);
+                others.any(|other| Path::new(path).starts_with(other))
             };
             let kept: Vec<&String> =
-                cleaning.ignored.iter().filter(|path| !is_dropped(path)).collect();
+                cleaning.ignored.iter().filter(|path| !is_listed_below(path)).collect();
             if !kept.is_empty() {
                 let keep = tense("would keep", "kept");
                 lines.push(format!(
@@ -91,9 +92,16 @@ fn describe(cleaning: &CleanupPlan, dry_run: bool) -> String {
                     text::listing(&kept)
                 ));
             }
+            if !cleaning.large.is_empty() {
+                lines.push(format!(
+                    "{} these for 3 days only, as they are over the limit of 256 MiB: {}",
+                    tense("would keep", "kept"),
+                    text::listing(&cleaning.large)
+                ));
+            }
             if !cleaning.dropped.is_empty() {
                 lines.push(format!(
-                    "{} these, which can be made again or are over the limit of 256 MiB: {}",
+                    "{} these, which can be made again: {}",
                     tense("would drop", "dropped"),
                     text::listing(&cleaning.dropped)
                 ));

@@ -242,7 +242,8 @@ fn an_installed_directory_that_ignores_itself_is_not_kept() {
 }
 
 #[test]
-fn ignored_files_over_the_limit_are_named_and_a_repository_over_it_stops_the_removal() {
+fn ignored_files_over_the_limit_are_kept_for_a_shorter_time_and_a_repository_over_it_stops_the_removal()
+ {
     let s = sandbox();
     abandon(&s, "echo small >small.ignored; git init -q repo.ignored");
     let worktree = std::path::PathBuf::from(s.sh("inspan path 1"));
@@ -251,6 +252,11 @@ fn ignored_files_over_the_limit_are_named_and_a_repository_over_it_stops_the_rem
     assert_has!(s.try_sh("inspan clean").ends(1).out, "too large to keep");
 
     std::fs::rename(worktree.join("repo.ignored/large"), worktree.join("large.ignored")).unwrap();
-    assert_eq!(s.json("clean")[0]["dropped"], serde_json::json!(["large.ignored"]));
-    assert_eq!(s.sh("cat \"$(inspan restore 1)/small.ignored\""), "small");
+    assert_eq!(s.json("clean")[0]["large"], serde_json::json!(["large.ignored"]));
+    let restore = "cd \"$(inspan restore 1)\"; ls -d *.ignored";
+    assert_eq!(s.sh(restore), "large.ignored\nrepo.ignored\nsmall.ignored");
+
+    s.sh("inspan clean 1; touch -d '4 days ago' ../home/ignored/*; inspan daemon restart");
+    eventually("the large file to go", || !s.sh("ls ../home/ignored").contains("large"));
+    assert_eq!(s.sh(restore), "repo.ignored\nsmall.ignored");
 }

@@ -18,7 +18,9 @@ pub struct CleanupPlan {
     pub branch: Option<String>,
     /// The ignored files and directories. No ref holds them, and they are kept for 30 days.
     pub ignored: Vec<String>,
-    /// What is not kept of those: all that can be made again, and what is over the limit.
+    /// The files among those that are over the limit of 256 MiB, and are kept for 3 days only.
+    pub large: Vec<String>,
+    /// What is not kept of those, as it can be made again.
     pub dropped: Vec<String>,
     /// The refs that hold the rest, once it is saved.
     pub saved: Vec<String>,
