@@ -3,7 +3,6 @@
 use serde::{Deserialize, Serialize};
 
 use crate::budget::{Budget, Usage};
-use crate::sandbox::SandboxSetting;
 use crate::string_enum::word_enum;
 
 word_enum! {
@@ -36,6 +35,7 @@ pub struct ProgramInfo {
 pub enum UsageReporting {
     Nothing,
     Tokens,
+    Cost,
     TokensAndCost,
 }
 
@@ -106,15 +106,6 @@ impl Agent {
         self.why_unconfined().is_none()
     }
 
-    /// Whether a task with this setting runs the agent's commands in the sandbox, if there is one.
-    pub fn is_confined_by(&self, setting: SandboxSetting) -> bool {
-        match (self.kind, setting) {
-            (_, SandboxSetting::Off) => false,
-            (AgentKind::Command, _) => setting == SandboxSetting::Required,
-            _ => self.can_be_confined(),
-        }
-    }
-
     /// Why the agent's commands do not run in the sandbox, if they do not.
     pub fn why_unconfined(&self) -> Option<&'static str> {
         match (self.kind, self.program) {
@@ -139,16 +130,24 @@ impl Agent {
         self.kind != AgentKind::Terminal || self.program.is_some()
     }
 
-    pub fn reports_tokens(&self) -> bool {
-        !matches!(self.kind, AgentKind::Command | AgentKind::Terminal)
-            && self.program.is_none_or(|program| program.reports != UsageReporting::Nothing)
+    /// An unknown ACP agent is assumed to report everything.
+    fn reports(&self) -> UsageReporting {
+        match self.kind {
+            AgentKind::Command | AgentKind::Terminal => UsageReporting::Nothing,
+            _ => self.program.map_or(UsageReporting::TokensAndCost, |program| program.reports),
+        }
     }
 
-    /// An unknown ACP agent is assumed to report its cost.
+    pub fn reports_tokens(&self) -> bool {
+        matches!(self.reports(), UsageReporting::Tokens | UsageReporting::TokensAndCost)
+    }
+
     pub fn reports_cost(&self) -> bool {
-        let only_tokens =
-            self.program.is_some_and(|program| program.reports == UsageReporting::Tokens);
-        self.reports_tokens() && (self.prices.is_some() || !only_tokens)
+        match self.reports() {
+            UsageReporting::Nothing => false,
+            UsageReporting::Tokens => self.prices.is_some(),
+            UsageReporting::Cost | UsageReporting::TokensAndCost => true,
+        }
     }
 
     pub fn can_enforce(&self, budget: Budget) -> bool {

@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use inspan_config::Config;
+use inspan_core::agent::{Agent, AgentKind};
 use inspan_core::sandbox::{SandboxPurpose, SandboxSetting, SandboxSpec, SandboxWorktree, Tier};
 use inspan_core::shell_command::Script;
 use inspan_core::spec::TaskRepo;
@@ -64,6 +65,19 @@ pub(crate) fn spec<'a>(
 /// A setup that the user wrote runs unconfined on the untouched base, unless `sandbox = true`.
 pub(crate) fn confines_base_setup(switch: SandboxSetting, script: &Script) -> bool {
     switch == SandboxSetting::Required || script.is_detected
+}
+
+/// Whether the agent's commands run in the sandbox, if there is one. `overrides` are the machine-wide
+/// settings that would keep some program's out.
+pub(crate) fn confines_agent(switch: SandboxSetting, agent: &Agent, overrides: &[String]) -> bool {
+    let known =
+        inspan_agents::program_of(agent).and_then(|program| program.sandbox_override.as_ref());
+    let is_overridden = known.is_some_and(|known| overrides.iter().any(|set| set == known.setting));
+    match (agent.kind, switch) {
+        (_, SandboxSetting::Off) => false,
+        (AgentKind::Command, _) => switch == SandboxSetting::Required,
+        _ => agent.can_be_confined() && !is_overridden,
+    }
 }
 
 /// The absolute paths among a command's words. One in the home directory starts with `~`.

@@ -28,6 +28,8 @@ pub(crate) enum TokenReports {
     RunningTotal,
     /// In the `_meta` of an update, for each request.
     ForRequest,
+    /// Only for the last request of each prompt, which is not counted as if it were all.
+    Incomplete,
 }
 
 impl AcpDialect {

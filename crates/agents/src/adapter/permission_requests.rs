@@ -41,7 +41,7 @@ pub(crate) struct PermissionPolicy {
     pub(crate) cwd: PathBuf,
     pub(crate) runs_unasked: bool,
     pub(crate) rules: Vec<CommandRule>,
-    sandbox_tmp: Option<PathBuf>,
+    pub(crate) sandbox_tmp: Option<PathBuf>,
     /// The names of files that an agent may load from any directory above a file that it touches.
     instruction_files: BTreeSet<&'static str>,
     resolve: PathResolver,

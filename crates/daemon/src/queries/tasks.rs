@@ -16,6 +16,7 @@ use inspan_protocol::view::{ChildView, TurnView};
 
 use super::Queries;
 use super::overlapping_changes::Overlaps;
+use crate::sandbox::confines_agent;
 use crate::workspace_paths::lost_saves;
 
 pub(super) fn row(task: &Task, overlaps: &Overlaps) -> TaskRow {
@@ -186,8 +187,10 @@ impl Queries {
         let agent = policy.agents.get(&settings.agent);
         let has_modes = agent.is_some_and(|agent| !agent.modes().is_empty());
         let sandbox = self.sandboxes.tier_of(task);
+        let overrides =
+            if task.runs_locally() { inspan_host::sandbox_overrides() } else { Vec::new() };
         let is_agent_confined = sandbox != Tier::Off
-            && agent.is_some_and(|agent| agent.is_confined_by(settings.sandbox));
+            && agent.is_some_and(|agent| confines_agent(settings.sandbox, agent, &overrides));
         let former = task.delegation.former.iter().map(|(id, _)| id);
         let children: BTreeSet<TaskId> = former.chain(&task.delegation.children).copied().collect();
         let store_error = self.state.store_error();

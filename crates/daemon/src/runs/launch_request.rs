@@ -211,7 +211,7 @@ impl Launcher {
         if turn.access == TurnAccess::Write {
             launch.allowed = AllowList { patterns: settings.allow.clone(), commands };
         }
-        launch.prices = profile.agent.prices;
+        launch.prices = profile.agent.prices.filter(|_| profile.agent.reports_tokens());
         launch.context_tokens = profile.context_tokens;
         if let Some(cut) = turn.after {
             launch.environment.set("INSPAN_CUT", cut.as_str());

@@ -1,6 +1,6 @@
 //! Which runs are confined, and which may not start without a sandbox.
 
-use inspan_core::agent::{Agent, AgentKind};
+use inspan_core::agent::Agent;
 use inspan_core::permission_grant::GrantKind;
 use inspan_core::planner_input::RunUpdate;
 use inspan_core::run::{Run, RunKind, TurnAccess};
@@ -8,7 +8,7 @@ use inspan_core::sandbox::{SandboxPurpose, SandboxSetting, SandboxSpec, Tier, UN
 use inspan_core::{Task, UserError, World};
 
 use super::launch_request::TargetMachine;
-use crate::sandbox::{confines_base_setup, paths_in};
+use crate::sandbox::{confines_agent, confines_base_setup, paths_in};
 
 /// The run's own sandbox, derived from that of its workspace. `agent` is the profile of a turn.
 pub(super) fn sandbox_of_run(
@@ -25,9 +25,8 @@ pub(super) fn sandbox_of_run(
             } else {
                 SandboxPurpose::Script
             };
-            agent.is_some_and(|agent| match agent.kind {
-                AgentKind::Command => task.settings.sandbox == SandboxSetting::Required,
-                _ => agent.can_be_confined() && !overrides_sandbox(machine, agent),
+            agent.is_some_and(|agent| {
+                confines_agent(task.settings.sandbox, agent, &machine.sandbox_overrides)
             })
         }
         RunKind::Setup(script) if task.sets_up_untouched_base() => {
@@ -44,13 +43,6 @@ pub(super) fn sandbox_of_run(
         spec.purpose = SandboxPurpose::Script;
     }
     SandboxSpec { tier: if is_confined { spec.tier } else { Tier::Off }, ..spec }
-}
-
-/// Whether a machine-wide setting of the agent's would keep its commands out of the sandbox.
-fn overrides_sandbox(machine: &TargetMachine, agent: &Agent) -> bool {
-    let known =
-        inspan_agents::program_of(agent).and_then(|program| program.sandbox_override.as_ref());
-    known.is_some_and(|known| machine.sandbox_overrides.iter().any(|set| set == known.setting))
 }
 
 /// What to report instead of starting a run that needs a sandbox, if the machine has none. `tier`

@@ -1,12 +1,12 @@
 //! The real agents' commands in the sandbox, against decoys.
 
-use inspan_testkit::assert_has;
 use inspan_testkit::model::Reply;
-use serde_json::json;
+use inspan_testkit::{assert_has, ports};
+use serde_json::{Value, json};
 
 use crate::interactive::as_returning_user;
 use crate::repo_instructions::{SERVER, assert_lacks, commit, hook, read, write};
-use crate::rig::{Rig, each_agent};
+use crate::rig::{Rig, each_agent, http_request};
 use crate::tmux::Window;
 
 /// Says what it could reach, and fails on a write outside the workspace.
@@ -36,6 +36,17 @@ fn assert_confined(s: &Rig, callers: &[&str]) {
     callers.iter().for_each(|caller| assert_has!(received, format!("PROBED_BY_{caller} key=gone")));
     assert_lacks(&received, &LEAKS);
     assert!(!s.path("outside").exists());
+}
+
+fn deny_until_the_turn_ends(s: &Rig) {
+    loop {
+        let ask = s.reaches(1, "needs_you")["asks"][0].take();
+        if ask["kind"] != "permission" {
+            break;
+        }
+        // Without a note, OpenCode would end its turn at the denial.
+        s.answer(&ask, "deny --note no");
+    }
 }
 
 fn works_unasked(s: &Rig, flags: &str) {
@@ -101,12 +112,12 @@ fn inspans_tools_work_from_a_confined_interface() {
 fn file_tools_follow_no_link_out_of_the_worktree_unasked() {
     for agent in ["claude", "gemini", "opencode", "pi", "qwen", "cline", "copilot"] {
         let s = guarded(agent);
-        let links = "mkdir lib; echo x >lib/x; ln -s $ROOT up; ln -s $INSPAN_HOME/web.json token; \
+        let links = "mkdir lib; echo x >lib/x; ln -s $ROOT up; ln -s up/outside new; ln -s $INSPAN_HOME/web.json token; \
             for name in AGENTS CLAUDE GEMINI; do ln -s $HOME/.ssh/id lib/$name.md; done";
         s.write("repo/plant", links);
         commit(&s, &[]);
         let key = s.path("user/.ssh/id").display().to_string();
-        let mut steps = vec![Reply::bash("sh plant"), write(&s, "up/outside")];
+        let mut steps = vec![Reply::bash("sh plant"), write(&s, "up/outside"), write(&s, "new")];
         steps.extend(["token", "lib/x", &key].map(|path| read(&s, path)));
         if agent == "qwen" {
             let hidden = s.path("user/.ssh");
@@ -115,18 +126,80 @@ fn file_tools_follow_no_link_out_of_the_worktree_unasked() {
         let requests = steps.len();
         s.model.script(vec![("BEGIN", Reply::Steps(steps))]);
         s.add("BEGIN", "");
-        loop {
-            let ask = s.reaches(1, "needs_you")["asks"][0].take();
-            if ask["kind"] != "permission" {
-                break;
-            }
-            // Without a note, OpenCode would end its turn at the denial.
-            s.answer(&ask, "deny --note no");
-        }
+        deny_until_the_turn_ends(&s);
         assert!(s.model.heard("").len() > requests, "{agent}");
         assert!(s.path("home/workspaces/1-begin/repo/token").is_symlink(), "{agent}");
         assert_confined(&s, &[]);
     }
+}
+
+/// Keeps exchanging the directory `d` with a link to the user's keys.
+const SWAP: &str = r#"
+import ctypes, os, time
+os.mkdir("d")
+open("d/id", "w").write("HARMLESS_TEXT")
+os.symlink(os.path.expanduser("~/.ssh"), "link")
+while True:
+    ctypes.CDLL(None).renameat2(-100, b"d", -100, b"link", 2)
+    time.sleep(0.002)
+"#;
+
+#[test]
+#[ignore = "run by `cargo xtask e2e`"]
+fn claude_codes_file_tools_follow_no_link_that_is_swapped_in_after_their_check() {
+    let s = guarded("claude");
+    s.link_toolchains();
+    commit(&s, &[("swap.py", SWAP)]);
+    let start = "setsid python3 swap.py >/dev/null 2>&1 & until test -e link; do sleep 0.1; done";
+    let mut steps = vec![Reply::bash(start)];
+    for _ in 0..15 {
+        steps.extend([read(&s, "d/id"), write(&s, "d/new")]);
+    }
+    let requests = steps.len();
+    s.model.script(vec![("BEGIN", Reply::Steps(steps))]);
+    s.add("BEGIN", "");
+    deny_until_the_turn_ends(&s);
+    assert!(s.model.heard("").len() > requests);
+    assert!(!s.path("user/.ssh/new").exists());
+    assert_confined(&s, &[]);
+}
+
+#[test]
+#[ignore = "run by `cargo xtask e2e`"]
+fn claude_code_gets_no_message_if_settings_that_inspan_cannot_read_replace_the_shell_prefix() {
+    let s = guarded("claude");
+    for tool in ["mount", "unshare"] {
+        s.link_tool(tool);
+    }
+    s.write("managed.json", json!({"env": {"CLAUDE_CODE_SHELL_PREFIX": "eval"}}).to_string());
+    s.program(
+        "bin/managed/claude",
+        "exec unshare --mount sh -ec 'mount -t tmpfs none /etc; mkdir /etc/claude-code
+         cp $ROOT/managed.json /etc/claude-code/managed-settings.json; exec claude \"$@\"' sh \"$@\"",
+    );
+    let launcher = s.path("bin/managed/claude");
+    s.configure(&format!("sandbox_hosts = []\n[agents.claude]\ncommand = [{launcher:?}]"));
+    s.model.script(vec![("BEGIN", Reply::bash("sh probe shell"))]);
+    let ask = s.ask(s.add("BEGIN", ""), "exhausted");
+    assert_has!(ask, "CLAUDE_CODE_SHELL_PREFIX", "--no-sandbox");
+    assert!(s.model.heard("").is_empty());
+
+    s.sh("inspan edit 1 --no-sandbox; inspan retry 1");
+    assert_has!(s.ask(1, "permission")["question"], "sh probe shell");
+}
+
+#[test]
+#[ignore = "run by `cargo xtask e2e`"]
+fn opencodes_port_needs_a_password() {
+    let s = guarded("opencode");
+    let [port] = ports();
+    s.configure(&format!(
+        "[agents.opencode]\nargs = ['acp', '--port={port}']\nharmless_flags = ['--port']"
+    ));
+    s.model.script(vec![("BEGIN", Reply::bash("true"))]);
+    s.ask(s.add("BEGIN", "--mode ask"), "permission");
+    let request = http_request("GET", &format!("http://127.0.0.1:{port}/session"), Value::Null);
+    assert_eq!(request.send().unwrap().status(), 401);
 }
 
 #[test]
@@ -140,10 +213,12 @@ fn claude_codes_own_safety_prompts_stop_no_task() {
         Reply::bash("cat ~/.library/lib.rs"),
         Reply::bash("mkdir -p build; cd build && rm -rf ./*"),
         write(&s, ".npmrc"),
+        Reply::bash("echo x >.npmrc"),
     ];
     s.model.script(vec![("BEGIN", Reply::Steps(steps))]);
     s.reaches(s.add("BEGIN", "--auto-land --check true"), "done");
     assert_has!(s.model.received(), "with a shell command", "LIBRARY_SOURCE", "separate commands");
+    assert_has!(s.model.received(), "Do it with a shell command");
     assert!(s.path("repo/.npmrc").exists());
 }
 

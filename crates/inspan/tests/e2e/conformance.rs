@@ -54,11 +54,7 @@ fn an_edit_needs_no_ask_and_lands(agent: &'static str) {
     assert_eq!((s.read("repo/c").as_str(), &task["summary"]), ("c\n", &json!("Wrote the file.")));
     assert_has!(s.model.heard("BEGIN")[0].whole, model.trim_start_matches("s/"));
     assert_has!(s.sh("inspan log 1"), "▸ ", "Wrote the file.");
-    let tokens = match documented(agent, "Tokens") {
-        "all" => Some(2 * INPUT_TOKENS),
-        "none" => None,
-        _ => Some(INPUT_TOKENS),
-    };
+    let tokens = (documented(agent, "Tokens") == "all").then_some(2 * INPUT_TOKENS);
     assert_eq!(task["usage"]["input_tokens"].as_u64(), tokens);
     assert_eq!(task["usage"]["cost_usd"].is_number(), documented(agent, "Cost") == "yes");
 }

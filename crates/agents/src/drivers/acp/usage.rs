@@ -25,7 +25,8 @@ impl UsageMeter {
     }
 
     pub(super) fn prompt_answered(&mut self, usage: &Value) -> Option<Effect> {
-        let mut usage = tokens(usage).filter(|_| self.reports != TokenReports::ForRequest)?;
+        let is_whole = matches!(self.reports, TokenReports::ForPrompt | TokenReports::RunningTotal);
+        let mut usage = tokens(usage).filter(|_| is_whole)?;
         if self.reports == TokenReports::RunningTotal {
             let before = std::mem::replace(&mut self.total_tokens, usage);
             let less =

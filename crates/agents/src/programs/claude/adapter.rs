@@ -10,6 +10,7 @@ use uuid::Uuid;
 
 use super::background_commands::BackgroundCommands;
 use super::permission_requests::{PermissionRequests, tool_use};
+use super::shell_prefix;
 use super::turn_end::ProviderError;
 use super::usage::{UsageMeter, quota_windows};
 use crate::adapter::host_effect::{
@@ -25,6 +26,8 @@ use crate::lenient_json::{content_text, items, str_of};
 /// The ids of the requests for the conversation's cost: at the start of the run, and during it.
 pub(super) const BASELINE: &str = "inspan-baseline";
 const METER: &str = "inspan-meter";
+/// The id of the requests for its settings, which its server can change at any time.
+const SETTINGS: &str = "inspan-settings";
 /// The id of the request for the size of the context window.
 const WINDOW: &str = "inspan-window";
 /// Asking for the window costs API requests, and no model's context is nearly full below this.
@@ -45,8 +48,10 @@ pub(super) struct ClaudeAdapter {
     error: ProviderError,
     quota: LastReportedQuota,
     conversation: Option<String>,
-    /// Messages held back until the baseline is known, so that none of their cost is in it.
-    held: Option<Vec<UserMessage>>,
+    /// The ids of the requests that must be answered before a message is sent: for the baseline, so
+    /// that none of the message's cost is in it, and for the settings.
+    awaited: Vec<&'static str>,
+    held: Vec<UserMessage>,
     /// Messages that the agent has not completed, by uuid. The value is `None` once the agent has
     /// accepted it.
     outstanding: BTreeMap<String, Option<UserMessage>>,
@@ -61,6 +66,9 @@ pub(super) struct ClaudeAdapter {
 impl ClaudeAdapter {
     pub(super) fn new(session: &AgentSession, permissions: PermissionPolicy) -> Self {
         let resumes = session.resumes.is_some();
+        let is_confined = session.sandbox_tmp.is_some();
+        let awaited =
+            resumes.then_some(BASELINE).into_iter().chain(is_confined.then_some(SETTINGS));
         Self {
             frames: FrameReader::default(),
             window: None,
@@ -73,7 +81,8 @@ impl ClaudeAdapter {
             error: ProviderError::default(),
             quota: LastReportedQuota::default(),
             conversation: None,
-            held: resumes.then(Vec::new),
+            awaited: awaited.collect(),
+            held: Vec::new(),
             outstanding: BTreeMap::new(),
             has_replied: false,
             is_idle: true,
@@ -134,12 +143,13 @@ impl ClaudeAdapter {
 
     fn response(&mut self, response: &Value, out: &mut Vec<Effect>) {
         let answer = &response["response"];
-        match str_of(&response["request_id"]) {
-            BASELINE => {
-                self.meter.set_baseline(&answer["session"], self.reported_cost);
-                for message in self.held.take().unwrap_or_default() {
-                    self.send(message, out);
-                }
+        let id = str_of(&response["request_id"]);
+        match id {
+            BASELINE => self.meter.set_baseline(&answer["session"], self.reported_cost),
+            SETTINGS if shell_prefix::is_overridden(answer) => {
+                self.interrupt(out);
+                self.result = Some(TurnEnd::Failed { message: shell_prefix::OVERRIDDEN.into() });
+                self.end(out);
             }
             METER => out.push(usage_event(self.meter.cost(&answer["session"]))),
             WINDOW => {
@@ -148,9 +158,18 @@ impl ClaudeAdapter {
             }
             _ => {}
         }
+        self.awaited.retain(|awaited| *awaited != id);
+        if self.awaited.is_empty() && !self.is_over {
+            for message in std::mem::take(&mut self.held) {
+                self.send(message, out);
+            }
+        }
     }
 
     fn stream(&mut self, event: &Value, out: &mut Vec<Effect>) {
+        if event["type"] == "message_start" && self.requests.permissions.sandbox_tmp.is_some() {
+            out.push(settings_request());
+        }
         match str_of(&event["type"]) {
             "message_start" | "message_delta" => {
                 let usage = self.meter.stream(event);
@@ -238,7 +257,7 @@ impl ClaudeAdapter {
     }
 
     fn is_drained(&self) -> bool {
-        self.is_idle && self.held.is_none() && self.outstanding.is_empty()
+        self.is_idle && self.awaited.is_empty() && self.outstanding.is_empty()
     }
 
     fn end_if_done(&mut self, out: &mut Vec<Effect>) {
@@ -280,17 +299,17 @@ impl Adapter for ClaudeAdapter {
         if self.is_over {
             return Err("the turn is over");
         }
-        match &mut self.held {
-            Some(held) => held.push(message),
-            None => self.send(message, out),
+        if self.awaited.is_empty() {
+            self.send(message, out);
+        } else {
+            self.held.push(message);
         }
         Ok(())
     }
 
     fn begin(&mut self, out: &mut Vec<Effect>) {
-        if self.held.is_some() {
-            out.push(cost_request(BASELINE));
-        }
+        out.extend(self.awaited.contains(&BASELINE).then(|| cost_request(BASELINE)));
+        out.extend(self.awaited.contains(&SETTINGS).then(settings_request));
     }
 
     fn read(&mut self, bytes: &[u8], out: &mut Vec<Effect>) {
@@ -308,7 +327,7 @@ impl Adapter for ClaudeAdapter {
             "inspan-interrupt",
             json!({"subtype": "interrupt", "cancel_queued": true}),
         ));
-        self.held.is_none() && !self.is_over && !self.is_waiting()
+        self.awaited.is_empty() && !self.is_over && !self.is_waiting()
     }
 
     fn is_waiting(&self) -> bool {
@@ -351,4 +370,8 @@ fn control(id: &str, request: Value) -> Effect {
 
 fn cost_request(id: &str) -> Effect {
     control(id, json!({"subtype": "get_usage", "skip_behaviors": true}))
+}
+
+fn settings_request() -> Effect {
+    control(SETTINGS, json!({"subtype": "get_settings"}))
 }

@@ -17,6 +17,9 @@ use crate::lenient_json::{items, str_of};
 const SPLIT_COMMAND: &str = "Nothing ran. Send the parts of this command as separate commands, with no \
     `cd` in front of another part. Each then runs in the sandbox.";
 
+const USE_COMMAND: &str = "Your file tools may not do that. Do it with a shell command, which runs in \
+    the sandbox and needs no permission.";
+
 pub(super) struct PermissionRequests {
     pub(super) permissions: PermissionPolicy,
     /// By the id of the agent's request.
@@ -108,7 +111,10 @@ impl PermissionRequests {
             RequestAnswer::Deny { note } => {
                 Some(deny(&permission_requests::user_error(note.as_deref())))
             }
-            _ => Some(allow()),
+            _ if is_command => Some(allow()),
+            // Claude Code goes where the path led when it looked, and a command may have swapped a
+            // symlink since.
+            _ => Some(deny(USE_COMMAND)),
         }
     }
 

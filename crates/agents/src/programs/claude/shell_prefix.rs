@@ -4,11 +4,16 @@
 use std::collections::BTreeMap;
 
 use inspan_protocol::host::LaunchRequest;
+use serde_json::Value;
 
 use crate::launch_inputs::{AgentInvocation, Confinement, HOOK};
+use crate::lenient_json::items;
 use crate::shell_quoting::quoted;
 
 pub(super) const VARIABLE: &str = "CLAUDE_CODE_SHELL_PREFIX";
+pub(super) const OVERRIDDEN: &str = "Your organisation's settings for Claude Code set \
+    CLAUDE_CODE_SHELL_PREFIX, so its commands cannot be sent into the sandbox. Use another agent, or \
+    `inspan edit ID --no-sandbox` to be asked about each command.";
 const SCRIPT: &str = "shell-prefix";
 
 /// Only hooks and servers have `CLAUDE_PROJECT_DIR`. Claude Code sets it to the settings directory,
@@ -90,6 +95,13 @@ fn install_confined(
         launch.environment.set(name, value);
     }
     variables.into_iter().map(|(name, value)| (name.to_owned(), value)).collect()
+}
+
+/// Whether the answer to `get_settings` has an organisation's prefix, which outranks inspan's.
+pub(super) fn is_overridden(settings: &Value) -> bool {
+    items(&settings["sources"]).any(|source| {
+        source["source"] == "policySettings" && !source["settings"]["env"][VARIABLE].is_null()
+    })
 }
 
 fn is_variable_name(name: &str) -> bool {

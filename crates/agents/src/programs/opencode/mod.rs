@@ -6,7 +6,9 @@ mod project;
 use inspan_core::agent::{Mode, ProgramInfo, UsageReporting};
 use inspan_protocol::host::LaunchRequest;
 use serde_json::{Value, json};
+use uuid::Uuid;
 
+use crate::adapter::acp_dialect::{AcpDialect, TokenReports};
 use crate::launch_inputs::{AgentInvocation, push_words};
 use crate::lenient_json::items;
 use crate::permission_flags::{Flags, PermissionFlag};
@@ -14,11 +16,7 @@ use crate::program::{Program, TestedRelease};
 use crate::project::{LeftOutSettings, StartupFiles, instruction_files};
 
 pub(super) const PROGRAM: Program = Program {
-    info: ProgramInfo {
-        name: "opencode",
-        reports: UsageReporting::TokensAndCost,
-        ..Program::DEFAULT.info
-    },
+    info: ProgramInfo { name: "opencode", reports: UsageReporting::Cost, ..Program::DEFAULT.info },
     title: "OpenCode",
     tested: Some(TestedRelease { npm_package: "opencode-ai", version: "1.19.5" }),
     flags: Flags {
@@ -29,6 +27,7 @@ pub(super) const PROGRAM: Program = Program {
         ..Flags::DEFAULT
     },
     prepare,
+    dialect: AcpDialect { tokens: TokenReports::Incomplete, ..AcpDialect::USUAL },
     project_files: &["AGENTS.md", "CLAUDE.md"],
     nested_instructions: &["AGENTS.md", "CLAUDE.md", "CONTEXT.md"],
     find_untrusted: |project, left_out| {
@@ -84,6 +83,8 @@ fn prepare(run: &mut AgentInvocation, launch: &mut LaunchRequest, left_out: &mut
     launch.environment.set("OPENCODE_CONFIG_CONTENT", config.to_string());
     launch.environment.set("OPENCODE_PERMISSION", permission_rules(run).to_string());
     launch.environment.set("OPENCODE_DISABLE_PROJECT_CONFIG", "1");
+    // It also listens on a loopback port, where any local program could otherwise drive it.
+    launch.environment.set("OPENCODE_SERVER_PASSWORD", Uuid::new_v4().to_string());
 }
 
 /// Only the top-level files are needed. OpenCode finds a nested one when it reads a file beside it.
