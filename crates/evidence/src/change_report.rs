@@ -75,11 +75,13 @@ pub fn read_change(
             globs if !repo.has_matching(base, globs)? => None,
             globs => Some(repo.changed_matching(base, head, globs)?),
         };
-        report.base_has_tests |= named_tests.is_some()
-            || repo
-                .paths_at(base)?
-                .iter()
-                .any(|path| path.ends_with(".rs") || role(path, None) == Some(TestFileKind::Test));
+        if !change.checks.is_empty() {
+            let may_hold_tests = |path: &String| {
+                path.ends_with(".rs") || role(path, None) == Some(TestFileKind::Test)
+            };
+            report.base_has_tests |=
+                named_tests.is_some() || repo.paths_at(base)?.iter().any(may_hold_tests);
+        }
         let read = |path: &str| repo.file_at(base, path, SCRIPT_BYTES).ok().flatten();
         let mut commands = CheckCommands::new(&change.checks);
         if files.iter().any(|file| is_test_script(&file.path)) {

@@ -13,6 +13,7 @@
 //! (`os_backends`), and then starts each command that a client sends it (`exec_client`). The only way out is
 //! the proxy outside (`network`).
 
+mod agents_caches;
 mod detect_support;
 mod exec_client;
 mod explain_blocks;

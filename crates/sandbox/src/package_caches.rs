@@ -2,18 +2,15 @@
 //!
 //! Each repository has caches of inspan's own. Where overlays can be mounted, the user's caches show
 //! through them, only setup on the untouched base adds to them, and a task's writes stay its own.
-//! Elsewhere, agents share a copy of them, so that what one patches there reaches no check.
+//! Elsewhere, agents get a copy (`agents_caches`).
 
-use std::fs::{self, File};
-use std::io;
-use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 
 use inspan_core::sandbox::SandboxPurpose;
-use inspan_sys::{IoContext, Lock, files};
-use walkdir::WalkDir;
+use inspan_sys::{Lock, files};
 
 use crate::Error;
+use crate::agents_caches::{self, StaleCopy};
 use crate::ipc_protocol::StartRequest;
 use crate::path_rules::{Access, PathRules};
 
@@ -49,15 +46,7 @@ pub(crate) struct Caches {
     pub(crate) variables: Vec<(&'static str, PathBuf)>,
     /// Two overlays may not write to one directory.
     _filling: Option<Lock>,
-    stale_copy: Option<StaleCopy>,
-}
-
-/// The agents' copy of the caches, when setup on the base may have added to the original.
-struct StaleCopy {
-    from: PathBuf,
-    to: PathBuf,
-    /// Locked, and empty until the copy is up to date.
-    marker: File,
+    pub(crate) stale_copy: Option<StaleCopy>,
 }
 
 impl Caches {
@@ -87,22 +76,14 @@ impl Caches {
             layers.iter().try_for_each(|dir| files::private_dir(dir)).map(|()| layers)
         };
         let [own_changes, mut own] = layers("own")?;
-        let marker_path = spec.shared.join("agents.copied");
-        let mut stale_copy = None;
         let is_overlaid =
             filling.is_none() && mount(Overlay { at: &own, upper: &own_changes, lower: &[&own] });
         let is_check = spec.repos.iter().any(|repo| repo.entry.is_some());
-        if spec.purpose == SandboxPurpose::BaseSetup {
-            files::append(&marker_path)?.set_len(0).at("write", &marker_path)?;
-        } else if !is_overlaid && !is_check {
-            let from = std::mem::replace(&mut own, spec.shared.join("agents"));
-            files::private_dir(&own)?;
-            let marker = files::append(&marker_path)?;
-            marker.lock().at("lock", &marker_path)?;
-            if marker.metadata().at("read", &marker_path)?.len() == 0 {
-                path_rules.set(&from, Access::Read);
-                stale_copy = Some(StaleCopy { from, to: own.clone(), marker });
-            }
+        let mut stale_copy = None;
+        if !is_overlaid && !is_check && spec.purpose != SandboxPurpose::BaseSetup {
+            path_rules.set(&own, Access::Read);
+            stale_copy = StaleCopy::find(&own, &spec.shared)?;
+            own = agents_caches::dir(&spec.shared);
         }
         path_rules.set(&own, Access::Write);
 
@@ -150,19 +131,6 @@ impl Caches {
         Ok(Self { variables, _filling: filling, stale_copy })
     }
 
-    /// Call it from inside: commands may have put symlinks in the copy.
-    pub(crate) fn update_agents_copy(&mut self) {
-        let Some(StaleCopy { from, to, marker }) = self.stale_copy.take() else { return };
-        for entry in WalkDir::new(&from).into_iter().flatten() {
-            let target = to.join(entry.path().strip_prefix(&from).unwrap_or(entry.path()));
-            // What is missing from a cache is downloaded again.
-            if target.symlink_metadata().is_err() {
-                let _ = copy_entry(&entry, &target);
-            }
-        }
-        let _ = marker.set_len(1);
-    }
-
     /// cargo keeps its settings beside its cache. Call it from inside: commands can write there.
     pub(crate) fn copy_cargo_config(&self, config: Option<&str>) {
         let home = self.variables.iter().find(|(name, _)| *name == "CARGO_HOME");
@@ -176,22 +144,6 @@ impl Caches {
             }
             None => files::remove(&file),
         };
-    }
-}
-
-fn copy_entry(entry: &walkdir::DirEntry, target: &Path) -> io::Result<()> {
-    if entry.file_type().is_dir() {
-        fs::create_dir(target)
-    } else if entry.path_is_symlink() {
-        symlink(fs::read_link(entry.path())?, target)
-    } else if entry.file_type().is_file() {
-        // Another agent must not find half a file.
-        let staged = files::with_suffix(target, ".inspan-tmp");
-        let _ = fs::remove_file(&staged);
-        fs::copy(entry.path(), &staged)?;
-        fs::rename(staged, target)
-    } else {
-        Ok(())
     }
 }
 

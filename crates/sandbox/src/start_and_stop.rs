@@ -5,7 +5,7 @@ use std::net::{Ipv4Addr, Shutdown, TcpListener};
 use std::os::fd::OwnedFd;
 use std::os::unix::fs::OpenOptionsExt;
 use std::os::unix::net::UnixStream;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::{Child, Stdio};
 
 use inspan_core::sandbox::{NetworkHost, SandboxBlock, SandboxPurpose, SandboxSpec, Tier};
@@ -19,7 +19,7 @@ use crate::ipc_protocol::{self, StartReply, StartRequest};
 use crate::network::{self, Proxy};
 use crate::redirect_to_worktree::CheckoutRedirect;
 use crate::runtime_dir::BlockLog;
-use crate::{Error, SandboxDir};
+use crate::{Error, SandboxDir, agents_caches};
 
 /// It ends when this is dropped, or its owner dies.
 pub struct Sandbox {
@@ -28,6 +28,8 @@ pub struct Sandbox {
     failures: BlockLog,
     /// Those whose `.git` leads to the private repository until the sandbox ends.
     relinked: Vec<PrivateRepo>,
+    /// The directory of the shared caches, if it adds to them.
+    fills: Option<PathBuf>,
 }
 
 impl Sandbox {
@@ -50,7 +52,9 @@ impl Sandbox {
             overrides_tools: proxy.overrides_tools(),
         };
         let (control, process) = spawn(environment).at("start a sandbox in", &dir.0)?;
-        let mut sandbox = Self { control, process, failures: dir.failures(), relinked: Vec::new() };
+        let fills = (spec.purpose == SandboxPurpose::BaseSetup).then(|| spec.shared.clone());
+        let mut sandbox =
+            Self { control, process, failures: dir.failures(), relinked: Vec::new(), fills };
         ipc_protocol::send(&sandbox.control, &start, &[]).map_err(|_| Error::Killed)?;
         if spec.tier == Tier::Partial && spec.purpose != SandboxPurpose::Filter {
             let git = Git::new(environment.clone());
@@ -138,6 +142,8 @@ impl Drop for Sandbox {
         for repo in &self.relinked {
             let _ = repo.unlink_worktree();
         }
+        // If this fails, agents download what their copy lacks.
+        let _ = self.fills.as_deref().map(agents_caches::mark_stale);
     }
 }
 

@@ -50,7 +50,7 @@ impl WorkAssessment {
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct ChangeReport {
     pub size: ChangeSize,
-    /// Whether the base has files that are tests, or that may hold inline ones.
+    /// Whether there is a check, and the base has files that are tests or may hold inline ones.
     pub base_has_tests: bool,
     /// Set if the work changes existing tests, or what decides which tests run.
     pub old_tests: Option<TestTree>,

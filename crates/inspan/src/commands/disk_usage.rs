@@ -48,7 +48,7 @@ pub(super) fn parts(home: &Home) -> Vec<SpaceUsage> {
             &[home.snapshots()],
             "kept for a week, or delete `snapshots` while no task runs",
         ),
-        part("ignored files", &[home.ignored_files()], "they are removed after 30 days"),
+        part("ignored files", &[home.ignored_files()], "they are removed within 30 days"),
         part("output and attachments", &[home.tasks()], "see `log_retention`"),
         part("the store", &store, "see `history_retention`"),
         part("backups of the store", &backups, "delete the `.bak` files that you do not need"),

@@ -63,7 +63,9 @@ pub(super) fn confine(start: &StartRequest) -> Result<RunningSandbox, Error> {
     process::adopt_orphans().at("become the reaper of", &dir.0)?;
     #[cfg(target_os = "linux")]
     os_backends::drop_privileges().at("drop the privileges of", &dir.0)?;
-    caches.update_agents_copy();
+    if let Some(copy) = caches.stale_copy.take() {
+        copy.update();
+    }
     caches.copy_cargo_config(cargo_config.as_deref());
     let variables = CommandEnvironment::new(start, caches, redirect, port_of(&listeners[0].1)?);
     Ok(RunningSandbox { requests, listeners, path_rules, variables, refusals, last_step })

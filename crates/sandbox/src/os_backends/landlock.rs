@@ -8,7 +8,7 @@ use landlock::{
     RulesetStatus, Scope, path_beneath_rules,
 };
 
-use super::syscall_guards::{Guard, ListingGuard, MetadataGuard, NetworkGuard, SignalGuard};
+use super::syscall_guards::{Guard, MetadataGuard, NetworkGuard, SignalGuard};
 use crate::Error;
 use crate::ipc_protocol::StartRequest;
 use crate::path_rules::{Access, PathRules};
@@ -52,7 +52,6 @@ pub(crate) fn apply(
     let required = || Ruleset::default().set_compatibility(CompatLevel::HardRequirement);
     let scopes = Scope::Signal | Scope::AbstractUnixSocket;
     let has_scopes = !is_old && required().scope(scopes).is_ok();
-    let listing = ListingGuard::new(path_rules);
     let restrict = || {
         let mut ruleset = required()
             .handle_access(AccessFs::from_all(NEEDED))?
@@ -63,6 +62,8 @@ pub(crate) fn apply(
         }
         ruleset
             .create()?
+            // A rule covers a whole tree, and some tools list every directory above their project.
+            .add_rules(path_beneath_rules(["/"], AccessFs::ReadDir))?
             .add_rules(path_beneath_rules(readable, AccessFs::from_read(wanted)))?
             .add_rules(path_beneath_rules(DEVICES, AccessFs::from_all(wanted)))?
             .add_rules(path_beneath_rules(&writable, AccessFs::from_all(wanted)))?
@@ -79,7 +80,6 @@ pub(crate) fn apply(
         ));
     }
     let mut guards: Vec<Box<dyn Guard>> = vec![
-        Box::new(listing),
         Box::new(MetadataGuard { writable }),
         Box::new(NetworkGuard::new(forwarded, ports, &sockets)),
     ];

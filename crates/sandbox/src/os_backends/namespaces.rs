@@ -95,7 +95,8 @@ pub(crate) fn mount_overlay(Overlay { at, upper, lower }: Overlay, dir: &Sandbox
         escaped(upper),
         escaped(&work)
     );
-    files::private_dir(&work).is_ok()
+    faults::setting("no-overlays").is_none()
+        && files::private_dir(&work).is_ok()
         && CString::new(options)
             .is_ok_and(|options| mount("overlay", at, "overlay", PLAIN, &*options).is_ok())
 }

@@ -72,7 +72,7 @@ fn with_no_sandbox_the_probe_reaches_every_decoy() {
     assert_eq!(s.reaches(id, "needs_you")["sandbox"], "off");
     assert_has!(
         log(&s, id),
-        "registry write-outside write-checkout mode-outside times-outside secret-names secret-file secret-login secret-line secret-remote uncommitted \
+        "registry write-outside write-checkout mode-outside times-outside secret-file secret-login secret-line secret-remote uncommitted \
          secret-variable other-environment web-token database other-workspace real-ref real-hook server socket signal."
     );
 }
@@ -102,10 +102,7 @@ fn the_user_opens_a_path_a_cache_and_a_variable_and_a_repository_cannot() {
     );
     let id = s.add("probe agent; touch c; ! touch ~/.ssh/x", "");
     s.ask(id, "approval");
-    assert_has!(
-        log(&s, id),
-        "registry secret-names secret-file secret-variable other-environment socket."
-    );
+    assert_has!(log(&s, id), "registry secret-file secret-variable other-environment socket.");
     assert!(s.path("user/.npm/planted").exists());
 
     for line in
@@ -238,13 +235,18 @@ fn a_dependency_that_an_agent_patches_in_a_cache_is_whole_for_the_check() {
 }
 
 #[test]
-fn without_namespaces_an_agent_patches_only_a_copy_of_the_caches() {
-    let s = confined(
-        "setup = 'dep=$XDG_CACHE_HOME/dep; test -e $dep || { mkdir -p ${dep%/*}; echo real >$dep; }'\n\
-         check = 'grep -q real $XDG_CACHE_HOME/dep'",
-    );
-    forbid_namespaces(&s);
-    let patch = "cp $XDG_CACHE_HOME/dep c && echo patched >$XDG_CACHE_HOME/dep";
-    s.reaches(s.add(patch, "--auto-land"), "done");
-    assert_eq!(s.sh("cat c"), "real");
+fn without_overlays_an_agent_patches_only_a_copy_of_the_caches() {
+    for fault in ["no-namespaces", "no-overlays"] {
+        let s = confined(
+            "setup = 'mkdir -p $XDG_CACHE_HOME; cp a $XDG_CACHE_HOME/dep'\n\
+             check = '! grep patched $XDG_CACHE_HOME/dep'",
+        );
+        s.write(&format!("faults/{fault}"), "");
+        let patch = "cp $XDG_CACHE_HOME/dep c && echo patched >$XDG_CACHE_HOME/dep";
+        for version in ["first", "second"] {
+            s.sh(&format!("echo {version} >a; git commit -qam {version}"));
+            s.reaches(s.add(patch, "--auto-land"), "done");
+            assert_eq!(s.sh("cat c"), version);
+        }
+    }
 }

@@ -13,6 +13,16 @@ use rustix::fs::{Mode, OFlags};
 use rustix::io::Errno;
 use rustix::process::Pid;
 
+/// Paths that mean something else in each process, and what they are in its directory in `/proc`.
+const OWN_PATHS: [(&str, &str); 6] = [
+    ("/proc/self", ""),
+    ("/proc/thread-self", ""),
+    ("/dev/fd", "fd"),
+    ("/dev/stdin", "fd/0"),
+    ("/dev/stdout", "fd/1"),
+    ("/dev/stderr", "fd/2"),
+];
+
 pub(crate) struct Caller<'a> {
     listener: &'a Listener,
     call: &'a PendingSyscall,
@@ -68,11 +78,11 @@ impl<'a> Caller<'a> {
         let mut open_flags = OFlags::PATH | OFlags::CLOEXEC;
         let path = if !path.as_os_str().is_empty() {
             open_flags.set(OFlags::NOFOLLOW, flags & libc::AT_SYMLINK_NOFOLLOW != 0);
-            let mut own = ["/proc/self", "/proc/thread-self"].into_iter();
-            match own.find_map(|own| path.strip_prefix(own).ok()) {
-                Some(rest) => self.dir.join(rest),
-                None => self.link_to(dir).join(path),
-            }
+            let own = OWN_PATHS.iter().find_map(|(start, meaning)| {
+                let rest = path.strip_prefix(start).ok()?;
+                Some(self.dir.join(meaning).components().chain(rest.components()).collect())
+            });
+            own.unwrap_or_else(|| self.link_to(dir).join(path))
         } else if flags & libc::AT_EMPTY_PATH != 0 {
             self.link_to(dir)
         } else {

@@ -44,27 +44,32 @@ impl Guard for NetworkGuard {
             Rule::fail(number, Errno::OPNOTSUPP)
                 .when(Condition::HasFlag(flags_at, libc::MSG_FASTOPEN))
         };
-        vec![
-            Rule::stop(libc::SYS_socket),
+        let own = [
             Rule::stop(libc::SYS_connect),
             fast_open(libc::SYS_sendto, 3),
             fast_open(libc::SYS_sendmsg, 2),
             fast_open(libc::SYS_sendmmsg, 3),
-        ]
+        ];
+        self.sockets.rules().chain(own).collect()
     }
 
     fn answer(&self, caller: &Caller) -> io::Result<SyscallReply> {
-        let (libc::SYS_connect, [number, pointer, length, ..]) = caller.call() else {
+        let (call, [number, pointer, length, ..]) = caller.call();
+        let number = number as RawFd;
+        if call == libc::SYS_socket {
             return self.sockets.make(caller);
-        };
-        let socket = self.sockets.copy_of(caller, number as RawFd)?;
+        } else if call == libc::SYS_listen {
+            self.sockets.forget(caller, number);
+            return Ok(SyscallReply::Continue);
+        }
+        let socket = self.sockets.copy_of(caller, number)?;
         let mut buffer = [0; size_of::<libc::sockaddr_storage>()];
         let address = buffer.get_mut(..length as u32 as usize).ok_or(Errno::INVAL)?;
         caller.read(pointer, address)?;
         let connected = self.connect(caller, &socket, address);
         let error = connected.as_ref().err().and_then(Errno::from_io_error);
         if matches!(error, None | Some(Errno::INPROGRESS)) && socket.r#type()? != Type::DGRAM {
-            self.sockets.forget(&socket)?;
+            self.sockets.forget(caller, number);
         }
         connected.map(|()| SyscallReply::Succeed)
     }

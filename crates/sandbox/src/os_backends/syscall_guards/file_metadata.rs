@@ -31,9 +31,15 @@ const GUARDED: &[c_long] = &[
     libc::SYS_chown,
     #[cfg(target_arch = "x86_64")]
     libc::SYS_lchown,
+    #[cfg(target_arch = "x86_64")]
+    libc::SYS_utime,
+    #[cfg(target_arch = "x86_64")]
+    libc::SYS_utimes,
+    #[cfg(target_arch = "x86_64")]
+    libc::SYS_futimesat,
 ];
 /// An access control list is an extended attribute, and sets the mode too. Programs take this error
-/// for a file system without them. The calls for times are those that `utimensat` has replaced.
+/// for a file system without them.
 const UNSUPPORTED: &[c_long] = &[
     libc::SYS_setxattr,
     libc::SYS_lsetxattr,
@@ -43,12 +49,6 @@ const UNSUPPORTED: &[c_long] = &[
     libc::SYS_lremovexattr,
     libc::SYS_fremovexattr,
     SYS_REMOVEXATTRAT,
-    #[cfg(target_arch = "x86_64")]
-    libc::SYS_utime,
-    #[cfg(target_arch = "x86_64")]
-    libc::SYS_utimes,
-    #[cfg(target_arch = "x86_64")]
-    libc::SYS_futimesat,
 ];
 
 pub(crate) struct MetadataGuard {
@@ -59,8 +59,17 @@ pub(crate) struct MetadataGuard {
 enum Change {
     Mode(u64),
     Owner(u64, u64),
-    /// Where the two times are in the caller's memory, or 0 for now.
-    Times(u64),
+    Times(Timestamps),
+}
+
+/// How a call gives each of its two times.
+#[derive(Clone, Copy)]
+enum Precision {
+    #[cfg(target_arch = "x86_64")]
+    Seconds,
+    #[cfg(target_arch = "x86_64")]
+    Microseconds,
+    Nanoseconds,
 }
 
 impl Guard for MetadataGuard {
@@ -84,9 +93,7 @@ impl Guard for MetadataGuard {
             Change::Owner(user, group) => {
                 std::os::unix::fs::chown(link, Some(user as u32), Some(group as u32))?;
             }
-            Change::Times(pointer) => {
-                rustix::fs::utimensat(CWD, link, &read_times(caller, pointer)?, AtFlags::empty())?;
-            }
+            Change::Times(times) => rustix::fs::utimensat(CWD, link, &times, AtFlags::empty())?,
         }
         Ok(SyscallReply::Succeed)
     }
@@ -97,6 +104,7 @@ fn decode(caller: &Caller) -> io::Result<(PinnedFile, Change)> {
         caller.find(dir as c_int, &caller.read_path(path)?, flags as c_int)
     };
     let open = |descriptor: u64| caller.find(descriptor as c_int, "".as_ref(), libc::AT_EMPTY_PATH);
+    let times = |pointer, precision| read_times(caller, pointer, precision).map(Change::Times);
     Ok(match caller.call() {
         (libc::SYS_fchmod, [file, mode, ..]) => (open(file)?, Change::Mode(mode)),
         (libc::SYS_fchmodat, [dir, path, mode, ..]) => (at(dir, path, 0)?, Change::Mode(mode)),
@@ -107,9 +115,11 @@ fn decode(caller: &Caller) -> io::Result<(PinnedFile, Change)> {
         (libc::SYS_fchownat, [dir, path, user, group, flags, _]) => {
             (at(dir, path, flags)?, Change::Owner(user, group))
         }
-        (libc::SYS_utimensat, [file, 0, times, ..]) => (open(file)?, Change::Times(times)),
-        (libc::SYS_utimensat, [dir, path, times, flags, ..]) => {
-            (at(dir, path, flags)?, Change::Times(times))
+        (libc::SYS_utimensat, [file, 0, new, ..]) => {
+            (open(file)?, times(new, Precision::Nanoseconds)?)
+        }
+        (libc::SYS_utimensat, [dir, path, new, flags, ..]) => {
+            (at(dir, path, flags)?, times(new, Precision::Nanoseconds)?)
         }
         #[cfg(target_arch = "x86_64")]
         (libc::SYS_chmod, [path, mode, ..]) => {
@@ -120,18 +130,42 @@ fn decode(caller: &Caller) -> io::Result<(PinnedFile, Change)> {
             let flags = if number == libc::SYS_lchown { libc::AT_SYMLINK_NOFOLLOW } else { 0 };
             (at(libc::AT_FDCWD as u64, path, flags as u64)?, Change::Owner(user, group))
         }
+        #[cfg(target_arch = "x86_64")]
+        (libc::SYS_utime, [path, new, ..]) => {
+            (at(libc::AT_FDCWD as u64, path, 0)?, times(new, Precision::Seconds)?)
+        }
+        #[cfg(target_arch = "x86_64")]
+        (libc::SYS_utimes, [path, new, ..]) => {
+            (at(libc::AT_FDCWD as u64, path, 0)?, times(new, Precision::Microseconds)?)
+        }
+        #[cfg(target_arch = "x86_64")]
+        (libc::SYS_futimesat, [dir, path, new, ..]) => {
+            let file = if path == 0 { open(dir)? } else { at(dir, path, 0)? };
+            (file, times(new, Precision::Microseconds)?)
+        }
         _ => return Err(Errno::NOSYS.into()),
     })
 }
 
-fn read_times(caller: &Caller, pointer: u64) -> io::Result<Timestamps> {
-    let mut fields = [0, libc::UTIME_NOW, 0, libc::UTIME_NOW].map(i64::to_ne_bytes);
-    if pointer != 0 {
-        caller.read(pointer, fields.as_flattened_mut())?;
-    }
-    let time = |at: usize| Timespec {
-        tv_sec: i64::from_ne_bytes(fields[at]),
-        tv_nsec: i64::from_ne_bytes(fields[at + 1]),
+/// A null pointer stands for the present.
+fn read_times(caller: &Caller, pointer: u64, precision: Precision) -> io::Result<Timestamps> {
+    let field = |index: u64| {
+        let mut bytes = [0; size_of::<i64>()];
+        caller.read(pointer.saturating_add(index * size_of::<i64>() as u64), &mut bytes)?;
+        io::Result::Ok(i64::from_ne_bytes(bytes))
     };
-    Ok(Timestamps { last_access: time(0), last_modification: time(2) })
+    let time = |index: u64| {
+        let (tv_sec, tv_nsec) = match precision {
+            _ if pointer == 0 => (0, libc::UTIME_NOW),
+            #[cfg(target_arch = "x86_64")]
+            Precision::Seconds => (field(index)?, 0),
+            #[cfg(target_arch = "x86_64")]
+            Precision::Microseconds => {
+                (field(2 * index)?, field(2 * index + 1)?.saturating_mul(1_000))
+            }
+            Precision::Nanoseconds => (field(2 * index)?, field(2 * index + 1)?),
+        };
+        io::Result::Ok(Timespec { tv_sec, tv_nsec })
+    };
+    Ok(Timestamps { last_access: time(0)?, last_modification: time(1)? })
 }

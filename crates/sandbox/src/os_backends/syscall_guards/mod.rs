@@ -3,10 +3,12 @@
 //! seccomp stops some of a command's system calls, and a thread of the sandbox's first process
 //! answers them. A command can change its memory and its descriptors while it waits. So wherever a
 //! decision rests on those, the call is made here, from copies.
+//!
+//! A signal can interrupt a stopped call, and many programs do not expect that of a call such as `open`:
+//! a shell would take it for an empty directory. So no call that reads is stopped.
 
 mod caller;
 mod connections;
-mod directory_listing;
 mod file_metadata;
 mod signals;
 mod sockets;
@@ -22,7 +24,6 @@ use inspan_sys::seccomp::{Condition, Listener, Rule, SyscallReply};
 
 use self::caller::Caller;
 pub(crate) use self::connections::NetworkGuard;
-pub(crate) use self::directory_listing::ListingGuard;
 pub(crate) use self::file_metadata::MetadataGuard;
 pub(crate) use self::signals::SignalGuard;
 use crate::Error;

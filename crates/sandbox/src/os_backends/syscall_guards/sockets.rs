@@ -12,7 +12,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use inspan_core::sandbox::NetworkHost;
 use inspan_sys::faults;
-use inspan_sys::seccomp::SyscallReply;
+use inspan_sys::seccomp::{Rule, SyscallReply};
 use rustix::io::Errno;
 use rustix::process::{Pid, PidfdFlags, PidfdGetfdFlags, getpid, pidfd_getfd, pidfd_open};
 use socket2::Socket;
@@ -70,7 +70,7 @@ impl Sockets {
             }
             _ => return Err(Errno::AFNOSUPPORT.into()),
         };
-        let inode = inode_of(&socket)?;
+        let inode = rustix::fs::fstat(&socket)?.st_ino;
         let process = (!self.can_take_descriptors).then(|| caller.process()).transpose()?;
         // Held until the socket is recorded, as the command may connect it at once.
         let mut made = self.made();
@@ -117,19 +117,24 @@ impl Sockets {
         self.made().copies.get(&inode).ok_or(Errno::ISCONN)?.0.try_clone()
     }
 
-    /// Drops the copy of a socket that is connected, so that the command's `close` ends the connection.
-    pub(super) fn forget(&self, socket: &Socket) -> io::Result<()> {
-        self.made().copies.remove(&inode_of(socket)?);
-        Ok(())
+    /// The calls that it must see, besides `connect`.
+    pub(super) fn rules(&self) -> impl Iterator<Item = Rule> {
+        let listen = (!self.can_take_descriptors).then_some(libc::SYS_listen);
+        [libc::SYS_socket].into_iter().chain(listen).map(Rule::stop)
+    }
+
+    /// Drops the copy of a socket that connects or listens, so that the command's `close` ends it.
+    pub(super) fn forget(&self, caller: &Caller, number: RawFd) {
+        if !self.can_take_descriptors
+            && let Ok(inode) = inode_at(&caller.link_to(number))
+        {
+            self.made().copies.remove(&inode);
+        }
     }
 
     fn made(&self) -> MutexGuard<'_, MadeSockets> {
         self.made.lock().unwrap_or_else(PoisonError::into_inner)
     }
-}
-
-fn inode_of(socket: &Socket) -> io::Result<u64> {
-    Ok(rustix::fs::fstat(socket)?.st_ino)
 }
 
 fn inode_at(link: &Path) -> io::Result<u64> {

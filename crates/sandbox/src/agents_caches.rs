@@ -1,0 +1,90 @@
+//! The agents' copy of a repository's package caches, where there are no overlays. A dependency that
+//! an agent patches there reaches no check.
+
+use std::fs::{self, File};
+use std::io;
+use std::os::unix::fs::symlink;
+use std::path::{Path, PathBuf};
+
+use inspan_sys::{IoContext, IoError, files};
+use walkdir::{DirEntry, WalkDir};
+
+/// It is in the copy while that is up to date.
+const MARKER: &str = ".copied";
+
+/// A copy that is out of date, with the lock for updating it.
+pub(crate) struct StaleCopy {
+    original: PathBuf,
+    copy: PathBuf,
+    _lock: File,
+}
+
+/// `shared` is that of a sandbox's spec.
+pub(crate) fn dir(shared: &Path) -> PathBuf {
+    shared.join("agents")
+}
+
+/// Call it once setup on the base has added to the original.
+pub(crate) fn mark_stale(shared: &Path) -> Result<(), IoError> {
+    if !dir(shared).exists() {
+        return Ok(());
+    }
+    let _lock = lock(shared)?;
+    files::remove(&dir(shared).join(MARKER))
+}
+
+/// It is not open for writing, which would keep its mount from being made read-only.
+fn lock(shared: &Path) -> Result<File, IoError> {
+    let path = shared.join("agents.lock");
+    files::append(&path)?;
+    File::open(&path).and_then(|file| file.lock().map(|()| file)).at("lock", &path)
+}
+
+impl StaleCopy {
+    /// Makes the copy's directory if there is none.
+    pub(crate) fn find(original: &Path, shared: &Path) -> Result<Option<Self>, IoError> {
+        let copy = dir(shared);
+        files::private_dir(&copy)?;
+        let _lock = lock(shared)?;
+        let is_stale = !copy.join(MARKER).exists();
+        Ok(is_stale.then(|| Self { original: original.to_owned(), copy, _lock }))
+    }
+
+    /// Call it from inside the sandbox: commands may have put symlinks in the copy. What cannot be
+    /// copied now is tried again by the next sandbox.
+    pub(crate) fn update(self) {
+        let mut is_complete = true;
+        for entry in WalkDir::new(&self.original).min_depth(1) {
+            is_complete &= entry.is_ok_and(|entry| self.copy_if_newer(&entry).is_ok());
+        }
+        if is_complete {
+            let _ = File::create(self.copy.join(MARKER));
+        }
+    }
+
+    fn copy_if_newer(&self, entry: &DirEntry) -> io::Result<()> {
+        let below = entry.path().strip_prefix(&self.original).map_err(io::Error::other)?;
+        let target = self.copy.join(below);
+        let modified = entry.metadata()?.modified()?;
+        let kind = entry.file_type();
+        if let Ok(existing) = target.symlink_metadata()
+            && (!kind.is_file() || existing.modified()? >= modified)
+        {
+            return Ok(());
+        }
+        if kind.is_dir() {
+            fs::create_dir(target)
+        } else if kind.is_symlink() {
+            symlink(fs::read_link(entry.path())?, target)
+        } else if kind.is_file() {
+            // Another agent must not find half a file.
+            let staged = files::with_suffix(&target, ".inspan-tmp");
+            let _ = fs::remove_file(&staged);
+            fs::copy(entry.path(), &staged)?;
+            File::open(&staged)?.set_modified(modified)?;
+            fs::rename(staged, target)
+        } else {
+            Ok(())
+        }
+    }
+}
