@@ -18,13 +18,16 @@ impl GiteaServer {
     pub fn start(sandbox: &Sandbox, users: &[&'static str]) -> Self {
         let [port] = ports();
         let host = format!("127.0.0.1:{port}");
+        // Queues in memory are quicker. But one that drops duplicates can take an item for still
+        // queued after it has been handled, and a pull request is then being checked for ever.
         sandbox.write(
             "gitea/custom/conf/app.ini",
             format!(
                 "[server]\nHTTP_ADDR = 127.0.0.1\nHTTP_PORT = {port}\nROOT_URL = http://{host}\nDISABLE_SSH = true\n\
                  [database]\nDB_TYPE = sqlite3\nSQLITE_JOURNAL_MODE = WAL\nSQLITE_TIMEOUT = 20000\n\
                  [repository]\nENABLE_PUSH_CREATE_USER = true\n\
-                 [security]\nINSTALL_LOCK = true\n[log]\nLEVEL = Error\n[queue]\nTYPE = channel\n"
+                 [security]\nINSTALL_LOCK = true\n[log]\nLEVEL = Error\n[queue]\nTYPE = channel\n\
+                 [queue.pr_patch_checker]\nTYPE = level\n"
             ),
         );
         // It will not run as root.
