@@ -91,11 +91,25 @@ impl QueueStatus {
 pub struct Batch {
     pub members: Vec<BatchMember>,
     pub script: Script,
-    pub has_passed: bool,
-    pub counts: Option<TestCounts>,
+    pub check: BatchCheck,
+}
+
+/// A batch whose check fails is dropped.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum BatchCheck {
+    Pending,
+    Passed { counts: Option<TestCounts> },
 }
 
 impl Batch {
+    pub(crate) fn counts(&self) -> Option<TestCounts> {
+        match self.check {
+            BatchCheck::Pending => None,
+            BatchCheck::Passed { counts } => counts,
+        }
+    }
+
     pub fn tasks(&self) -> impl Iterator<Item = TaskId> {
         self.members.iter().map(|member| member.task)
     }

@@ -1,7 +1,7 @@
 //! inspan's data model and its planner.
 //!
-//! This crate does no I/O and reads no clock: [`plan`] maps a [`World`], an [`input::Input`] and the time
-//! to the next world. What must be done next is part of that world, as each task's [`task::Activity`],
+//! This crate does no I/O and reads no clock: [`plan`] maps a [`World`], a [`planner_input::Input`] and
+//! the time to the next world. What must be done next is part of that world, as each task's [`task::Activity`],
 //! so running live and recovering from a crash are the same thing.
 //!
 //! Imports point one way: `planner` → `planner_input` → `world` → `task` → the state of each subject

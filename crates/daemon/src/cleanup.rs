@@ -66,16 +66,16 @@ impl Cleaner {
     }
 
     pub(crate) async fn clean_task(&self, id: TaskId) {
-        let cleaned = self.offload(move |janitor| janitor.clean(&*janitor.state.task(id)?));
+        let cleaned = self.offload(move |cleaner| cleaner.clean(&*cleaner.state.task(id)?));
         cleaned.await.or_log("clean up after a task");
     }
 
     /// Removes the files under each token that no task or schedule owns.
     pub(crate) async fn remove_unowned(&self, tokens: Vec<RandomId>) -> Result<(), UserError> {
-        self.offload(move |janitor| {
+        self.offload(move |cleaner| {
             for token in &tokens {
-                if !janitor.is_schedule(token) && janitor.task_with(token)?.is_none() {
-                    files::remove(&janitor.files.home().task(token))?;
+                if !cleaner.is_schedule(token) && cleaner.task_with(token)?.is_none() {
+                    files::remove(&cleaner.files.home().task(token))?;
                 }
             }
             Ok(())

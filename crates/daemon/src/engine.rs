@@ -193,9 +193,9 @@ impl EngineThread {
         settled.retain(|id| after.tasks.get(id).is_some_and(|task| task.is_settled()));
         after.evict_settled();
         self.world.send_replace(Arc::new(after));
-        // The janitor reads the published world, so this comes after it.
+        // The cleaner reads the published world, so this comes after it.
         for id in settled {
-            self.settled.send(id).or_log("tell the janitor of a settled task");
+            self.settled.send(id).or_log("tell the cleaner of a settled task");
         }
         Ok(answers)
     }

@@ -21,7 +21,7 @@ use crate::workspace_paths::{workspace_of, worktrees};
 pub(crate) fn spec<'a>(
     home: &Home,
     config: &Config,
-    switch: SandboxSetting,
+    setting: SandboxSetting,
     owner: &RandomId,
     workspace: &Path,
     trees: impl IntoIterator<Item = (&'a TaskRepo, &'a Path, String)>,
@@ -43,7 +43,7 @@ pub(crate) fn spec<'a>(
     );
     SandboxSpec {
         is_read_only: false,
-        tier: if switch == SandboxSetting::Off {
+        tier: if setting == SandboxSetting::Off {
             Tier::Off
         } else {
             inspan_sandbox::tier(home.dir())
@@ -63,19 +63,19 @@ pub(crate) fn spec<'a>(
 }
 
 /// A setup that the user wrote runs unconfined on the untouched base, unless `sandbox = true`.
-pub(crate) fn confines_base_setup(switch: SandboxSetting, script: &Script) -> bool {
-    switch == SandboxSetting::Required || script.is_detected
+pub(crate) fn confines_base_setup(setting: SandboxSetting, script: &Script) -> bool {
+    setting == SandboxSetting::Required || script.is_detected
 }
 
 /// Whether the agent's commands run in the sandbox, if there is one. `overrides` are the machine-wide
 /// settings that would keep some program's out.
-pub(crate) fn confines_agent(switch: SandboxSetting, agent: &Agent, overrides: &[String]) -> bool {
+pub(crate) fn confines_agent(setting: SandboxSetting, agent: &Agent, overrides: &[String]) -> bool {
     let known =
         inspan_agents::program_of(agent).and_then(|program| program.sandbox_override.as_ref());
     let is_overridden = known.is_some_and(|known| overrides.iter().any(|set| set == known.setting));
-    match (agent.kind, switch) {
+    match (agent.kind, setting) {
         (_, SandboxSetting::Off) => false,
-        (AgentKind::Command, _) => switch == SandboxSetting::Required,
+        (AgentKind::Command, _) => setting == SandboxSetting::Required,
         _ => agent.can_be_confined() && !is_overridden,
     }
 }

@@ -30,7 +30,7 @@ pub(crate) struct Scheduler {
     engine: Engine,
     state: StateReader,
     intake: Intake,
-    janitor: Cleaner,
+    cleaner: Cleaner,
 }
 
 impl Scheduler {
@@ -38,9 +38,9 @@ impl Scheduler {
         engine: Engine,
         state: StateReader,
         intake: Intake,
-        janitor: Cleaner,
+        cleaner: Cleaner,
     ) -> Self {
-        Self { engine, state, intake, janitor }
+        Self { engine, state, intake, cleaner }
     }
 
     pub(crate) async fn run(self) {
@@ -89,7 +89,7 @@ impl Scheduler {
             Ok((call.submit(&self.engine, prepared.command).await?, prepared.warnings))
         };
         let added = added.await;
-        self.janitor.remove_unowned(vec![token]).await.and(added)
+        self.cleaner.remove_unowned(vec![token]).await.and(added)
     }
 
     /// Also returns warnings.
@@ -122,7 +122,7 @@ impl Scheduler {
         };
         let reply = call.submit(&self.engine, Command::Schedule(command)).await?;
         if let Ok(schedule) = schedule {
-            self.janitor.remove_unowned(vec![schedule.token.clone()]).await?;
+            self.cleaner.remove_unowned(vec![schedule.token.clone()]).await?;
         }
         Ok(reply)
     }
@@ -141,7 +141,7 @@ impl Scheduler {
         let token = random_token();
         let reply = self.add_task(schedule, due, token.clone(), call).await;
         faults::point("schedule-after-firing");
-        self.janitor.remove_unowned(vec![token]).await.and(reply)
+        self.cleaner.remove_unowned(vec![token]).await.and(reply)
     }
 
     async fn add_task(
@@ -204,7 +204,7 @@ impl Scheduler {
                 Ok(reply) => added.extend(reply.tasks),
                 Err(error) => failure = Some(error),
             }
-            self.janitor.remove_unowned(vec![token]).await?;
+            self.cleaner.remove_unowned(vec![token]).await?;
         }
         let record = ScheduleCommand::Record {
             schedule: schedule.id,

@@ -27,7 +27,7 @@ pub(crate) struct ScratchWorkspace<'a> {
     pub(crate) home: &'a Home,
     pub(crate) config: &'a Config,
     pub(crate) grants: &'a BTreeSet<Grant>,
-    pub(crate) switch: SandboxSetting,
+    pub(crate) sandbox: SandboxSetting,
     pub(crate) token: &'a RandomId,
     /// Holds its journals and its sandbox's state.
     pub(crate) records: PathBuf,
@@ -116,16 +116,16 @@ impl ScratchWorkspace<'_> {
 
     /// A setup script is confined in the same way as a task's first setup.
     fn sandbox(&self, script: &Script, is_setup: bool) -> Result<SandboxSpec, UserError> {
-        let switch = self.switch;
+        let setting = self.sandbox;
         let tree = (self.source, self.worktree, self.commit.to_string());
-        let mut spec = sandbox::spec(self.home, self.config, switch, self.token, self.dir, [tree]);
+        let mut spec = sandbox::spec(self.home, self.config, setting, self.token, self.dir, [tree]);
         let grant = Grant {
             repo: self.source.path.clone(),
             kind: GrantKind::Unconfined,
             text: UNCONFINED_CHECKS.to_owned(),
         };
-        let needs_sandbox = switch == SandboxSetting::Required
-            || switch == SandboxSetting::Auto
+        let needs_sandbox = setting == SandboxSetting::Required
+            || setting == SandboxSetting::Auto
                 && script.is_detected
                 && !self.grants.contains(&grant);
         if needs_sandbox && spec.tier == Tier::Off {
@@ -134,10 +134,10 @@ impl ScratchWorkspace<'_> {
                 "`inspan doctor` says why",
             ));
         }
-        if is_setup && switch != SandboxSetting::Off {
+        if is_setup && setting != SandboxSetting::Off {
             spec.purpose = SandboxPurpose::BaseSetup;
         }
-        if is_setup && !sandbox::confines_base_setup(switch, script) {
+        if is_setup && !sandbox::confines_base_setup(setting, script) {
             spec.tier = Tier::Off;
         }
         let own = self.grants.iter().filter(|grant| grant.repo == self.source.path);

@@ -70,7 +70,7 @@ pub(crate) async fn serve(
     let forges = Forges::new(home.clone(), config.clone(), &environment);
     let pools = Pools::new(files.clone(), config.clone());
     let spares = Spares::new(home.clone());
-    let janitor = Cleaner::new(files.clone(), config.clone(), engine.clone(), state.clone());
+    let cleaner = Cleaner::new(files.clone(), config.clone(), engine.clone(), state.clone());
     let spans = SpanCollector::new(home.clone(), engine.clone(), state.clone());
     let export_status = ExportStatus::default();
     let connections = HostConnections::default();
@@ -109,7 +109,7 @@ pub(crate) async fn serve(
             state.clone(),
             pools.clone(),
             sandboxes.clone(),
-            janitor.clone(),
+            cleaner.clone(),
         ),
     };
 
@@ -129,7 +129,7 @@ pub(crate) async fn serve(
         pools,
         export_status.clone(),
     );
-    let scheduler = Scheduler::new(engine.clone(), state.clone(), intake.clone(), janitor.clone());
+    let scheduler = Scheduler::new(engine.clone(), state.clone(), intake.clone(), cleaner.clone());
     let importer = Importer::new(
         engine.clone(),
         state.clone(),
@@ -137,7 +137,7 @@ pub(crate) async fn serve(
         files.clone(),
         forges,
         spares.clone(),
-        janitor.clone(),
+        cleaner.clone(),
     );
 
     // The API and the web page.
@@ -153,7 +153,7 @@ pub(crate) async fn serve(
         engine: engine.clone(),
         state: state.clone(),
         queries: queries.clone(),
-        janitor: janitor.clone(),
+        cleaner: cleaner.clone(),
         orphans: OrphanFinder::new(
             home.clone(),
             environment.clone(),
@@ -227,7 +227,7 @@ pub(crate) async fn serve(
         notifier: notifier.clone(),
         intake,
         engine: engine.clone(),
-        janitor: janitor.clone(),
+        cleaner: cleaner.clone(),
     };
     let exporter = Exporter {
         state: state.clone(),
@@ -245,7 +245,7 @@ pub(crate) async fn serve(
     // Probed now, so that the first task does not wait for it.
     tokio::task::spawn_blocking(move || sandboxes.local_tier());
     spawn("span collector", spans.collect());
-    spawn("janitor", janitor.run(settled));
+    spawn("cleaner", cleaner.run(settled));
 
     spawn("span exporter", exporter.run(newest_span));
     spawn("restocker", restocker.run());

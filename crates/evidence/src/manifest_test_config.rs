@@ -132,8 +132,7 @@ fn restore_toml(old: &str, new: &str, keys: &[&str]) -> Option<String> {
 
 /// Whether two TOML files give a key different values.
 pub(crate) fn key_differs(old: &str, new: &str, key: &str) -> bool {
-    let value =
-        |text: &str| item_at(&text.trim_start_matches('\u{feff}').parse().ok()?, key).map(plain);
+    let value = |text: &str| item_at(&text.parse().ok()?, key).map(plain);
     value(old) != value(new)
 }
 

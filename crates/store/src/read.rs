@@ -79,7 +79,7 @@ impl Reader {
         wants: impl Fn(&Task) -> bool,
     ) -> Result<Vec<Task>> {
         let mut statement = self.connection.prepare_cached(
-            "SELECT id, orders.data FROM tasks CROSS JOIN orders ON task = id
+            "SELECT id, specs.data FROM tasks CROSS JOIN specs ON task = id
              WHERE settled ORDER BY tasks.data ->> 'status_since' DESC",
         )?;
         let mut rows = statement.query([])?;
@@ -99,7 +99,7 @@ impl Reader {
     pub fn recent_repos(&self) -> Result<Vec<PathBuf>> {
         self.records(
             "SELECT repo.value -> 'path' AS found
-             FROM (SELECT task, data FROM orders ORDER BY task DESC LIMIT 1000), json_each(data, '$.repos') AS repo
+             FROM (SELECT task, data FROM specs ORDER BY task DESC LIMIT 1000), json_each(data, '$.repos') AS repo
              GROUP BY found ORDER BY max(task) DESC",
             [],
         )
@@ -187,7 +187,7 @@ impl Reader {
         mut keep: impl FnMut(Task) -> Option<T>,
     ) -> Result<Vec<T>> {
         let sql = format!(
-            "SELECT tasks.data, orders.data FROM tasks JOIN orders ON task = id {filter} ORDER BY id"
+            "SELECT tasks.data, specs.data FROM tasks JOIN specs ON task = id {filter} ORDER BY id"
         );
         let mut statement = self.connection.prepare_cached(&sql)?;
         let mut rows = statement.query(params)?;

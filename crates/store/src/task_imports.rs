@@ -32,7 +32,7 @@ fn add(transaction: &Transaction, import: &Import) -> Result<()> {
 
 fn remove(transaction: &Transaction, import: &Import) -> Result<()> {
     let tasks = json(&import.tasks)?;
-    for table in ["artifacts", "events", "orders", "runs"] {
+    for table in ["artifacts", "events", "specs", "runs"] {
         let sql = format!("DELETE FROM {table} WHERE task IN (SELECT value FROM json_each(?))");
         transaction.execute(&sql, [&tasks])?;
     }
@@ -53,7 +53,7 @@ fn count(transaction: &Transaction, import: &Import) -> Result<ImportCounts> {
         transaction.query_row(&sql, [ids], |row| row.get::<_, u32>(0)).map(|sum| sum as usize)
     };
     Ok(ImportCounts {
-        tasks: sum("1", "tasks JOIN orders ON task = id WHERE id", &tasks)?,
+        tasks: sum("1", "tasks JOIN specs ON task = id WHERE id", &tasks)?,
         unfinished: sum("NOT settled", "tasks WHERE id", &tasks)?,
         attempts: sum("1", "runs WHERE task", &tasks)?,
         events: sum("data ->> 'type' = 'imported'", "events WHERE task", &tasks)?,

@@ -125,7 +125,7 @@ fn write_tasks(to: &Transaction, before: &World, after: &World) -> Result<()> {
         }
         if !old.is_some_and(|old| Arc::ptr_eq(&old.spec, &task.spec)) {
             let row = (id.0, &task.spec.key, json(&task.spec)?);
-            execute(to, "REPLACE INTO orders VALUES (?, ?, ?)", row)?;
+            execute(to, "REPLACE INTO specs VALUES (?, ?, ?)", row)?;
         }
     }
     Ok(())

@@ -23,7 +23,7 @@ const SNAPSHOT: &str = "tests/stored_shape.txt";
 /// Each table that holds JSON, and the type of that JSON.
 const RECORDS: [(&str, &str); 12] = [
     ("tasks", "Task"),
-    ("orders", "TaskSpec"),
+    ("specs", "TaskSpec"),
     ("runs", "RunRecord"),
     ("events", "Event"),
     ("artifacts", "Artifact"),

@@ -39,7 +39,8 @@ fn with_open(inspan: &Path, count: u32) -> Result<Rig> {
         rig.read("home/config.toml").replace("slots = 1000", "slots = 1"),
     );
     rig.start_many(1, "")?;
-    let (draft, queued) = (rig.add("a draft", "--paused"), rig.add("a task", ""));
+    let draft = rig.add("a draft", "--paused");
+    let queued = rig.add("a task", "");
     rig.has_reason(queued, "slot");
     rig.copy_tasks([draft, queued], count)?;
     Ok(rig)

@@ -126,7 +126,7 @@ impl Rig {
                  SELECT new, iif(new % 2, {odd}, {even}) AS old FROM ids;
              INSERT INTO tasks SELECT new, 'copy' || new, settled, json_set(data, '$.id', new, '$.token', 'copy' || new)
                  FROM copies JOIN tasks ON id = old;
-             INSERT INTO orders SELECT new, NULL, data FROM copies JOIN orders ON task = old;
+             INSERT INTO specs SELECT new, NULL, data FROM copies JOIN specs ON task = old;
              INSERT INTO runs SELECT new, position, data FROM copies JOIN runs ON task = old;
              UPDATE counters SET data = json_set(data, '$.task', {total});
              COMMIT"

@@ -23,7 +23,7 @@ use crate::tui::home::HomeScreen;
 use crate::tui::key_event::{HELP, Key, KeyHint, cycle_index};
 use crate::tui::schedules::SchedulesScreen;
 use crate::tui::screen::{EventResult, Screen};
-use crate::tui::{Drafts, Effect, FetchedData, Request, Subscription};
+use crate::tui::{Effect, FetchedData, Request, Subscription, UnsentText};
 
 const PAGES: [&str; 4] = ["Board", "Schedules", "Agents", "Brief"];
 const BRIEF_PAGE: usize = 3;
@@ -46,7 +46,7 @@ pub struct App {
     is_new: bool,
     /// The repository that the board was opened in.
     current_repo: Option<PathBuf>,
-    pub drafts: Drafts,
+    pub unsent: UnsentText,
 }
 
 impl App {
@@ -68,7 +68,7 @@ impl App {
             zone,
             has_colour,
             is_new: true,
-            drafts: Drafts::default(),
+            unsent: UnsentText::default(),
             current_repo,
         }
     }
@@ -147,17 +147,17 @@ impl App {
     }
 
     fn save_drafts(&mut self) {
-        self.stack.iter().for_each(|screen| self.drafts.save(screen.as_ref()));
+        self.stack.iter().for_each(|screen| self.unsent.save(screen.as_ref()));
     }
 
     fn open(&mut self, mut screen: Box<dyn Screen>) {
-        self.drafts.restore(screen.as_mut());
+        self.unsent.restore(screen.as_mut());
         self.stack.push(screen);
     }
 
     fn close(&mut self) {
         if let Some(screen) = self.stack.pop() {
-            self.drafts.forget(screen.as_ref());
+            self.unsent.forget(screen.as_ref());
         }
     }
 

@@ -24,4 +24,4 @@ mod unsent_text;
 
 pub use self::app::App;
 pub use self::io_messages::{Effect, ExternalProgram, FetchedData, Request, Subscription};
-pub use self::unsent_text::Drafts;
+pub use self::unsent_text::UnsentText;

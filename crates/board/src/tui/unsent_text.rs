@@ -6,9 +6,9 @@ use crate::tui::screen::Screen;
 
 /// Each screen's unsent text, by a key that names what it is for.
 #[derive(Clone, Debug, Default, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
-pub struct Drafts(BTreeMap<String, String>);
+pub struct UnsentText(BTreeMap<String, String>);
 
-impl Drafts {
+impl UnsentText {
     pub(crate) fn save(&mut self, screen: &dyn Screen) {
         match screen.draft() {
             Some((key, Some(text))) => drop(self.0.insert(key, text)),

@@ -144,14 +144,14 @@ fn what_was_typed_is_there_again_after_esc_and_on_a_new_board() {
     let mut first = board();
     first.keys("djjjcon a line\rnhalf a note\x1b");
     let mut second = board();
-    second.app.drafts = first.app.drafts.clone();
+    second.app.unsent = first.app.unsent.clone();
     let sent = &second.keys("dn, and the rest\r").requests[0];
     assert_eq!(
         [&sent["note"], &sent["comments"][0]["text"]],
         ["half a note, and the rest", "on a line"]
     );
     second.app.on_response(Ok(None));
-    assert_eq!(second.app.drafts, Default::default());
+    assert_eq!(second.app.unsent, Default::default());
 }
 
 #[test]

@@ -78,7 +78,7 @@ pub(crate) fn stuck(task: &mut Task, log: &mut PlanLog, question: impl Into<Stri
     if !task.is_final() {
         open(task, log, AskCause::Obstacle, question, detail);
     } else if let Some(workspace) = &mut task.workspace
-        && workspace.in_transit()
+        && workspace.is_changing()
     {
         let why = text::join([question.into().as_str(), detail], "\n");
         workspace.halted = Some(why.clone());

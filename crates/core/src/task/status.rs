@@ -96,7 +96,8 @@ impl Task {
     }
 
     /// Whether the task only waits to start: for a person to resume it, for the tasks that it comes
-    /// after, or for what `planner::backlog` watches. Nothing else can change its next step.
+    /// after, or for what `planner::affected_backlog` watches. Nothing else can change its next
+    /// step.
     pub(crate) fn is_in_backlog(&self) -> bool {
         let spec = &self.spec;
         !self.has_started()
@@ -162,6 +163,6 @@ impl Task {
     pub fn is_settled_locally(&self) -> bool {
         self.is_final()
             && self.activity == Activity::Idle
-            && !self.workspace.as_deref().is_some_and(Workspace::in_transit)
+            && !self.workspace.as_deref().is_some_and(Workspace::is_changing)
     }
 }

@@ -53,7 +53,7 @@ impl Workspace {
     }
 
     /// Whether the workspace is being made, set up, cleaned or restored.
-    pub(crate) fn in_transit(&self) -> bool {
+    pub(crate) fn is_changing(&self) -> bool {
         self.halted.is_none()
             && !matches!(self.phase, WorkspacePhase::Ready | WorkspacePhase::Removed)
     }

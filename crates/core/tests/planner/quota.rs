@@ -28,7 +28,8 @@ fn add(planner: &mut Planner, agent: &str) -> TaskId {
 
 fn journal(planner: &mut Planner, task: TaskId, event: RunEvent) {
     let run = planner.task(task).run().unwrap();
-    let (run, update) = (run.id, RunUpdate::Journal { seq: run.cursor + 1, event });
+    let update = RunUpdate::Journal { seq: run.cursor + 1, event };
+    let run = run.id;
     planner.observe(task, Observation::Run { run, update });
 }
 

@@ -35,7 +35,7 @@ pub(crate) struct ChangesApi {
     pub(crate) engine: Engine,
     pub(crate) state: StateReader,
     pub(crate) queries: Queries,
-    pub(crate) janitor: Cleaner,
+    pub(crate) cleaner: Cleaner,
     pub(crate) orphans: OrphanFinder,
     pub(crate) notify_problems: NotifyProblems,
 }
@@ -173,8 +173,8 @@ async fn act(
             changes.intake.remove_unused_environments(pending)?;
             let reply = reply?;
             if is_clean {
-                changes.janitor.remove_environments_without_workspace(&reply.tasks)?;
-                changes.janitor.remove_check_dirs(Duration::ZERO)?;
+                changes.cleaner.remove_environments_without_workspace(&reply.tasks)?;
+                changes.cleaner.remove_check_dirs(Duration::ZERO)?;
             }
             changes.queries.acted(reply, Vec::new())
         };
@@ -246,7 +246,7 @@ impl ChangesApi {
             .await
         };
         let added = added.await;
-        self.janitor.remove_unowned(tokens).await.and(added)
+        self.cleaner.remove_unowned(tokens).await.and(added)
     }
 
     /// A warning for each task that was not added because an earlier one has its key.

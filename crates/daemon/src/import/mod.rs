@@ -34,7 +34,7 @@ pub(crate) struct Importer {
     files: TaskFiles,
     forges: Forges,
     spares: Spares,
-    janitor: Cleaner,
+    cleaner: Cleaner,
     /// Held for the whole of an import or an undo.
     exclusive: Arc<tokio::sync::Mutex<()>>,
 }
@@ -47,9 +47,9 @@ impl Importer {
         files: TaskFiles,
         forges: Forges,
         spares: Spares,
-        janitor: Cleaner,
+        cleaner: Cleaner,
     ) -> Self {
-        Self { engine, state, config, files, forges, spares, janitor, exclusive: Arc::default() }
+        Self { engine, state, config, files, forges, spares, cleaner, exclusive: Arc::default() }
     }
 
     pub(crate) async fn import(
@@ -70,7 +70,7 @@ impl Importer {
             Ok(batch) => self.store(batch, call).await,
             Err(error) => Err(error),
         };
-        self.janitor.remove_unowned(tokens).await.and(report)
+        self.cleaner.remove_unowned(tokens).await.and(report)
     }
 
     /// Removes the newest import, if none of it has been worked on.
@@ -114,7 +114,7 @@ impl Importer {
         );
         call.submit(&self.engine, Command::UndoImport { import: import.id, tasks }).await?;
         faults::point("import-after-undoing");
-        self.janitor.remove_unowned(tokens).await?;
+        self.cleaner.remove_unowned(tokens).await?;
         Ok(report(import))
     }
 

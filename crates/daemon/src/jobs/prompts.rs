@@ -14,7 +14,7 @@ impl PromptJobs for JobContext<'_> {
         self.with_round(step_prompts::compose(&self.runner.state.world(), &self.git, self.task)?)
     }
 
-    /// A crash here leaves only files that no task owns, and the janitor removes those.
+    /// A crash here leaves only files that no task owns, and the cleaner removes those.
     fn fork(&mut self, step: usize) -> JobResult<ForkAttempts> {
         let attempts = match self.task.current_step().map(|step| &step.kind) {
             Some(StepKind::Fork { agents, .. }) => agents.len(),

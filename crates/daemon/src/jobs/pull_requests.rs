@@ -204,8 +204,6 @@ fn template(repo: &Repo, base: &CommitId, paths: &[&str]) -> String {
         let path = if dir == "." { name.clone() } else { format!("{dir}/{name}") };
         repo.file_at(base, &path, PART_BYTES as u64).ok()?
     });
-    String::from_utf8_lossy(&found.unwrap_or_default())
-        .trim_start_matches('\u{feff}')
-        .trim()
-        .to_owned()
+    let bytes = found.unwrap_or_default();
+    encoding_rs::UTF_8.decode(&bytes).0.trim().to_owned()
 }

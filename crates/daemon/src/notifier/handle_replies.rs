@@ -39,7 +39,7 @@ pub(crate) struct ReplyHandler {
     pub(crate) notifier: Notifier,
     pub(crate) intake: Intake,
     pub(crate) engine: Engine,
-    pub(crate) janitor: Cleaner,
+    pub(crate) cleaner: Cleaner,
 }
 
 type ReplyResult = Result<Vec<Message>, UserError>;
@@ -186,6 +186,6 @@ impl ReplyHandler {
             say(text::join([added].into_iter().chain(prepared.warnings), "\n"))
         };
         let added = adding.await;
-        self.janitor.remove_unowned(vec![token]).await.and(added)
+        self.cleaner.remove_unowned(vec![token]).await.and(added)
     }
 }

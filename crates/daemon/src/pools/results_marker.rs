@@ -11,10 +11,11 @@ use serde::{Deserialize, Serialize};
 #[derive(Serialize, Deserialize)]
 pub(crate) struct ReceivedResults {
     pub(crate) rebooted: bool,
-    /// One for each repository.
+    /// One for each repository. Stored under the name that 0.1.0 used.
     #[serde(rename = "cargo")]
     pub(crate) results: Vec<ReturnedCheckpoint>,
-    /// For each repository, the tracked files that a check changed in its own directory.
+    /// For each repository, the tracked files that a check changed in its own directory. A file of
+    /// 0.1.0 has none.
     #[serde(default)]
     pub(crate) changed_by_check: Vec<Vec<String>>,
 }

@@ -36,7 +36,7 @@ pub(crate) struct LeftoverCleaner {
     state: StateReader,
     pools: Pools,
     sandboxes: Sandboxes,
-    janitor: Cleaner,
+    cleaner: Cleaner,
 }
 
 impl LeftoverCleaner {
@@ -46,9 +46,9 @@ impl LeftoverCleaner {
         state: StateReader,
         pools: Pools,
         sandboxes: Sandboxes,
-        janitor: Cleaner,
+        cleaner: Cleaner,
     ) -> Self {
-        Self { home, engine, state, pools, sandboxes, janitor }
+        Self { home, engine, state, pools, sandboxes, cleaner }
     }
 
     pub(crate) async fn run(self, leftover: WorkerLeftover) {
@@ -79,7 +79,7 @@ impl LeftoverCleaner {
         while self.engine.command(command.clone(), None).await.is_err() {
             sleep(LONGEST_RETRY).await;
         }
-        self.janitor.clean_task(id).await;
+        self.cleaner.clean_task(id).await;
     }
 
     /// Returns the refs under which work was saved.

@@ -144,7 +144,7 @@ impl SetupTrial<'_> {
             worktree,
             script,
             environment: self.environment,
-            sandbox: scratch.switch,
+            sandbox: scratch.sandbox,
         };
         let snapshots = Snapshots::new(self.home.snapshots(), self.config.min_free_disk);
         snapshots.take(&target, paths).or_log("save a setup snapshot");

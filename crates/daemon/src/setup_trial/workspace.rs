@@ -36,7 +36,7 @@ pub(super) struct Workspace {
     dir: PathBuf,
     worktree: PathBuf,
     port: u16,
-    switch: SandboxSetting,
+    sandbox: SandboxSetting,
     teardown: Vec<Script>,
 }
 
@@ -68,7 +68,7 @@ impl Workspace {
             worktree: dir.join(worktree_name(&source.path)),
             source: source.clone(),
             commit: commit.clone(),
-            switch: settings.sandbox,
+            sandbox: settings.sandbox,
             teardown: settings.teardown.clone(),
             token,
             dir,
@@ -145,7 +145,7 @@ impl Workspace {
             home,
             config,
             grants,
-            switch: self.switch,
+            sandbox: self.sandbox,
             token: &self.token,
             records: self.records(home),
             source: &self.source,

@@ -73,7 +73,9 @@ impl SpareSource {
 pub(crate) struct Spare {
     token: RandomId,
     pub(crate) source: TaskRepo,
-    recipe: SpareSettings,
+    /// Stored under the name that 0.1.0 used.
+    #[serde(rename = "recipe")]
+    settings: SpareSettings,
     pub(crate) dir: PathBuf,
     pub(crate) worktree: PathBuf,
     pub(crate) port: u16,
@@ -90,14 +92,15 @@ struct SpareSettings {
     setup: Vec<Script>,
     teardown: Vec<Script>,
     copy: Vec<Vec<String>>,
+    /// A spare of 0.1.0 has none.
     #[serde(default)]
-    switch: SandboxSetting,
+    sandbox: SandboxSetting,
 }
 
 impl SpareSettings {
     fn of(settings: &Settings) -> Self {
         let Settings { setup, teardown, copy, sandbox, .. } = settings.clone();
-        Self { setup, teardown, copy, switch: sandbox }
+        Self { setup, teardown, copy, sandbox }
     }
 }
 
@@ -107,7 +110,7 @@ impl Spare {
         let source = source_for_spare(task, settings);
         self.is_ready
             && source.is_some_and(|source| source.git_dir == self.source.git_dir)
-            && (self.expires.is_some() || self.recipe == SpareSettings::of(settings))
+            && (self.expires.is_some() || self.settings == SpareSettings::of(settings))
     }
 
     /// Makes it a task's worktree, and returns the files that changed. `None` if that fails.
@@ -117,8 +120,8 @@ impl Spare {
 
     /// Whether its setup is still valid for the task, now that these files have changed.
     pub(crate) fn is_set_up_for(&self, task: &Task, changed: &[PathBuf]) -> bool {
-        self.recipe == SpareSettings::of(&task.settings)
-            && !self.recipe.setup.is_empty()
+        self.settings == SpareSettings::of(&task.settings)
+            && !self.settings.setup.is_empty()
             && !changed.iter().any(|path| is_manifest(path))
     }
 }

@@ -119,17 +119,17 @@ impl Restocker {
     fn restock_repo(&self, config: &Config, source: &SpareSource) -> Result<(), UserError> {
         let SpareSource { repo, environment, .. } = source;
         let wanted = source.wanted(config);
-        let plan = (wanted > 0).then(|| self.recipe(config, repo, environment)).transpose();
-        let recipe = plan.as_ref().ok().and_then(Option::as_ref).map(|(recipe, _)| recipe);
+        let plan = (wanted > 0).then(|| self.settings(config, repo, environment)).transpose();
+        let settings = plan.as_ref().ok().and_then(Option::as_ref).map(|(settings, _)| settings);
         let mut kept = 0;
         for spare in self.spares.list().filter(|spare| spare.source.path == repo.path) {
-            if spare.is_ready && Some(&spare.recipe) == recipe && kept < wanted {
+            if spare.is_ready && Some(&spare.settings) == settings && kept < wanted {
                 kept += 1;
             } else {
                 self.discard(&spare, environment)?;
             }
         }
-        let Some((recipe, commit)) = plan? else { return Ok(()) };
+        let Some((settings, commit)) = plan? else { return Ok(()) };
         for made in kept..wanted {
             // A setup may take a long time, and the config may have changed meanwhile.
             let current = self.config.in_force();
@@ -139,7 +139,7 @@ impl Restocker {
             if let Some(reason) = disk_shortage(&self.spares.home, &current, 0) {
                 return Err(UserError::failure(reason, "free some disk space"));
             }
-            let mut spare = self.plan_spare(config, source, &recipe, &commit)?;
+            let mut spare = self.plan_spare(config, source, &settings, &commit)?;
             if let Err(error) = self.make(&mut spare, environment) {
                 self.discard(&spare, environment)?;
                 return Err(error);
@@ -148,9 +148,9 @@ impl Restocker {
         Ok(())
     }
 
-    /// The recipe of a task with no flags, or the empty one of an automatic spare; and the tip of the
-    /// base.
-    fn recipe(
+    /// The settings of a task with no flags, or the empty ones of an automatic spare; and the tip
+    /// of the base.
+    fn settings(
         &self,
         config: &Config,
         source: &TaskRepo,
@@ -176,7 +176,7 @@ impl Restocker {
         &self,
         config: &Config,
         source: &SpareSource,
-        recipe: &SpareSettings,
+        settings: &SpareSettings,
         commit: &CommitId,
     ) -> Result<Spare, UserError> {
         let is_automatic = config.spare_workspaces(&source.repo.path).is_none();
@@ -188,7 +188,7 @@ impl Restocker {
             worktree: dir.join(worktree_name(&source.repo.path)),
             port: free_ports(config.first_port, world.counters.task + 1, &taken)?,
             source: source.repo.clone(),
-            recipe: recipe.clone(),
+            settings: settings.clone(),
             commit: commit.clone(),
             copied: Vec::new(),
             is_ready: false,
@@ -207,8 +207,8 @@ impl Restocker {
             worktree.finish()?;
         }
         faults::point("spare-before-setup");
-        spare.copied = worktree.copy_in(spare.recipe.copy.first().map_or(&[], Vec::as_slice))?;
-        for script in &spare.recipe.setup {
+        spare.copied = worktree.copy_in(spare.settings.copy.first().map_or(&[], Vec::as_slice))?;
+        for script in &spare.settings.setup {
             self.run_script(spare, script, "setup", environment)?;
         }
         worktree.seal_spare().map_err(|error| match error {
@@ -221,14 +221,14 @@ impl Restocker {
         let home = &self.spares.home;
         let snapshots = Snapshots::new(home.snapshots(), self.config.in_force().min_free_disk);
         let worktree = worktree.with_copied(spare.copied.clone());
-        for script in &spare.recipe.setup {
+        for script in &spare.settings.setup {
             let target = SnapshotTarget {
                 repo: Git::new(environment.clone()).repo(&spare.source),
                 workspace: &spare.dir,
                 worktree: &worktree,
                 script,
                 environment,
-                sandbox: spare.recipe.switch,
+                sandbox: spare.settings.sandbox,
             };
             keep_setup_output(home, &snapshots, &target, !snapshots.is_current(&target));
         }
@@ -253,7 +253,7 @@ impl Restocker {
             ));
         }
         if spare.is_ready {
-            for script in &spare.recipe.teardown {
+            for script in &spare.settings.teardown {
                 // A broken teardown must not prevent the removal.
                 self.run_script(spare, script, "teardown", environment).or_log("tear down a spare");
             }
@@ -275,7 +275,7 @@ impl Restocker {
             home: &self.spares.home,
             config: &self.config.in_force(),
             grants: &self.state.world().grants,
-            switch: spare.recipe.switch,
+            sandbox: spare.settings.sandbox,
             token: &spare.token,
             records: self.spares.record_dir(spare),
             source: &spare.source,

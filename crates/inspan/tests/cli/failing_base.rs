@@ -24,7 +24,7 @@ fn fail_together(s: &Sandbox) -> serde_json::Value {
 fn tasks_on_a_failing_base_wait_behind_one_ask_until_it_is_fixed() {
     let s = sandbox();
     let ask = fail_together(&s);
-    s.sh("touch fixed; git add .; git commit -qm mended");
+    s.sh("touch fixed; git add .; git commit -qm fixed");
     s.answer(&ask, "retry");
     s.sh("inspan wait 1 2 3");
     assert_eq!(s.sh("ls ../heard | wc -l").trim(), "3");

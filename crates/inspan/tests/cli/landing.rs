@@ -140,11 +140,11 @@ fn revert_undoes_a_landing_through_the_same_check_and_an_approval() {
 fn a_revert_that_conflicts_goes_to_an_agent_with_a_brief() {
     let s = sandbox();
     s.reaches(s.add_auto("echo new >a"), "done");
-    s.configure("[agents.fixer]\nkind = 'command'\ncommand = ['sh', '-c', 'cat >>$ROOT/told; echo mended >a']");
+    s.configure("[agents.fixer]\nkind = 'command'\ncommand = ['sh', '-c', 'cat >>$ROOT/told; echo fixed >a']");
     s.sh("echo later >a; git commit -qam later; inspan revert 1 --agent fixer");
     s.approve(2);
     assert_has!(s.read("told"), "Undo what task 1 landed", "markers remain in a");
-    assert_eq!(s.read("repo/a"), "mended\n");
+    assert_eq!(s.read("repo/a"), "fixed\n");
 }
 
 #[test]

@@ -87,9 +87,9 @@ fn copied_files_are_there_and_never_committed_however_the_agent_tries() {
 #[test]
 fn copying_follows_no_symlink_out_of_the_checkout_or_the_worktree() {
     let s = sandbox();
-    s.configure("copy = ['*.ignored', 'out/*', 'door/*']");
-    s.sh("mkdir ../outside; echo secret >../outside/key; ln -s $ROOT/outside door; git add door; git commit -qm door
-          git switch -qc other; git rm -q door; git commit -qm real; mkdir door; touch door/x.ignored
+    s.configure("copy = ['*.ignored', 'out/*', 'link/*']");
+    s.sh("mkdir ../outside; echo secret >../outside/key; ln -s $ROOT/outside link; git add link; git commit -qm link
+          git switch -qc other; git rm -q link; git commit -qm real; mkdir link; touch link/x.ignored
           ln -s $ROOT/outside/key abs.ignored; ln -s ../outside/key up.ignored; ln -s a in.ignored
           ln -s ../outside out; echo out >>.git/info/exclude");
     s.ask(s.add("ls -d *.ignored out >c; true", "--base main"), "approval");

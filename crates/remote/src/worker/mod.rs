@@ -25,7 +25,7 @@ pub use self::paths::WorkerPaths;
 pub use self::worktree_transfer::{MirroredWorktree, ReturnedCheckpoint};
 
 /// The first line of a connection. Worker agents outlive upgrades, so these are only ever added to,
-/// and keep the names that they have on the wire.
+/// and they and their answers keep the names that 0.1.0 used on the wire.
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum WorkerRequest {

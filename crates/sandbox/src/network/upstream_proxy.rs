@@ -1,4 +1,7 @@
 //! The user's own proxy, to which connections are passed on.
+//!
+//! hyper-util's matcher is not used. It knows no ports in `NO_PROXY`, and ignores a proxy that it cannot
+//! parse, so that a connection would go around it.
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;

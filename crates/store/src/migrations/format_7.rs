@@ -12,6 +12,10 @@ pub(super) fn migrate(transaction: &Transaction) -> Result<()> {
     transaction.execute_batch(
         "ALTER TABLE requests RENAME COLUMN reply TO data;
 
+         ALTER TABLE orders RENAME TO specs;
+         DROP INDEX orders_by_key;
+         CREATE INDEX specs_by_key ON specs (key) WHERE key IS NOT NULL;
+
          CREATE TABLE runs (
              task     INTEGER NOT NULL REFERENCES tasks,
              position INTEGER NOT NULL,
@@ -24,7 +28,7 @@ pub(super) fn migrate(transaction: &Transaction) -> Result<()> {
              json_set(data, '$.last_agent', data ->> '$.runs[#-1].agent'), '$.runs');",
     )?;
     rewrite(transaction, "tasks", task)?;
-    rewrite(transaction, "orders", |spec| spec["verify"] = json!([]))?;
+    rewrite(transaction, "specs", |spec| spec["verify"] = json!([]))?;
     rewrite(transaction, "schedules", schedule)?;
     rewrite(transaction, "ledger", shared_state)
 }
@@ -196,7 +200,7 @@ fn checks(task: &mut Value) {
         task["batch"] = json!({
             "members": trial["batch"],
             "script": trial["script"],
-            "has_passed": trial["stage"] == "passed",
+            "check": if trial["stage"] == "passed" { json!({"passed": {}}) } else { json!("pending") },
         });
     }
     let mut must_reset = false;
@@ -365,7 +369,7 @@ mod tests {
     use inspan_core::ask::AskCause;
     use inspan_core::forge::Mergeability;
     use inspan_core::job::Job;
-    use inspan_core::landing::{BatchEligibility, QueueStatus};
+    use inspan_core::landing::{BatchCheck, BatchEligibility, QueueStatus};
     use inspan_core::run::MessagePurpose;
     use inspan_core::spec::ImportTool;
     use inspan_core::task::{Lifecycle, PauseReason};
@@ -446,7 +450,7 @@ mod tests {
             ),
         ]);
         let batch = task.batch.as_ref().unwrap();
-        assert!(batch.has_passed);
+        assert_eq!(batch.check, BatchCheck::Passed { counts: None });
         assert_eq!(task.job(), Some(&Job::Land { moves: vec![batch.landing()] }));
     }
 

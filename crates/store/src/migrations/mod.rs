@@ -27,8 +27,8 @@ pub const VERSION: u32 = OLDEST + MIGRATIONS.len() as u32;
 /// "insp", in the file's header.
 pub(crate) const APPLICATION_ID: u32 = 0x696e_7370;
 
-/// The tables from which a migration must not lose a row.
-const COUNTED_TABLES: [&str; 5] = ["tasks", "orders", "events", "grants", "schedules"];
+/// The tables from which a migration must not lose a row, under each name that they have had.
+const COUNTED_TABLES: [&str; 6] = ["tasks", "orders", "specs", "events", "grants", "schedules"];
 
 /// Takes a database from `format` to [`VERSION`] in one transaction. Format 0 is an empty file.
 pub(crate) fn run(connection: &mut Connection, path: &Path, format: u32) -> Result<()> {
@@ -61,10 +61,14 @@ fn apply(transaction: Transaction, path: &Path, migrations: &[Migration]) -> Res
 }
 
 fn row_counts(connection: &Connection) -> rusqlite::Result<Vec<i64>> {
-    let count = |table| {
-        connection.query_row(&format!("SELECT count(*) FROM {table}"), [], |row| row.get(0))
-    };
-    COUNTED_TABLES.into_iter().map(count).collect()
+    let mut counts = Vec::new();
+    for table in COUNTED_TABLES {
+        if connection.table_exists(None, table)? {
+            let sql = format!("SELECT count(*) FROM {table}");
+            counts.push(connection.query_row(&sql, [], |row| row.get(0))?);
+        }
+    }
+    Ok(counts)
 }
 
 /// Applies `change` to the JSON in the `data` column of every row, one row in memory at a time.

@@ -137,7 +137,7 @@ pub(crate) fn batch_landed(
                 commits: batch.commits(),
                 script: batch.script.clone(),
                 health: BaseHealth::Passes,
-                counts: batch.counts,
+                counts: batch.counts(),
             });
             for entry in &batch.members {
                 mutate_task::each(task, world, log, [entry.task], |task, world, log| {

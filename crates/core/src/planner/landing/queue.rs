@@ -9,7 +9,7 @@ use std::cmp::Reverse;
 use crate::check::{CheckTarget, TestCounts};
 use crate::id::TaskId;
 use crate::job::{BuiltBatch, Job};
-use crate::landing::{Batch, BatchEligibility, BatchMember, QueueStatus};
+use crate::landing::{Batch, BatchCheck, BatchEligibility, BatchMember, QueueStatus};
 use crate::planner::decision_types::{Action, Decision, TaskContext};
 use crate::planner::plan_events::PlanLog;
 use crate::planner::wait_reasons::Wait;
@@ -48,7 +48,7 @@ pub(crate) fn decide_batch(context: TaskContext) -> Option<Decision> {
     if let Some(batch) = &task.batch {
         return Some(if !is_intact(batch, task, world) {
             Decision::Act(Action::DropBatch)
-        } else if batch.has_passed {
+        } else if batch.check != BatchCheck::Pending {
             Decision::job(Job::Confirm)
         } else {
             checks::clean_check_steps::start(
@@ -97,7 +97,7 @@ fn can_join(task: &Task, holder: &Task, world: &World) -> bool {
         && task
             .workspace
             .as_ref()
-            .is_some_and(|workspace| workspace.exists() && !workspace.in_transit());
+            .is_some_and(|workspace| workspace.exists() && !workspace.is_changing());
     (task.id == holder.id || is_free)
         && world.is_cleared_to_land(task)
         && below.all(|below| below.has_landed() && below.lifecycle == Lifecycle::Done)
@@ -151,7 +151,7 @@ pub(crate) fn assembled(
     if let ([first, _, ..], [script]) = (&members[..], &task.settings.checks[..])
         && first.task == task.id
     {
-        let batch = Batch { members, script: script.clone(), has_passed: false, counts: None };
+        let batch = Batch { members, script: script.clone(), check: BatchCheck::Pending };
         log.note(task.id, format!("Tasks {} are checked as a batch.", describe(&batch)));
         task.batch = Some(Box::new(batch));
     } else {
@@ -161,8 +161,7 @@ pub(crate) fn assembled(
 
 pub(crate) fn batch_passed(task: &mut Task, counts: Option<TestCounts>) {
     if let Some(batch) = &mut task.batch {
-        batch.has_passed = true;
-        batch.counts = counts;
+        batch.check = BatchCheck::Passed { counts };
     }
 }
 

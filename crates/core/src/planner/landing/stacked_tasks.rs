@@ -89,7 +89,7 @@ pub(crate) fn ask_about_dependency(
             "`retry` reopens task {other} if it was cancelled; `start` goes on without its changes."
         );
         asks::open(task, log, cause, question, &detail);
-    } else if world.tasks.get(&other).is_some_and(|other| other.lifecycle == Lifecycle::Done) {
+    } else if world.tasks.related(other).lifecycle == Lifecycle::Done {
         let question = format!("Task {other}, which this one comes after, did not land.");
         let detail = format!(
             "`start` goes on without its work; `inspan edit {} --stack-on {other} --land none` builds on it.",

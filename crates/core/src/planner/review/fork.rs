@@ -167,7 +167,7 @@ pub(crate) fn pick(task: &mut Task, world: &World, name: &str) {
 pub(crate) fn adopt(task: &mut Task, world: &mut World, log: &mut PlanLog, attempt: TaskId) {
     let Some(winner) = world.tasks.get(&attempt).cloned() else { return };
     let agent = &winner.settings.agent;
-    log.note(task.id, format!("The work of task {attempt}, by {agent}, goes on."));
+    log.note(task.id, format!("Picked the work of task {attempt}, by {agent}."));
     for (tree, head) in task.trees_mut().zip(winner.heads()) {
         tree.head = head;
     }

@@ -52,16 +52,19 @@ pub(crate) fn apply(task: &mut Task, world: &mut World, log: &mut PlanLog, updat
     };
     match update {
         PoolUpdate::Unplaced(why) => {
-            held_up(task, log, format!("{place} has no place for it: {why}."), false)
+            record_pool_problem(task, log, format!("{place} has no place for it: {why}."), false)
         }
         PoolUpdate::Unreachable(why) => {
             let problem = format!("{place} is unreachable: {}.", why.trim_end_matches('.'));
             // With no worker there is nothing to decide, and the run starts when the pool is back.
-            held_up(task, log, problem, task.placement.worker.is_some());
+            record_pool_problem(task, log, problem, task.placement.worker.is_some());
         }
-        PoolUpdate::Obstructed(why) => {
-            held_up(task, log, format!("Its run is held up: {}.", text::one_line(&why)), true)
-        }
+        PoolUpdate::Obstructed(why) => record_pool_problem(
+            task,
+            log,
+            format!("Its run is held up: {}.", text::one_line(&why)),
+            true,
+        ),
         PoolUpdate::Placed(worker, sandbox) => {
             if task.placement.worker.is_none() {
                 log.note(task.id, format!("It works on {}, in the pool {pool}.", worker.name));
@@ -97,7 +100,7 @@ pub(crate) fn apply(task: &mut Task, world: &mut World, log: &mut PlanLog, updat
 }
 
 /// If the run `may_be_lost`, a person is asked about it once the problem has lasted long enough.
-fn held_up(task: &mut Task, log: &mut PlanLog, problem: String, may_be_lost: bool) {
+fn record_pool_problem(task: &mut Task, log: &mut PlanLog, problem: String, may_be_lost: bool) {
     let Some(run) = task.run_mut() else { return };
     run.pool_problem = Some(problem);
     if may_be_lost {

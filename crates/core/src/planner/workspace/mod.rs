@@ -21,7 +21,7 @@ use crate::world::World;
 
 /// The next step in making, setting up, cleaning or restoring a workspace.
 pub(crate) fn next_action(task: &Task, world: &World) -> Option<Action> {
-    let workspace = task.workspace.as_ref().filter(|workspace| workspace.in_transit())?;
+    let workspace = task.workspace.as_ref().filter(|workspace| workspace.is_changing())?;
     // An active task has asked for trust by now. A finished one cannot ask, and skips the scripts.
     let is_trusted = world.untrusted(task).next().is_none();
     Some(match workspace.phase {
@@ -163,7 +163,7 @@ pub(crate) fn restore(task: &mut Task, environment: RandomId) -> Result<(), User
         |why: &str, remedy: String| Err(UserError::conflict(format!("task {id} {why}"), remedy));
     match &task.workspace {
         None => refuse("never had a workspace", format!("`inspan show {id}` says why")),
-        Some(workspace) if workspace.in_transit() => {
+        Some(workspace) if workspace.is_changing() => {
             refuse("has a workspace that is being made or cleaned", "try again shortly".into())
         }
         Some(workspace) if workspace.exists() => {

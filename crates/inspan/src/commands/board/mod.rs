@@ -25,7 +25,7 @@ use tokio::time::{Instant, sleep_until};
 
 use self::fetch_data::{BoardUpdate, Subscriptions};
 use self::terminal_setup::TerminalGuard;
-use self::unsent_text_file::DraftsFile;
+use self::unsent_text_file::UnsentTextFile;
 use crate::client::Client;
 use crate::signals::Signals;
 use crate::{Context, Exit, Outcome, printer};
@@ -64,8 +64,8 @@ async fn run(mut app: App, client: Rc<Client>) -> Outcome {
     let _discarded = Signals::watch([SignalKind::interrupt(), SignalKind::quit()])?;
     let mut stop_signals = Signals::watch([SignalKind::terminate(), SignalKind::hangup()])?;
     let mut feeds = Subscriptions::start(Rc::clone(&client));
-    let (mut drafts_file, drafts) = DraftsFile::open(&client);
-    app.drafts = drafts;
+    let (mut unsent_file, unsent) = UnsentTextFile::open(&client);
+    app.unsent = unsent;
     let mut screen = TerminalGuard::enter()?;
     let mut events = EventStream::new();
     let mut drawn = Instant::now() - MIN_FRAME_TIME;
@@ -99,7 +99,7 @@ async fn run(mut app: App, client: Rc<Client>) -> Outcome {
                 None
             }
         };
-        drafts_file.save(&app.drafts);
+        unsent_file.save(&app.unsent);
         is_stale = true;
         match effect {
             None => {}

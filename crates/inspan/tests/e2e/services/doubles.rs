@@ -154,7 +154,8 @@ fn the_doubles_of_github_and_linear_refuse_what_the_descriptions_do_not_have() {
 fn the_doubles_of_gitlab_and_jira_refuse_what_the_descriptions_do_not_have() {
     let s = Doubles::new("gitlab", "jira");
     s.set(json!({"issues": [{"number": 1, "title": 7}], "tickets": [{"id": "A-1", "title": 7, "blockers": ["A-1"]}], "project": {"mood": 1}}));
-    let (gitlab, jira) = ("Bearer the-token", "Basic bWVAZXhhbXBsZS5jb206dGhlLXRva2Vu");
+    let gitlab = "Bearer the-token";
+    let jira = "Basic bWVAZXhhbXBsZS5jb206dGhlLXRva2Vu";
     let wrongs = [
         (gitlab, "GET api/v4/projects/1/merge_requests?state=open", Value::Null, "state must be"),
         (

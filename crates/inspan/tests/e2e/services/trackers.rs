@@ -107,7 +107,8 @@ impl Tracker for Doubles {
     }
 
     fn is_closed(&self, number: u32) -> bool {
-        let (state, index) = (self.state(), number as usize - 1);
+        let state = self.state();
+        let index = number as usize - 1;
         state["issues"][index]["state"] == "closed"
             || state["tickets"][index]["stage"] == "completed"
     }
