@@ -16,7 +16,7 @@ use inspan_core::shell_command::Exit;
 use inspan_core::text;
 use inspan_protocol::host::{FromHost, HostSnapshot, LaunchRequest, ToHost, VERSION};
 use inspan_sandbox::SandboxDir;
-use inspan_sys::{RunDir, faults, files};
+use inspan_sys::{RunDir, allocator_tuning, faults, files};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::task::JoinHandle;
 use tokio::time::{Instant, sleep_until};
@@ -94,6 +94,7 @@ impl Host {
         faults::point("host-after-spawn");
         let mut host = Self::begin(launch, log, adapter, child, terminal);
         host.confinement = confinement;
+        allocator_tuning::trim();
 
         let exit = loop {
             let wake = host.next_deadline();

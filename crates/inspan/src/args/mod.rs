@@ -70,50 +70,6 @@ pub(crate) enum Command {
     Completions { shell: clap_complete::Shell },
     /// Write the man pages into a directory
     Man { dir: PathBuf },
-    // The rest are internal: inspan runs them itself, or sets up other programs to.
-    #[command(hide = true)]
-    Hook,
-    #[command(hide = true)]
-    Host { dir: PathBuf, socket: PathBuf },
-    #[command(hide = true)]
-    RemoveTrial { token: String },
-    #[command(hide = true)]
-    Sandbox,
-    #[command(flatten)]
-    Wrapper(WrapperCommand),
-    #[command(hide = true)]
-    TryDecoys { dir: PathBuf, pid: i32, port: u16, udp_port: u16 },
-    #[command(hide = true)]
-    Relay { task: Option<String>, run: Option<String> },
-    #[command(hide = true)]
-    Keep {
-        task: String,
-        run: String,
-        #[arg(long)]
-        briefly: bool,
-    },
-}
-
-// Internal commands that run another program, and exit with its status.
-#[derive(Debug, Subcommand)]
-pub(crate) enum WrapperCommand {
-    #[command(hide = true)]
-    Confined {
-        dir: PathBuf,
-        #[arg(last = true, required = true)]
-        command: Vec<OsString>,
-    },
-    #[command(hide = true)]
-    Confine {
-        #[arg(last = true, required = true)]
-        command: Vec<OsString>,
-    },
-    #[command(hide = true)]
-    OwnStash {
-        workspace: PathBuf,
-        #[arg(last = true)]
-        args: Vec<OsString>,
-    },
 }
 
 // `defer` builds a command's flags only when that command is run, which speeds up the start.

@@ -83,9 +83,7 @@ mod tests {
         ];
         let own: String =
             parts.iter().filter(|part| !part.is_empty()).flat_map(|part| ["\n", part]).collect();
-        let below = command
-            .get_subcommands_mut()
-            .filter(|sub| !sub.is_hide_set() && sub.get_name() != "help");
+        let below = command.get_subcommands_mut().filter(|sub| sub.get_name() != "help");
         own + &below.map(|sub| sections(sub, add_flags)).collect::<String>()
     }
 
