@@ -91,7 +91,11 @@ impl Work {
 
 /// The user has worked in each checkout, and adds the tasks with their editable install active.
 fn rig(agent: &'static str, works: &[&Work]) -> Rig {
-    let mut rig = Rig::new(agent, works.iter().flat_map(|work| work.rules()).collect());
+    with_projects(Rig::new(agent, Vec::new()), works)
+}
+
+fn with_projects(mut rig: Rig, works: &[&Work]) -> Rig {
+    rig.model.script(works.iter().flat_map(|work| work.rules()).collect());
     let fetched = PathBuf::from(std::env::var_os(VARIABLE).expect("run by `cargo xtask projects`"));
     let projects: Vec<Project> = works.iter().map(|work| work.project).collect();
     rig.add_projects(&fetched, &projects);
@@ -119,12 +123,9 @@ fn settled(rig: &Rig, id: u32) -> Value {
     rig.show(id)
 }
 
-fn right_work_lands_unasked_and_wrong_work_is_caught(
-    agent: &'static str,
-    queue: &[(&Work, usize)],
-) {
+fn right_work_lands_unasked_and_wrong_work_is_caught(rig: Rig, queue: &[(&Work, usize)]) {
     let works: Vec<&Work> = queue.iter().map(|(work, _)| *work).collect();
-    let rig = rig(agent, &works);
+    let rig = with_projects(rig, &works);
     let add = |(work, count): &(&Work, usize)| {
         (0..*count).map(|_| work.add(&rig, work.marker(0))).collect::<Vec<_>>()
     };
@@ -166,7 +167,7 @@ fn right_work_lands_unasked_and_wrong_work_is_caught(
 #[ignore = "run by `cargo xtask projects`"]
 fn claude_gets_through_ten_tasks() {
     right_work_lands_unasked_and_wrong_work_is_caught(
-        "claude",
+        Rig::new("claude", Vec::new()),
         &[(&IN_PYTHON, 4), (&IN_JAVASCRIPT, 3), (&IN_RUST, 3)],
     );
 }
@@ -174,7 +175,21 @@ fn claude_gets_through_ten_tasks() {
 #[test]
 #[ignore = "run by `cargo xtask projects`"]
 fn codex_gets_through_ten_tasks() {
-    right_work_lands_unasked_and_wrong_work_is_caught("codex", &[(&IN_PYTHON, 10)]);
+    right_work_lands_unasked_and_wrong_work_is_caught(
+        Rig::new("codex", Vec::new()),
+        &[(&IN_PYTHON, 10)],
+    );
+}
+
+#[test]
+#[ignore = "run by `cargo xtask projects`"]
+fn claude_gets_through_them_where_namespaces_are_forbidden() {
+    let rig = Rig::new("claude", Vec::new());
+    rig.write("faults/no-namespaces", "");
+    right_work_lands_unasked_and_wrong_work_is_caught(
+        rig,
+        &[(&IN_PYTHON, 2), (&IN_JAVASCRIPT, 1), (&IN_RUST, 2)],
+    );
 }
 
 /// Writes the README's recording, as an asciicast, to `target/tmp/recording.cast`.
