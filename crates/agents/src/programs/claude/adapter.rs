@@ -27,7 +27,7 @@ use crate::lenient_json::{content_text, items, str_of};
 pub(super) const BASELINE: &str = "inspan-baseline";
 const METER: &str = "inspan-meter";
 /// The id of the requests for its settings, which its server can change at any time.
-const SETTINGS: &str = "inspan-settings";
+pub(super) const SETTINGS: &str = "inspan-settings";
 /// The id of the request for the size of the context window.
 const WINDOW: &str = "inspan-window";
 /// Asking for the window costs API requests, and no model's context is nearly full below this.
@@ -146,9 +146,9 @@ impl ClaudeAdapter {
         let id = str_of(&response["request_id"]);
         match id {
             BASELINE => self.meter.set_baseline(&answer["session"], self.reported_cost),
-            SETTINGS if shell_prefix::is_overridden(answer) => {
+            SETTINGS if let Some(message) = shell_prefix::problem(answer) => {
                 self.interrupt(out);
-                self.result = Some(TurnEnd::Failed { message: shell_prefix::OVERRIDDEN.into() });
+                self.result = Some(TurnEnd::Failed { message });
                 self.end(out);
             }
             METER => out.push(usage_event(self.meter.cost(&answer["session"]))),

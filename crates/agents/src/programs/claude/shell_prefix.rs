@@ -7,13 +7,9 @@ use inspan_protocol::host::LaunchRequest;
 use serde_json::Value;
 
 use crate::launch_inputs::{AgentInvocation, Confinement, HOOK};
-use crate::lenient_json::items;
 use crate::shell_quoting::quoted;
 
 pub(super) const VARIABLE: &str = "CLAUDE_CODE_SHELL_PREFIX";
-pub(super) const OVERRIDDEN: &str = "Your organisation's settings for Claude Code set \
-    CLAUDE_CODE_SHELL_PREFIX, so its commands cannot be sent into the sandbox. Use another agent, or \
-    `inspan edit ID --no-sandbox` to be asked about each command.";
 const SCRIPT: &str = "shell-prefix";
 
 /// Only hooks and servers have `CLAUDE_PROJECT_DIR`. Claude Code sets it to the settings directory,
@@ -97,11 +93,23 @@ fn install_confined(
     variables.into_iter().map(|(name, value)| (name.to_owned(), value)).collect()
 }
 
-/// Whether the answer to `get_settings` has an organisation's prefix, which outranks inspan's.
-pub(super) fn is_overridden(settings: &Value) -> bool {
-    items(&settings["sources"]).any(|source| {
+/// Why the prefix cannot be relied on, going by the answer to `get_settings`. An organisation's
+/// prefix outranks inspan's.
+pub(super) fn problem(settings: &Value) -> Option<String> {
+    let overrides = |source: &Value| {
         source["source"] == "policySettings" && !source["settings"]["env"][VARIABLE].is_null()
-    })
+    };
+    let cause = match settings["sources"].as_array() {
+        None => "Claude Code did not report its settings, which may set",
+        Some(sources) if sources.iter().any(overrides) => {
+            "Your organisation's settings for Claude Code set"
+        }
+        Some(_) => return None,
+    };
+    Some(format!(
+        "{cause} {VARIABLE}, so its commands cannot be sent into the sandbox. Use another agent, or \
+         `inspan edit ID --no-sandbox` to be asked about each command."
+    ))
 }
 
 fn is_variable_name(name: &str) -> bool {

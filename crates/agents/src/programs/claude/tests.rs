@@ -6,7 +6,7 @@ use inspan_protocol::host::{AgentSession, UserMessage};
 use serde_json::{Value, json};
 use uuid::Uuid;
 
-use super::adapter::{BASELINE, ClaudeAdapter};
+use super::adapter::{BASELINE, ClaudeAdapter, SETTINGS};
 use crate::adapter::permission_requests::PermissionPolicy;
 use crate::adapter::{Adapter, Effect};
 
@@ -22,7 +22,11 @@ impl AdapterHarness {
             reported_cost: if resumes { 500_000 } else { 0 },
             ..AgentSession::new(Mode::Edit)
         };
-        let claude = ClaudeAdapter::new(&session, PermissionPolicy::for_tests(&session));
+        Self::with_session(&session, prompt)
+    }
+
+    fn with_session(session: &AgentSession, prompt: &str) -> Self {
+        let claude = ClaudeAdapter::new(session, PermissionPolicy::for_tests(session));
         let mut agent = Self { claude, effects: Vec::new() };
         agent.deliver("first", prompt);
         agent.claude.begin(&mut agent.effects);
@@ -175,5 +179,25 @@ fn a_need_for_credit_is_a_limit_only_if_a_quota_is_used_up() {
         agent.receive(json!({"type": "assistant", "error": "rate_limit", "api_error_code": "credits_required"}));
         agent.finish(json!({"type": "result", "result": "Pay", "is_error": true}));
         assert!(agent.has(RunEvent::TurnEnded { end }), "{:?}", agent.effects);
+    }
+}
+
+#[test]
+fn a_confined_agent_gets_no_message_unless_its_settings_show_that_the_prefix_holds() {
+    let managed =
+        |env| json!({"sources": [{"source": "policySettings", "settings": {"env": env}}]});
+    for (mut response, is_sent) in [
+        (json!({"response": managed(json!({"OTHER": "1"}))}), true),
+        (json!({"response": managed(json!({"CLAUDE_CODE_SHELL_PREFIX": "eval"}))}), false),
+        (json!({"subtype": "error", "error": "Unsupported control request"}), false),
+    ] {
+        let session =
+            AgentSession { sandbox_tmp: Some("/tmp".into()), ..AgentSession::new(Mode::Edit) };
+        let mut agent = AdapterHarness::with_session(&session, "go");
+        response["request_id"] = SETTINGS.into();
+        agent.receive(json!({"type": "control_response", "response": response}));
+
+        assert_eq!(agent.written().iter().any(|frame| frame["type"] == "user"), is_sent);
+        assert_eq!(agent.is_over(), !is_sent);
     }
 }
