@@ -22,9 +22,7 @@ pub use self::launch_inputs::{AgentInvocation, Confinement};
 pub use self::permission_flags::Flags;
 pub use self::prepare_launch::prepare_launch;
 pub use self::program::{LoginCheck, Program, SandboxOverride, TestedRelease};
-pub use self::programs::codex::explain_sandbox_denials::{
-    ExecServerFrames, FailedProcess, ServerFrame,
-};
+pub use self::programs::codex::explain_sandbox_denials::{ExecServerFrames, FailedProcess};
 pub use self::programs::{
     PROGRAMS, identify, is_project_file, kind_names, local_files, needed_grants, program_named,
     program_of,

@@ -8,13 +8,15 @@ use std::os::fd::OwnedFd;
 use std::path::PathBuf;
 use std::process::{Command, Stdio};
 use std::sync::Arc;
+use std::time::Instant;
 
 use futures_util::{Sink, SinkExt, Stream, StreamExt};
-use inspan_agents::{ExecServerFrames, ServerFrame};
+use inspan_agents::ExecServerFrames;
 use inspan_core::Environment;
 use inspan_protocol::host::{Driver, LaunchRequest};
 use inspan_sandbox::{BlockExplainer, SandboxDir};
 use tokio::net::{TcpListener, TcpStream};
+use tokio::time::timeout_at;
 use tokio_tungstenite::tungstenite::handshake::server::{
     Callback, ErrorResponse, Request, Response,
 };
@@ -123,22 +125,27 @@ impl ExecServer {
         let mut lines = FramedRead::new(server, LinesCodec::new_with_max_length(FRAME_BYTES));
         let mut frames = ExecServerFrames::default();
         let mut explainer = BlockExplainer::new(&self.sandbox, self.environment.clone());
-        while let Some(line) = lines.next().await {
-            let replies = match frames.read(line.map_err(io::Error::other)?) {
-                ServerFrame::PassOn(frame) => vec![frame],
-                ServerFrame::Failed(failure) => {
-                    let output = failure.output.clone();
-                    let explain = move || (explainer.explain(&output), explainer);
-                    let (note, returned) = tokio::task::spawn_blocking(explain).await?;
-                    explainer = returned;
-                    frames.finish(failure, &note.unwrap_or_default())
-                }
+        loop {
+            let line = match frames.deadline() {
+                Some(deadline) => timeout_at(deadline.into(), lines.next()).await,
+                None => Ok(lines.next().await),
             };
+            let mut replies = match line {
+                Ok(Some(line)) => frames.read(line.map_err(io::Error::other)?, Instant::now()),
+                Ok(None) => return Ok(()),
+                Err(_timeout) => Vec::new(),
+            };
+            while let Some(failure) = frames.take_failure(Instant::now()) {
+                let output = failure.output.clone();
+                let explain = move || (explainer.explain(&output), explainer);
+                let (note, returned) = tokio::task::spawn_blocking(explain).await?;
+                explainer = returned;
+                replies.extend(frames.finish(failure, &note.unwrap_or_default()));
+            }
             for reply in replies {
                 codex.send(Message::text(reply)).await.map_err(io::Error::other)?;
             }
         }
-        Ok(())
     }
 }
 
