@@ -7,13 +7,18 @@
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use inspan_core::UserError;
+use tokio::sync::oneshot;
 use tokio::task::JoinError;
 
 /// Runs `work` on the blocking thread pool. A panic in it becomes an error.
 pub(crate) async fn blocking<T: Send + 'static>(
     work: impl FnOnce() -> Result<T, UserError> + Send + 'static,
 ) -> Result<T, UserError> {
-    tokio::task::spawn_blocking(work).await.map_err(panicked)?
+    let (sender, result) = oneshot::channel();
+    // Boxed, because tokio's code for a task would otherwise be compiled again for every caller.
+    let work: Box<dyn FnOnce() + Send> = Box::new(move || _ = sender.send(work()));
+    tokio::task::spawn_blocking(work).await.map_err(panicked)?;
+    result.await.expect("the work has returned")
 }
 
 pub(crate) trait RunBlocking: Clone + Send + Sync + 'static {

@@ -80,7 +80,8 @@ pub enum ExitReason {
 pub fn run(
     home: Home,
     environment: Environment,
-    ready: impl FnOnce(),
+    // Not generic, or much of this crate would be compiled again in its caller.
+    ready: &dyn Fn(),
 ) -> Result<ExitReason, UserError> {
     home.create()?;
     inspan_sys::process::allow_many_files();

@@ -51,7 +51,7 @@ pub(crate) async fn serve(
     home: Home,
     environment: Environment,
     store: Store,
-    ready: impl FnOnce(),
+    ready: &dyn Fn(),
 ) -> Result<(), UserError> {
     // The basic handles.
     let environment = Arc::new(home.child_environment(environment));

@@ -28,7 +28,14 @@ impl Connection {
 
     pub async fn over(stream: UnixStream, hello: &ToHost) -> io::Result<(Self, u64, HostSnapshot)> {
         let stream = nonblocking_io::reader(stream.into_std()?)?;
-        let lines = FramedRead::new(stream, LinesCodec::new_with_max_length(2 * FRAME_BYTES));
+        let codec = LinesCodec::new_with_max_length(2 * FRAME_BYTES);
+        let lines = match hello {
+            // The daemon has one of these for every run, and they carry little.
+            ToHost::Hello { lifecycle_only: true, .. } => {
+                FramedRead::with_capacity(stream, codec, 512)
+            }
+            _ => FramedRead::new(stream, codec),
+        };
         let mut connection = Self { lines };
         connection.send(hello).await?;
         match timeout(TIMEOUT, connection.next()).await? {

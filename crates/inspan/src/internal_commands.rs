@@ -10,6 +10,7 @@ use inspan_core::{Environment, UserError};
 use inspan_sandbox::SandboxDir;
 use inspan_sys::{IoContext, RunDir};
 
+use crate::client::DETACHED_DAEMON;
 use crate::commands::{self, agent_hook, remote_helpers};
 use crate::context::Context;
 use crate::exit::Exit;
@@ -19,6 +20,9 @@ use crate::runtime::block_on;
 #[derive(Parser)]
 #[command(name = "inspan", disable_help_subcommand = true)]
 pub(crate) enum InternalCommand {
+    /// Is the daemon that another command has started
+    #[command(skip)]
+    DetachedDaemon,
     /// Passes a call of an agent's hook to its host
     Hook,
     /// Supervises one run
@@ -60,6 +64,9 @@ pub(crate) enum InternalCommand {
 impl InternalCommand {
     /// `None` if this process was given any other command.
     pub(crate) fn of_this_process() -> Option<Self> {
+        if std::env::args_os().skip(1).eq(DETACHED_DAEMON) {
+            return Some(Self::DetachedDaemon);
+        }
         let name = std::env::args_os().nth(1)?;
         Self::has_subcommand(name.to_str()?).then(Self::parse)
     }
@@ -80,6 +87,7 @@ impl InternalCommand {
                 let status = git.run_with_own_stash(&workspace, &args)?;
                 return Ok(ExitCode::from(status.code().unwrap_or(1) as u8));
             }
+            Self::DetachedDaemon => commands::daemon::run(environment, true)?,
             Self::Hook => {
                 agent_hook::hook(&environment);
                 Exit::Success

@@ -20,7 +20,6 @@ use std::process::ExitCode;
 use clap::Parser;
 use clap::error::ErrorKind;
 use inspan_core::{Environment, UserError};
-use inspan_sys::Home;
 
 use self::args::{Args, Command, DaemonCommand};
 use self::client::ssh::Ssh;
@@ -84,9 +83,7 @@ fn run(command: Option<Command>, ssh: Option<Ssh>, out: Printer) -> Outcome {
                 if board { Some(DemoBoard::Board) } else { web.then_some(DemoBoard::Web) };
             block_on(commands::demo::demo(environment, audience, out))
         }
-        Command::Daemon(DaemonCommand::Run { detached }) => {
-            commands::daemon::run(Home::find(&environment)?, environment, detached)
-        }
+        Command::Daemon(DaemonCommand::Run) => commands::daemon::run(environment, false),
         Command::Client(command) => {
             block_on(commands::dispatch(command, &Context::new(environment, ssh, out)?))
         }

@@ -28,6 +28,12 @@ pub(crate) fn open(path: &Path) -> Result<Connection> {
     Ok(connection)
 }
 
+/// For a connection that stays open. Open tasks are in memory, and the system caches the file too.
+pub(crate) fn limit_cache(connection: &Connection) -> Result<()> {
+    const PAGES: u32 = 64;
+    Ok(connection.pragma_update(None, "cache_size", PAGES)?)
+}
+
 /// The file's format, or 0 if it is empty. Fails for a file that this program must not touch.
 pub(crate) fn format(connection: &Connection, path: &Path) -> Result<u32> {
     let header = connection.query_row(

@@ -25,6 +25,7 @@ impl Reader {
         let connection = database_file::open(path)?;
         database_file::format(&connection, path)?;
         connection.pragma_update(None, "query_only", true)?;
+        database_file::limit_cache(&connection)?;
         Ok(Self { connection })
     }
 

@@ -55,6 +55,7 @@ impl Store {
         migrations::run(&mut connection, path, format)?;
         connection.pragma_update(None, "journal_mode", "WAL")?;
         connection.pragma_update(None, "synchronous", "FULL")?;
+        database_file::limit_cache(&connection)?;
         Ok(Self { reader: Reader { connection } })
     }
 

@@ -9,12 +9,17 @@ use inspan_protocol::board::TerminalKeys;
 use inspan_protocol::host::{Cells, FromHost, Role, ToHost};
 
 use super::event_streams::{StreamsApi, UPDATE_INTERVAL};
+use super::route_group::{RouteGroup, route_group};
 use crate::blocking_calls::RunBlocking;
 use crate::http_responses::{ApiError, ApiResult, EventSender, event_stream};
 
+pub(super) fn routes() -> RouteGroup<StreamsApi> {
+    route_group!(terminal, keys)
+}
+
 /// A stream of what the terminal of a task's agent shows, from one run to the next.
 #[utoipa::path(get, path = "/v1/tasks/{id}/terminal", responses((status = OK, body = Cells, content_type = "text/event-stream")))]
-pub(super) async fn terminal(
+async fn terminal(
     State(streams): State<StreamsApi>,
     Path(id): Path<TaskId>,
 ) -> Result<Response, ApiError> {
@@ -60,7 +65,7 @@ async fn mirror(mut host: Connection, client: &EventSender) {
 
 /// Types into that terminal.
 #[utoipa::path(post, path = "/v1/tasks/{id}/terminal", responses((status = OK)))]
-pub(super) async fn keys(
+async fn keys(
     State(streams): State<StreamsApi>,
     Path(id): Path<TaskId>,
     Json(TerminalKeys { data }): Json<TerminalKeys>,

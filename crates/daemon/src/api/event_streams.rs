@@ -12,10 +12,8 @@ use inspan_protocol::api::{EventsQuery, TasksQuery};
 use inspan_protocol::board::ChangeNotice;
 use inspan_protocol::view::TaskView;
 use inspan_sys::Home;
-use utoipa_axum::router::OpenApiRouter;
-use utoipa_axum::routes;
 
-use super::{agent_terminal, task_log};
+use super::route_group::{RouteGroup, route_group};
 use crate::blocking_calls::RunBlocking;
 use crate::http_responses::{ApiError, event_stream};
 use crate::queries::{Queries, open_asks};
@@ -35,13 +33,8 @@ pub(crate) struct StreamsApi {
     pub(crate) shutdown: ShutdownSignal,
 }
 
-pub(super) fn routes() -> OpenApiRouter<StreamsApi> {
-    OpenApiRouter::new()
-        .routes(routes!(events))
-        .routes(routes!(watch))
-        .routes(routes!(changes))
-        .routes(routes!(task_log::log))
-        .routes(routes!(agent_terminal::terminal, agent_terminal::keys))
+pub(super) fn routes() -> RouteGroup<StreamsApi> {
+    route_group!(events, watch, changes)
 }
 
 /// A stream of events.

@@ -10,6 +10,7 @@ mod notifications;
 mod previews;
 mod reads;
 mod request_spans;
+mod route_group;
 mod schedules;
 mod status_and_stop;
 mod task_changes;
@@ -23,14 +24,13 @@ use inspan_core::UserError;
 use inspan_protocol::api::ErrorBody;
 use utoipa::OpenApi;
 use utoipa::openapi::{self, Content, Ref, ResponseBuilder};
-use utoipa_axum::router::OpenApiRouter;
-use utoipa_axum::routes;
 
 pub(crate) use self::caller_middleware::RequestGuard;
 pub(crate) use self::event_streams::StreamsApi;
 pub(crate) use self::listener::ApiListener;
 pub(crate) use self::previews::PreviewApi;
 pub(crate) use self::request_spans::RequestRecorder;
+use self::route_group::{RouteGroup, route_group};
 use self::schedules::SchedulesApi;
 pub(crate) use self::status_and_stop::{StatusApi, StopApi};
 pub(crate) use self::task_changes::ChangesApi;
@@ -71,21 +71,22 @@ pub(crate) fn common_routes(
     importer: Importer,
     spans: SpanCollector,
 ) -> Router {
-    OpenApiRouter::new()
-        .routes(routes!(description))
+    description_routes()
+        .with_state(())
         .merge(status_and_stop::status_routes().with_state(status))
         .merge(task_changes::routes().with_state(changes))
         .merge(task_imports::routes().with_state(importer))
+        .merge(task_log::routes().with_state(streams.clone()))
+        .merge(agent_terminal::routes().with_state(streams.clone()))
         .merge(event_streams::routes().with_state(streams))
         .merge(schedules::routes().with_state(SchedulesApi { scheduler, queries: queries.clone() }))
         .merge(traces::routes().with_state(TracesApi { spans, queries: queries.clone() }))
         .merge(reads::routes().with_state(queries))
-        .into()
 }
 
 /// These are served in both places too.
 pub(crate) fn preview_routes(previews: PreviewApi) -> Router {
-    previews::routes().with_state(previews).into()
+    previews::routes().with_state(previews)
 }
 
 pub(crate) fn web_router(common: Router, recorder: RequestRecorder) -> Router {
@@ -116,6 +117,10 @@ pub(crate) async fn serve(listener: ApiListener, router: Router, shutdown: Shutd
         .or_log("serve the API");
 }
 
+fn description_routes() -> RouteGroup<()> {
+    route_group!(description)
+}
+
 /// This description.
 #[utoipa::path(get, path = "/v1/openapi.json", responses((status = OK, body = Object)))]
 async fn description() -> ApiResult<openapi::OpenApi> {
@@ -123,20 +128,21 @@ async fn description() -> ApiResult<openapi::OpenApi> {
 }
 
 fn document() -> openapi::OpenApi {
-    let mut document = OpenApiRouter::<()>::with_openapi(ApiDescription::openapi())
-        .routes(routes!(description))
-        .into_openapi()
-        .merge_from(status_and_stop::status_routes().into_openapi())
-        .merge_from(status_and_stop::stop_routes().into_openapi())
-        .merge_from(status_and_stop::web_routes().into_openapi())
-        .merge_from(notifications::routes().into_openapi())
-        .merge_from(task_changes::routes().into_openapi())
-        .merge_from(task_imports::routes().into_openapi())
-        .merge_from(event_streams::routes().into_openapi())
-        .merge_from(schedules::routes().into_openapi())
-        .merge_from(traces::routes().into_openapi())
-        .merge_from(previews::routes().into_openapi())
-        .merge_from(reads::routes().into_openapi());
+    let mut document = ApiDescription::openapi()
+        .merge_from(description_routes().description())
+        .merge_from(task_log::routes().description())
+        .merge_from(agent_terminal::routes().description())
+        .merge_from(status_and_stop::status_routes().description())
+        .merge_from(status_and_stop::stop_routes().description())
+        .merge_from(status_and_stop::web_routes().description())
+        .merge_from(notifications::routes().description())
+        .merge_from(task_changes::routes().description())
+        .merge_from(task_imports::routes().description())
+        .merge_from(event_streams::routes().description())
+        .merge_from(schedules::routes().description())
+        .merge_from(traces::routes().description())
+        .merge_from(previews::routes().description())
+        .merge_from(reads::routes().description());
     let body = Content::new(Some(Ref::from_schema_name("ErrorBody")));
     let error =
         ResponseBuilder::new().description("An error.").content("application/json", body).build();

@@ -3,14 +3,13 @@
 use axum::Json;
 use axum::extract::State;
 use inspan_protocol::api::{ChannelTest, Pairing};
-use utoipa_axum::router::OpenApiRouter;
-use utoipa_axum::routes;
 
+use super::route_group::{RouteGroup, route_group};
 use crate::http_responses::ApiResult;
 use crate::notifier::Notifier;
 
-pub(super) fn routes() -> OpenApiRouter<Notifier> {
-    OpenApiRouter::new().routes(routes!(test)).routes(routes!(pair))
+pub(super) fn routes() -> RouteGroup<Notifier> {
+    route_group!(test, pair)
 }
 
 /// Sends a message through each channel that is on.

@@ -4,9 +4,8 @@ use axum::Json;
 use axum::extract::{Path, State};
 use inspan_core::TaskId;
 use inspan_protocol::preview::{Preview, PreviewLaunch};
-use utoipa_axum::router::OpenApiRouter;
-use utoipa_axum::routes;
 
+use super::route_group::{RouteGroup, route_group};
 use super::uncancellable;
 use crate::blocking_calls::RunBlocking;
 use crate::http_responses::ApiResult;
@@ -23,8 +22,8 @@ pub(crate) struct PreviewApi {
     pub(crate) files: TaskFiles,
 }
 
-pub(crate) fn routes() -> OpenApiRouter<PreviewApi> {
-    OpenApiRouter::new().routes(routes!(copy)).routes(routes!(start)).routes(routes!(stop))
+pub(super) fn routes() -> RouteGroup<PreviewApi> {
+    route_group!(copy, start, stop)
 }
 
 /// Makes a copy of a task's work, for `inspan try` to run.

@@ -13,30 +13,17 @@ use inspan_protocol::api::{
 };
 use inspan_protocol::board::{AgentCapacity, Board, BoardQuery, TaskChoices};
 use inspan_protocol::view::{AskView, TaskRow, TaskView};
-use utoipa_axum::router::OpenApiRouter;
-use utoipa_axum::routes;
 
+use super::route_group::{RouteGroup, route_group};
 use crate::blocking_calls::RunBlocking;
 use crate::http_responses::ApiResult;
 use crate::queries::Queries;
 
-pub(super) fn routes() -> OpenApiRouter<Queries> {
-    OpenApiRouter::new()
-        .routes(routes!(list))
-        .routes(routes!(show))
-        .routes(routes!(diff))
-        .routes(routes!(brief))
-        .routes(routes!(prompt))
-        .routes(routes!(timeline))
-        .routes(routes!(artifacts))
-        .routes(routes!(inbox))
-        .routes(routes!(grants))
-        .routes(routes!(notes))
-        .routes(routes!(cleanable))
-        .routes(routes!(report))
-        .routes(routes!(board))
-        .routes(routes!(catalog))
-        .routes(routes!(agents))
+pub(super) fn routes() -> RouteGroup<Queries> {
+    route_group!(
+        list, show, diff, brief, prompt, timeline, artifacts, inbox, grants, notes, cleanable,
+        report, board, catalog, agents
+    )
 }
 
 /// Lists tasks.

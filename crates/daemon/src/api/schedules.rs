@@ -7,9 +7,8 @@ use inspan_protocol::api::ScheduleEdit;
 use inspan_protocol::api::{ScheduleRequest, ScheduleResult, ScheduleVerb};
 use inspan_protocol::view::ScheduleView;
 use tokio::sync::oneshot;
-use utoipa_axum::router::OpenApiRouter;
-use utoipa_axum::routes;
 
+use super::route_group::{RouteGroup, route_group};
 use super::uncancellable;
 use crate::blocking_calls::RunBlocking;
 use crate::http_responses::ApiResult;
@@ -23,8 +22,8 @@ pub(super) struct SchedulesApi {
     pub(super) queries: Queries,
 }
 
-pub(super) fn routes() -> OpenApiRouter<SchedulesApi> {
-    OpenApiRouter::new().routes(routes!(list, add)).routes(routes!(edit)).routes(routes!(act))
+pub(super) fn routes() -> RouteGroup<SchedulesApi> {
+    route_group!(list, add, edit, act)
 }
 
 /// Lists the schedules.

@@ -13,9 +13,8 @@ use inspan_protocol::board::{WebLinks, WebRequest};
 use inspan_sys::Home;
 use inspan_sys::process::{self, Signal};
 use jiff::Timestamp;
-use utoipa_axum::router::OpenApiRouter;
-use utoipa_axum::routes;
 
+use super::route_group::{RouteGroup, route_group};
 use super::uncancellable;
 use crate::blocking_calls::RunBlocking;
 use crate::engine::Engine;
@@ -50,16 +49,16 @@ pub(crate) struct StopApi {
     pub(crate) shutdown: ShutdownSignal,
 }
 
-pub(super) fn status_routes() -> OpenApiRouter<StatusApi> {
-    OpenApiRouter::new().routes(routes!(status))
+pub(super) fn status_routes() -> RouteGroup<StatusApi> {
+    route_group!(status)
 }
 
-pub(super) fn stop_routes() -> OpenApiRouter<StopApi> {
-    OpenApiRouter::new().routes(routes!(stop))
+pub(super) fn stop_routes() -> RouteGroup<StopApi> {
+    route_group!(stop)
 }
 
-pub(super) fn web_routes() -> OpenApiRouter<WebServer> {
-    OpenApiRouter::new().routes(routes!(web))
+pub(super) fn web_routes() -> RouteGroup<WebServer> {
+    route_group!(web)
 }
 
 /// The daemon's state.

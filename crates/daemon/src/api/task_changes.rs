@@ -14,9 +14,8 @@ use inspan_protocol::api::{
 use inspan_protocol::board::{Upload, UploadQuery};
 use inspan_protocol::import::BatchRequest;
 use inspan_sys::{faults, random_token};
-use utoipa_axum::router::OpenApiRouter;
-use utoipa_axum::routes;
 
+use super::route_group::{RouteGroup, route_group};
 use super::uncancellable;
 use crate::blocking_calls::RunBlocking;
 use crate::cleanup::Cleaner;
@@ -40,17 +39,8 @@ pub(crate) struct ChangesApi {
     pub(crate) notify_problems: NotifyProblems,
 }
 
-pub(super) fn routes() -> OpenApiRouter<ChangesApi> {
-    OpenApiRouter::new()
-        .routes(routes!(add))
-        .routes(routes!(lead))
-        .routes(routes!(chat))
-        .routes(routes!(revert))
-        .routes(routes!(strays, adopt))
-        .routes(routes!(batch))
-        .routes(routes!(edit))
-        .routes(routes!(act))
-        .routes(routes!(upload))
+pub(super) fn routes() -> RouteGroup<ChangesApi> {
+    route_group!(add, lead, chat, revert, strays, adopt, batch, edit, act, upload)
 }
 
 /// Adds a task; from inside a run, a child.

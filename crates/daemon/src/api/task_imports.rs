@@ -3,16 +3,15 @@
 use axum::extract::State;
 use axum::{Extension, Json};
 use inspan_protocol::import::{ImportReport, ImportRequest, UndoRequest};
-use utoipa_axum::router::OpenApiRouter;
-use utoipa_axum::routes;
 
+use super::route_group::{RouteGroup, route_group};
 use super::uncancellable;
 use crate::http_responses::ApiResult;
 use crate::import::Importer;
 use crate::request_context::RequestContext;
 
-pub(super) fn routes() -> OpenApiRouter<Importer> {
-    OpenApiRouter::new().routes(routes!(import)).routes(routes!(undo))
+pub(super) fn routes() -> RouteGroup<Importer> {
+    route_group!(import, undo)
 }
 
 /// Imports what another tool has stored.

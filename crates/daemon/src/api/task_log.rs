@@ -18,6 +18,7 @@ use jiff::Timestamp;
 use serde::Serialize;
 
 use super::StreamsApi;
+use super::route_group::{RouteGroup, route_group};
 use crate::blocking_calls::{RunBlocking, blocking};
 use crate::http_responses::{ApiError, EventSender, event_stream};
 use crate::state_reader::StateReader;
@@ -59,12 +60,16 @@ enum LogSource {
     Host(Connection),
 }
 
+pub(super) fn routes() -> RouteGroup<StreamsApi> {
+    route_group!(log)
+}
+
 /// A stream of a task's events and output.
 #[utoipa::path(
     get, path = "/v1/tasks/{id}/log", params(LogQuery),
     responses((status = OK, body = LogItem, content_type = "text/event-stream"))
 )]
-pub(super) async fn log(
+async fn log(
     State(streams): State<StreamsApi>,
     Path(id): Path<TaskId>,
     Query(query): Query<LogQuery>,

@@ -4,9 +4,8 @@ use axum::Json;
 use axum::extract::{Path, State};
 use inspan_core::trace::Span;
 use inspan_protocol::trace::TraceView;
-use utoipa_axum::router::OpenApiRouter;
-use utoipa_axum::routes;
 
+use super::route_group::{RouteGroup, route_group};
 use crate::blocking_calls::RunBlocking;
 use crate::http_responses::ApiResult;
 use crate::queries::Queries;
@@ -18,8 +17,8 @@ pub(super) struct TracesApi {
     pub(super) queries: Queries,
 }
 
-pub(super) fn routes() -> OpenApiRouter<TracesApi> {
-    OpenApiRouter::new().routes(routes!(traces)).routes(routes!(trace))
+pub(super) fn routes() -> RouteGroup<TracesApi> {
+    route_group!(traces, trace)
 }
 
 /// The spans that begin the newest traces.

@@ -69,7 +69,7 @@ impl LocalRunner {
 
     async fn supervise(&self, monitor: &mut RunMonitor) -> Option<RunUpdate> {
         let run = monitor.task.run()?;
-        let socket = monitor.socket().await;
+        let socket = monitor.socket();
         // The child is reaped only at the end: an async wait would hold a descriptor for each run.
         let mut child = None;
         let mut host = run.host.clone();

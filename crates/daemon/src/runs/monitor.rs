@@ -14,7 +14,7 @@ use inspan_sys::{Home, IoContext, RunDir, faults};
 use tokio::sync::watch;
 
 use super::{RunSupervisor, launch_request};
-use crate::blocking_calls::{RunBlocking, blocking};
+use crate::blocking_calls::blocking;
 use crate::engine::Engine;
 use crate::log_errors::LogErrorExt;
 use crate::state_reader::{StateReader, TaskWatch};
@@ -85,10 +85,8 @@ impl RunMonitor {
     }
 
     /// The path of the host's socket on this machine.
-    pub(super) async fn socket(&self) -> Result<PathBuf, UserError> {
-        let token = self.task.token.clone();
-        let id = self.id;
-        self.home.offload(move |home| Ok(home.host_socket(&token, id)?)).await
+    pub(super) fn socket(&self) -> Result<PathBuf, UserError> {
+        Ok(self.home.host_socket(&self.task.token, self.id)?)
     }
 
     /// The task as last stored, if this is still its run.

@@ -73,11 +73,7 @@ pub(crate) enum DaemonCommand {
     #[command(flatten)]
     Control(DaemonControl),
     /// Run the daemon in the foreground
-    Run {
-        /// Detach from the terminal, and report on standard output whether the start succeeded
-        #[arg(long, hide = true)]
-        detached: bool,
-    },
+    Run,
 }
 
 #[derive(Debug, Subcommand)]

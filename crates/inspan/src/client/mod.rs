@@ -33,6 +33,7 @@ use tokio::net::UnixStream;
 pub(crate) use self::caller_environment::absolute;
 pub(crate) use self::event_stream::Stream;
 use self::ssh::Ssh;
+pub(crate) use self::start_stop_daemon::DETACHED_DAEMON;
 use crate::printer;
 
 /// How many times a request is sent if the daemon keeps going away.

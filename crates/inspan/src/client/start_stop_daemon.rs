@@ -13,6 +13,8 @@ use tokio::io::{AsyncBufReadExt, BufReader};
 
 use super::{Call, Client, read_json};
 
+/// The arguments of a daemon that leaves the terminal, and reports whether it has started.
+pub(crate) const DETACHED_DAEMON: [&str; 3] = ["daemon", "run", "--detached"];
 /// A larger log is rotated when a daemon starts.
 const MAX_LOG_BYTES: u64 = 8 << 20;
 
@@ -33,7 +35,7 @@ impl Client {
         }
         let mut command =
             tokio::process::Command::from(process::this_program().at("find", "inspan itself")?);
-        command.args(["daemon", "run", "--detached"]).current_dir("/");
+        command.args(DETACHED_DAEMON).current_dir("/");
         command.env_clear().envs(self.home.child_environment(self.environment.clone()).iter());
         command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(files::append(&log)?);
         let Some(stdout) = command.spawn().at("start the daemon of", self.home.dir())?.stdout

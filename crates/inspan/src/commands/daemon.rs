@@ -18,7 +18,8 @@ use crate::{Context, Exit, Outcome};
 
 /// Runs the daemon. When detached, it writes one line to its parent: empty once it has started, or
 /// else the error.
-pub(crate) fn run(home: Home, environment: Environment, detached: bool) -> Outcome {
+pub(crate) fn run(environment: Environment, detached: bool) -> Outcome {
+    let home = Home::find(&environment)?;
     if home.is_inside_run(&environment) {
         return Err(UserError::failure(
             "a caller inside a run cannot start the daemon",
@@ -34,7 +35,7 @@ pub(crate) fn run(home: Home, environment: Environment, detached: bool) -> Outco
     if detached {
         process::leave_session();
     }
-    match inspan_daemon::run(home, environment, || notify_parent("\n"))
+    match inspan_daemon::run(home, environment, &|| notify_parent("\n"))
         .inspect_err(|error| notify_parent(&line(error)))?
     {
         ExitReason::AlreadyRunning if !detached => {

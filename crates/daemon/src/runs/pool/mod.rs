@@ -206,7 +206,7 @@ impl PoolRunner {
         if host.is_none() && self.missing_sandbox(monitor).is_some() {
             return Err(PoolError::disconnected());
         }
-        let socket = monitor.socket().await?;
+        let socket = monitor.socket()?;
         let listener = socket.offload(|socket| {
             files::remove(socket)?;
             Ok(UnixListener::bind(socket).at("listen on", socket)?)
