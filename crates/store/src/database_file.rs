@@ -30,7 +30,7 @@ pub(crate) fn open(path: &Path) -> Result<Connection> {
 
 /// For a connection that stays open. Open tasks are in memory, and the system caches the file too.
 pub(crate) fn limit_cache(connection: &Connection) -> Result<()> {
-    const PAGES: u32 = 64;
+    const PAGES: u32 = 32;
     Ok(connection.pragma_update(None, "cache_size", PAGES)?)
 }
 

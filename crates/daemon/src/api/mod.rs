@@ -148,6 +148,7 @@ fn document() -> openapi::OpenApi {
         ResponseBuilder::new().description("An error.").content("application/json", body).build();
     for item in document.paths.paths.values_mut() {
         for operation in [&mut item.get, &mut item.post, &mut item.patch].into_iter().flatten() {
+            operation.tags.take_if(|tags| tags.is_empty());
             operation.responses.responses.insert("default".to_owned(), error.clone().into());
         }
     }

@@ -5,50 +5,56 @@
 
 use axum::Router;
 use axum::handler::Handler;
-use axum::routing::{MethodFilter, on};
+use axum::routing::{MethodFilter, on_service};
 use utoipa::openapi::{HttpMethod, OpenApi};
 
 /// Routes whose handlers share the state `S`.
 pub(super) struct RouteGroup<S> {
-    pub(super) router: Router<S>,
+    pub(super) serve: fn(S) -> Router,
     pub(super) describe: fn() -> OpenApi,
 }
 
-/// Makes a [`RouteGroup`] of handlers that each have a `#[utoipa::path]`.
-macro_rules! route_group {
-    ($($handler:ident),+ $(,)?) => {{
-        #[derive(utoipa::OpenApi)]
-        #[openapi(paths($($handler),+))]
-        struct Description;
-
-        let describe = <Description as utoipa::OpenApi>::openapi;
-        $crate::api::route_group::RouteGroup { router: axum::Router::new(), describe }
-            $(.route(pastey::paste!([<__path_ $handler>]), $handler))+
-    }};
-}
-pub(super) use route_group;
-
-impl<S: Clone + Send + Sync + 'static> RouteGroup<S> {
-    /// `_path` is the type that `#[utoipa::path]` has made for `handler`.
-    pub(super) fn route<P: utoipa::Path, T: 'static>(
-        self,
-        _path: P,
-        handler: impl Handler<T, S>,
-    ) -> Self {
-        let method = match P::methods()[..] {
-            [HttpMethod::Get] => MethodFilter::GET,
-            [HttpMethod::Post] => MethodFilter::POST,
-            [HttpMethod::Patch] => MethodFilter::PATCH,
-            _ => panic!("a handler of {} must take one of GET, POST and PATCH", P::path()),
-        };
-        Self { router: self.router.route(&P::path(), on(method, handler)), ..self }
-    }
-
+impl<S> RouteGroup<S> {
     pub(super) fn with_state(self, state: S) -> Router {
-        self.router.with_state(state)
+        (self.serve)(state)
     }
 
     pub(super) fn description(self) -> OpenApi {
         (self.describe)()
     }
+}
+
+/// Makes a [`RouteGroup`] of handlers that each have a `#[utoipa::path]`.
+macro_rules! route_group {
+    ($($handler:ident),+ $(,)?) => {{
+        use $crate::api::route_group::{RouteGroup, add_route};
+
+        #[derive(utoipa::OpenApi)]
+        #[openapi(paths($($handler),+))]
+        struct Description;
+
+        let serve = |state| {
+            let mut router = axum::Router::new();
+            $(router = add_route(router, pastey::paste!([<__path_ $handler>]), $handler, &state);)+
+            router
+        };
+        RouteGroup { serve, describe: <Description as utoipa::OpenApi>::openapi }
+    }};
+}
+pub(super) use route_group;
+
+/// `_path` is the type that `#[utoipa::path]` has made for `handler`.
+pub(super) fn add_route<P: utoipa::Path, T: 'static, S: Clone + Send + Sync + 'static>(
+    router: Router,
+    _path: P,
+    handler: impl Handler<T, S>,
+    state: &S,
+) -> Router {
+    let method = match P::methods()[..] {
+        [HttpMethod::Get] => MethodFilter::GET,
+        [HttpMethod::Post] => MethodFilter::POST,
+        [HttpMethod::Patch] => MethodFilter::PATCH,
+        _ => panic!("a handler of {} must take one of GET, POST and PATCH", P::path()),
+    };
+    router.route(&P::path(), on_service(method, handler.with_state(state.clone())))
 }
