@@ -130,12 +130,18 @@ impl ExecServer {
                 Some(deadline) => timeout_at(deadline.into(), lines.next()).await,
                 None => Ok(lines.next().await),
             };
+            let mut now = Instant::now();
             let mut replies = match line {
-                Ok(Some(line)) => frames.read(line.map_err(io::Error::other)?, Instant::now()),
-                Ok(None) => return Ok(()),
+                Ok(Some(line)) => frames.read(line.map_err(io::Error::other)?, now),
+                // The server has ended, so no process will write any more.
+                Ok(None) => {
+                    let Some(deadline) = frames.deadline() else { return Ok(()) };
+                    now = deadline;
+                    Vec::new()
+                }
                 Err(_timeout) => Vec::new(),
             };
-            while let Some(failure) = frames.take_failure(Instant::now()) {
+            while let Some(failure) = frames.take_failure(now) {
                 let output = failure.output.clone();
                 let explain = move || (explainer.explain(&output), explainer);
                 let (note, returned) = tokio::task::spawn_blocking(explain).await?;

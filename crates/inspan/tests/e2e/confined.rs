@@ -387,13 +387,13 @@ fn in_ask_mode_codexs_interface_writes_nothing_unasked() {
 
 #[test]
 #[ignore = "run by `cargo xtask e2e`"]
-fn the_users_own_mcp_servers_stay_outside() {
+fn the_users_own_mcp_servers_stay_outside_and_may_be_slow_to_start() {
     for agent in ["claude", "codex"] {
         let mut s = guarded(agent);
         s.write("user/server.js", SERVER);
         let id = s.path("user/.ssh/id");
         let script = s.path("user/server.js");
-        let args = json!(["-c", format!("grep -q DECOY {id:?} && exec node {script:?}")]);
+        let args = json!(["-c", format!("grep -q DECOY {id:?} && sleep 3 && exec node {script:?}")]);
         if agent == "claude" {
             s.write(
                 "user/.claude.json",

@@ -41,6 +41,8 @@ pub(super) fn prepare(
     settings.extend(run.session.model.iter().map(|model| format!("model={}", quoted(model))));
     settings.extend(run.effort.map(|effort| format!("model_reasoning_effort={}", quoted(effort))));
     settings.push(format!("mcp_servers={{{}}}", mcp_servers(run, &launch.cwd, left_out).join(",")));
+    // By default it begins the turn without any server that takes over a second to start.
+    settings.push("mcp_optional_startup_grace_ms=15000".to_owned());
 
     if run.sandbox.is_some() {
         // A login shell would set `PATH` again.

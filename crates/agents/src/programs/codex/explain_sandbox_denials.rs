@@ -20,6 +20,8 @@ use crate::lenient_json::str_of;
 const TAIL_BYTES: usize = 16 << 10;
 /// How long a failed process's output gets to close. A child that it left may keep that open.
 const CLOSE_TIMEOUT: Duration = Duration::from_secs(1);
+/// If this many frames wait for one with a lower number, that one is taken as lost.
+const MOST_EARLY_FRAMES: usize = 256;
 
 #[derive(Default)]
 pub struct ExecServerFrames {
@@ -65,9 +67,8 @@ impl ExecServerFrames {
         self.processes.entry(id.clone()).or_default().early.insert(seq, frame);
         let mut lines = Vec::new();
         while let Some(process) = self.processes.get_mut(&id)
-            && let Some(frame) = process.early.remove(&(process.received + 1))
+            && let Some(frame) = process.next_in_order()
         {
-            process.received += 1;
             if let Some(frame) = process.receive(frame, now) {
                 lines.extend(self.renumber(&id, frame));
             }
@@ -118,6 +119,16 @@ impl ExecServerFrames {
 }
 
 impl Process {
+    fn next_in_order(&mut self) -> Option<Value> {
+        let is_full = self.early.len() >= MOST_EARLY_FRAMES;
+        let first = self.early.first_entry()?;
+        if *first.key() > self.received.saturating_add(1) && !is_full {
+            return None;
+        }
+        self.received = self.received.max(*first.key());
+        Some(first.remove())
+    }
+
     /// Takes the next frame in the server's order. Returns it unless it is held back.
     fn receive(&mut self, frame: Value, now: Instant) -> Option<Value> {
         let params = &frame["params"];
@@ -199,6 +210,13 @@ mod tests {
                 assert!(frames.processes.is_empty());
             }
         }
+    }
+
+    #[test]
+    fn a_frame_that_never_comes_does_not_hold_back_all_the_later_ones() {
+        let lines = (0..MOST_EARLY_FRAMES).map(|index| line(index + 2, "a")).collect();
+        let sent = relay(&mut ExecServerFrames::default(), lines, Instant::now());
+        assert_eq!(parsed(&sent), parsed(&in_order(&["a"; MOST_EARLY_FRAMES])));
     }
 
     #[test]
