@@ -146,7 +146,7 @@ impl ClaudeAdapter {
         let id = str_of(&response["request_id"]);
         match id {
             BASELINE => self.meter.set_baseline(&answer["session"], self.reported_cost),
-            SETTINGS if let Some(message) = shell_prefix::problem(answer) => {
+            SETTINGS if let Some(message) = shell_prefix::problem(response) => {
                 self.interrupt(out);
                 self.result = Some(TurnEnd::Failed { message });
                 self.end(out);

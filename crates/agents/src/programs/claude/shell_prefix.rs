@@ -93,23 +93,26 @@ fn install_confined(
     variables.into_iter().map(|(name, value)| (name.to_owned(), value)).collect()
 }
 
-/// Why the prefix cannot be relied on, going by the answer to `get_settings`. An organisation's
+/// Why the prefix cannot be relied on, going by the response to `get_settings`. An organisation's
 /// prefix outranks inspan's.
-pub(super) fn problem(settings: &Value) -> Option<String> {
+pub(super) fn problem(response: &Value) -> Option<String> {
+    const WITHOUT_SANDBOX: &str = "`inspan edit ID --no-sandbox` to be asked about each command";
+    let Some(sources) = response["response"]["sources"].as_array() else {
+        let error = response["error"].as_str().unwrap_or("its answer has no `sources`");
+        return Some(format!(
+            "Claude Code did not report its settings ({error}), so its commands might not go into \
+             the sandbox. Upgrade it and retry, or use {WITHOUT_SANDBOX}."
+        ));
+    };
     let overrides = |source: &Value| {
         source["source"] == "policySettings" && !source["settings"]["env"][VARIABLE].is_null()
     };
-    let cause = match settings["sources"].as_array() {
-        None => "Claude Code did not report its settings, which may set",
-        Some(sources) if sources.iter().any(overrides) => {
-            "Your organisation's settings for Claude Code set"
-        }
-        Some(_) => return None,
-    };
-    Some(format!(
-        "{cause} {VARIABLE}, so its commands cannot be sent into the sandbox. Use another agent, or \
-         `inspan edit ID --no-sandbox` to be asked about each command."
-    ))
+    sources.iter().any(overrides).then(|| {
+        format!(
+            "Your organisation's settings for Claude Code set {VARIABLE}, so its commands cannot be \
+             sent into the sandbox. Use another agent, or {WITHOUT_SANDBOX}."
+        )
+    })
 }
 
 fn is_variable_name(name: &str) -> bool {
