@@ -117,6 +117,7 @@ impl WebServer {
         }
         settings.public_url = public_url.unwrap_or(settings.public_url);
         let mut failed_move = None;
+        let mut new_listener = None;
         if task.is_none() {
             let fallbacks = [settings.address, SocketAddr::new(settings.address.ip(), 0)];
             let listener = match request.listen {
@@ -134,12 +135,16 @@ impl WebServer {
                 cannot_listen(request.listen.unwrap_or(settings.address), &error)
             })?;
             settings.address = listener.local_addr().at("listen for", &self.settings_file)?;
-            *task = Some(tokio::spawn(self.clone().serve(listener)));
+            new_listener = Some(listener);
         }
         let json = serde_json::to_vec(&settings).at("write", &self.settings_file)?;
         self.settings_file.offload(move |path| Ok(files::replace(path, &json)?)).await?;
         if self.sessions.settings.borrow().as_ref() != Some(&settings) {
             self.sessions.settings.send_replace(Some(settings.clone()));
+        }
+        // Only now, or an open page would be told that the page is off, and give up its request.
+        if let Some(listener) = new_listener {
+            *task = Some(tokio::spawn(self.clone().serve(listener)));
         }
         match failed_move {
             Some(user_error) => Err(user_error),
