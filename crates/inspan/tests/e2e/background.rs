@@ -40,7 +40,7 @@ fn a_server_that_is_left_running_holds_the_task_only_until_it_would_stall() {
     for agent in ["claude", "native"] {
         let steps = vec![Reply::bash("touch c"), in_background("gate never")];
         let s = as_returning_user("claude", vec![("BEGIN", Reply::Steps(steps))]);
-        s.configure("stall_after = '4s'\n[agents.native]\nkind = 'terminal'\ncommand = ['claude']\nquiet_after = '3s'");
+        s.configure("stall_after = '12s'\n[agents.native]\nkind = 'terminal'\ncommand = ['claude']\nquiet_after = '10s'");
         let task = s.approve(s.add("BEGIN", &format!("--agent {agent} --allow 'gate *'")));
         assert_eq!(task["runs"].as_array().unwrap().len(), 1, "{agent}");
         assert_has!(s.model.received(), "Stop any that you are not waiting for");

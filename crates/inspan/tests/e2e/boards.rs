@@ -1,7 +1,7 @@
 //! A whole job on each board, with the real Claude Code: in tmux, and in Chromium.
 
 use inspan_testkit::model::Reply;
-use inspan_testkit::{Ran, Sandbox, assert_has, eventually};
+use inspan_testkit::{Ran, Sandbox, assert_has, eventually, ports};
 
 use crate::rig::Rig;
 use crate::tmux::Window;
@@ -21,6 +21,8 @@ pub(crate) fn browse(s: &Sandbox, script: &str) {
     let mut node = s.command("node");
     node.arg(format!("{}/tests/e2e/browser/{script}", env!("CARGO_MANIFEST_DIR")));
     node.env("CHROMIUM", std::env::var("INSPAN_E2E_CHROMIUM").unwrap());
+    let [port] = ports();
+    node.env("WEB_PORT", port.to_string());
     print!("{}", Ran::of(&mut node).ends(0).out);
 }
 

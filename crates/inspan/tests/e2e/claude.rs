@@ -1,7 +1,7 @@
 //! The whole job with Claude Code, and what is particular to it.
 
 use inspan_testkit::model::{INPUT_TOKENS, OUTPUT_TOKENS, Reply};
-use inspan_testkit::{Sandbox, assert_has, eventually, is_alive, kill, until_dead};
+use inspan_testkit::{Sandbox, assert_has, eventually, is_alive, kill, until, until_dead};
 use serde_json::{Value, json};
 
 use crate::rig::{Rig, conversations};
@@ -298,7 +298,8 @@ fn a_failed_resume_is_retried_once_before_starting_from_a_brief() {
         s.configure("retry_delay = '1h'");
         s.add("BEGIN", "--allow 'gate *'");
         s.at_gate("tool");
-        let first = s.live_run(1)["conversation"].clone();
+        let first = until("its conversation", || {
+ Some(s.live_run(1)["conversation"].take()).filter(Value::is_string) });
         until_the_call_is_in_the_transcript(&s);
         s.reboot();
         s.sh("mv ~/.claude/projects ~/away");

@@ -73,6 +73,7 @@ pub(crate) fn in_the_terminal(s: &Rig, repo: &str) {
     s.sh("inspan wait 2 --until done");
     eventually("the preview to end", || s.sh("ls $INSPAN_HOME/previews").is_empty());
     s.ask(1, "approval");
+    window.shows_now("1 done, 9 to review");
 
     for left in (3..=9).rev() {
         step(&waits_for_review(left), &["Enter"]);

@@ -15,7 +15,7 @@ export async function signIn() {
   });
   const context = await browser.newContext();
   context.setDefaultTimeout(90_000);
-  const [page, url] = [await context.newPage(), new URL(inspan("web", "--listen", "127.0.0.1:0").url)];
+  const [page, url] = [await context.newPage(), new URL(inspan("web", "--listen", `127.0.0.1:${process.env.WEB_PORT}`).url)];
   await page.goto(url.href);
   await page.locator("#main").waitFor();
   return { browser, context, page, origin: url.origin, token: url.searchParams.get("token") };

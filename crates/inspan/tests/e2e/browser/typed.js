@@ -67,6 +67,7 @@ await inBrowser(async ({ context, page, origin, button }) => {
   await button("Choose several").click();
   for (const colour of ["red", "blue"]) await page.getByLabel(colour, { exact: true }).check();
   await button("Answer").click();
+  await until("the turn after the answer", () => inspan("show", "2").runs[1]?.ended_at);
 
   await go("/tasks/3/checks");
   await page.getByText("exited with status 1 after").waitFor();

@@ -70,7 +70,7 @@ fn a_partition_is_waited_out_unless_a_person_replaces_the_task_and_late_work_nev
     assert_eq!((starts(&c, waited), c.landed().len()), (1, 3));
     c.sh("inspan clean 3");
     c.becomes_empty();
-    assert_has!(c.sh("inspan log 3"), "w0 is back");
+    eventually("its note", || c.sh("inspan log 3").contains("w0 is back"));
 }
 
 #[test]

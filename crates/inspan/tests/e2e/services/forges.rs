@@ -37,7 +37,7 @@ super::on_each! {
 fn a_pull_request_is_repaired_reviewed_and_merged_and_one_from_a_fork_is_reopened(
     mut s: impl Forge,
 ) {
-    s.set_config("review_bots = ['Helper']");
+    s.set_config("review_bots = ['Helper']\nci_wait = '1h'");
     s.rename();
     add_deploying_workflow(&s, &s.upstream());
     s.arm("pull-after-opening");

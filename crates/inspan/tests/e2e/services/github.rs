@@ -3,7 +3,7 @@
 use std::net::TcpStream;
 use std::process::Stdio;
 
-use inspan_testkit::{AUTO, assert_has, ports, until};
+use inspan_testkit::{AUTO, assert_has, eventually, ports, until};
 use serde_json::{Value, json};
 
 use super::doubles::Doubles;
@@ -89,7 +89,7 @@ fn outages_and_rate_limits_decide_nothing_and_are_waited_out() {
         fault("reviews", 401, json!({})),
     ];
     s.set(json!({"faults": faults}));
-    until("the faults to pass", || s.requests(" 401").pop());
+    eventually("the faults to pass", || s.records("faults").is_empty());
     s.has_reason(id, "is a draft");
     let requests = s.requests("");
     let next_after = |status: &str| {
