@@ -147,7 +147,8 @@ fn document() -> openapi::OpenApi {
     let error =
         ResponseBuilder::new().description("An error.").content("application/json", body).build();
     for item in document.paths.paths.values_mut() {
-        for operation in [&mut item.get, &mut item.post, &mut item.patch].into_iter().flatten() {
+        let openapi::PathItem { get, post, put, patch, delete, .. } = item;
+        for operation in [get, post, put, patch, delete].into_iter().flatten() {
             operation.tags.take_if(|tags| tags.is_empty());
             operation.responses.responses.insert("default".to_owned(), error.clone().into());
         }

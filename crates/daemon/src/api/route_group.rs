@@ -43,7 +43,7 @@ macro_rules! route_group {
 }
 pub(super) use route_group;
 
-/// `_path` is the type that `#[utoipa::path]` has made for `handler`.
+/// `_path` is the type that `#[utoipa::path]` has made for `handler`: `__path_` and its name.
 pub(super) fn add_route<P: utoipa::Path, T: 'static, S: Clone + Send + Sync + 'static>(
     router: Router,
     _path: P,
@@ -53,8 +53,10 @@ pub(super) fn add_route<P: utoipa::Path, T: 'static, S: Clone + Send + Sync + 's
     let method = match P::methods()[..] {
         [HttpMethod::Get] => MethodFilter::GET,
         [HttpMethod::Post] => MethodFilter::POST,
+        [HttpMethod::Put] => MethodFilter::PUT,
         [HttpMethod::Patch] => MethodFilter::PATCH,
-        _ => panic!("a handler of {} must take one of GET, POST and PATCH", P::path()),
+        [HttpMethod::Delete] => MethodFilter::DELETE,
+        _ => panic!("a handler of {} must take one of GET, POST, PUT, PATCH and DELETE", P::path()),
     };
     router.route(&P::path(), on_service(method, handler.with_state(state.clone())))
 }
