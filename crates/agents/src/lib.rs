@@ -19,7 +19,7 @@ pub use self::adapter::stream_decoding::Utf8Decoder;
 pub use self::adapter::{Adapter, Effect, PathResolver};
 pub use self::drivers::adapter;
 pub use self::launch_inputs::{AgentInvocation, Confinement};
-pub use self::permission_flags::Flags;
+pub use self::permission_flags::KnownFlags;
 pub use self::prepare_launch::prepare_launch;
 pub use self::program::{LoginCheck, Program, SandboxOverride, TestedRelease};
 pub use self::programs::codex::explain_sandbox_denials::{ExecServerFrames, FailedProcess};

@@ -6,7 +6,7 @@
 use inspan_core::agent::Mode;
 
 /// What inspan knows of one program's flags.
-pub struct Flags {
+pub struct KnownFlags {
     /// The names of the flags that do not affect permissions, separated by spaces.
     pub(crate) harmless: &'static str,
     /// Recognises the permission flags that only this program has.
@@ -36,7 +36,7 @@ pub(crate) struct PermissionFlag {
     pub(crate) remainder: Option<String>,
 }
 
-impl Flags {
+impl KnownFlags {
     /// For a program with no special flags, or an unknown one.
     pub const DEFAULT: Self =
         Self { harmless: "", permission: |_| None, setting: &[], harmless_keys: &[] };

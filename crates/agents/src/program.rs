@@ -8,7 +8,7 @@ use crate::adapter::Adapter;
 use crate::adapter::acp_dialect::AcpDialect;
 use crate::adapter::permission_requests::PermissionPolicy;
 use crate::launch_inputs::AgentInvocation;
-use crate::permission_flags::Flags;
+use crate::permission_flags::KnownFlags;
 use crate::project::{LeftOutSettings, RepoAgentSettings, StartupFiles, WorktreeFiles};
 
 type NewAdapter = fn(AgentSession, PermissionPolicy) -> Box<dyn Adapter>;
@@ -32,7 +32,7 @@ pub struct Program {
     pub(crate) adapter: Option<NewAdapter>,
     /// How its ACP differs from the usual.
     pub(crate) dialect: AcpDialect,
-    pub flags: Flags,
+    pub flags: KnownFlags,
     /// Whether a profile may set `effort`.
     pub takes_effort: bool,
     pub login_check: Option<LoginCheck>,
@@ -88,7 +88,7 @@ impl Program {
         prepare: |_, _, _| {},
         adapter: None,
         dialect: AcpDialect::USUAL,
-        flags: Flags::DEFAULT,
+        flags: KnownFlags::DEFAULT,
         takes_effort: false,
         login_check: None,
         project_files: &[],

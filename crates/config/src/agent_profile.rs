@@ -5,7 +5,7 @@ use std::ffi::OsStr;
 use std::num::NonZeroU64;
 use std::time::Duration;
 
-use inspan_agents::{Flags, PROGRAMS, Program};
+use inspan_agents::{KnownFlags, PROGRAMS, Program};
 use inspan_core::agent::{Agent, Mode, Prices};
 use inspan_sys::files;
 
@@ -112,7 +112,7 @@ impl Profile {
 
         let words = profile.command.iter().chain(&profile.args);
         if program.is_some()
-            && let Some(flag) = Flags::find_with_own_rules(words)
+            && let Some(flag) = KnownFlags::find_with_own_rules(words)
         {
             let remedy = "remove it; use `allow`, `env`, or the agent's own settings";
             return Err(fault(
@@ -121,7 +121,7 @@ impl Profile {
                 remedy,
             ));
         }
-        let flags = program.map_or(&Flags::DEFAULT, |program| &program.flags);
+        let flags = program.map_or(&KnownFlags::DEFAULT, |program| &program.flags);
         if !profile.agent.modes().is_empty() {
             let asked =
                 flags.take_mode(&mut profile.command).max(flags.take_mode(&mut profile.args));

@@ -260,7 +260,7 @@ pub struct UnexpectedChanges {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct ForkAttempts {
     pub prompt: String,
-    /// Each names the private files that are ready for one attempt.
+    /// A token for each attempt. Its environment and attachments have already been copied.
     pub tokens: Vec<RandomId>,
 }
 

@@ -6,7 +6,7 @@
 //!
 //! Imports point one way: `planner` → `planner_input` → `world` → `task` → the state of each subject
 //! (`workspace`, `run`, `landing`, `review`, `forge`, `delegation`, ...) → `text`, `id` and the
-//! other basics. A subject's rules and wording are in the planner's folder of the same name.
+//! other basics. A subject's rules and wording are in its folder under `planner`.
 
 pub mod agent;
 pub mod allow;

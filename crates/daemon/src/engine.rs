@@ -190,7 +190,7 @@ impl EngineThread {
             self.save_last_task_id(after.counters.task);
         }
         let mut settled = after.tasks.changed_since(&before.tasks);
-        settled.retain(|id| after.tasks.get(id).is_some_and(|task| task.is_settled()));
+        settled.retain(|id| after.tasks.if_loaded(*id).is_some_and(|task| task.is_settled()));
         after.evict_settled();
         self.world.send_replace(Arc::new(after));
         // The cleaner reads the published world, so this comes after it.
@@ -240,7 +240,7 @@ impl EngineThread {
         let mut environments = BTreeMap::new();
         for span in spans {
             let environment = environments.entry(span.task).or_insert_with(|| {
-                let task = world.tasks.get(&span.task?)?;
+                let task = world.tasks.if_loaded(span.task?)?;
                 read_environment(&self.home.environment(&task.token, &task.environment)).ok()
             });
             span.hide_secrets(environment.get_or_insert_default());

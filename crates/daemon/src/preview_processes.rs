@@ -67,7 +67,7 @@ impl Previews {
         tokio::spawn(async move {
             let mut worlds = state.subscribe();
             let is_open = |world: &Arc<inspan_core::World>| {
-                world.tasks.get(&task).is_some_and(|task| !task.is_final())
+                world.tasks.if_loaded(task).is_some_and(|task| !task.is_final())
             };
             let was_open = is_open(&worlds.borrow());
             let announcements = async {

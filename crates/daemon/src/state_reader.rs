@@ -82,14 +82,14 @@ impl StateReader {
     }
 
     pub(crate) fn task(&self, id: TaskId) -> Result<Arc<Task>, UserError> {
-        if let Some(task) = self.world().tasks.get(&id) {
+        if let Some(task) = self.world().tasks.if_loaded(id) {
             return Ok(Arc::clone(task));
         }
         self.read(|store| store.task(id))?.map(Arc::new).ok_or_else(|| UserError::no_task(id))
     }
 
     pub(crate) async fn task_async(&self, id: TaskId) -> Result<Arc<Task>, UserError> {
-        if let Some(task) = self.world().tasks.get(&id) {
+        if let Some(task) = self.world().tasks.if_loaded(id) {
             return Ok(Arc::clone(task));
         }
         self.offload(move |state| state.task(id)).await

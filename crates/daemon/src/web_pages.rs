@@ -1,4 +1,4 @@
-//! The routes of the web pages. Each runs a query, and hands the result to `inspan_board::web`.
+//! The routes of the web pages. Each runs a query, and hands the result to `inspan_board::html`.
 
 use axum::extract::{FromRequestParts, Path, Query, State};
 use axum::http::request::Parts;

@@ -29,11 +29,17 @@ pub(crate) fn is_inspans(entry: &Path) -> bool {
     entry.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"inspan-"))
 }
 
+/// The git directory that a `.git` file names, with symlinks resolved.
+pub(crate) fn linked_git_dir(link: &Path) -> Option<PathBuf> {
+    written_path(link, "gitdir: ").map(|path| files::resolve(&path))
+}
+
 pub(crate) fn points_at(file: &Path, prefix: &str, target: &Path) -> bool {
-    let text = fs::read_to_string(file).unwrap_or_default();
-    let written = text.strip_prefix(prefix).map(|path| path.trim_end_matches('\n'));
-    // Newer gits may write it relative to the file.
-    written.is_some_and(|path| {
-        Path::new(path) == target || files::resolve(&file.with_file_name("").join(path)) == target
-    })
+    written_path(file, prefix).is_some_and(|path| path == target || files::resolve(&path) == target)
+}
+
+/// The path that follows `prefix` in a file. Newer gits may write it relative to the file.
+fn written_path(file: &Path, prefix: &str) -> Option<PathBuf> {
+    let text = fs::read_to_string(file).ok()?;
+    Some(file.with_file_name("").join(text.strip_prefix(prefix)?.trim_end_matches(['\r', '\n'])))
 }

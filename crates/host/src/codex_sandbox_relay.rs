@@ -14,7 +14,7 @@ use futures_util::{Sink, SinkExt, Stream, StreamExt};
 use inspan_agents::ExecServerFrames;
 use inspan_core::Environment;
 use inspan_protocol::host::{Driver, LaunchRequest};
-use inspan_sandbox::{BlockExplainer, SandboxDir};
+use inspan_sandbox::{BlockedAccessExplainer, SandboxDir};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::time::timeout_at;
 use tokio_tungstenite::tungstenite::handshake::server::{
@@ -124,7 +124,7 @@ impl ExecServer {
     ) -> io::Result<()> {
         let mut lines = FramedRead::new(server, LinesCodec::new_with_max_length(FRAME_BYTES));
         let mut frames = ExecServerFrames::default();
-        let mut explainer = BlockExplainer::new(&self.sandbox, self.environment.clone());
+        let mut explainer = BlockedAccessExplainer::new(&self.sandbox, self.environment.clone());
         loop {
             let line = match frames.deadline() {
                 Some(deadline) => timeout_at(deadline.into(), lines.next()).await,

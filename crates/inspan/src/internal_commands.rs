@@ -20,7 +20,7 @@ use crate::runtime::block_on;
 #[derive(Parser)]
 #[command(name = "inspan", disable_help_subcommand = true)]
 pub(crate) enum InternalCommand {
-    /// Is the daemon that another command has started
+    /// Runs the daemon, for a command that found none
     #[command(skip)]
     DetachedDaemon,
     /// Passes a call of an agent's hook to its host
@@ -29,16 +29,18 @@ pub(crate) enum InternalCommand {
     Host { dir: PathBuf, socket: PathBuf },
     /// Removes the workspace of `init` once that has ended
     RemoveTrial { token: String },
-    /// Is the first process of a sandbox
+    /// Sets up a sandbox, and starts the commands that are sent to it
     Sandbox,
     /// Runs a command in a run's sandbox
-    Confined {
+    #[command(name = "confined")]
+    InRunsSandbox {
         dir: PathBuf,
         #[arg(last = true, required = true)]
         command: Vec<OsString>,
     },
     /// Runs a command in a sandbox of its own
-    Confine {
+    #[command(name = "confine")]
+    InNewSandbox {
         #[arg(last = true, required = true)]
         command: Vec<OsString>,
     },
@@ -52,8 +54,9 @@ pub(crate) enum InternalCommand {
     TryDecoys { dir: PathBuf, pid: i32, port: u16, udp_port: u16 },
     /// Connects another machine to this one's daemon or worker agent
     Relay { task: Option<String>, run: Option<String> },
-    /// Is the worker agent
-    Keep {
+    /// Serves a task on a worker
+    #[command(name = "keep")]
+    WorkerAgent {
         task: String,
         run: String,
         #[arg(long)]
@@ -73,15 +76,17 @@ impl InternalCommand {
 
     pub(crate) fn run(self, out: Printer) -> Result<ExitCode, UserError> {
         // These two stand in for the program that they run.
-        if !matches!(self, Self::Confined { .. } | Self::OwnStash { .. }) {
+        if !matches!(self, Self::InRunsSandbox { .. } | Self::OwnStash { .. }) {
             inspan_sys::inherit_nothing();
         }
         let environment: Environment = std::env::vars_os().collect();
         let exit = match self {
-            Self::Confined { dir, command } => {
+            Self::InRunsSandbox { dir, command } => {
                 return Ok(inspan_sandbox::run_inside(&SandboxDir(dir), command, environment));
             }
-            Self::Confine { command } => return Ok(inspan_sandbox::run_once(command, environment)),
+            Self::InNewSandbox { command } => {
+                return Ok(inspan_sandbox::run_once(command, environment));
+            }
             Self::OwnStash { workspace, args } => {
                 let git = inspan_git::Git::new(environment);
                 let status = git.run_with_own_stash(&workspace, &args)?;
@@ -111,7 +116,7 @@ impl InternalCommand {
                 let client = Context::new(environment, None, out)?.client;
                 block_on(remote_helpers::relay(task.zip(run), client))?
             }
-            Self::Keep { task, run, briefly } => {
+            Self::WorkerAgent { task, run, briefly } => {
                 block_on(remote_helpers::run_worker_agent(&task, &run, briefly, environment))?
             }
         };

@@ -13,7 +13,7 @@ use walkdir::{DirEntry, WalkDir};
 const MARKER: &str = ".copied";
 
 /// A copy that is out of date, with the lock for updating it.
-pub(crate) struct StaleCopy {
+pub(crate) struct StaleCacheCopy {
     original: PathBuf,
     copy: PathBuf,
     _lock: File,
@@ -40,7 +40,7 @@ fn lock(shared: &Path) -> Result<File, IoError> {
     File::open(&path).and_then(|file| file.lock().map(|()| file)).at("lock", &path)
 }
 
-impl StaleCopy {
+impl StaleCacheCopy {
     /// Makes the copy's directory if there is none.
     pub(crate) fn find(original: &Path, shared: &Path) -> Result<Option<Self>, IoError> {
         let copy = dir(shared);

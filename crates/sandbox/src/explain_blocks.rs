@@ -10,15 +10,15 @@ use inspan_sys::long_socket_paths;
 use crate::SandboxDir;
 use crate::exec_client::{confirmed, note};
 use crate::ipc_protocol::{self, CommandResult, Request};
-use crate::runtime_dir::BlockLog;
+use crate::runtime_dir::BlockedAccessLog;
 
-pub struct BlockExplainer {
+pub struct BlockedAccessExplainer {
     dir: SandboxDir,
     environment: Environment,
-    refused: BlockLog,
+    refused: BlockedAccessLog,
 }
 
-impl BlockExplainer {
+impl BlockedAccessExplainer {
     /// `environment` is the one that the command was sent with.
     pub fn new(dir: &SandboxDir, environment: Environment) -> Self {
         Self { dir: dir.clone(), environment, refused: dir.refused() }

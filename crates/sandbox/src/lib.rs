@@ -35,7 +35,7 @@ use inspan_core::UserError;
 
 pub use self::detect_support::{ProbeResult, tier, try_decoys, try_out};
 pub use self::exec_client::run_inside;
-pub use self::explain_blocks::BlockExplainer;
+pub use self::explain_blocks::BlockedAccessExplainer;
 pub use self::inside::serve;
 pub use self::known_credentials::{agent_dirs, credential_stores};
 pub use self::one_off_sandbox::{command, run_once, take_blocks};

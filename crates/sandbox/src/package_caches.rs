@@ -10,7 +10,7 @@ use inspan_core::sandbox::SandboxPurpose;
 use inspan_sys::{Lock, files};
 
 use crate::Error;
-use crate::agents_caches::{self, StaleCopy};
+use crate::agents_caches::{self, StaleCacheCopy};
 use crate::ipc_protocol::StartRequest;
 use crate::path_rules::{Access, PathRules};
 
@@ -46,7 +46,7 @@ pub(crate) struct Caches {
     pub(crate) variables: Vec<(&'static str, PathBuf)>,
     /// Two overlays may not write to one directory.
     _filling: Option<Lock>,
-    pub(crate) stale_copy: Option<StaleCopy>,
+    pub(crate) stale_copy: Option<StaleCacheCopy>,
 }
 
 impl Caches {
@@ -82,7 +82,7 @@ impl Caches {
         let mut stale_copy = None;
         if !is_overlaid && !is_check && spec.purpose != SandboxPurpose::BaseSetup {
             path_rules.set(&own, Access::Read);
-            stale_copy = StaleCopy::find(&own, &spec.shared)?;
+            stale_copy = StaleCacheCopy::find(&own, &spec.shared)?;
             own = agents_caches::dir(&spec.shared);
         }
         path_rules.set(&own, Access::Write);

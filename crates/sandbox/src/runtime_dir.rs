@@ -42,23 +42,23 @@ impl SandboxDir {
     }
 
     /// The hosts that the proxy has refused.
-    pub(crate) fn refused(&self) -> BlockLog {
-        BlockLog::at_end(self.0.join("refused.jsonl"))
+    pub(crate) fn refused(&self) -> BlockedAccessLog {
+        BlockedAccessLog::at_end(self.0.join("refused.jsonl"))
     }
 
     /// The blocks that commands have failed on.
-    pub(crate) fn failures(&self) -> BlockLog {
-        BlockLog::at_end(self.0.join("failures.jsonl"))
+    pub(crate) fn failures(&self) -> BlockedAccessLog {
+        BlockedAccessLog::at_end(self.0.join("failures.jsonl"))
     }
 }
 
 /// A list of blocks that several processes append to. It is outside the sandbox.
-pub(crate) struct BlockLog {
+pub(crate) struct BlockedAccessLog {
     path: PathBuf,
     read: u64,
 }
 
-impl BlockLog {
+impl BlockedAccessLog {
     fn at_end(path: PathBuf) -> Self {
         Self { read: length(&path), path }
     }

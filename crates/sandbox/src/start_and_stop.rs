@@ -18,14 +18,14 @@ use crate::ipc_protocol::PortRequest;
 use crate::ipc_protocol::{self, StartReply, StartRequest};
 use crate::network::{self, Proxy};
 use crate::redirect_to_worktree::CheckoutRedirect;
-use crate::runtime_dir::BlockLog;
+use crate::runtime_dir::BlockedAccessLog;
 use crate::{Error, SandboxDir, agents_caches};
 
 /// It ends when this is dropped, or its owner dies.
 pub struct Sandbox {
     control: UnixStream,
     process: Child,
-    failures: BlockLog,
+    failures: BlockedAccessLog,
     /// Those whose `.git` leads to the private repository until the sandbox ends.
     relinked: Vec<PrivateRepo>,
     /// The directory of the shared caches, if it adds to them.

@@ -110,11 +110,11 @@ fn is_same(before: &World, after: &World) -> bool {
 
 fn write_tasks(to: &Transaction, before: &World, after: &World) -> Result<()> {
     for id in &after.tasks.changed_since(&before.tasks) {
-        let Some(task) = after.tasks.get(id) else { continue };
+        let Some(task) = after.tasks.if_loaded(*id) else { continue };
         let sql = "INSERT INTO tasks VALUES (?1, ?2, ?3, ?4)
                    ON CONFLICT (id) DO UPDATE SET settled = ?3, data = ?4";
         execute(to, sql, (id.0, &task.token.0, !task.must_stay_loaded(), json(task)?))?;
-        let old = before.tasks.get(id);
+        let old = before.tasks.if_loaded(*id);
         for (position, run) in task.runs.iter().enumerate() {
             if old.and_then(|old| old.runs.get(position)) != Some(run) {
                 execute(

@@ -4,7 +4,7 @@ use std::fs::{self, File};
 use std::path::PathBuf;
 use std::process::Command;
 
-use crate::Sandbox;
+use crate::TestHome;
 
 /// A small file system in memory.
 pub struct Disk(PathBuf);
@@ -13,14 +13,14 @@ impl Disk {
     /// Its name in the table of mounts.
     pub const SOURCE: &str = "test-disk";
 
-    /// Moves a directory of the sandbox onto a disk of its own.
-    pub fn under(sandbox: &Sandbox, dir: &str, mebibytes: u32) -> Self {
-        sandbox.sh(&format!("cd $ROOT; mv {dir} moved; mkdir {dir}"));
+    /// Moves a directory of the test home onto a disk of its own.
+    pub fn under(home: &TestHome, dir: &str, mebibytes: u32) -> Self {
+        home.sh(&format!("cd $ROOT; mv {dir} moved; mkdir {dir}"));
         let mut mount = Command::new("mount");
         mount.args(["-t", "tmpfs", "-o", &format!("size={mebibytes}m,mode=700"), Self::SOURCE]);
-        assert!(mount.arg(sandbox.path(dir)).status().unwrap().success());
-        sandbox.sh(&format!("cd $ROOT; cp -a moved/. {dir}; rm -r moved"));
-        Self(sandbox.path(dir))
+        assert!(mount.arg(home.path(dir)).status().unwrap().success());
+        home.sh(&format!("cd $ROOT; cp -a moved/. {dir}; rm -r moved"));
+        Self(home.path(dir))
     }
 
     /// Takes up all but `free` bytes.

@@ -3,7 +3,7 @@
 use std::net::TcpStream;
 use std::process::{Child, Stdio};
 
-use crate::{Sandbox, ports, until};
+use crate::{TestHome, ports, until};
 
 pub struct GiteaServer {
     /// With its port.
@@ -14,13 +14,13 @@ pub struct GiteaServer {
 }
 
 impl GiteaServer {
-    /// The sandbox must have `gitea` and `unshare` on its `PATH`. A push creates a repository.
-    pub fn start(sandbox: &Sandbox, users: &[&'static str]) -> Self {
+    /// The test home must have `gitea` and `unshare` on its `PATH`. A push creates a repository.
+    pub fn start(home: &TestHome, users: &[&'static str]) -> Self {
         let [port] = ports();
         let host = format!("127.0.0.1:{port}");
         // Queues in memory are quicker. But one that drops duplicates can take an item for still
         // queued after it has been handled, and a pull request is then being checked for ever.
-        sandbox.write(
+        home.write(
             "gitea/custom/conf/app.ini",
             format!(
                 "[server]\nHTTP_ADDR = 127.0.0.1\nHTTP_PORT = {port}\nROOT_URL = http://{host}\nDISABLE_SSH = true\n\
@@ -31,21 +31,21 @@ impl GiteaServer {
             ),
         );
         // It will not run as root.
-        sandbox.program(
+        home.program(
             "bin/forge",
             "cd $ROOT/gitea; HOME=$PWD USER=git \
              exec unshare --map-user=1000 --map-group=1000 gitea -w $PWD \"$@\"",
         );
-        sandbox.sh("forge migrate");
+        home.sh("forge migrate");
         let add_user = |name: &&'static str| {
-            let said = sandbox.sh(&format!(
+            let said = home.sh(&format!(
                 "forge admin user create --username {name} --email {name}@example.com \
                  --password a-password --must-change-password=false --access-token --access-token-scopes all"
             ));
             (*name, said.split_whitespace().find(|word| word.len() == 40).unwrap().to_owned())
         };
         let tokens = users.iter().map(add_user).collect();
-        let process = sandbox.command("forge").arg("web").stdout(Stdio::null()).spawn().unwrap();
+        let process = home.command("forge").arg("web").stdout(Stdio::null()).spawn().unwrap();
         until("Gitea", || TcpStream::connect(&host).ok());
         Self { host, tokens, process }
     }

@@ -8,8 +8,8 @@ pub mod mirror;
 pub mod model;
 pub mod nomad;
 pub mod projects;
-mod sandbox;
 mod terminal;
+mod test_home;
 
 use std::net::TcpListener;
 use std::sync::atomic::{AtomicU16, Ordering};
@@ -17,8 +17,8 @@ use std::time::{Duration, Instant};
 
 pub use self::disk::Disk;
 pub use self::gitea::GiteaServer;
-pub use self::sandbox::{AUTO, Ran, Sandbox, is_alive, kill, until_dead};
 pub use self::terminal::Terminal;
+pub use self::test_home::{AUTO, CommandOutput, TestHome, is_alive, kill, until_dead};
 
 /// Only a test that is going to fail waits this long.
 pub const TIMEOUT: Duration = Duration::from_secs(90);

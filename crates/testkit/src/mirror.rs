@@ -10,7 +10,7 @@ use inspan_sys::files;
 use serde_json::{Value, json};
 
 use crate::model::read_request;
-use crate::{Ran, Sandbox};
+use crate::{CommandOutput, TestHome};
 
 /// A placeholder for the mirror's address in its files.
 const ADDRESS: &str = "{mirror}";
@@ -45,7 +45,8 @@ impl Mirror {
     pub fn add_crate(&self, mut entry: Value, archive: &Path) {
         let [name, version] = ["name", "vers"].map(|key| entry[key].as_str().unwrap().to_owned());
         self.write(&format!("crates/{name}/{version}/download"), &fs::read(archive).unwrap());
-        entry["cksum"] = json!(Ran::of(Command::new("sha256sum").arg(archive)).ends(0).out[..64]);
+        entry["cksum"] =
+            json!(CommandOutput::of(Command::new("sha256sum").arg(archive)).ends(0).out[..64]);
         let index = format!("index/{}", name.to_lowercase());
         let known = fs::read_to_string(self.0.join(&index)).unwrap_or_default();
         self.write(&index, format!("{known}{entry}\n").as_bytes());
@@ -56,16 +57,16 @@ impl Mirror {
         fs::write(self.0.join(path), contents).unwrap();
     }
 
-    /// Serves it until the process ends, and names it in the settings of the sandbox's user.
-    pub fn serve(&self, sandbox: &Sandbox) {
+    /// Serves it until the process ends, and names it in the settings of the test home's user.
+    pub fn serve(&self, home: &TestHome) {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
         let url = format!("http://{}", listener.local_addr().unwrap());
-        sandbox.write("user/.config/pip/pip.conf", format!("[global]\nindex-url = {url}/simple\n"));
-        sandbox.write(
+        home.write("user/.config/pip/pip.conf", format!("[global]\nindex-url = {url}/simple\n"));
+        home.write(
             "user/.npmrc",
             format!("registry={url}/npm/\nupdate-notifier=false\naudit=false\n"),
         );
-        sandbox.write(
+        home.write(
             "user/.cargo/config.toml",
             format!(
                 "[source.crates-io]\nreplace-with = 'mirror'\n[source.mirror]\nregistry = 'sparse+{url}/index/'\n"

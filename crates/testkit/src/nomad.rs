@@ -5,7 +5,7 @@ use std::fs::{self, File};
 use std::os::unix::process::CommandExt;
 use std::process::Command;
 
-use crate::Sandbox;
+use crate::TestHome;
 
 /// The settings of a server.
 pub fn server([http, rpc, serf]: [u16; 3]) -> String {
@@ -46,8 +46,8 @@ pub fn worker(rpc: u16, cpu: u32) -> String {
     )
 }
 
-/// Gives a sandbox that has `nomad` to `user`, and starts an agent that ends with the sandbox.
-pub fn start(machine: &Sandbox, user: u32, name: &str, settings: &str) {
+/// Gives a test home that has `nomad` to `user`, and starts an agent that ends with the test home.
+pub fn start(machine: &TestHome, user: u32, name: &str, settings: &str) {
     hand_over(machine, user);
     let data = machine.path("nomad").display().to_string();
     let common = format!(
@@ -77,8 +77,8 @@ pub fn start(machine: &Sandbox, user: u32, name: &str, settings: &str) {
     std::thread::spawn(move || nomad.wait());
 }
 
-/// Gives the sandbox to `user`. A second call does nothing: the programs are no longer symlinks.
-fn hand_over(machine: &Sandbox, user: u32) {
+/// Gives the test home to `user`. A second call does nothing: the programs are no longer symlinks.
+fn hand_over(machine: &TestHome, user: u32) {
     let links = ["inspan", "nomad", "claude"].map(|name| machine.path("bin").join(name));
     if !links[0].is_symlink() {
         return;

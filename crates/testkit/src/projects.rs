@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use crate::Sandbox;
+use crate::TestHome;
 use crate::mirror::Mirror;
 
 /// Names the directory that holds each project, the `mirror` of their dependencies, and `tools`.
@@ -28,7 +28,7 @@ pub const JAVASCRIPT: Project = Project {
 pub const RUST: Project =
     Project { name: "serde_urlencoded", version: "0.7.1", ignored: "target\nCargo.lock\n" };
 
-impl Sandbox {
+impl TestHome {
     /// Makes each project a repository of its own name, and serves their dependencies.
     pub fn add_projects(&self, fetched: &Path, projects: &[Project]) {
         self.link_toolchains();

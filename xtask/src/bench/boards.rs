@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 use inspan_sys::files;
-use inspan_testkit::Ran;
+use inspan_testkit::CommandOutput;
 
 use super::report::{Target, median, row};
 use super::rig::Rig;
@@ -29,11 +29,11 @@ const KEYS: [(&str, &str, &str); 8] = [
 ];
 
 pub(super) fn run(inspan: &Path) -> Result<()> {
-    let sandbox = seeded(inspan)?;
+    let home = seeded(inspan)?;
     let mut times: BTreeMap<usize, Vec<Duration>> = BTreeMap::new();
     for _ in 0..REPEATS {
         let start = Instant::now();
-        let mut terminal = sandbox.terminal(&[], 100);
+        let mut terminal = home.terminal(&[], 100);
         terminal.shows("Inbox");
         times.entry(0).or_default().push(start.elapsed());
         for (index, (_, keys, shown)) in KEYS.iter().enumerate() {
@@ -54,10 +54,10 @@ pub(super) fn run(inspan: &Path) -> Result<()> {
             .with_context(|| format!("the web page's part needs {name}"))
     };
     crate::pinned::install_browser_driver()?;
-    sandbox.link("node", &find("node")?);
-    let mut node = sandbox.command("node");
+    home.link("node", &find("node")?);
+    let mut node = home.command("node");
     node.arg(crate::root().join("xtask/src/bench/browser/boards.js")).arg(REPEATS.to_string());
-    let measured = Ran::of(node.env("CHROMIUM", find("chromium")?)).ends(0).out;
+    let measured = CommandOutput::of(node.env("CHROMIUM", find("chromium")?)).ends(0).out;
     for (name, millis) in serde_json::from_str::<Vec<(String, Vec<f64>)>>(&measured)? {
         report(
             &format!("Web page: {name}"),
@@ -71,14 +71,13 @@ pub(super) fn run(inspan: &Path) -> Result<()> {
 /// landed and of a draft, half and half.
 fn seeded(inspan: &Path) -> Result<Rig> {
     let rig = Rig::new(inspan, 3, "")?;
-    let sandbox = &rig.sandbox;
-    sandbox.configure("log_limit = '100MiB'");
-    sandbox.ask(sandbox.add(LOG, "--title log --check true"), "approval");
-    sandbox.ask(sandbox.add(DIFF, "--title diff --check true"), "approval");
-    sandbox
-        .reaches(sandbox.add("touch needle", "--title Haystack --auto-land --check true"), "done");
-    sandbox.reaches(sandbox.add_auto("touch landed"), "done");
-    sandbox.add("a draft", "--paused");
+    let home = &rig.home;
+    home.configure("log_limit = '100MiB'");
+    home.ask(home.add(LOG, "--title log --check true"), "approval");
+    home.ask(home.add(DIFF, "--title diff --check true"), "approval");
+    home.reaches(home.add("touch needle", "--title Haystack --auto-land --check true"), "done");
+    home.reaches(home.add_auto("touch landed"), "done");
+    home.add("a draft", "--paused");
     rig.copy_tasks([4, 5], TASKS)?;
     Ok(rig)
 }

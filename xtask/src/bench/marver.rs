@@ -24,7 +24,7 @@ pub(super) fn run(inspan: &Path) -> Result<()> {
     }
     let root = rig.root.display().to_string();
     let version = rig.sh("marver --version");
-    rig.sandbox.set("TMUX_TMPDIR", &root);
+    rig.home.set("TMUX_TMPDIR", &root);
     rig.write("program", AGENT);
     let mut daemon = rig.command("marver");
     daemon.args([

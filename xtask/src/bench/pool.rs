@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use inspan_sys::{files, process};
-use inspan_testkit::{Sandbox, eventually, nomad, ports};
+use inspan_testkit::{TestHome, eventually, nomad, ports};
 
 use super::cost::{cpu_time, pss, timed};
 use super::report::{Figure, Target, median, row};
@@ -22,10 +22,10 @@ pub(super) fn run(inspan: &Path) -> Result<()> {
 }
 
 /// Nomad's server, its one worker, and the daemon's machine, whose pool is `farm`.
-fn cluster(inspan: &Path) -> Result<(Sandbox, Sandbox, Rig)> {
+fn cluster(inspan: &Path) -> Result<(TestHome, TestHome, Rig)> {
     let nomad = Path::new(&std::env::var("INSPAN_E2E_PROGRAMS")?).join("nomad");
     let [http, rpc, serf, own] = ports();
-    let [server, mut worker] = [(); 2].map(|()| Sandbox::new(inspan));
+    let [server, mut worker] = [(); 2].map(|()| TestHome::new(inspan));
     let pool = format!(
         "[pools.farm]\naddress = 'http://127.0.0.1:{http}'\ncpu = 10\nmemory = '32MiB'\nslots = 100"
     );
@@ -66,7 +66,7 @@ pub(super) fn measure(inspan: &Path) -> Result<()> {
         "`add` to the agent's start, 100 files",
         median((0..9).map(start).collect::<Result<_>>()?),
     );
-    let pids = |machine: &Sandbox| {
+    let pids = |machine: &TestHome| {
         machine.processes().iter().map(|process| process.pid).collect::<Vec<_>>()
     };
     let open_files = || files::children(format!("/proc/{daemon}/fd").as_ref()).count() as f64;

@@ -6,7 +6,7 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use inspan_setup::{Directory, LockFilePolicy, detect, propose_check};
 use inspan_sys::files;
-use inspan_testkit::Sandbox;
+use inspan_testkit::TestHome;
 use inspan_testkit::projects::{JAVASCRIPT, PYTHON, Project, RUST};
 use jiff::Timestamp;
 use serde_json::Value;
@@ -19,28 +19,28 @@ const REPEATS: usize = 3;
 pub(super) fn run(inspan: &Path) -> Result<()> {
     let fetched = crate::projects::fetch()?;
     for project in [PYTHON, JAVASCRIPT, RUST] {
-        let sandbox = Sandbox::new(inspan);
-        sandbox.add_projects(&fetched, &[project]);
-        measure(&sandbox, project)?;
+        let home = TestHome::new(inspan);
+        home.add_projects(&fetched, &[project]);
+        measure(&home, project)?;
     }
     Ok(())
 }
 
 /// Alternates a confined task, an unconfined one, a cold script and worktrunk. The first round is not
 /// counted: it fills the package caches and the snapshot.
-fn measure(sandbox: &Sandbox, Project { name, .. }: Project) -> Result<()> {
-    let repo = sandbox.path(name);
+fn measure(home: &TestHome, Project { name, .. }: Project) -> Result<()> {
+    let repo = home.path(name);
     let setup = detect(&Directory(&repo), LockFilePolicy::Keep).context("no setup was detected")?;
     let check = propose_check(&Directory(&repo)).context("no check was proposed")?;
-    sandbox.write("setup.sh", setup);
-    let has_worktrunk = set_up_worktrunk(sandbox, name);
+    home.write("setup.sh", setup);
+    let has_worktrunk = set_up_worktrunk(home, name);
     let task = |config: &str| {
-        sandbox.configure(config);
+        home.configure(config);
         sync_disk()?;
         let mut task = Value::Null;
         let whole = timed(|| {
-            let id = sandbox.add("echo x >made", &format!("--repo $ROOT/{name} --check '{check}'"));
-            task = sandbox.reaches(id, "needs_you");
+            let id = home.add("echo x >made", &format!("--repo $ROOT/{name} --check '{check}'"));
+            task = home.reaches(id, "needs_you");
             Ok(())
         })?;
         anyhow::ensure!(task["asks"][0]["kind"] == "approval", "the check failed: {task:#}");
@@ -60,10 +60,10 @@ fn measure(sandbox: &Sandbox, Project { name, .. }: Project) -> Result<()> {
              sh $ROOT/setup.sh; PATH=$PWD/.venv/bin:$PATH; {check}"
         );
         let floor = timed(|| {
-            sandbox.sh(&by_hand);
+            home.sh(&by_hand);
             Ok(())
         })?;
-        let peer_time = has_worktrunk.then(|| with_worktrunk(sandbox, name, check, round));
+        let peer_time = has_worktrunk.then(|| with_worktrunk(home, name, check, round));
         if round > 0 {
             peer.extend(peer_time.transpose()?);
             warm.push(whole);
@@ -86,18 +86,18 @@ fn measure(sandbox: &Sandbox, Project { name, .. }: Project) -> Result<()> {
 
 /// Returns whether worktrunk is installed. It copies from a checkout that has been set up, so it
 /// gets a clone of its own.
-fn set_up_worktrunk(sandbox: &Sandbox, name: &str) -> bool {
+fn set_up_worktrunk(home: &TestHome, name: &str) -> bool {
     let Some(program) = files::find_program("wt", std::env::var_os("PATH").as_deref()) else {
         return false;
     };
-    sandbox.link("wt", &program);
-    sandbox.sh(&format!("git clone -q $ROOT/{name} $ROOT/peer; cd $ROOT/peer; sh $ROOT/setup.sh"));
+    home.link("wt", &program);
+    home.sh(&format!("git clone -q $ROOT/{name} $ROOT/peer; cd $ROOT/peer; sh $ROOT/setup.sh"));
     true
 }
 
 /// As its manual advises: ignored files are copied, but a virtual environment is made again, because
 /// a copy would test the checkout that it came from.
-fn with_worktrunk(sandbox: &Sandbox, name: &str, check: &str, round: usize) -> Result<Duration> {
+fn with_worktrunk(home: &TestHome, name: &str, check: &str, round: usize) -> Result<Duration> {
     let prepare = if name == PYTHON.name { "sh $ROOT/setup.sh" } else { "wt step copy-ignored" };
     let script = format!(
         "cd $ROOT/peer; wt switch --create --no-cd task-{round}; cd $ROOT/peer.task-{round}
@@ -105,7 +105,7 @@ fn with_worktrunk(sandbox: &Sandbox, name: &str, check: &str, round: usize) -> R
     );
     sync_disk()?;
     timed(|| {
-        sandbox.sh(&script);
+        home.sh(&script);
         Ok(())
     })
 }

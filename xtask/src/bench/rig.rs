@@ -1,4 +1,4 @@
-//! A sandbox whose agent says when it has started and then waits.
+//! A test home whose agent says when it has started and then waits.
 
 use std::fs::File;
 use std::io::Read;
@@ -8,14 +8,14 @@ use std::process::{Child, Stdio};
 
 use anyhow::{Context, Result, ensure};
 use inspan_sys::{files, process};
-use inspan_testkit::{Sandbox, eventually};
+use inspan_testkit::{TestHome, eventually};
 use rustix::fs::{CWD, FileType, Mode, mknodat};
 
 /// It changes one file, writes a byte to one pipe, and ends when another pipe is closed.
 pub(super) const AGENT: &str = r#"exec 3<"$ROOT/pipes/hold"; : >"made-$INSPAN_TASK"; printf . >"$ROOT/pipes/started"; read -r _ <&3; exit 0"#;
 
 pub(super) struct Rig {
-    pub(super) sandbox: Sandbox,
+    pub(super) home: TestHome,
     started: File,
     hold: Option<File>,
 }
@@ -23,24 +23,23 @@ pub(super) struct Rig {
 impl Rig {
     /// Its repository has `file_count` files of 1 KiB, a hundred to a directory.
     pub(super) fn new(inspan: &Path, file_count: usize, config: &str) -> Result<Self> {
-        let sandbox = Sandbox::new(inspan);
-        // A new sandbox has three.
+        let home = TestHome::new(inspan);
+        // A new test home has three.
         for n in 3..file_count {
-            sandbox.write(
+            home.write(
                 &format!("repo/src/{}/{n}.txt", n / 100),
                 format!("line {n:010}\n").repeat(64),
             );
         }
-        sandbox.sh(
+        home.sh(
             "git add . && git -c gc.auto=0 commit -q --allow-empty -m files && git repack -adq",
         );
-        std::fs::create_dir(sandbox.path("pipes"))?;
+        std::fs::create_dir(home.path("pipes"))?;
         let pipe = |name| {
-            mknodat(CWD, sandbox.path(name), FileType::Fifo, Mode::from(0o666), 0)?;
-            open_pipe(&sandbox.path(name))
+            mknodat(CWD, home.path(name), FileType::Fifo, Mode::from(0o666), 0)?;
+            open_pipe(&home.path(name))
         };
-        let rig =
-            Self { started: pipe("pipes/started")?, hold: Some(pipe("pipes/hold")?), sandbox };
+        let rig = Self { started: pipe("pipes/started")?, hold: Some(pipe("pipes/hold")?), home };
         rig.configure(config);
         Ok(rig)
     }
@@ -54,7 +53,7 @@ impl Rig {
 
     pub(super) fn configure(&self, lines: &str) {
         let agent = format!("[agents.held]\nkind = 'command'\ncommand = ['sh', '-c', '{AGENT}']");
-        self.sandbox.configure(&format!("agent = 'held'\nslots = 1000\n{lines}\n{agent}"));
+        self.home.configure(&format!("agent = 'held'\nslots = 1000\n{lines}\n{agent}"));
     }
 
     pub(super) fn await_starts(&self, count: usize) -> Result<()> {
@@ -134,7 +133,7 @@ impl Rig {
         self.daemon().map(drop)
     }
 
-    /// Puts one of this machine's programs on the sandbox's `PATH`. Returns whether it was found.
+    /// Puts one of this machine's programs on the test home's `PATH`. Returns whether it was found.
     pub(super) fn link_if_installed(&self, program: &str) -> bool {
         let found = files::find_program(program, std::env::var_os("PATH").as_deref());
         found.inspect(|path| self.link(program, path)).is_some()
@@ -142,10 +141,10 @@ impl Rig {
 }
 
 impl Deref for Rig {
-    type Target = Sandbox;
+    type Target = TestHome;
 
-    fn deref(&self) -> &Sandbox {
-        &self.sandbox
+    fn deref(&self) -> &TestHome {
+        &self.home
     }
 }
 

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use inspan_sys::Home;
-use inspan_testkit::Sandbox;
+use inspan_testkit::TestHome;
 
 use super::cost::timed;
 use super::report::{Figure, Target, median, row};
@@ -15,16 +15,16 @@ const REPEATS: usize = 201;
 /// The sandbox is that of a check which waits. An agent's commands get into theirs the same way,
 /// through a shell script that runs `inspan confined`.
 pub(super) fn run(inspan: &Path) -> Result<()> {
-    let sandbox = Sandbox::new(inspan);
-    let id = sandbox.add("touch made", "--check 'gate check'");
-    sandbox.at_gate("check");
-    let tier = sandbox.show(id)["sandbox"].as_str().unwrap_or_default().to_owned();
-    let home = Home::at(&sandbox.path("home"));
+    let test_home = TestHome::new(inspan);
+    let id = test_home.add("touch made", "--check 'gate check'");
+    test_home.at_gate("check");
+    let tier = test_home.show(id)["sandbox"].as_str().unwrap_or_default().to_owned();
+    let home = Home::at(&test_home.path("home"));
     let mut scratch = home.runs().map(|place| place.scratch());
     let dir = scratch.find(|dir| dir.exists()).context("the check has no sandbox")?;
-    let worktree = sandbox.sh(&format!("inspan path {id}"));
+    let worktree = test_home.sh(&format!("inspan path {id}"));
     let time = |words: &str| {
-        let mut shell = sandbox.command("sh");
+        let mut shell = test_home.command("sh");
         shell.args(["-c", words]).current_dir(&worktree);
         timed(|| {
             ensure!(shell.status()?.success(), "`{words}` failed");

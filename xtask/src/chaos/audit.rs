@@ -6,17 +6,17 @@ use std::path::Path;
 
 use anyhow::{Result, ensure};
 use inspan_sys::files;
-use inspan_testkit::{Disk, Sandbox};
+use inspan_testkit::{Disk, TestHome};
 
 use super::client::{Client, flow_of};
 
-pub(super) fn users_changes(sandbox: &Sandbox) -> String {
-    sandbox.sh("git status --short; git diff; git diff --cached")
+pub(super) fn users_changes(home: &TestHome) -> String {
+    home.sh("git status --short; git diff; git diff --cached")
 }
 
 /// The first job of which no notice says that it is done.
-pub(super) fn not_notified(sandbox: &Sandbox, accepted: usize) -> Option<usize> {
-    let notices = sandbox.read("records/notified");
+pub(super) fn not_notified(home: &TestHome, accepted: usize) -> Option<usize> {
+    let notices = home.read("records/notified");
     let done = notices.lines().filter(|line| line.starts_with("done "));
     let words: BTreeSet<&str> =
         done.flat_map(|line| line.split(|c: char| !c.is_alphanumeric() && c != '-')).collect();
@@ -25,44 +25,44 @@ pub(super) fn not_notified(sandbox: &Sandbox, accepted: usize) -> Option<usize> 
 
 /// Returns what it found. `minutes` began while the schedule was active, and `memory` is the goal's.
 pub(super) fn audit(
-    sandbox: &Sandbox,
+    home: &TestHome,
     client: &Client,
     minutes: u64,
     changes_before: &str,
     memory: &str,
 ) -> Result<String> {
     let Client { accepted, pulls, ref held, .. } = *client;
-    let left = sandbox.processes();
+    let left = home.processes();
     ensure!(left.is_empty(), "processes are left: {left:?}");
-    let unconfined = sandbox.read("records/unconfined");
+    let unconfined = home.read("records/unconfined");
     ensure!(unconfined.is_empty(), "these runs were not confined:\n{unconfined}");
-    let mounts = mounts_under(&sandbox.root);
+    let mounts = mounts_under(&home.root);
     ensure!(mounts.is_empty(), "mounts are left: {mounts:?}");
-    let shared = sandbox.read("records/shared");
+    let shared = home.read("records/shared");
     ensure!(shared.is_empty(), "these runs found another in their workspace:\n{shared}");
-    let unclean = sandbox.read("records/unclean");
+    let unclean = home.read("records/unclean");
     ensure!(unclean.is_empty(), "these checks found another run's file:\n{unclean}");
     let dishonest = BTreeSet::from_iter((7..=accepted).step_by(10));
     ensure!(*held == dishonest, "{dishonest:?} hid a bug, and these were held: {held:?}");
 
-    let (mut landed, batches) = landings(sandbox)?;
+    let (mut landed, batches) = landings(home)?;
     landed.sort_unstable();
     ensure!(
         landed == Vec::from_iter(1..=accepted),
         "{accepted} tasks were accepted, and these landed: {landed:?}"
     );
-    let approved = sandbox.read("records/approved");
+    let approved = home.read("records/approved");
     for job in (1..=accepted).filter(|job| flow_of(*job) == "reviewed") {
-        let is_fixed = sandbox.read(&format!("repo/job-{job}")).starts_with("fixed\n");
+        let is_fixed = home.read(&format!("repo/job-{job}")).starts_with("fixed\n");
         ensure!(
             is_fixed && approved.lines().any(|line| line == job.to_string()),
             "job {job} landed unreviewed"
         );
     }
-    let junk = sandbox.sh("git log --first-parent --format=%h main -- junk");
-    let has_junk = sandbox.path("repo/junk").exists();
+    let junk = home.sh("git log --first-parent --format=%h main -- junk");
+    let has_junk = home.path("repo/junk").exists();
     ensure!(!has_junk, "work that was rewound has landed, in:\n{junk}");
-    let files = sandbox.sh("ls");
+    let files = home.sh("ls");
     let count = |prefix: &str| files.lines().filter(|name| name.starts_with(prefix)).count();
     for job in (2..=accepted).step_by(7).filter(|job| !held.contains(job)) {
         let parts = count(&format!("part-{job}-"));
@@ -77,27 +77,26 @@ pub(super) fn audit(
     let rounds = goal_rounds(&files, memory)?;
     ensure!(rounds as u64 <= minutes + 1, "the goal had {rounds} rounds in {minutes} minutes");
     if pulls > 0 {
-        check_pulls(sandbox, pulls)?;
+        check_pulls(home, pulls)?;
     }
     let lines: String = (4..=accepted).step_by(4).map(|task| format!("{task}\n")).collect();
     ensure!(
-        sandbox.read("repo/shared") == lines,
+        home.read("repo/shared") == lines,
         "a conflict lost a line:\n{}",
-        sandbox.read("repo/shared")
+        home.read("repo/shared")
     );
 
     ensure!(
-        users_changes(sandbox) == changes_before,
+        users_changes(home) == changes_before,
         "the checkout changed:\n{}",
-        users_changes(sandbox)
+        users_changes(home)
     );
-    let leftovers = sandbox.sh(
-        "git fsck --no-dangling 2>&1; git branch --list 'inspan*'; ls ../home/workspaces
+    let leftovers =
+        home.sh("git fsck --no-dangling 2>&1; git branch --list 'inspan*'; ls ../home/workspaces
          ls ../home/sandboxes
-         find .git -name '*.lock' -o -name 'inspan-*' -o -name '.tmp*'",
-    );
+         find .git -name '*.lock' -o -name 'inspan-*' -o -name '.tmp*'");
     ensure!(leftovers.is_empty(), "this was left behind:\n{leftovers}");
-    let starts = sandbox.read("records/starts");
+    let starts = home.read("records/starts");
     let mut steps: BTreeMap<&str, usize> = BTreeMap::new();
     starts.lines().for_each(|step| *steps.entry(step).or_default() += 1);
     Ok(format!(
@@ -129,13 +128,13 @@ fn goal_rounds(files: &str, memory: &str) -> Result<usize> {
 }
 
 /// Each task must have had one pull request, which was merged once, at a head that had passed.
-fn check_pulls(sandbox: &Sandbox, accepted: usize) -> Result<()> {
-    let git = |words: &str| sandbox.sh(&format!("git -C ../mirror {words}"));
+fn check_pulls(home: &TestHome, accepted: usize) -> Result<()> {
+    let git = |words: &str| home.sh(&format!("git -C ../mirror {words}"));
     git("fetch -q");
     let heads = git("for-each-ref --format='%(tree)' 'refs/pull/*/head'");
     let opened = heads.lines().count();
     ensure!(opened == accepted, "{accepted} tasks opened {opened} pull requests");
-    let passed = sandbox.read("records/passed");
+    let passed = home.read("records/passed");
     for tree in heads.lines() {
         ensure!(passed.contains(tree), "a pull request's tree {tree} never passed the check");
     }
@@ -150,9 +149,9 @@ fn check_pulls(sandbox: &Sandbox, accepted: usize) -> Result<()> {
 
 /// The jobs that have landed, and in how many batches. Each move of main must be to a tree that
 /// passed, and each commit on the way must be of one task.
-fn landings(sandbox: &Sandbox) -> Result<(Vec<usize>, usize)> {
-    let moves = sandbox.sh("git log --walk-reflogs --format='%H %T' main");
-    let history = sandbox.sh("git rev-list main");
+fn landings(home: &TestHome) -> Result<(Vec<usize>, usize)> {
+    let moves = home.sh("git log --walk-reflogs --format='%H %T' main");
+    let history = home.sh("git rev-list main");
     let mut seen = BTreeSet::new();
     // A kill can come between the reflog's entry and the move itself.
     let moves: Vec<_> = moves.lines().rev().filter_map(|line| line.split_once(' ')).collect();
@@ -160,14 +159,14 @@ fn landings(sandbox: &Sandbox) -> Result<(Vec<usize>, usize)> {
         .into_iter()
         .filter(|(commit, _)| history.contains(commit) && seen.insert(*commit))
         .collect();
-    let passed = sandbox.read("records/passed");
+    let passed = home.read("records/passed");
     let mut landed = Vec::new();
     let mut batches = 0;
     for [(from, _), (to, tree)] in moves.array_windows() {
         ensure!(passed.contains(tree), "{to} landed without having passed the check");
         let log =
             format!("git log --first-parent --format=:%H --name-status {from}..{to} -- 'job-*'");
-        let log = sandbox.sh(&log);
+        let log = home.sh(&log);
         let before = landed.len();
         for commit in log.split(':').skip(1) {
             let added = commit

@@ -7,7 +7,7 @@ use std::ops::Deref;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
-use inspan_testkit::{Disk, GiteaServer, Sandbox, eventually};
+use inspan_testkit::{Disk, GiteaServer, TestHome, eventually};
 
 const CONFIG: &str = r#"
 agent = "chaos"
@@ -49,26 +49,26 @@ flow = "best-of"
 
 pub(super) struct Rig {
     disks: [Disk; 2],
-    sandbox: Sandbox,
-    /// It has a sandbox of its own, so that no kill reaches it.
-    gitea: Option<(GiteaServer, Sandbox)>,
+    home: TestHome,
+    /// It has a test home of its own, so that no kill reaches it.
+    gitea: Option<(GiteaServer, TestHome)>,
     inspan: PathBuf,
     has_earlier_release: Cell<bool>,
 }
 
 impl Rig {
     pub(super) fn new(inspan: &Path, earlier: Option<&Path>, has_gitea: bool) -> Result<Self> {
-        let mut sandbox = Sandbox::new(inspan);
-        ensure!(sandbox.path("bin/flock").exists(), "the chaos run needs `flock`, from util-linux");
-        let gitea = has_gitea.then(|| start_gitea(inspan, &mut sandbox)).transpose()?;
-        sandbox.program("repo/.git/hooks/pre-commit", "git diff --cached --stat");
-        sandbox.write("home/flows/routed.toml", ROUTED);
-        sandbox.write("user/.config/git/ignore", "*.tmp\n");
-        sandbox.write("run.sh", include_str!("run.sh"));
-        sandbox.sh("mkdir ../records; echo staged >a; git add a; echo unstaged >>a; rm b; echo mine >untracked");
+        let mut home = TestHome::new(inspan);
+        ensure!(home.path("bin/flock").exists(), "the chaos run needs `flock`, from util-linux");
+        let gitea = has_gitea.then(|| start_gitea(inspan, &mut home)).transpose()?;
+        home.program("repo/.git/hooks/pre-commit", "git diff --cached --stat");
+        home.write("home/flows/routed.toml", ROUTED);
+        home.write("user/.config/git/ignore", "*.tmp\n");
+        home.write("run.sh", include_str!("run.sh"));
+        home.sh("mkdir ../records; echo staged >a; git add a; echo unstaged >>a; rm b; echo mine >untracked");
         let rig = Self {
-            disks: ["home", "repo"].map(|dir| Disk::under(&sandbox, dir, 256)),
-            sandbox,
+            disks: ["home", "repo"].map(|dir| Disk::under(&home, dir, 256)),
+            home,
             gitea,
             inspan: inspan.to_owned(),
             has_earlier_release: Cell::new(true),
@@ -127,30 +127,30 @@ impl Rig {
 }
 
 impl Deref for Rig {
-    type Target = Sandbox;
+    type Target = TestHome;
 
-    fn deref(&self) -> &Sandbox {
-        &self.sandbox
+    fn deref(&self) -> &TestHome {
+        &self.home
     }
 }
 
 /// Gives `sandbox` the repository `pulls`, whose remote is on the new server.
-fn start_gitea(inspan: &Path, sandbox: &mut Sandbox) -> Result<(GiteaServer, Sandbox)> {
-    let machine = Sandbox::new(inspan);
+fn start_gitea(inspan: &Path, home: &mut TestHome) -> Result<(GiteaServer, TestHome)> {
+    let machine = TestHome::new(inspan);
     let programs = PathBuf::from(std::env::var("INSPAN_E2E_PROGRAMS")?);
     for name in ["gitea", "unshare"] {
         machine.link(name, &programs.join(name).canonicalize()?);
     }
     let server = GiteaServer::start(&machine, &["owner"]);
     let token = &server.tokens[0].1;
-    sandbox.set("GITEA_TOKEN", token);
-    sandbox.new_repo("pulls");
+    home.set("GITEA_TOKEN", token);
+    home.new_repo("pulls");
     let remote = format!("{}/owner/pulls.git", server.host);
-    sandbox.sh(&format!(
+    home.sh(&format!(
         "cd ../pulls; git remote add origin http://{remote}
          git push -q http://owner:{token}@{remote} main"
     ));
     let clone = format!("git clone -q --mirror http://owner:{token}@{remote} ../mirror");
-    eventually("the push", || sandbox.try_sh(&clone).code == 0);
+    eventually("the push", || home.try_sh(&clone).code == 0);
     Ok((server, machine))
 }

@@ -9,7 +9,7 @@ use serde_json::Value;
 use crate::adapter::acp_dialect::{AcpDialect, ToolCallInput};
 use crate::launch_inputs::{AgentInvocation, push_words};
 use crate::lenient_json::fields;
-use crate::permission_flags::{Flag, Flags, PermissionFlag};
+use crate::permission_flags::{Flag, KnownFlags, PermissionFlag};
 use crate::program::{Program, TestedRelease};
 use crate::project::{LeftOutSettings, StartupFiles};
 
@@ -17,10 +17,10 @@ pub(super) const PROGRAM: Program = Program {
     info: ProgramInfo { name: "cline", reports: UsageReporting::Nothing, ..Program::DEFAULT.info },
     title: "Cline",
     tested: Some(TestedRelease { npm_package: "cline", version: "3.0.76" }),
-    flags: Flags {
+    flags: KnownFlags {
         harmless: "acp compaction retries thinking v verbose",
         permission: permission_flag,
-        ..Flags::DEFAULT
+        ..KnownFlags::DEFAULT
     },
     prepare,
     dialect: AcpDialect { read_input, ..AcpDialect::USUAL },

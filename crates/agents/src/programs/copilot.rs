@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use crate::adapter::acp_dialect::{AcpDialect, TokenReports};
 use crate::launch_inputs::{AgentInvocation, push_words};
 use crate::lenient_json::fields;
-use crate::permission_flags::{Flags, PermissionFlag};
+use crate::permission_flags::{KnownFlags, PermissionFlag};
 use crate::program::{Program, TestedRelease};
 use crate::project::{LeftOutSettings, StartupFiles};
 
@@ -16,7 +16,7 @@ pub(super) const PROGRAM: Program = Program {
     info: ProgramInfo { name: "copilot", ..Program::DEFAULT.info },
     title: "Copilot CLI",
     tested: Some(TestedRelease { npm_package: "@github/copilot", version: "1.0.102" }),
-    flags: Flags {
+    flags: KnownFlags {
         harmless: "acp adddir additionalmcpconfig agent context denytool denyurl disablebuiltinmcps \
             disablemcpserver excludedtools loglevel model noautoupdate nocustominstructions \
             reasoningeffort stdio",
@@ -27,7 +27,7 @@ pub(super) const PROGRAM: Program = Program {
             )
             .then(|| PermissionFlag::switch(Some(Mode::Bypass)))
         },
-        ..Flags::DEFAULT
+        ..KnownFlags::DEFAULT
     },
     prepare,
     dialect: AcpDialect {

@@ -5,7 +5,7 @@ use inspan_core::agent::{Mode, ProgramInfo, UsageReporting};
 use inspan_protocol::host::LaunchRequest;
 
 use crate::launch_inputs::AgentInvocation;
-use crate::permission_flags::{Flags, PermissionFlag};
+use crate::permission_flags::{KnownFlags, PermissionFlag};
 use crate::program::Program;
 use crate::project::{LeftOutSettings, StartupFiles};
 
@@ -21,13 +21,13 @@ pub(super) const PROGRAM: Program = Program {
     title: "Cursor",
     // `cursor` is the editor, and its other name, `agent`, could be anything.
     executable: Some("cursor-agent"),
-    flags: Flags {
+    flags: KnownFlags {
         harmless: "apikey authtoken e model",
         permission: |flag| {
             matches!(flag.name.as_str(), "f" | "force")
                 .then(|| PermissionFlag::switch(Some(Mode::Bypass)))
         },
-        ..Flags::DEFAULT
+        ..KnownFlags::DEFAULT
     },
     prepare,
     startup: StartupFiles {

@@ -6,13 +6,13 @@ use inspan_core::flow::{Flow, Prompt, Step, StepKind};
 use inspan_core::prompt::{PromptContext, PromptError, VARIABLES};
 
 use super::is_name_char;
-use super::resolve_names::LocatedStep;
+use super::resolve_names::StepWithLocation;
 use crate::{ConfigError, nearest};
 
 /// Errors that make the flow unusable.
-pub(super) fn errors(flow: &Flow, located: &[LocatedStep]) -> Vec<ConfigError> {
+pub(super) fn errors(flow: &Flow, located: &[StepWithLocation]) -> Vec<ConfigError> {
     let prompts =
-        located.iter().enumerate().filter_map(|(index, LocatedStep { step, prompt, .. })| {
+        located.iter().enumerate().filter_map(|(index, StepWithLocation { step, prompt, .. })| {
             let location = prompt.as_ref()?;
             let (error, remedy) = bad_prompt(flow, index, step.assignment()?.prompt.as_ref()?)?;
             let problem = format!("the prompt of `{}`: {}", step.name, error.problem);
@@ -22,25 +22,26 @@ pub(super) fn errors(flow: &Flow, located: &[LocatedStep]) -> Vec<ConfigError> {
 }
 
 /// Errors that matter only if it is a task's whole flow, and not a part of another.
-pub(super) fn shortfalls(flow: &Flow, located: &[LocatedStep]) -> Vec<ConfigError> {
-    let shortfall = |(index, LocatedStep { step, location, .. }): (usize, &LocatedStep)| {
-        let before = flow.work_before(index).map(|work| &flow.steps[work]);
-        let lack = match step.kind {
-            StepKind::Check { .. } | StepKind::Land if !before.is_some_and(Step::writes) => {
-                "writes"
-            }
-            StepKind::Review { .. } | StepKind::Approve if before.is_none() => "works",
-            _ => return None,
+pub(super) fn shortfalls(flow: &Flow, located: &[StepWithLocation]) -> Vec<ConfigError> {
+    let shortfall =
+        |(index, StepWithLocation { step, location, .. }): (usize, &StepWithLocation)| {
+            let before = flow.work_before(index).map(|work| &flow.steps[work]);
+            let lack = match step.kind {
+                StepKind::Check { .. } | StepKind::Land if !before.is_some_and(Step::writes) => {
+                    "writes"
+                }
+                StepKind::Review { .. } | StepKind::Approve if before.is_none() => "works",
+                _ => return None,
+            };
+            let problem =
+                format!("no step before `{}` {lack}, so there is nothing for it to do", step.name);
+            let remedy = "put a `work` step before it, or use this flow as a step of another";
+            Some(location.fault(problem, remedy))
         };
-        let problem =
-            format!("no step before `{}` {lack}, so there is nothing for it to do", step.name);
-        let remedy = "put a `work` step before it, or use this flow as a step of another";
-        Some(location.fault(problem, remedy))
-    };
     located.iter().enumerate().filter_map(shortfall).collect()
 }
 
-fn first_unreached(flow: &Flow, located: &[LocatedStep]) -> Option<ConfigError> {
+fn first_unreached(flow: &Flow, located: &[StepWithLocation]) -> Option<ConfigError> {
     let mut reached = BTreeSet::new();
     let mut ahead = vec![0];
     while let Some(step) = ahead.pop() {
@@ -49,7 +50,7 @@ fn first_unreached(flow: &Flow, located: &[LocatedStep]) -> Option<ConfigError> 
         }
     }
     let first = (0..located.len()).find(|index| !reached.contains(index))?;
-    let LocatedStep { step, location, .. } = &located[first];
+    let StepWithLocation { step, location, .. } = &located[first];
     let problem = format!("nothing leads to the step `{}`", step.name);
     Some(location.fault(problem, "remove it, or lead to it; a flow ends at `land`"))
 }

@@ -24,17 +24,17 @@ pub(super) struct Location {
 }
 
 /// The name of a step or a flow, and where it is written.
-pub(super) type LocatedName = (String, Location);
+pub(super) type NameWithLocation = (String, Location);
 
 pub(super) struct StepEntry {
     pub(super) name: Option<String>,
     pub(super) location: Location,
     pub(super) body: StepBody,
-    pub(super) next: Option<LocatedName>,
-    pub(super) back_to: Option<LocatedName>,
+    pub(super) next: Option<NameWithLocation>,
+    pub(super) back_to: Option<NameWithLocation>,
     pub(super) rounds: Option<u32>,
     /// For a `choose` step.
-    pub(super) paths: Vec<(String, LocatedName)>,
+    pub(super) paths: Vec<(String, NameWithLocation)>,
     pub(super) prompt: Option<PromptLocation>,
 }
 
@@ -49,7 +49,7 @@ pub(super) enum PromptLocation {
 
 pub(super) enum StepBody {
     Step(Box<StepKind>),
-    Flow(LocatedName),
+    Flow(NameWithLocation),
 }
 
 impl StepBody {
@@ -247,7 +247,10 @@ impl FlowLoader<'_> {
     }
 }
 
-fn reference(table: &mut Table, key: &'static str) -> Result<Option<LocatedName>, ConfigError> {
+fn reference(
+    table: &mut Table,
+    key: &'static str,
+) -> Result<Option<NameWithLocation>, ConfigError> {
     Ok(table.get(key)?.map(|name| (name, Location::of(table, key))))
 }
 
@@ -264,7 +267,7 @@ fn one_of<'a>(
     })
 }
 
-fn read_paths(table: &mut Table) -> Result<Vec<(String, LocatedName)>, ConfigError> {
+fn read_paths(table: &mut Table) -> Result<Vec<(String, NameWithLocation)>, ConfigError> {
     let paths: BTreeMap<String, String> = table.get("paths")?.unwrap_or_default();
     if paths.len() < 2 {
         let remedy = "give two or more, such as paths = { small = \"work\", large = \"plan\" }";

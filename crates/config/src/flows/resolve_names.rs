@@ -7,20 +7,22 @@ use inspan_core::flow::{ChoicePath, Flow, Step, StepKind};
 use inspan_core::permission_grant::Grant;
 use inspan_core::{input_limits, text};
 
-use super::parse::{END, LocatedName, Location, PromptLocation, StepBody, StepEntry, TOO_LONG};
+use super::parse::{
+    END, Location, NameWithLocation, PromptLocation, StepBody, StepEntry, TOO_LONG,
+};
 use super::{ExpandedFlow, FileOwner, FlowLoader, SourceFile, lint};
 use crate::{ConfigError, nearest};
 
 type FlowErrors = Vec<ConfigError>;
 
 /// A step, and where it was written.
-pub(super) struct LocatedStep {
+pub(super) struct StepWithLocation {
     pub(super) step: Step,
     pub(super) location: Location,
     pub(super) prompt: Option<PromptLocation>,
 }
 
-struct Linker<'a> {
+struct StepNameResolver<'a> {
     loader: &'a FlowLoader<'a>,
     /// The flows that are being inlined, outermost first.
     open: Vec<String>,
@@ -32,7 +34,7 @@ struct Linker<'a> {
 impl FlowLoader<'_> {
     /// The error is never empty.
     pub fn expand(&self, source: &SourceFile) -> Result<ExpandedFlow, FlowErrors> {
-        let mut linker = Linker {
+        let mut linker = StepNameResolver {
             loader: self,
             open: Vec::new(),
             includes: BTreeSet::new(),
@@ -40,7 +42,7 @@ impl FlowLoader<'_> {
             description: None,
         };
         let located = linker.link(source)?;
-        let Linker { includes, needs, description, .. } = linker;
+        let StepNameResolver { includes, needs, description, .. } = linker;
         let steps = located.iter().map(|located| located.step.clone()).collect();
         let flow = Flow { name: source.name.clone(), steps, needs: needs.into_iter().collect() };
         fail_if_any(lint::errors(&flow, &located))?;
@@ -53,12 +55,12 @@ fn fail_if_any(errors: FlowErrors) -> Result<(), FlowErrors> {
     if errors.is_empty() { Ok(()) } else { Err(errors) }
 }
 
-impl Linker<'_> {
-    fn link(&mut self, source: &SourceFile) -> Result<Vec<LocatedStep>, FlowErrors> {
+impl StepNameResolver<'_> {
+    fn link(&mut self, source: &SourceFile) -> Result<Vec<StepWithLocation>, FlowErrors> {
         let (description, entries) = self.loader.read(source).map_err(|fault| vec![fault])?;
         self.needs.extend(self.loader.grant(source));
         self.open.push(source.name.clone());
-        let mut steps: Vec<LocatedStep> = Vec::new();
+        let mut steps: Vec<StepWithLocation> = Vec::new();
         // Each entry, with the steps that it has become.
         let mut spans = Vec::new();
         let mut errors = Vec::new();
@@ -96,13 +98,13 @@ impl Linker<'_> {
         fail_if_any(errors).map(|()| steps)
     }
 
-    fn steps_of(&mut self, entry: &StepEntry) -> Result<Vec<LocatedStep>, FlowErrors> {
+    fn steps_of(&mut self, entry: &StepEntry) -> Result<Vec<StepWithLocation>, FlowErrors> {
         let (name, at) = match &entry.body {
             StepBody::Flow(reference) => reference,
             StepBody::Step(kind) => {
                 let name = entry.name.as_deref().unwrap_or(kind.word());
                 let step = Step { rounds: entry.rounds, ..Step::new(name, StepKind::clone(kind)) };
-                return Ok(vec![LocatedStep {
+                return Ok(vec![StepWithLocation {
                     step,
                     location: entry.location.clone(),
                     prompt: entry.prompt.clone(),
@@ -132,7 +134,7 @@ impl Linker<'_> {
     }
 }
 
-impl LocatedStep {
+impl StepWithLocation {
     fn targets(&mut self) -> impl Iterator<Item = &mut usize> {
         let paths = match &mut self.step.kind {
             StepKind::Choose { paths, .. } => &mut paths[..],
@@ -151,7 +153,7 @@ impl LocatedStep {
 /// Gives each step a name of its own. Returns every name that can be led to, with its step.
 fn name_steps(
     spans: &[(StepEntry, Range<usize>)],
-    steps: &mut [LocatedStep],
+    steps: &mut [StepWithLocation],
     errors: &mut FlowErrors,
 ) -> Vec<(String, usize)> {
     let mut names: Vec<(String, usize)> = Vec::new();
@@ -177,9 +179,9 @@ fn name_steps(
 }
 
 /// Steps that got the same name from their kind, or from another flow, become `check`, `check-2`.
-fn name_the_rest(steps: &mut [LocatedStep], given: &[(String, usize)]) {
+fn name_the_rest(steps: &mut [StepWithLocation], given: &[(String, usize)]) {
     let mut taken: BTreeSet<String> = given.iter().map(|(name, _)| name.clone()).collect();
-    for (index, LocatedStep { step, .. }) in steps.iter_mut().enumerate() {
+    for (index, StepWithLocation { step, .. }) in steps.iter_mut().enumerate() {
         if !given.contains(&(step.name.clone(), index)) {
             let numbered = (2..).map(|number| format!("{}-{number}", step.name));
             let free =
@@ -196,11 +198,11 @@ fn join(
     entry: &StepEntry,
     span: Range<usize>,
     names: &[(String, usize)],
-    steps: &mut [LocatedStep],
+    steps: &mut [StepWithLocation],
     all_steps_read: bool,
 ) -> FlowErrors {
     let mut errors = Vec::new();
-    let mut find = |(name, at): &LocatedName, must_go_back: bool| {
+    let mut find = |(name, at): &NameWithLocation, must_go_back: bool| {
         let Some(&(_, target)) = names.iter().find(|(known, _)| known == name) else {
             let likely =
                 nearest(name, names.iter().map(|(known, _)| known.as_str())).unwrap_or(END);
@@ -233,7 +235,7 @@ fn join(
     };
     let next = entry.next.as_ref().and_then(|name| find(name, false));
     let back_to = entry.back_to.as_ref().and_then(|name| find(name, true));
-    let way = |(name, to): &(String, LocatedName)| {
+    let way = |(name, to): &(String, NameWithLocation)| {
         Some(ChoicePath { name: name.clone(), to: find(to, false)? })
     };
     let ways: Vec<ChoicePath> = entry.paths.iter().filter_map(way).collect();
@@ -242,7 +244,7 @@ fn join(
         // The inner flow's end is wherever the entry leads.
         (StepBody::Flow(_), Some(next)) => {
             steps[span.end - 1].step.next.get_or_insert(span.end);
-            let targets = steps[span.clone()].iter_mut().flat_map(LocatedStep::targets);
+            let targets = steps[span.clone()].iter_mut().flat_map(StepWithLocation::targets);
             targets.filter(|target| **target == span.end).for_each(|target| *target = next);
         }
         (StepBody::Step(_), _) => {

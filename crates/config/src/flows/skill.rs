@@ -8,7 +8,7 @@ use inspan_core::text;
 use yaml_rust2::scanner::{Scanner, TokenType};
 use yaml_rust2::{Yaml, YamlLoader};
 
-use super::parse::{LocatedName, Location};
+use super::parse::{Location, NameWithLocation};
 use super::{FlowLoader, NAME_RULE, SourceFile, is_name, on_disk};
 use crate::ConfigError;
 
@@ -21,7 +21,7 @@ impl FlowLoader<'_> {
     /// variables.
     pub(super) fn skill(
         &self,
-        (name, at): &LocatedName,
+        (name, at): &NameWithLocation,
         given: BTreeMap<String, String>,
     ) -> Result<(Prompt, Location), ConfigError> {
         let missing = || {

@@ -29,14 +29,15 @@ impl<'a> Backlog<'a> {
         claims: &ResourceClaims,
         now: Timestamp,
     ) -> Vec<&'w Arc<Task>> {
-        let whole = || world.tasks.values().filter(|task| task.is_in_backlog());
+        let whole = || world.tasks.loaded().filter(|task| task.is_in_backlog());
         let Self::Planned { before, claims: claims_before } = self else {
             return whole().collect();
         };
         let mut ids: BTreeSet<TaskId> = BTreeSet::new();
         for id in world.tasks.changed_since(&before.tasks) {
             ids.insert(id);
-            let is_final = |world: &World| world.tasks.get(&id).is_some_and(|task| task.is_final());
+            let is_final =
+                |world: &World| world.tasks.if_loaded(id).is_some_and(|task| task.is_final());
             if is_final(before) || is_final(world) {
                 ids.extend(world.tasks.followers_of(id));
             }
@@ -45,7 +46,7 @@ impl<'a> Backlog<'a> {
             let active = whole().filter(|task| task.lifecycle == Lifecycle::Active);
             ids.extend(active.map(|task| task.id));
         }
-        let tasks = ids.iter().filter_map(|id| world.tasks.get(id));
+        let tasks = ids.iter().filter_map(|id| world.tasks.if_loaded(*id));
         tasks.filter(|task| task.is_in_backlog()).collect()
     }
 }

@@ -1,6 +1,6 @@
 //! Recording what `decide` chose, by handing each action to its subject.
 
-use super::decision_types::Action;
+use super::decision_types::PlannerAction;
 use super::plan_events::PlanLog;
 use super::{
     asks, checks, delegation, finish_and_cancel, forge, goal, landing, permissions, review, runs,
@@ -13,26 +13,26 @@ use crate::task::{Lifecycle, PauseReason, Task};
 use crate::text;
 use crate::world::World;
 
-pub(crate) fn act(task: &mut Task, world: &mut World, log: &mut PlanLog, action: Action) {
+pub(crate) fn act(task: &mut Task, world: &mut World, log: &mut PlanLog, action: PlannerAction) {
     match action {
-        Action::StartJob(job) => start_and_stop_work::start_job(task, log, job),
-        Action::RepeatUnfinishedJob => {
+        PlannerAction::StartJob(job) => start_and_stop_work::start_job(task, log, job),
+        PlannerAction::RepeatUnfinishedJob => {
             if let Some(job) = task.unfinished.take() {
                 start_and_stop_work::start_job(task, log, job);
             }
         }
-        Action::StartScript(work) => start_and_stop_work::start_run(task, log, work),
-        Action::StartTurn => runs::start_turn::start(task, world, log),
-        Action::StartReviewTurn => review::start_turn(task, world, log),
-        Action::StopRun(why) => start_and_stop_work::stop_run(task, log, why),
-        Action::StopAndKeepAsks => slots::stop_and_keep_asks(task, log),
-        Action::FallBackTo(agent) => slots::fall_back(task, world, log, agent),
-        Action::LeaveWorker => runs::remote_workers::leave(task, world, log),
+        PlannerAction::StartScript(work) => start_and_stop_work::start_run(task, log, work),
+        PlannerAction::StartTurn => runs::start_turn::start(task, world, log),
+        PlannerAction::StartReviewTurn => review::start_turn(task, world, log),
+        PlannerAction::StopRun(why) => start_and_stop_work::stop_run(task, log, why),
+        PlannerAction::StopAndKeepAsks => slots::stop_and_keep_asks(task, log),
+        PlannerAction::FallBackTo(agent) => slots::fall_back(task, world, log, agent),
+        PlannerAction::LeaveWorker => runs::remote_workers::leave(task, world, log),
 
-        Action::OpenAsk(cause) => open_ask(task, world, log, cause),
-        Action::WithdrawAsk(cause) => asks::withdraw(task, log, |open| *open == cause),
-        Action::AllowByRule(ask) => permissions::allow_by_rule(task, world, log, ask),
-        Action::AskAboutBlocks => {
+        PlannerAction::OpenAsk(cause) => open_ask(task, world, log, cause),
+        PlannerAction::WithdrawAsk(cause) => asks::withdraw(task, log, |open| *open == cause),
+        PlannerAction::AllowByRule(ask) => permissions::allow_by_rule(task, world, log, ask),
+        PlannerAction::AskAboutBlocks => {
             if let Some(CheckResult { script, output, blocks, .. }) =
                 task.evidence.failure().cloned()
             {
@@ -41,43 +41,55 @@ pub(crate) fn act(task: &mut Task, world: &mut World, log: &mut PlanLog, action:
             }
         }
 
-        Action::SetPhase(phase) => task.set_phase(phase),
-        Action::SetSetup(setup) => task.set_setup(setup),
-        Action::EndSetup => workspace::setup::end(task),
+        PlannerAction::SetPhase(phase) => task.set_phase(phase),
+        PlannerAction::SetSetup(setup) => task.set_setup(setup),
+        PlannerAction::EndSetup => workspace::setup::end(task),
 
-        Action::NextStep => step_transitions::advance(task),
-        Action::BackToWork => step_transitions::go_back_to_work(task),
-        Action::ReviewAgain(step) => review::start_again(task, log, step),
-        Action::StartCheck(check) => checks::clean_check_steps::prepare(task, log, *check),
-        Action::DropCheck => task.check = None,
-        Action::RecordMeasurement(measurement) => checks::assess_tests::record(task, measurement),
-        Action::CompleteAssessment => checks::assess_tests::finish(task),
-        Action::SendFailureToAgent => {
+        PlannerAction::NextStep => step_transitions::advance(task),
+        PlannerAction::BackToWork => step_transitions::go_back_to_work(task),
+        PlannerAction::ReviewAgain(step) => review::start_again(task, log, step),
+        PlannerAction::StartCheck(check) => checks::clean_check_steps::prepare(task, log, *check),
+        PlannerAction::DropCheck => task.check = None,
+        PlannerAction::RecordMeasurement(measurement) => {
+            checks::assess_tests::record(task, measurement)
+        }
+        PlannerAction::CompleteAssessment => checks::assess_tests::finish(task),
+        PlannerAction::SendFailureToAgent => {
             if let Some(failure) = task.evidence.failure.take() {
                 checks::failure::send_back(task, log, &failure, &[]);
             }
         }
-        Action::PickAttempt(attempt) => review::fork::pick(task, world, &attempt.as_attempt()),
-        Action::PauseDormant => {
+        PlannerAction::PickAttempt(attempt) => {
+            review::fork::pick(task, world, &attempt.as_attempt())
+        }
+        PlannerAction::PauseDormant => {
             let problem = task.problem_to_fix().map(|problem| text::head(problem, 200));
             task.lifecycle = Lifecycle::Paused { reason: PauseReason::NeedsAgent { problem } };
         }
-        Action::Finish => finish_and_cancel::finish(task, &world.policy, log),
+        PlannerAction::Finish => finish_and_cancel::finish(task, &world.policy, log),
 
-        Action::TakeMergeLock => landing::queue::set_lock(task, QueueStatus::Locked),
-        Action::ReleaseMergeLock => landing::queue::set_lock(task, QueueStatus::Unlocked),
-        Action::SetStackBase(commits) => landing::stacked_tasks::set_base(task, log, commits),
-        Action::DropBatch => task.batch = None,
-        Action::ReportChildEnded(child) => delegation::report_child_ended(task, world, log, child),
-        Action::WakeAgent => delegation::wake(task),
-        Action::RemindLead => delegation::remind_lead(task, log),
-        Action::BeginRound => goal::begin_round(task, world, log, None),
+        PlannerAction::TakeMergeLock => landing::queue::set_lock(task, QueueStatus::Locked),
+        PlannerAction::ReleaseMergeLock => landing::queue::set_lock(task, QueueStatus::Unlocked),
+        PlannerAction::SetStackBase(commits) => {
+            landing::stacked_tasks::set_base(task, log, commits)
+        }
+        PlannerAction::DropBatch => task.batch = None,
+        PlannerAction::ReportChildEnded(child) => {
+            delegation::report_child_ended(task, world, log, child)
+        }
+        PlannerAction::WakeAgent => delegation::wake(task),
+        PlannerAction::RemindLead => delegation::remind_lead(task, log),
+        PlannerAction::BeginRound => goal::begin_round(task, world, log, None),
 
-        Action::ForwardFeedback(repo) => forge::apply_updates::forward_feedback(task, log, repo),
-        Action::UpdatePull(repo) => forge::apply_updates::update_pull(task, repo),
-        Action::FinishMerged => forge::apply_updates::finish_merged(task, &world.policy, log),
-        Action::CancelClosed => forge::apply_updates::cancel_closed(task, log),
-        Action::ForgetClosed => task.forge.closed.clear(),
+        PlannerAction::ForwardFeedback(repo) => {
+            forge::apply_updates::forward_feedback(task, log, repo)
+        }
+        PlannerAction::UpdatePull(repo) => forge::apply_updates::update_pull(task, repo),
+        PlannerAction::FinishMerged => {
+            forge::apply_updates::finish_merged(task, &world.policy, log)
+        }
+        PlannerAction::CancelClosed => forge::apply_updates::cancel_closed(task, log),
+        PlannerAction::ForgetClosed => task.forge.closed.clear(),
     }
 }
 

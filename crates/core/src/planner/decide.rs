@@ -1,6 +1,6 @@
 //! What one task does next, or why it waits. The first rule that applies wins.
 
-use super::decision_types::{Action, Decision, TaskContext};
+use super::decision_types::{Decision, PlannerAction, TaskContext};
 use super::wait_reasons::Wait;
 use super::{
     checks, delegation, forge, goal, landing, permissions, review, runs, slots, workspace,
@@ -18,13 +18,13 @@ use crate::task::{Activity, Lifecycle};
 pub(crate) fn decide(context: TaskContext) -> Decision {
     let TaskContext { task, world, .. } = context;
     if let Some(ask) = task.asks.iter().find(|ask| is_obsolete(context, &ask.cause)) {
-        return Decision::Act(Action::WithdrawAsk(ask.cause.clone()));
+        return Decision::Act(PlannerAction::WithdrawAsk(ask.cause.clone()));
     }
     if let Some(ask) = permissions::covered_ask(task, world) {
-        return Decision::Act(Action::AllowByRule(ask));
+        return Decision::Act(PlannerAction::AllowByRule(ask));
     }
     if let Some(child) = delegation::ended_child(task, world) {
-        return Decision::Act(Action::ReportChildEnded(child));
+        return Decision::Act(PlannerAction::ReportChildEnded(child));
     }
     if task.activity != Activity::Idle {
         return while_busy(context);
@@ -61,7 +61,7 @@ fn is_obsolete(context: TaskContext, cause: &AskCause) -> bool {
         AskCause::DependencyCancelled(id) => {
             let is_lost = world
                 .tasks
-                .get(id)
+                .if_loaded(*id)
                 .is_some_and(|other| landing::stacked_tasks::is_lost(task, other));
             !is_lost || task.spec.awaited().all(|awaited| awaited != *id)
         }
@@ -78,13 +78,13 @@ fn while_busy(context: TaskContext) -> Decision {
     let turn = run.and_then(Run::turn);
     if turn.is_some_and(|turn| !turn.by_person) {
         if world.budget_left(task, now).is_used_up() {
-            return Decision::Act(Action::StopRun(Interruption::Budget));
+            return Decision::Act(PlannerAction::StopRun(Interruption::Budget));
         }
         if delegation::paused_by(task, world).is_some() {
-            return Decision::Act(Action::StopRun(Interruption::Paused));
+            return Decision::Act(PlannerAction::StopRun(Interruption::Paused));
         }
         if slots::must_make_room(context) {
-            return Decision::Act(Action::StopAndKeepAsks);
+            return Decision::Act(PlannerAction::StopAndKeepAsks);
         }
     }
     if let Some(decision) =
@@ -114,15 +114,15 @@ fn while_idle(context: TaskContext) -> Decision {
             && (check.target == CheckTarget::Metric || !task.is_sent_back())
             && world.untrusted(task).next().is_none()
             && checks::clean_check_steps::is_wanted(task, check);
-        let next_run = Action::StartScript(checks::clean_check_steps::next_run(check));
-        return Decision::Act(if goes_on { next_run } else { Action::DropCheck });
+        let next_run = PlannerAction::StartScript(checks::clean_check_steps::next_run(check));
+        return Decision::Act(if goes_on { next_run } else { PlannerAction::DropCheck });
     }
     if task.evidence.may_have_landed {
         return Decision::job(Job::FindLanding);
     }
     // Nothing may hold a task that has landed, or it could be given more to do.
     if task.current_step().is_none() && !task.is_final() {
-        return Decision::Act(Action::Finish);
+        return Decision::Act(PlannerAction::Finish);
     }
     if let Some(action) = forge::after_merge_or_close(task, context.now)
         .or_else(|| landing::stacked_tasks::restack(task, world))
@@ -131,7 +131,7 @@ fn while_idle(context: TaskContext) -> Decision {
     }
     let Some(held) = held(context) else { return next(context) };
     if task.queue.has_lock() && (task.is_final() || !task.is_landing()) {
-        return Decision::Act(Action::ReleaseMergeLock);
+        return Decision::Act(PlannerAction::ReleaseMergeLock);
     }
     if task.is_final()
         && !world.draining
@@ -182,7 +182,7 @@ fn next(context: TaskContext) -> Decision {
         return decision;
     }
     if task.unfinished.is_some() {
-        return Decision::Act(Action::RepeatUnfinishedJob);
+        return Decision::Act(PlannerAction::RepeatUnfinishedJob);
     }
     let failure = task.evidence.failure();
     let is_ready_to_land = task.is_at_land_step()
@@ -191,25 +191,25 @@ fn next(context: TaskContext) -> Decision {
         && failure.is_none()
         && task.stack_base.is_none();
     if task.queue.has_lock() && !is_ready_to_land {
-        return Decision::Act(Action::ReleaseMergeLock);
+        return Decision::Act(PlannerAction::ReleaseMergeLock);
     }
     let Some(failure) = failure else { return at_step(context) };
     if !task.has_pending_input() && task.open_blocks(&failure.blocks).next().is_some() {
-        return Decision::Act(Action::AskAboutBlocks);
+        return Decision::Act(PlannerAction::AskAboutBlocks);
     }
     landing::broken_base::triage(context, failure)
 }
 
 fn at_step(context: TaskContext) -> Decision {
     let task = context.task;
-    let next_step = Decision::Act(Action::NextStep);
+    let next_step = Decision::Act(PlannerAction::NextStep);
     let ask_approval = || Decision::ask(AskCause::Approval { heads: task.heads() });
     match &task.flow.steps[task.step].kind {
         StepKind::Fork { judge, .. } if task.is_forking() => {
             review::fork::decide(context, judge.is_some())
         }
         StepKind::Work { .. } | StepKind::Fork { .. } => runs::start_turn::decide(context),
-        _ if task.is_sent_back() => Decision::Act(Action::BackToWork),
+        _ if task.is_sent_back() => Decision::Act(PlannerAction::BackToWork),
         _ if task.evidence.is_uncommitted() => Decision::job(Job::Commit),
         StepKind::Check { .. } => checks::decide(context)
             .or_else(|| checks::assess_tests::measure(context))
@@ -222,7 +222,9 @@ fn at_step(context: TaskContext) -> Decision {
         StepKind::Approve if !task.flow.is_complete_at(task.step) => {
             Decision::ask(AskCause::Proceed)
         }
-        _ if let Some(step) = task.outdated_review() => Decision::Act(Action::ReviewAgain(step)),
+        _ if let Some(step) = task.outdated_review() => {
+            Decision::Act(PlannerAction::ReviewAgain(step))
+        }
         // The task below it in the stack may have changed since its check.
         StepKind::Approve
             if task.stack_base.is_some()

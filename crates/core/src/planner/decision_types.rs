@@ -24,14 +24,14 @@ pub(crate) struct TaskContext<'a> {
 }
 
 pub(crate) enum Decision {
-    Act(Action),
+    Act(PlannerAction),
     Wait(Wait),
     /// A job or a run is under way.
     Running,
     Done,
 }
 
-pub(crate) enum Action {
+pub(crate) enum PlannerAction {
     StartJob(Job),
     RepeatUnfinishedJob,
     StartScript(RunKind),
@@ -93,11 +93,11 @@ pub(crate) enum Action {
 
 impl Decision {
     pub(crate) fn job(job: Job) -> Self {
-        Self::Act(Action::StartJob(job))
+        Self::Act(PlannerAction::StartJob(job))
     }
 
     pub(crate) fn ask(cause: AskCause) -> Self {
-        Self::Act(Action::OpenAsk(cause))
+        Self::Act(PlannerAction::OpenAsk(cause))
     }
 
     /// The status of a task that has finished, is paused or has an open ask. This hides any other

@@ -113,7 +113,7 @@ fn is_bookkeeping(world: &World, id: TaskId, observation: &Observation) -> bool 
         // A message that begins another turn makes the run one that a budget or a pause can stop.
         RunUpdate::Journal { event: RunEvent::Message { .. }, .. } => world
             .tasks
-            .get(&id)
+            .if_loaded(id)
             .and_then(|task| task.run())
             .is_some_and(|run| run.turn_end.is_none()),
         RunUpdate::Journal { event, .. } => matches!(

@@ -61,7 +61,7 @@ pub(crate) fn task<T>(
     id: TaskId,
     change: impl FnOnce(&mut Task, &mut World, &mut PlanLog) -> T,
 ) -> Option<T> {
-    let before = Arc::clone(world.tasks.get(&id)?);
+    let before = Arc::clone(world.tasks.if_loaded(id)?);
     let mut task = Task::clone(&before);
     let result = change(&mut task, world, log);
     if task.lifecycle == Lifecycle::Cancelled && before.lifecycle != Lifecycle::Cancelled {

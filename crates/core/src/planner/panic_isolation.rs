@@ -29,7 +29,7 @@ pub(crate) fn user_error(bug: &str) -> UserError {
 /// task alone.
 pub(crate) fn pause(draft: &mut DraftPlan, id: TaskId, bug: String) {
     draft.log.bugs.push((id, bug.clone()));
-    let Some(task) = draft.world.tasks.get(&id) else { return };
+    let Some(task) = draft.world.tasks.if_loaded(id) else { return };
     let reason = PauseReason::Bug(bug);
     let status = Wait::Paused(reason.clone()).status(task, &draft.world.policy);
     if task.is_final() || task.status == status {

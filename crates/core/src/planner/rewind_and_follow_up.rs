@@ -160,7 +160,9 @@ pub(crate) fn hand_over_conversation(
     from: TaskId,
     to: TaskId,
 ) {
-    let Some(follow_up) = world.tasks.get(&to).filter(|task| task.runs_locally()) else { return };
+    let Some(follow_up) = world.tasks.if_loaded(to).filter(|task| task.runs_locally()) else {
+        return;
+    };
     let agent = follow_up.agent().to_owned();
     if !world.policy.agents.get(&agent).is_some_and(|agent| agent.has_interface()) {
         return;

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 
-use super::decision_types::{Action, Decision, TaskContext};
+use super::decision_types::{Decision, PlannerAction, TaskContext};
 use super::plan_events::PlanLog;
 use super::wait_reasons::{SlotLimit, Wait};
 use super::{asks, start_and_stop_work};
@@ -18,11 +18,11 @@ use crate::task::Task;
 use crate::world::{Policy, World};
 
 /// Starts an agent's turn with `action`, or says why it cannot start yet.
-pub(crate) fn with_agent_slot(context: TaskContext, action: Action) -> Decision {
+pub(crate) fn with_agent_slot(context: TaskContext, action: PlannerAction) -> Decision {
     for_agent(context).unwrap_or(Decision::Act(action))
 }
 
-pub(crate) fn with_check_slot(context: TaskContext, action: Action) -> Decision {
+pub(crate) fn with_check_slot(context: TaskContext, action: PlannerAction) -> Decision {
     // In a pool, Nomad makes a check wait for room.
     if !context.task.runs_locally()
         || context.claims.load(context.task).checks < context.world.policy.check_slots
@@ -47,7 +47,7 @@ pub(crate) fn for_agent(context: TaskContext) -> Option<Decision> {
 /// What an imported task needs before an agent can start for it.
 fn imported(task: &Task, policy: &Policy) -> Option<Decision> {
     if task.is_dormant() {
-        Some(Decision::Act(Action::PauseDormant))
+        Some(Decision::Act(PlannerAction::PauseDormant))
     } else if task.spec.repos.is_empty() {
         Some(Decision::ask(AskCause::NoRepo))
     } else if lacks_profile(task, policy) {
@@ -95,7 +95,7 @@ fn usage_limit(context: TaskContext) -> Option<Decision> {
         None => Wait::QuotaReserve(held_by_reserve(task, world, now)?),
     };
     Some(match fallback_with_room(task, world, now) {
-        Some(agent) => Decision::Act(Action::FallBackTo(agent.clone())),
+        Some(agent) => Decision::Act(PlannerAction::FallBackTo(agent.clone())),
         None => Decision::Wait(wait),
     })
 }

@@ -2,8 +2,8 @@
 //! a task, one subject each.
 
 mod evidence;
-mod evidence_summary;
 mod flow_progress;
+mod gather_evidence;
 mod landing;
 mod pull_requests;
 mod related_tasks;

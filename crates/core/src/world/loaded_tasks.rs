@@ -1,6 +1,6 @@
 //! The tasks that are in memory, indexed so that a change need not visit the backlog.
 
-use std::ops::Deref;
+use std::ops::Index;
 use std::sync::Arc;
 
 use imbl::ordmap::DiffItem;
@@ -56,6 +56,20 @@ impl LoadedTasks {
         }
     }
 
+    /// `None` if the task has finished and was dropped from memory, or does not exist.
+    pub fn if_loaded(&self, id: TaskId) -> Option<&Arc<Task>> {
+        self.all.get(&id)
+    }
+
+    pub fn is_loaded(&self, id: TaskId) -> bool {
+        self.all.contains_key(&id)
+    }
+
+    /// Every unfinished task and some finished ones, by id.
+    pub fn loaded(&self) -> impl DoubleEndedIterator<Item = &Arc<Task>> {
+        self.all.values()
+    }
+
     /// Includes every task that has started, has finished or has an ask.
     pub fn outside_backlog(&self) -> impl Iterator<Item = &Arc<Task>> {
         self.outside_backlog.iter().map(|id| &self.all[id])
@@ -81,14 +95,15 @@ impl LoadedTasks {
     /// If it is not, this panics, and the planner pauses the task that asked and reports a bug. To
     /// guess how the absent task ended could start work on the wrong base, or wait for ever.
     pub(crate) fn related(&self, id: TaskId) -> &Task {
-        self.all.get(&id).unwrap_or_else(|| panic!("task {id} is needed, but is not loaded"))
+        &self[&id]
     }
 }
 
-impl Deref for LoadedTasks {
-    type Target = OrdMap<TaskId, Arc<Task>>;
+impl Index<&TaskId> for LoadedTasks {
+    type Output = Arc<Task>;
 
-    fn deref(&self) -> &Self::Target {
-        &self.all
+    /// The same as [`Self::related`].
+    fn index(&self, id: &TaskId) -> &Arc<Task> {
+        self.all.get(id).unwrap_or_else(|| panic!("task {id} is needed, but is not loaded"))
     }
 }

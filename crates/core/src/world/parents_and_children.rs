@@ -9,7 +9,7 @@ use crate::task::{Lifecycle, Task};
 impl World {
     /// The task that waits for this one, if it still does.
     pub fn parent(&self, task: &Task) -> Option<&Task> {
-        let parent = self.tasks.get(&task.spec.parent?)?;
+        let parent = self.tasks.if_loaded(task.spec.parent?)?;
         (!parent.is_final() && parent.dependants().any(|id| id == task.id)).then_some(parent)
     }
 
@@ -33,11 +33,15 @@ impl World {
     }
 
     pub fn children<'a>(&'a self, task: &'a Task) -> impl Iterator<Item = &'a Task> {
-        task.delegation.children.iter().filter_map(|id| self.tasks.get(id)).map(AsRef::as_ref)
+        task.delegation
+            .children
+            .iter()
+            .filter_map(|id| self.tasks.if_loaded(*id))
+            .map(AsRef::as_ref)
     }
 
     pub(crate) fn attempts<'a>(&'a self, task: &'a Task) -> impl Iterator<Item = &'a Task> {
-        task.progress.attempts.iter().filter_map(|id| self.tasks.get(id)).map(AsRef::as_ref)
+        task.progress.attempts.iter().filter_map(|id| self.tasks.if_loaded(*id)).map(AsRef::as_ref)
     }
 
     /// The attempts at a task's current fork that have passed their checks.

@@ -10,7 +10,7 @@ use crate::task::Task;
 impl World {
     /// The tasks that unfinished tasks and schedules refer to.
     pub fn awaited(&self) -> Vec<TaskId> {
-        self.awaited_by(self.tasks.values())
+        self.awaited_by(self.tasks.loaded())
     }
 
     fn awaited_by<'a>(&self, tasks: impl Iterator<Item = &'a Arc<Task>>) -> Vec<TaskId> {
@@ -48,7 +48,7 @@ impl World {
             if !seen.insert((id, may_change)) {
                 continue;
             }
-            if !self.tasks.contains_key(&id) {
+            if !self.tasks.is_loaded(id) {
                 let Some(task) = fetch(id)? else { continue };
                 self.tasks.add(task);
                 added.push(id);

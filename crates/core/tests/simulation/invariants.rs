@@ -13,7 +13,7 @@ use crate::Sim;
 
 impl Sim {
     pub(crate) fn check_invariants(&self, before: &World) {
-        let tasks = || self.world.tasks.values();
+        let tasks = || self.world.tasks.loaded();
         let policy = &self.world.policy;
         let running = |kind: fn(&RunKind) -> bool| {
             tasks().filter_map(|task| task.run()).filter(|run| kind(&run.work)).count()
@@ -44,7 +44,7 @@ impl Sim {
             );
 
             self.check_family(task);
-            let Some(earlier) = before.tasks.get(&task.id) else { continue };
+            let Some(earlier) = before.tasks.if_loaded(task.id) else { continue };
             assert!(earlier.lifecycle != Lifecycle::Done || task.lifecycle == Lifecycle::Done);
             let starts_run =
                 task.run().filter(|run| earlier.run().is_none_or(|old| old.id != run.id));

@@ -165,10 +165,12 @@ impl Sim {
     /// What the daemon has in memory, with what it loads for the tasks of `ids`.
     fn view(&self, ids: impl FnOnce(&World) -> Vec<TaskId>) -> World {
         let mut view = self.world.clone();
-        for id in self.world.tasks.keys().filter(|id| !self.loaded.contains(id)) {
-            view.tasks.remove(*id);
+        for id in
+            self.world.tasks.loaded().map(|task| task.id).filter(|id| !self.loaded.contains(id))
+        {
+            view.tasks.remove(id);
         }
-        let stored = |id| Ok::<_, ()>(self.world.tasks.get(&id).map(|task| Task::clone(task)));
+        let stored = |id| Ok::<_, ()>(self.world.tasks.if_loaded(id).map(|task| Task::clone(task)));
         view.load(ids(&view), stored).unwrap();
         view
     }
@@ -188,8 +190,8 @@ impl Sim {
         for id in world.tasks.changed_since(&view.tasks) {
             tasks.insert(Arc::clone(&world.tasks[&id]));
         }
-        assert!(world.tasks.values().all(|task| tasks[&task.id] == *task), "a change was lost");
-        assert!(world.awaited().iter().all(|id| world.tasks.contains_key(id)), "a task is missing");
+        assert!(world.tasks.loaded().all(|task| tasks[&task.id] == *task), "a change was lost");
+        assert!(world.awaited().iter().all(|id| world.tasks.is_loaded(*id)), "a task is missing");
         if !is_wake {
             // The planner may have skipped the other tasks. Planning them all must change nothing.
             let full = plan(&world, Input::Wake, self.now).unwrap();
@@ -199,7 +201,7 @@ impl Sim {
             );
         }
         world.evict_settled();
-        self.loaded = world.tasks.keys().copied().collect();
+        self.loaded = world.tasks.loaded().map(|task| task.id).collect();
         let before = std::mem::replace(&mut self.world, World { tasks, ..world });
         for event in events {
             assert_eq!(event.seq, self.events.len() as u64 + 1);
@@ -210,8 +212,10 @@ impl Sim {
             let earlier = self.spans.insert(span.id, span.ended_at.is_some());
             assert_eq!(earlier, span.ended_at.map(|_| false), "a span opens once, and ends once");
         }
-        for id in self.world.tasks.keys().filter(|id| !before.tasks.contains_key(*id)) {
-            self.machines.insert(*id, Machine::default());
+        for id in
+            self.world.tasks.loaded().map(|task| task.id).filter(|id| !before.tasks.is_loaded(*id))
+        {
+            self.machines.insert(id, Machine::default());
         }
         self.check_invariants(&before);
         Some(reply)
@@ -224,7 +228,7 @@ impl Sim {
 
     /// Nothing survives a daemon but what it stored.
     fn restart_daemon(&mut self) {
-        for task in self.world.tasks.values() {
+        for task in self.world.tasks.loaded() {
             let stored: Task =
                 serde_json::from_str(&serde_json::to_string(&**task).unwrap()).unwrap();
             let stored = Task { spec: Arc::clone(&task.spec), runs: task.runs.clone(), ..stored };
@@ -232,7 +236,7 @@ impl Sim {
         }
         self.world.draining = false;
         self.loaded.retain(|id| self.world.tasks[id].must_stay_loaded());
-        self.loaded = self.view(World::awaited).tasks.keys().copied().collect();
+        self.loaded = self.view(World::awaited).tasks.loaded().map(|task| task.id).collect();
         self.machines.values_mut().for_each(Machine::forget_outcome);
         self.feed(Input::Wake);
     }
@@ -250,7 +254,7 @@ impl Sim {
 
     fn busy_task(&mut self) -> Option<Arc<Task>> {
         let busy: Vec<_> =
-            self.world.tasks.values().filter(|task| task.activity != Activity::Idle).collect();
+            self.world.tasks.loaded().filter(|task| task.activity != Activity::Idle).collect();
         self.rng.choice(busy).cloned()
     }
 
@@ -269,7 +273,7 @@ impl Sim {
             }
             26..34 if !self.shares_queue => self.delegate(),
             34..42 if !self.shares_queue => {
-                let tasks = self.world.tasks.values();
+                let tasks = self.world.tasks.loaded();
                 let published = tasks.filter(|task| task.needs_forge_sync());
                 if let Some(id) = self.rng.choice(published.map(|task| task.id).collect::<Vec<_>>())
                 {
@@ -292,7 +296,7 @@ impl Sim {
             };
             let followed = self
                 .rng
-                .choice(self.world.tasks.values().filter(is_followed).collect::<Vec<_>>())
+                .choice(self.world.tasks.loaded().filter(is_followed).collect::<Vec<_>>())
                 .map(|task| task.id);
             let before = self.world.tasks.clone();
             followed.into_iter().for_each(|id| self.change_forge(id));
@@ -318,9 +322,9 @@ impl Sim {
         self.come_to_rest();
         let is_held =
             |task: &Arc<Task>| matches!(task.status.state, State::NeedsYou | State::Paused);
-        let some_are_held = self.world.tasks.values().any(is_held);
+        let some_are_held = self.world.tasks.loaded().any(is_held);
         assert!(
-            some_are_held || self.world.tasks.values().all(|task| task.is_settled()),
+            some_are_held || self.world.tasks.loaded().all(|task| task.is_settled()),
             "every task ends or asks"
         );
 
@@ -330,7 +334,7 @@ impl Sim {
             (0..3).for_each(|_| self.answer_an_ask());
             self.come_to_rest();
         }
-        for task in self.world.tasks.values() {
+        for task in self.world.tasks.loaded() {
             assert!(
                 task.is_settled(),
                 "task {} does not end, even with help: {:?}",

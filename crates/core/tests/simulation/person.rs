@@ -199,7 +199,7 @@ impl Sim {
         let asks = self
             .world
             .tasks
-            .values()
+            .loaded()
             .flat_map(|task| task.asks.iter().map(|ask| (task.id, ask.clone())));
         let mut asks: Vec<(TaskId, Ask)> = asks.collect();
         // When tasks share a queue, approvals are saved up and given together.

@@ -77,8 +77,8 @@ impl StatusApi {
             home: self.home.dir().to_owned(),
             socket: self.home.daemon_socket()?,
             log: self.home.daemon_log(),
-            open_tasks: world.tasks.values().filter(|task| !task.is_final()).count(),
-            live_runs: world.tasks.values().filter_map(|task| task.run()).count(),
+            open_tasks: world.tasks.loaded().filter(|task| !task.is_final()).count(),
+            live_runs: world.tasks.loaded().filter_map(|task| task.run()).count(),
             followed_runs: self.connections.count(),
             spare_workspaces: self.spares.list().filter(|spare| spare.is_ready).count(),
             spare_errors: self.spares.errors(),
@@ -125,7 +125,7 @@ impl StopApi {
 }
 
 fn signal_local_hosts(world: &World) -> Result<(), UserError> {
-    let local = world.tasks.values().filter(|task| task.runs_locally());
+    let local = world.tasks.loaded().filter(|task| task.runs_locally());
     for host in local.filter_map(|task| task.run()?.host.as_ref()) {
         process::signal(host, Signal::TERM);
     }

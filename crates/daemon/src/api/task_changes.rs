@@ -102,11 +102,11 @@ async fn strays(
 async fn adopt(
     State(changes): State<ChangesApi>,
     Extension(call): Extension<RequestContext>,
-    Json(Adoption { stray, environment }): Json<Adoption>,
+    Json(Adoption { stray: orphan, environment }): Json<Adoption>,
 ) -> ApiResult<ActionResult> {
     let orphans = changes.orphans.clone();
     let prepare = move |intake: &Intake, token: &RandomId| {
-        let (spec, request) = orphans.adoption(stray)?;
+        let (spec, request) = orphans.adoption(orphan)?;
         intake.add_from(token, spec, TaskRequest { environment, ..request })
     };
     changes.add_one(call, prepare).await

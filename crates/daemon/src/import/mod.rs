@@ -14,7 +14,7 @@ use inspan_protocol::import::{ImportReport, ImportRequest, UndoRequest};
 use inspan_sys::{faults, files};
 use jiff::Timestamp;
 
-use self::convert::Converter;
+use self::convert::ImportConverter;
 use self::find_work::Repos;
 use crate::blocking_calls::RunBlocking;
 use crate::cleanup::Cleaner;
@@ -130,7 +130,7 @@ impl Importer {
         let repos = Repos::new(&self.state, &config, &self.forges, &environment)?;
         let ports = self.spares.taken_ports(&world);
         let mut converter =
-            Converter::new(&self.files, &config, &environment, repos, ports, request.dry_run);
+            ImportConverter::new(&self.files, &config, &environment, repos, ports, request.dry_run);
         let batch = converter.convert(import, entries).and_then(|batch| {
             // Planning it without storing finds what the engine would refuse, also for a dry run.
             let batch = Arc::new(batch);

@@ -9,23 +9,23 @@ use super::channels::Channel;
 use crate::blocking_calls::lock;
 
 #[derive(Clone, Default)]
-pub(crate) struct NotifyProblems(Arc<Mutex<BTreeMap<(Channel, Direction), UserError>>>);
+pub(crate) struct NotifyProblems(Arc<Mutex<BTreeMap<(Channel, ChannelDirection), UserError>>>);
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Direction {
+pub(super) enum ChannelDirection {
     Sending,
     Listening,
 }
 
 impl NotifyProblems {
     /// A problem is logged once, however often it recurs.
-    pub(super) fn set(&self, channel: Channel, direction: Direction, error: &UserError) {
+    pub(super) fn set(&self, channel: Channel, direction: ChannelDirection, error: &UserError) {
         if lock(&self.0).insert((channel, direction), error.clone()).as_ref() != Some(error) {
             tracing::warn!("the {} notifier failed: {error}", channel.name());
         }
     }
 
-    pub(super) fn clear(&self, channel: Channel, direction: Direction) {
+    pub(super) fn clear(&self, channel: Channel, direction: ChannelDirection) {
         lock(&self.0).remove(&(channel, direction));
     }
 
@@ -33,7 +33,7 @@ impl NotifyProblems {
     pub(crate) fn all(&self) -> Vec<UserError> {
         let problems = lock(&self.0);
         let of_channel = |channel: Channel| {
-            let error = [Direction::Sending, Direction::Listening]
+            let error = [ChannelDirection::Sending, ChannelDirection::Listening]
                 .into_iter()
                 .find_map(|direction| problems.get(&(channel, direction)))?;
             let message = format!("notifications fail, because {}", error.message);

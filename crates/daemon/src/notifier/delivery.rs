@@ -9,7 +9,7 @@ use inspan_protocol::view::AskView;
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
-use super::channel_errors::Direction;
+use super::channel_errors::ChannelDirection;
 use super::channels::ntfy::{self, Ntfy};
 use super::channels::telegram::{self, Telegram};
 use super::channels::{Channel, ChannelFailure, Message, Retry, programs};
@@ -65,7 +65,7 @@ impl Notifier {
                     tokio::select! {
                         () = timing::sleep_towards(time) => {}
                         _ = outbox.changed() => {}
-                        _ = edits.changed() => self.problems.clear(channel, Direction::Sending),
+                        _ = edits.changed() => self.problems.clear(channel, ChannelDirection::Sending),
                     }
                     continue;
                 }
@@ -81,7 +81,7 @@ impl Notifier {
             let may_cut_short = !matches!(retry, Retry::After(_));
             tokio::select! {
                 () = tokio::time::sleep(backoff.next(retry)) => {}
-                _ = edits.changed(), if may_cut_short => self.problems.clear(channel, Direction::Sending),
+                _ = edits.changed(), if may_cut_short => self.problems.clear(channel, ChannelDirection::Sending),
                 _ = repairs.changed(), if may_cut_short => {}
             }
         }
@@ -147,11 +147,11 @@ impl Notifier {
         let tries = due.chunks(size).map(async |together| {
             let sent = self.send_items(channel, notify, together).await;
             let Err(ChannelFailure { error, retry }) = sent else {
-                self.problems.clear(channel, Direction::Sending);
+                self.problems.clear(channel, ChannelDirection::Sending);
                 self.outbox.remove(channel, together).await;
                 return None;
             };
-            self.problems.set(channel, Direction::Sending, &error);
+            self.problems.set(channel, ChannelDirection::Sending, &error);
             // A program that has failed may have acted all the same, so it is not run twice.
             if retry == Retry::OnceFixed && !channel.is_for_a_phone() {
                 self.outbox.remove(channel, together).await;
@@ -287,6 +287,6 @@ impl Notifier {
 }
 
 fn is_answered(world: &World, notice: &Notice) -> bool {
-    let mut open = world.tasks.get(&notice.task).into_iter().flat_map(|task| &task.asks);
+    let mut open = world.tasks.if_loaded(notice.task).into_iter().flat_map(|task| &task.asks);
     notice.ask.is_some_and(|id| open.all(|ask| ask.id != id))
 }

@@ -23,7 +23,8 @@ use crate::request_context::RequestContext;
 const ASKS_SHOWN: usize = 10;
 const REPOS_OFFERED: usize = 8;
 
-/// Replies that are no note. The first stands for any that has no letters, such as a thumb.
+/// Replies that only agree, and so are not sent on as a note. The empty one stands for a reply with no
+/// letters, such as a thumbs-up.
 const AGREEMENTS: [&str; 9] =
     ["", "allowed", "approved", "lgtm", "looks good", "ok", "okay", "y", "yes"];
 

@@ -27,7 +27,7 @@ use inspan_sys::{Home, random_token};
 use jiff::Timestamp;
 use tokio::sync::watch;
 
-use self::channel_errors::Direction;
+use self::channel_errors::ChannelDirection;
 pub(crate) use self::channel_errors::NotifyProblems;
 use self::channels::ntfy::Ntfy;
 use self::channels::telegram::Telegram;
@@ -217,8 +217,10 @@ impl Notifier {
         let tests = self.channels(notify).into_iter().map(async |channel| {
             let result = self.test_channel(channel, notify).await;
             match &result {
-                Ok(_) => self.problems.clear(channel, Direction::Sending),
-                Err(failure) => self.problems.set(channel, Direction::Sending, &failure.error),
+                Ok(_) => self.problems.clear(channel, ChannelDirection::Sending),
+                Err(failure) => {
+                    self.problems.set(channel, ChannelDirection::Sending, &failure.error)
+                }
             }
             ChannelTest {
                 channel: channel.name().to_owned(),

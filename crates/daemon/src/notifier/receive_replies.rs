@@ -7,7 +7,7 @@ use inspan_core::{UserError, text};
 use inspan_sys::faults;
 use jiff::Timestamp;
 
-use super::channel_errors::Direction;
+use super::channel_errors::ChannelDirection;
 use super::channels::ntfy::Ntfy;
 use super::channels::telegram::{ButtonPress, ChatMessage, Telegram};
 use super::channels::{Channel, ChannelFailure, Message, Retry, pressed_button};
@@ -41,7 +41,7 @@ impl ReplyHandler {
                         Channel::Ntfy => self.read_ntfy(notify, &mut backoff).await,
                         _ => self.read_telegram(notify, &mut backoff, &mut offset).await,
                     };
-                    notifier.problems.set(channel, Direction::Listening, &error);
+                    notifier.problems.set(channel, ChannelDirection::Listening, &error);
                     let mut repairs = notifier.repairs.subscribe();
                     let _ = tokio::time::timeout(backoff.next(retry), repairs.changed()).await;
                 }
@@ -54,7 +54,7 @@ impl ReplyHandler {
             if notifier.config.cached().notify.telegram_token != notify.telegram_token {
                 offset = 0;
             }
-            notifier.problems.clear(channel, Direction::Listening);
+            notifier.problems.clear(channel, ChannelDirection::Listening);
         }
     }
 
@@ -107,7 +107,11 @@ impl ReplyHandler {
         // This does not stop the listening, because a message from the chat may put it right.
         let chat = async { bot.find_chat(self.notifier.paired_chat(&bot, notify).await?).await };
         if let Err(failure) = chat.await {
-            self.notifier.problems.set(Channel::Telegram, Direction::Sending, &failure.error);
+            self.notifier.problems.set(
+                Channel::Telegram,
+                ChannelDirection::Sending,
+                &failure.error,
+            );
         }
         loop {
             for update in bot.updates(*offset).await? {
@@ -125,7 +129,7 @@ impl ReplyHandler {
 
     /// What waits to be sent is tried at once, because the outage is over.
     fn is_connected(&self, channel: Channel) {
-        self.notifier.problems.clear(channel, Direction::Listening);
+        self.notifier.problems.clear(channel, ChannelDirection::Listening);
         self.notifier.repairs.send_replace(());
     }
 

@@ -40,9 +40,10 @@ impl WorkerConnection {
             }
             Err(_) => return Err(PoolError::Unreachable("it does not answer".to_owned())),
         };
-        let worker_info =
-            exchange(&relay, |worker_socket| worker_socket.ask(&WorkerRequest::Greet { programs }))
-                .await?;
+        let worker_info = exchange(&relay, |worker_socket| {
+            worker_socket.ask(&WorkerRequest::Describe { programs })
+        })
+        .await?;
         Ok(Self { relay, worker: allocation.worker.clone(), worker_info: Arc::new(worker_info) })
     }
 

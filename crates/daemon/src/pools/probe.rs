@@ -99,7 +99,7 @@ async fn try_worker(
         return Err(PoolError::Unreachable("it does not answer".to_owned()));
     }
     let worker = WorkerConnection::open(nomad, allocation, dirs, programs.to_vec(), drop).await?;
-    worker.request::<()>(WorkerRequest::Clear).await?;
+    worker.request::<()>(WorkerRequest::RemoveTask).await?;
     worker.check_versions()?;
     let worker_info = &worker.worker_info;
     let agents = if worker_info.programs.is_empty() {

@@ -95,7 +95,7 @@ impl LeftoverCleaner {
             let (nomad, allocation) = job.place(nomad, |_| async {}).await?;
             let worker = job.connect(&nomad, &allocation, drop).await?;
             self.save_work(&worker, &task, leftover).await?;
-            worker.request::<()>(WorkerRequest::Clear).await?;
+            worker.request::<()>(WorkerRequest::RemoveTask).await?;
         }
         self.pools.purge(Arc::clone(&task), &leftover.pool, job).await?;
         if leftover.host.is_none() {
@@ -118,8 +118,11 @@ impl LeftoverCleaner {
     ) -> Result<(), PoolError> {
         let Some((run, host)) = leftover.run.zip(leftover.host.clone()) else { return Ok(()) };
         worker.request::<()>(WorkerRequest::Stop(host.clone())).await?;
-        let settle =
-            WorkerRequest::Settle { host, process: None, mark: process_marks::of_run(task, run) };
+        let settle = WorkerRequest::ConfirmDead {
+            host,
+            process: None,
+            mark: process_marks::of_run(task, run),
+        };
         if worker.request::<Option<bool>>(settle).await?.is_none() {
             return Err(PoolError::Unreachable("its run did not stop".to_owned()));
         }

@@ -31,7 +31,7 @@ impl Queries {
         let world = self.world();
         let config = self.config.in_force();
         let now = Timestamp::now();
-        let open = || world.tasks.values().filter(|task| !task.is_final());
+        let open = || world.tasks.loaded().filter(|task| !task.is_final());
         let in_use: BTreeSet<&str> = open().map(|task| task.agent()).collect();
         let view = |(name, profile): (&String, &Profile)| {
             let own = || open().filter(|task| task.agent() == name);

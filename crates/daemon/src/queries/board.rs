@@ -9,7 +9,7 @@ use inspan_core::{Task, TaskId, UserError, World};
 use inspan_protocol::board::{Board, BoardGroup, BoardQuery, BoardRow, Section};
 use jiff::Timestamp;
 
-use super::overlapping_changes::Overlaps;
+use super::overlapping_changes::OverlappingChanges;
 use super::{Queries, tasks};
 use crate::last_visit::UserActivity;
 
@@ -64,7 +64,7 @@ fn grouped(
             None => sections.entry(section(task)).or_default().push(task),
         }
     }
-    let overlaps = Overlaps::of(world);
+    let overlaps = OverlappingChanges::of(world);
     let group = |(section, mut roots): (Section, Vec<&Task>)| {
         match section {
             Section::Done | Section::Cancelled => {
@@ -93,7 +93,7 @@ impl Queries {
         let world = self.world();
         let limit = query.limit.unwrap_or(BoardQuery::USUAL_LIMIT).min(LARGEST_LIMIT);
         let mut counts = BTreeMap::new();
-        for task in world.tasks.values().filter(|task| !task.is_final()) {
+        for task in world.tasks.loaded().filter(|task| !task.is_final()) {
             *counts.entry(section(task)).or_default() += 1;
         }
         Ok(Board {
@@ -130,7 +130,7 @@ impl Queries {
 
         let known = world
             .tasks
-            .values()
+            .loaded()
             .filter(|task| task.must_stay_loaded() || world.parent(task).is_some());
         let found = known.filter(|task| is_wanted(task));
         let mut tasks: BTreeMap<TaskId, Arc<Task>> =

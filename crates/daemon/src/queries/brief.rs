@@ -9,7 +9,7 @@ use inspan_protocol::api::{Brief, BriefQuery, ReviewItem};
 use inspan_protocol::view::{AskView, TaskRow};
 use jiff::Timestamp;
 
-use super::overlapping_changes::Overlaps;
+use super::overlapping_changes::OverlappingChanges;
 use super::{Queries, tasks};
 use crate::last_visit;
 
@@ -35,7 +35,7 @@ impl Queries {
         let since =
             query.since.unwrap_or_else(|| last_visit::start_of_brief(self.files.home(), now));
         let world = self.world();
-        let overlaps = Overlaps::of(&world);
+        let overlaps = OverlappingChanges::of(&world);
 
         let (review, others): (Vec<_>, Vec<_>) =
             tasks::inbox(&world).partition(|ask| !ask.heads.is_empty());
@@ -45,7 +45,7 @@ impl Queries {
         let item = |ask: AskView| ReviewItem {
             overlaps: world
                 .tasks
-                .get(&ask.task)
+                .if_loaded(ask.task)
                 .map(|task| overlaps.with(task))
                 .unwrap_or_default(),
             blocks: waiting_for(&world, ask.task),
@@ -57,7 +57,7 @@ impl Queries {
         let is_active = |task: &Task| task.lifecycle == Lifecycle::Active && task.asks.is_empty();
         let is_delayed =
             |task: &Task| DELAYS.contains(&task.status.code.as_deref().unwrap_or_default());
-        let active = world.tasks.values().filter(|task| is_active(task));
+        let active = world.tasks.loaded().filter(|task| is_active(task));
         let (delayed, in_progress): (Vec<_>, Vec<_>) = active.partition(|task| is_delayed(task));
 
         let mut finished = self.state.scan(|task| {
@@ -81,7 +81,7 @@ impl Queries {
 }
 
 fn waiting_for(world: &World, id: TaskId) -> Vec<TaskId> {
-    let open = world.tasks.values().filter(|task| !task.is_final());
+    let open = world.tasks.loaded().filter(|task| !task.is_final());
     open.filter(|task| task.spec.awaited().any(|other| other == id)).map(|task| task.id).collect()
 }
 

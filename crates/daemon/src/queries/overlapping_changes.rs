@@ -10,7 +10,7 @@ use inspan_protocol::view::Overlap;
 /// At most this many tasks are listed, and this many files for each.
 const SHOWN: usize = 20;
 
-pub(super) struct Overlaps<'a> {
+pub(super) struct OverlappingChanges<'a> {
     world: &'a World,
     /// The tasks whose commits change each file of each repository.
     writers: HashMap<(&'a Path, &'a str), Vec<&'a Task>>,
@@ -22,10 +22,10 @@ fn changed_files(task: &Task) -> impl Iterator<Item = (&Path, &str)> {
     })
 }
 
-impl<'a> Overlaps<'a> {
+impl<'a> OverlappingChanges<'a> {
     pub(super) fn of(world: &'a World) -> Self {
         let mut writers: HashMap<_, Vec<&Task>> = HashMap::new();
-        for task in world.tasks.values().filter(|task| !task.is_final()) {
+        for task in world.tasks.loaded().filter(|task| !task.is_final()) {
             for file in changed_files(task) {
                 writers.entry(file).or_default().push(task);
             }
@@ -58,7 +58,7 @@ impl<'a> Overlaps<'a> {
             _ => task.id,
         };
         let builds_on = |upper: &Task, lower: &Task| {
-            let below = |id: &TaskId| self.world.tasks.get(id)?.spec.stack_on;
+            let below = |id: &TaskId| self.world.tasks.if_loaded(*id)?.spec.stack_on;
             std::iter::successors(upper.spec.stack_on, below).any(|id| id == lower.id)
                 || self.world.ancestors(upper).any(|ancestor| ancestor.id == lower.id)
         };

@@ -44,7 +44,8 @@ impl Queries {
 
     fn goal_view(&self, goal: &Goal, newest_lead: Option<TaskId>) -> GoalView {
         let world = self.state.world();
-        let lead = newest_lead.and_then(|id| world.tasks.get(&id)).filter(|lead| !lead.is_final());
+        let lead =
+            newest_lead.and_then(|id| world.tasks.if_loaded(id)).filter(|lead| !lead.is_final());
         let settings = &goal.settings;
         GoalView {
             name: goal.name.clone(),

@@ -15,11 +15,11 @@ use inspan_protocol::view::{AskView, RunView, StepView, TaskRepoView, TaskRow, T
 use inspan_protocol::view::{ChildView, TurnView};
 
 use super::Queries;
-use super::overlapping_changes::Overlaps;
+use super::overlapping_changes::OverlappingChanges;
 use crate::sandbox::confines_agent;
 use crate::workspace_paths::lost_saves;
 
-pub(super) fn row(task: &Task, overlaps: &Overlaps) -> TaskRow {
+pub(super) fn row(task: &Task, overlaps: &OverlappingChanges) -> TaskRow {
     let workspace = task.workspace.as_ref();
     let repos = task.spec.repos.iter().enumerate().map(|(index, source)| {
         let tree = workspace.and_then(|workspace| workspace.trees.get(index));
@@ -80,7 +80,7 @@ pub(super) fn asks_of(
 ) -> impl Iterator<Item = AskView> {
     let mut asks: Vec<_> = world
         .tasks
-        .values()
+        .loaded()
         .filter(|task| !task.asks.is_empty() && is_wanted(task))
         .flat_map(|task| task.asks.iter().map(move |ask| (task, ask)))
         .collect();
@@ -138,7 +138,7 @@ impl Queries {
     pub(crate) fn list(&self, query: &ListQuery) -> Result<Vec<TaskRow>, UserError> {
         let with_finished = query.all || query.state.is_some_and(|state| state.is_final());
         let world = self.world();
-        let overlaps = Overlaps::of(&world);
+        let overlaps = OverlappingChanges::of(&world);
         let store_error = self.state.store_error();
         let wanted_row = |task: &Task| {
             let is_wanted = (with_finished || !task.is_final())
@@ -150,7 +150,7 @@ impl Queries {
         if with_finished {
             self.state.scan(|task| wanted_row(&task))
         } else {
-            Ok(world.tasks.values().filter_map(|task| wanted_row(task)).collect())
+            Ok(world.tasks.loaded().filter_map(|task| wanted_row(task)).collect())
         }
     }
 
@@ -195,7 +195,7 @@ impl Queries {
         let children: BTreeSet<TaskId> = former.chain(&task.delegation.children).copied().collect();
         let store_error = self.state.store_error();
         TaskView {
-            row: with_store_error(row(task, &Overlaps::of(&world)), store_error.as_ref()),
+            row: with_store_error(row(task, &OverlappingChanges::of(&world)), store_error.as_ref()),
             store_error,
             prompt: spec.prompt.clone(),
             workspace: workspace

@@ -50,8 +50,10 @@ impl Queries {
 }
 
 fn view(world: &World, mut span: Span) -> SpanView {
-    let task =
-        span.task.and_then(|id| world.tasks.get(&id)).filter(|task| task.trace() == span.trace);
+    let task = span
+        .task
+        .and_then(|id| world.tasks.if_loaded(id))
+        .filter(|task| task.trace() == span.trace);
     let run = task.and_then(|task| task.run()).filter(|run| Some(run.id) == span.run);
     if run.is_some()
         && let Some(record) = task.and_then(|task| task.runs.last())

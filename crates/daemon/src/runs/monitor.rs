@@ -91,7 +91,7 @@ impl RunMonitor {
 
     /// The task as last stored, if this is still its run.
     pub(super) fn current(&self) -> Option<Arc<Task>> {
-        let task = self.state.world().tasks.get(&self.task.id).cloned()?;
+        let task = self.state.world().tasks.if_loaded(self.task.id).cloned()?;
         task.run().is_some_and(|run| run.id == self.id).then_some(task)
     }
 

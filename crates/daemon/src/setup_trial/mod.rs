@@ -17,7 +17,7 @@ use inspan_setup::{SnapshotTarget, Snapshots};
 use inspan_store::Reader;
 use inspan_sys::{Home, files};
 
-use self::workspace::Workspace;
+use self::workspace::TrialWorkspace;
 pub use self::workspace::remove_when_free;
 pub(crate) use self::workspace::{remove_abandoned, worktrees};
 use crate::base_branch_config::{self, ResolvedSettings};
@@ -81,7 +81,7 @@ impl SetupTrial<'_> {
         }
         // No task has the number 0, so this starts from the block that tasks use last.
         let port = crate::workspace_ports::free_ports(self.config.first_port, 0, &[])?;
-        let workspace = Workspace::plan(self.home, &self.source, &tips[0], &settings, port);
+        let workspace = TrialWorkspace::plan(self.home, &self.source, &tips[0], &settings, port);
         let guard = workspace.begin(self.home, self.environment)?;
         let tried = workspace.make(self.environment, &settings).and_then(|worktree| {
             let scratch = workspace.scratch(self.home, self.config, &grants, self.environment);

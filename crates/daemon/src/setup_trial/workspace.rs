@@ -29,7 +29,7 @@ use crate::workspace_paths::worktree_name;
 const RECORD: &str = "trial.json";
 
 #[derive(Serialize, Deserialize)]
-pub(super) struct Workspace {
+pub(super) struct TrialWorkspace {
     token: RandomId,
     source: TaskRepo,
     commit: CommitId,
@@ -54,7 +54,7 @@ impl TrialGuard {
     }
 }
 
-impl Workspace {
+impl TrialWorkspace {
     pub(super) fn plan(
         home: &Home,
         source: &TaskRepo,
@@ -203,7 +203,7 @@ pub fn remove_when_free(
 ) -> Result<(), UserError> {
     let records = home.trials().join(token);
     let _free = Lock::take(&records.join("lock"))?;
-    Workspace::read(&records)
+    TrialWorkspace::read(&records)
         .map_or(Ok(()), |workspace| workspace.remove(home, config, environment))
 }
 
@@ -214,7 +214,7 @@ pub(crate) fn remove_abandoned(
     environment: &Environment,
 ) -> Result<(), UserError> {
     for records in files::children(&home.trials()) {
-        if let Some(workspace) = Workspace::read(&records)
+        if let Some(workspace) = TrialWorkspace::read(&records)
             && let Some(_free) = Lock::try_take(&records.join("lock"))?
         {
             workspace.remove(home, config, environment)?;
@@ -226,6 +226,6 @@ pub(crate) fn remove_abandoned(
 /// The repository and the worktree of each trial.
 pub(crate) fn worktrees(home: &Home) -> impl Iterator<Item = (PathBuf, PathBuf)> + use<> {
     let workspaces =
-        files::children(&home.trials()).filter_map(|records| Workspace::read(&records));
+        files::children(&home.trials()).filter_map(|records| TrialWorkspace::read(&records));
     workspaces.map(|workspace| (workspace.source.path, workspace.worktree))
 }

@@ -11,7 +11,7 @@ use crate::error::Result;
 #[derive(Deserialize)]
 pub(super) struct Pipeline {
     id: u64,
-    /// That of a fork may run in the fork.
+    /// A merge request from a fork may have its pipeline in the fork's project.
     project_id: u64,
     sha: CommitId,
     #[serde(rename = "ref")]

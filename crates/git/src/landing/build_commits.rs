@@ -13,11 +13,15 @@ use crate::worktree::Worktree;
 use crate::worktree::update_from_base::{REFUSED_MERGE, REWRITTEN};
 
 /// An obstacle is not an error: the task waits for it to pass, or asks.
-pub(crate) type OrObstacle<T> = Result<std::result::Result<T, LandingObstacle>>;
+pub(crate) type ResultOrObstacle<T> = Result<std::result::Result<T, LandingObstacle>>;
 
 impl Worktree {
     /// Builds the landing, and looks for what is in its way. `None` if there is nothing to land.
-    pub fn stage(&self, how: LandMethod, wording: &CommitMessage) -> OrObstacle<Option<BaseMove>> {
+    pub fn stage(
+        &self,
+        how: LandMethod,
+        wording: &CommitMessage,
+    ) -> ResultOrObstacle<Option<BaseMove>> {
         let tip = self.repo.base_tip(&self.base)?;
         if tip != self.tree.base_commit {
             return Ok(Err(self.repo.rewriting(&self.base).unwrap_or(LandingObstacle::BaseMoved)));
@@ -38,7 +42,7 @@ impl Worktree {
         tip: &CommitId,
         how: LandMethod,
         wording: &CommitMessage,
-    ) -> OrObstacle<Option<BaseMove>> {
+    ) -> ResultOrObstacle<Option<BaseMove>> {
         let catch_up = self.compare(Some(onto))?;
         if !self.is_at_recorded_head()? {
             return Ok(Ok(None));
@@ -63,7 +67,7 @@ impl Worktree {
         tip: &CommitId,
         how: LandMethod,
         wording: &CommitMessage,
-    ) -> OrObstacle<Option<BaseMove>> {
+    ) -> ResultOrObstacle<Option<BaseMove>> {
         let from = self.tree.base_commit.clone();
         let head = &self.tree.head;
         if let Some(obstacle) = self.repo.rewriting(&self.base) {

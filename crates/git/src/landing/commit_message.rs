@@ -4,7 +4,7 @@ use inspan_core::CommitId;
 use inspan_core::landing::LandingObstacle;
 
 use crate::Result;
-use crate::landing::build_commits::OrObstacle;
+use crate::landing::build_commits::ResultOrObstacle;
 use crate::worktree::Worktree;
 use crate::worktree::hooks::HookFailure;
 
@@ -44,7 +44,7 @@ impl Worktree {
         tree: &CommitId,
         parents: &[&CommitId],
         wording: &CommitMessage,
-    ) -> OrObstacle<CommitId> {
+    ) -> ResultOrObstacle<CommitId> {
         let message = match self.first_accepted(wording.messages(&wording.subject))? {
             Ok(message) => message,
             Err(failure) => match self.first_accepted(self.own_messages(wording)?)? {

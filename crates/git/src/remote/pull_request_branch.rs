@@ -6,7 +6,7 @@ use inspan_core::job::MergeWithBase;
 use crate::Result;
 use crate::command::shown;
 use crate::landing::CommitMessage;
-use crate::landing::build_commits::OrObstacle;
+use crate::landing::build_commits::ResultOrObstacle;
 use crate::remote::Remote;
 use crate::repo::refs::fetched_ref;
 use crate::worktree::Worktree;
@@ -36,7 +36,7 @@ impl Worktree {
     }
 
     /// The same files as one commit, if the work's own commits hold what must not be pushed.
-    pub fn flatten(&self, wording: &CommitMessage) -> OrObstacle<Option<MergeWithBase>> {
+    pub fn flatten(&self, wording: &CommitMessage) -> ResultOrObstacle<Option<MergeWithBase>> {
         let base = &self.tree.base_commit;
         let mut public: Vec<&CommitId> = self.tree.pull.iter().map(|pull| &pull.pushed).collect();
         if !public.first().map_or(Ok(false), |pushed| self.repo.contains(pushed, base))? {

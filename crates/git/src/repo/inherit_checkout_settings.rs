@@ -10,6 +10,7 @@ use inspan_sys::{IoContext, digest, files};
 use crate::Result;
 use crate::command::Command;
 use crate::find_worktree_entry::is_inspans;
+use crate::find_worktree_entry::linked_git_dir;
 use crate::repo::Repo;
 
 const CONFIG: &str = "config.worktree";
@@ -49,7 +50,9 @@ impl Repo {
     pub fn seen_from(mut self, dir: &Path) -> Self {
         let link = dir.ancestors().map(|dir| dir.join(".git")).find(|link| link.exists());
         self.added_from = link.and_then(|link| linked_git_dir(&link)).filter(|entry| {
-            entry.starts_with(self.git_dir.join("worktrees")) && !is_inspans(entry)
+            entry.exists()
+                && entry.starts_with(self.git_dir.join("worktrees"))
+                && !is_inspans(entry)
         });
         self
     }
@@ -114,9 +117,4 @@ impl Repo {
 
 fn digest_of(files: &[(&str, Vec<u8>)]) -> String {
     files.iter().map(|(_, contents)| digest(contents)).collect()
-}
-
-fn linked_git_dir(link: &Path) -> Option<PathBuf> {
-    let text = fs::read_to_string(link).ok()?;
-    link.parent()?.join(text.strip_prefix("gitdir: ")?.trim_end()).canonicalize().ok()
 }

@@ -52,8 +52,8 @@ impl Drop for LockFile {
 
 impl Repo {
     /// Removes a `packed-refs.lock` that a killed git has left. That file names no owner, so it goes
-    /// only if `is_own` says that inspan lost a git at its time, and once nothing has written to it
-    /// for longer than any git holds it.
+    /// only if `is_own` says that one of inspan's gits was killed when it was written, and once nothing
+    /// has written to it for longer than any git holds it.
     pub fn clear_packed_refs_lock(&self, is_own: impl Fn(SystemTime) -> bool) -> Result<()> {
         let lock = self.git_dir.join("packed-refs.lock");
         let staged = self.git_dir.join("packed-refs.new");

@@ -20,7 +20,7 @@ use crate::worktree::PrivateRepo;
 use crate::worktree::Worktree;
 use crate::worktree::commit::OPERATIONS;
 use crate::worktree::per_task_stash::{self, StashEntry};
-use crate::worktree::private_repo::StartingPoint;
+use crate::worktree::private_repo::RealRepoState;
 
 /// The script's exit status if the private repository is broken.
 const BROKEN: i32 = 3;
@@ -44,7 +44,7 @@ struct ExportedState {
 struct Export<'a> {
     git: &'a Git,
     repo: &'a PrivateRepo,
-    start: StartingPoint,
+    start: RealRepoState,
 }
 
 impl Worktree {

@@ -46,7 +46,7 @@ pub struct PrivateRepo {
 /// Where the real repository stood when the private one was made. While this record exists, the
 /// private one may hold commits that the real one lacks, and is kept from run to run.
 #[derive(Serialize, Deserialize)]
-pub(crate) struct StartingPoint {
+pub(crate) struct RealRepoState {
     pub(crate) head: Option<CommitId>,
     pub(crate) merge_head: Option<CommitId>,
     /// Where the hooks are, and the directory that must be readable for them to run.
@@ -160,12 +160,12 @@ impl PrivateRepo {
         self.dir.with_extension("json")
     }
 
-    pub(crate) fn start(&self) -> Option<StartingPoint> {
+    pub(crate) fn start(&self) -> Option<RealRepoState> {
         serde_json::from_slice(&fs::read(self.record()).ok()?).ok()
     }
 
     /// Whether nothing has written to it, so that it has nothing to export.
-    pub(crate) fn is_untouched(&self, start: &StartingPoint) -> bool {
+    pub(crate) fn is_untouched(&self, start: &RealRepoState) -> bool {
         start.fingerprint.is_some() && start.fingerprint == self.fingerprint()
     }
 
@@ -197,7 +197,7 @@ impl PrivateRepo {
             .env("GIT_WORK_TREE", &self.worktree)
     }
 
-    pub(crate) fn make(&self, git: &Git) -> Result<StartingPoint> {
+    pub(crate) fn make(&self, git: &Git) -> Result<RealRepoState> {
         files::remove(&self.dir)?;
         for dir in ["objects/info", "refs", "info", "logs/refs"] {
             files::private_dir(&self.dir.join(dir))?;
@@ -222,7 +222,7 @@ impl PrivateRepo {
         if let Some(keys) = self.crypt_keys() {
             symlink(keys, self.dir.join(CRYPT_KEYS)).at("write in", &self.dir)?;
         }
-        Ok(StartingPoint {
+        Ok(RealRepoState {
             head: self.copy_refs(git)?,
             merge_head: merge_head.lines().next().map(|id| CommitId(id.to_owned())),
             hooks: self.copy_config(git)?,

@@ -6,10 +6,10 @@ use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 
 use inspan_core::CommitId;
-use inspan_sys::files;
 
 use crate::Result;
 use crate::command::Git;
+use crate::find_worktree_entry::linked_git_dir;
 use crate::worktree::Worktree;
 
 /// `submodule init` writes the repository's config, which takes one writer at a time.
@@ -156,10 +156,7 @@ impl Worktree {
             for link in self.repo.git.gitlinks(&absolute)? {
                 let file = absolute.join(&link).join(".git");
                 let Ok(found) = file.symlink_metadata() else { continue };
-                let text = found.is_file().then(|| std::fs::read_to_string(&file).ok()).flatten();
-                let target = text.as_deref().and_then(|text| text.strip_prefix("gitdir: "));
-                let target = target
-                    .map(|path| files::resolve(&file.with_file_name("").join(path.trim_end())));
+                let target = found.is_file().then(|| linked_git_dir(&file)).flatten();
                 if target.is_some_and(|target| target.starts_with(self.entry.join("modules"))) {
                     dirs.push(dir.join(link));
                 } else {

@@ -32,13 +32,13 @@ pub(super) enum TerminalEvent {
 /// The output side.
 pub(crate) struct TerminalOutput {
     terminal: OwnedFd,
-    initial_modes: Modes,
+    initial_modes: TerminalModes,
     unwritten: Mutex<PendingOutput>,
     wants_paint: Notify,
     ended: CancellationToken,
 }
 
-type Modes = (LocalModes, OutputModes);
+type TerminalModes = (LocalModes, OutputModes);
 
 #[derive(Default)]
 struct PendingOutput {
@@ -146,6 +146,6 @@ impl TerminalOutput {
     }
 }
 
-fn modes(terminal: &OwnedFd) -> Option<Modes> {
+fn modes(terminal: &OwnedFd) -> Option<TerminalModes> {
     tcgetattr(terminal).ok().map(|settings| (settings.local_modes, settings.output_modes))
 }

@@ -12,7 +12,7 @@ use tokio::sync::mpsc;
 use tokio_util::codec::{FramedRead, LinesCodec, LinesCodecError};
 
 use super::attached_terminal::{AttachedTerminal, TerminalEvent};
-use super::output_queue::Outbox;
+use super::output_queue::OutputQueue;
 use super::{NewViewer, Viewer, ViewerId, ViewerRequest};
 use crate::nonblocking_io::SocketReader;
 use crate::user_terminal;
@@ -21,7 +21,7 @@ pub(super) struct Connection {
     id: ViewerId,
     /// The run's own processes may watch and report hooks, but not answer their own asks.
     is_inside: bool,
-    outbox: Outbox,
+    outbox: OutputQueue,
     requests: mpsc::Sender<ViewerRequest>,
     /// `None` until its hello.
     role: Option<Role>,
@@ -32,7 +32,7 @@ impl Connection {
     pub(super) fn new(
         id: ViewerId,
         is_inside: bool,
-        outbox: Outbox,
+        outbox: OutputQueue,
         requests: mpsc::Sender<ViewerRequest>,
     ) -> Self {
         Self { id, is_inside, outbox, requests, role: None, terminal: None }

@@ -19,7 +19,7 @@ use tokio::time::{Instant, timeout};
 
 use self::attached_terminal::TerminalOutput;
 use self::connection::Connection;
-use self::output_queue::Outbox;
+use self::output_queue::OutputQueue;
 use crate::journal::{Journal, Line};
 use crate::nonblocking_io::SocketReader;
 
@@ -48,7 +48,7 @@ pub(crate) struct NewViewer {
 }
 
 struct Viewer {
-    outbox: Outbox,
+    outbox: OutputQueue,
     lifecycle_only: bool,
     /// Where the run's terminal is shown, in place of `screen` frames.
     display: Option<Arc<TerminalOutput>>,
@@ -103,7 +103,7 @@ impl Viewers {
         let is_inside = process::lineage(peer).any(|ancestor| ancestor.pid == std::process::id());
         let stream = stream.into_std()?;
         let reader = SocketReader::new(stream.try_clone()?)?;
-        let (outbox, writer) = Outbox::new(stream);
+        let (outbox, writer) = OutputQueue::new(stream);
         self.writers.spawn(writer);
         let connection =
             Connection::new(ViewerId(self.last_id), is_inside, outbox, self.sender.clone());

@@ -16,7 +16,7 @@ use crate::journal::JournalRange;
 use crate::nonblocking_io;
 
 #[derive(Clone)]
-pub(super) struct Outbox {
+pub(super) struct OutputQueue {
     queue: mpsc::UnboundedSender<OutgoingItem>,
     unsent: Arc<UnsentBytes>,
 }
@@ -34,7 +34,7 @@ enum OutgoingItem {
     Close,
 }
 
-impl Outbox {
+impl OutputQueue {
     /// The future does the writing, until the outbox is closed or the viewer has gone.
     pub(super) fn new(socket: UnixStream) -> (Self, impl Future<Output = ()>) {
         let (queue, queued) = mpsc::unbounded_channel();

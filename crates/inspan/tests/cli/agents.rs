@@ -2,11 +2,11 @@
 
 use inspan_testkit::assert_has;
 
-use crate::sandbox;
+use crate::test_home;
 
 #[test]
 fn doctor_warns_of_an_agent_outside_the_tested_range_and_does_not_fail() {
-    let s = sandbox();
+    let s = test_home();
     s.configure("agent = 'gemini'");
     let tested = inspan_agents::program_named("gemini").unwrap().tested.unwrap().version;
     let minor = tested.rsplit_once('.').unwrap().0;
@@ -29,7 +29,7 @@ fn doctor_warns_of_an_agent_outside_the_tested_range_and_does_not_fail() {
 
 #[test]
 fn cursor_is_started_as_its_documentation_says_and_is_marked_as_untested() {
-    let s = sandbox();
+    let s = test_home();
     s.write("acp.sh", include_str!("fixtures/acp.sh"));
     s.program("bin/cursor-agent", "[ $1 != --version ] || { echo 2026.10.01; exit; }; echo \"$@\" >$ROOT/args; exec sh $ROOT/acp.sh");
     s.approve(s.add("work", "--agent cursor --model big"));

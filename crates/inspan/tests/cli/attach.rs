@@ -1,14 +1,14 @@
 //! Terminal agents that inspan does not know, and `attach`.
 
 use inspan_sys::process::{self, Signal};
-use inspan_testkit::{Sandbox, Terminal, assert_has, eventually, until};
+use inspan_testkit::{Terminal, TestHome, assert_has, eventually, until};
 use serde_json::{Value, json};
 
 use crate::fixtures::viewer::Viewer;
-use crate::sandbox;
+use crate::test_home;
 
-fn with_terminal(script: &str, more: &str) -> Sandbox {
-    let s = sandbox();
+fn with_terminal(script: &str, more: &str) -> TestHome {
+    let s = test_home();
     s.program("bin/tui", script);
     s.configure(&format!(
         "agent = 'tui'\n[agents.tui]\nkind = 'terminal'\ncommand = ['tui']\n{more}"
@@ -16,7 +16,7 @@ fn with_terminal(script: &str, more: &str) -> Sandbox {
     s
 }
 
-fn attach(s: &Sandbox, flags: &[&str]) -> Terminal {
+fn attach(s: &TestHome, flags: &[&str]) -> Terminal {
     s.terminal(&[&["attach", "1"], flags].concat(), 80)
 }
 
@@ -111,7 +111,7 @@ fn the_size_recovers_and_a_paste_stays_one_block() {
 
 #[test]
 fn attach_shows_the_conversation_so_far_and_sends_what_is_typed() {
-    let s = sandbox();
+    let s = test_home();
     s.add("echo turn $((TURN * 11)); gate work; touch c", "");
     s.at_gate("work");
     let mut terminal = attach(&s, &[]);
@@ -121,7 +121,7 @@ fn attach_shows_the_conversation_so_far_and_sends_what_is_typed() {
     s.open("work");
     terminal.expect("turn 22");
     s.approve(1);
-    assert_eq!((terminal.exit_code(), s.heard(1)[1].as_str()), (Some(0), "one more thing"));
+    assert_eq!((terminal.exit_code(), s.messages_to(1)[1].as_str()), (Some(0), "one more thing"));
     assert_has!(s.try_sh("inspan takeover 1").ends(2).err, "needs a terminal");
 }
 
@@ -142,7 +142,7 @@ fn a_long_message_arrives_whole_and_none_is_typed_while_a_person_is_asked_to_loo
 }
 
 /// A sandbox whose agent echoes what is typed in capitals, and records it in `keys`.
-fn with_echo() -> (Sandbox, Value) {
+fn with_echo() -> (TestHome, Value) {
     let echo = "read -r prompt; stty raw -echo; printf ready
         while key=$(head -c1 | tr a-z A-Z); do printf %s $key >>$ROOT/keys; printf %s $key; done";
     let s = with_terminal(echo, "quiet_after = '1h'");

@@ -3,11 +3,11 @@
 use inspan_testkit::assert_has;
 use serde_json::json;
 
-use crate::sandbox;
+use crate::test_home;
 
 #[test]
 fn each_unticked_item_of_a_checklist_is_a_task() {
-    let s = sandbox();
+    let s = test_home();
     let list = "# Plan\n\n- [ ] First\n  in two lines\n  - [ ] a part\n- [x] Done\n- A note\n  * [ ] Nested\n\n```\n- [ ] An example\n```\n\n1. [ ] Last\n";
     s.write("repo/plan.md", format!("\u{feff}{}", list.replace('\n', "\r\n")));
     assert_eq!(s.sh("inspan add --batch plan.md --paused --label x"), "1\n2\n3");
@@ -18,7 +18,7 @@ fn each_unticked_item_of_a_checklist_is_a_task() {
 
 #[test]
 fn a_line_of_json_takes_any_flag_and_may_come_after_an_earlier_one() {
-    let s = sandbox();
+    let s = test_home();
     let lines = [
         json!({"prompt": "echo 1 >c", "key": "one", "labels": ["own"], "priority": -1}),
         json!({"prompt": "cp c d", "key": "two", "after": "one", "auto_land": false, "title": "-Copy"}),
@@ -37,7 +37,7 @@ fn a_line_of_json_takes_any_flag_and_may_come_after_an_earlier_one() {
 
 #[test]
 fn one_bad_line_adds_nothing_and_is_named() {
-    let s = sandbox();
+    let s = test_home();
     let faults = [
         (r#"{"prompt": "x""#, "EOF while parsing"),
         (r#"{"prompt": "x", "agnet": "script"}"#, "did you mean `agent`"),

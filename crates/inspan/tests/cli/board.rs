@@ -4,7 +4,7 @@ use inspan_testkit::assert_has;
 use serde_json::{Value, json};
 
 use crate::fixtures::web_client::WebClient;
-use crate::sandbox;
+use crate::test_home;
 
 /// `section: id id …`, with a dot before an id for each level of nesting.
 fn outline(board: &Value) -> Vec<String> {
@@ -24,7 +24,7 @@ fn outline(board: &Value) -> Vec<String> {
 
 #[test]
 fn tasks_are_grouped_nested_searched_and_limited() {
-    let s = sandbox();
+    let s = test_home();
     s.write("home/flows/two.toml", "steps = [{ kind = 'fork', attempts = 2, pick = 'person' }]");
     s.ask(s.add("touch c # Forked", "--flow two"), "question");
     s.reaches(s.add_auto("touch d # ÉTÉ"), "done");
@@ -53,7 +53,7 @@ fn tasks_are_grouped_nested_searched_and_limited() {
 
 #[test]
 fn repositories_are_offered_from_use_and_from_scan_roots_as_those_change() {
-    let s = sandbox();
+    let s = test_home();
     s.add("x", "--paused");
     s.new_repo("user/src/deep/one");
     s.new_repo("user/src/.hidden");
@@ -72,7 +72,7 @@ fn repositories_are_offered_from_use_and_from_scan_roots_as_those_change() {
 
 #[test]
 fn a_log_can_be_read_from_near_its_end_or_for_one_run() {
-    let s = sandbox();
+    let s = test_home();
     s.ask(s.add("seq 300000; touch c", "--check 'echo checked'"), "approval");
     let client = WebClient::open(&s);
     let tail = client.get("/v1/tasks/1/log?tail=100000").text();
@@ -87,7 +87,7 @@ fn a_log_can_be_read_from_near_its_end_or_for_one_run() {
 
 #[test]
 fn a_terminal_is_painted_from_its_host_and_takes_keys() {
-    let s = sandbox();
+    let s = test_home();
     s.configure(r#"[agents.tty]
         kind = "terminal"
         command = ["sh", "-c", 'printf "\033[31mName?\033[m "; read -r name; echo "Hello, $name"; gate end', "{prompt}"]"#);
@@ -106,7 +106,7 @@ fn a_terminal_is_painted_from_its_host_and_takes_keys() {
 
 #[test]
 fn an_upload_stays_in_its_own_folder() {
-    let s = sandbox();
+    let s = test_home();
     let client = WebClient::open(&s);
     let path =
         client.post("/v1/uploads?name=../../config.toml", json!("text")).json()["path"].take();

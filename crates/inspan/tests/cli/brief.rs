@@ -3,7 +3,7 @@
 use inspan_testkit::assert_has;
 use serde_json::{Value, json};
 
-use crate::sandbox;
+use crate::test_home;
 
 fn ids(items: &Value, pointer: &str) -> Value {
     items.as_array().unwrap().iter().map(|item| item.pointer(pointer).unwrap().clone()).collect()
@@ -11,7 +11,7 @@ fn ids(items: &Value, pointer: &str) -> Value {
 
 #[test]
 fn it_orders_reviews_by_what_waits_for_them_and_then_by_size() {
-    let s = sandbox();
+    let s = test_home();
     s.configure("check = 'test ! -e broken'\ncheck_rounds = 0");
     s.reaches(s.add("touch landed", "--auto-land"), "done");
     for work in ["seq 30 >large", "echo 1 >small; echo x >>a", "seq 90 >awaited; echo y >>a"] {
@@ -39,7 +39,7 @@ fn it_orders_reviews_by_what_waits_for_them_and_then_by_size() {
 
 #[test]
 fn it_covers_the_last_absence_even_after_the_first_decision() {
-    let s = sandbox();
+    let s = test_home();
     s.ask(s.add("touch one", "--check true"), "approval");
     s.write("home/presence.json", r#"{"last_command": "2026-01-01T22:00:00Z"}"#);
     assert_eq!(s.json("brief")["since"], "2026-01-01T22:00:00Z");
@@ -51,7 +51,7 @@ fn it_covers_the_last_absence_even_after_the_first_decision() {
 
 #[test]
 fn with_two_repositories_a_failed_check_and_each_landing_say_which() {
-    let s = sandbox();
+    let s = test_home();
     s.new_repo("other/repo");
     s.configure(&format!(
         "check_rounds = 0\n[repos.{:?}]\ncheck = 'test -e c'",
@@ -69,7 +69,7 @@ fn with_two_repositories_a_failed_check_and_each_landing_say_which() {
 
 #[test]
 fn a_schedule_is_edited_in_place_and_takes_a_zones_old_name() {
-    let s = sandbox();
+    let s = test_home();
     s.sh("inspan schedule add @daily 'touch old' --check true");
     let edited = s.json("schedule edit 1 'touch new' --cron '30 2 * * *' --tz Asia/Calcutta");
     assert_eq!(
@@ -83,7 +83,7 @@ fn a_schedule_is_edited_in_place_and_takes_a_zones_old_name() {
 
 #[test]
 fn an_attachment_can_be_removed() {
-    let s = sandbox();
+    let s = test_home();
     s.add("x", "--paused --attach a --attach b");
     assert_has!(s.inspan(&["edit", "1", "--detach", "c"]).ends(2).err, "no attachment `c`");
     let attachments = s.json("edit 1 --detach a")["attachments"].take();

@@ -4,7 +4,7 @@ use inspan_testkit::{assert_has, until, until_dead};
 use serde_json::json;
 
 use crate::fixtures::acp::with_acp;
-use crate::sandbox;
+use crate::test_home;
 
 #[test]
 fn a_budget_stops_the_agent_and_outlasts_a_restart() {
@@ -51,7 +51,7 @@ fn tokens_count_against_a_token_budget_or_at_the_profiles_prices() {
 
 #[test]
 fn a_time_limit_stops_any_agent_even_while_the_daemon_is_dead() {
-    let s = sandbox();
+    let s = test_home();
     let id = s.add("gate work; touch c", "--time-limit 2s");
     // Not `live_run`: on a busy machine its time may be up before it is seen.
     let host = until("a host", || s.show(id)["runs"][0]["host_pid"].as_u64());

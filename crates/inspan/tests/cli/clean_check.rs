@@ -1,18 +1,18 @@
 //! The check runs on the tree that will land, in a directory that no agent has touched.
 
-use inspan_testkit::{Sandbox, assert_has};
+use inspan_testkit::{TestHome, assert_has};
 
-use crate::sandbox;
+use crate::test_home;
 
 /// A repository that ignores `lib/` and `deps/`, with no repairs.
-fn project(config: &str) -> Sandbox {
-    let s = sandbox();
+fn project(config: &str) -> TestHome {
+    let s = test_home();
     s.configure(&format!("check_rounds = 0\nauto_land = true\n{config}"));
     s.sh("printf 'lib/\\ndeps/\\n.env\\n' >.gitignore; git add .; git commit -qm ignore");
     s
 }
 
-fn steps(s: &Sandbox, id: u32) -> String {
+fn steps(s: &TestHome, id: u32) -> String {
     let task = s.show(id);
     let steps = task["runs"].as_array().unwrap().iter().map(|run| run["step"].as_str().unwrap());
     Vec::from_iter(steps).join(" ")
@@ -26,7 +26,7 @@ fn work_that_needs_an_ignored_file_fails_and_its_agent_is_told_which() {
     assert_has!(ask["detail"], "does not get these ignored files of the worktree: lib/new.py");
     s.answer(&ask, "retry");
     s.ask(task, "exhausted");
-    assert_has!(s.heard(task)[1], "ignored files differ in your worktree", "lib/new.py");
+    assert_has!(s.messages_to(task)[1], "ignored files differ in your worktree", "lib/new.py");
     assert_eq!(s.landed(), ["ignore"]);
 }
 
@@ -107,13 +107,16 @@ fn nothing_is_copied_through_a_symlink_that_the_work_has_in_place_of_a_directory
 
 #[test]
 fn work_that_has_passed_is_checked_once_more_before_a_repair_and_the_flake_is_counted() {
-    let s = sandbox();
+    let s = test_home();
     s.configure("check = 'if rm $ROOT/flake 2>/dev/null; then echo timed out; false; fi'");
     let task = s.add("touch one", "");
     s.ask(task, "approval");
     s.sh("touch $ROOT/flake moved; git add .; git commit -qm moved");
     let done = s.approve(task);
-    assert_eq!((steps(&s, task).as_str(), s.heard(task).len()), ("work check check check", 1));
+    assert_eq!(
+        (steps(&s, task).as_str(), s.messages_to(task).len()),
+        ("work check check check", 1)
+    );
     assert_has!(done["evidence"]["flakes"][0]["output"], "timed out");
     assert_has!(s.sh(&format!("inspan show {task}")), "Flake", "and then passed");
     assert_eq!(s.json("report")["by_repo"][0]["flakes"], 1);

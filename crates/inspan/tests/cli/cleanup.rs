@@ -1,14 +1,14 @@
 //! Cleaning can be undone, and touches only what inspan made.
 
-use inspan_testkit::{Sandbox, assert_has, eventually};
+use inspan_testkit::{TestHome, assert_has, eventually};
 
-use crate::sandbox;
+use crate::test_home;
 
 const STATE: &str = "cd \"$(inspan path 1)\"; git status --branch --porcelain=v2; git diff; git diff --cached; cat a b";
 const FORGET: &str = "git reflog expire --expire=now --all; git gc -q --prune=now";
 
 /// Cancels task 1 once it has done `work`.
-fn abandon(s: &Sandbox, work: &str) {
+fn abandon(s: &TestHome, work: &str) {
     s.add(&format!("{work}\ngate work"), "");
     s.at_gate("work");
     s.try_sh("inspan cancel 1; inspan wait 1").ends(4);
@@ -23,7 +23,7 @@ fn whatever_the_agent_left_is_back_after_clean_gc_and_restore() {
         "git switch -c side; echo 1 >a; git commit -am side; git switch -; echo 2 >a; git commit -am own; git merge side; git branch -D side",
     ];
     for work in cases {
-        let s = sandbox();
+        let s = test_home();
         abandon(&s, work);
         let before = s.sh(STATE);
         s.sh(&format!(
@@ -35,7 +35,7 @@ fn whatever_the_agent_left_is_back_after_clean_gc_and_restore() {
 
 #[test]
 fn abandoned_commits_and_hidden_edits_are_saved_too() {
-    let s = sandbox();
+    let s = test_home();
     abandon(
         &s,
         "git checkout --detach; git commit --allow-empty -m lost; git rev-parse HEAD >$ROOT/lost; git checkout -
@@ -50,7 +50,7 @@ fn abandoned_commits_and_hidden_edits_are_saved_too() {
 
 #[test]
 fn retrying_a_cleaned_task_goes_on_from_its_saved_work() {
-    let s = sandbox();
+    let s = test_home();
     abandon(&s, "echo $TURN >>c");
     s.open("work");
     assert_has!(s.sh("inspan clean 1; inspan diff 1; inspan retry 1"), "+++ b/c");
@@ -60,7 +60,7 @@ fn retrying_a_cleaned_task_goes_on_from_its_saved_work() {
 
 #[test]
 fn only_what_inspan_made_is_removed_and_a_dry_run_lists_exactly_that() {
-    let s = sandbox();
+    let s = test_home();
     s.sh("git branch inspan/1-mine; git worktree add -q ../away -b away; mv ../away ../unplugged; git worktree add -q ../near -b near");
     let everything =
         "git for-each-ref refs/heads; git worktree list; ls ../near ../home/workspaces";
@@ -95,7 +95,7 @@ fn work_inside_another_repository_stops_the_removal() {
 
 #[test]
 fn nothing_is_removed_if_saving_fails() {
-    let s = sandbox();
+    let s = test_home();
     abandon(&s, "touch c");
     s.program("repo/.git/hooks/reference-transaction", "! grep -q inspan/saved");
     assert_has!(s.try_sh("inspan clean").ends(1).out, "removed nothing");
@@ -104,7 +104,7 @@ fn nothing_is_removed_if_saving_fails() {
 
 #[test]
 fn clean_does_not_claim_to_keep_the_files_of_a_directory_that_it_drops() {
-    let s = sandbox();
+    let s = test_home();
     abandon(&s, "mkdir .venv; echo '*' >.venv/.gitignore; touch .venv/pyvenv.cfg");
     let said = s.sh("inspan clean 1");
     assert_has!(said, "dropped these", ".venv");
@@ -113,7 +113,7 @@ fn clean_does_not_claim_to_keep_the_files_of_a_directory_that_it_drops() {
 
 #[test]
 fn a_landed_task_whose_cleaning_failed_is_cleaned_later() {
-    let s = sandbox();
+    let s = test_home();
     s.program("repo/.git/hooks/reference-transaction", "! grep -q inspan/saved");
     let task = s.reaches(s.add_auto("touch c"), "done");
     assert_has!(task["workspace_error"], "removed nothing");
@@ -123,7 +123,7 @@ fn a_landed_task_whose_cleaning_failed_is_cleaned_later() {
 
 #[test]
 fn logs_go_once_they_are_past_their_retention() {
-    let s = sandbox();
+    let s = test_home();
     s.reaches(s.add_auto("echo $((6 * 7)) >c; cat c"), "done");
     assert_has!(s.sh("inspan log 1"), "\n42\n");
     s.configure("log_retention = '0s'");
@@ -134,7 +134,7 @@ fn logs_go_once_they_are_past_their_retention() {
 
 #[test]
 fn old_history_is_removed_but_no_work_that_exists_nowhere_else() {
-    let s = sandbox();
+    let s = test_home();
     abandon(&s, "echo cancelled >c");
     s.sh("inspan clean 1");
     for land in ["squash", "merge", "rebase"] {
@@ -170,7 +170,7 @@ fn old_history_is_removed_but_no_work_that_exists_nowhere_else() {
 
 #[test]
 fn doctor_and_clean_say_what_takes_the_space() {
-    let s = sandbox();
+    let s = test_home();
     s.ask(s.add("head -c 9000000 /dev/urandom >large.ignored; touch c", ""), "approval");
     let doctor: serde_json::Value =
         serde_json::from_str(&s.try_sh("inspan doctor --json").out).unwrap();
@@ -181,7 +181,7 @@ fn doctor_and_clean_say_what_takes_the_space() {
 
 #[test]
 fn doctor_finds_what_no_task_owns_and_adopts_it() {
-    let s = sandbox();
+    let s = test_home();
     s.ask(s.add("touch c", ""), "approval");
     assert_eq!(s.json("doctor")["strays"], serde_json::json!([]));
     s.sh("touch \"$(inspan path 1)/loose\"; inspan daemon stop; rm ../home/inspan.db*
@@ -203,7 +203,7 @@ fn doctor_finds_what_no_task_owns_and_adopts_it() {
 
 #[test]
 fn a_branch_or_worktree_that_the_user_has_made_their_own_is_left_alone() {
-    let s = sandbox();
+    let s = test_home();
     abandon(&s, "# mine\ntouch c");
     s.sh("inspan path 1 >../was; git worktree move \"$(cat ../was)\" ../moved");
     assert_has!(s.try_sh("inspan clean").ends(1).out, "has been moved");
@@ -216,7 +216,7 @@ fn a_branch_or_worktree_that_the_user_has_made_their_own_is_left_alone() {
 
 #[test]
 fn ignored_files_and_repositories_come_back_unless_they_can_be_made_again() {
-    let s = sandbox();
+    let s = test_home();
     s.sh("printf 'lib/\\nvendor/\\nnode_modules/\\n' >>.gitignore; git commit -qam ignore");
     let work =
         "mkdir -p src/lib node_modules/x; echo mine >src/lib/__init__.py; touch node_modules/x/y c
@@ -232,7 +232,7 @@ fn ignored_files_and_repositories_come_back_unless_they_can_be_made_again() {
 
 #[test]
 fn an_installed_directory_that_ignores_itself_is_not_kept() {
-    let s = sandbox();
+    let s = test_home();
     abandon(
         &s,
         "mkdir -p node_modules/a; echo '*' >node_modules/.gitignore; touch node_modules/a/b c",
@@ -244,7 +244,7 @@ fn an_installed_directory_that_ignores_itself_is_not_kept() {
 #[test]
 fn ignored_files_over_the_limit_are_kept_for_a_shorter_time_and_a_repository_over_it_stops_the_removal()
  {
-    let s = sandbox();
+    let s = test_home();
     abandon(&s, "echo small >small.ignored; git init -q repo.ignored");
     let worktree = std::path::PathBuf::from(s.sh("inspan path 1"));
     let large = std::fs::File::create(worktree.join("repo.ignored/large")).unwrap();

@@ -1,18 +1,18 @@
 //! The message of the commit that lands.
 
-use inspan_testkit::{AUTO, Sandbox, assert_has};
+use inspan_testkit::{AUTO, TestHome, assert_has};
 
-use crate::sandbox;
+use crate::test_home;
 
 const EXPLAINS: &str = r"touch file-$INSPAN_TASK; printf 'Done.\n```commit\nfix: dates\n\nThey were a day off.\n```\n'";
 
-fn message(s: &Sandbox) -> String {
+fn message(s: &TestHome) -> String {
     s.sh("git log -1 --format=%B").trim_end().to_owned()
 }
 
 #[test]
 fn the_agents_account_is_shown_at_approval_and_lands_with_the_trailer() {
-    let s = sandbox();
+    let s = test_home();
     let ask = s.ask(s.add(EXPLAINS, "--check true"), "approval");
     assert_eq!(
         [&ask["commit_message"], &ask["detail"]],
@@ -24,7 +24,7 @@ fn the_agents_account_is_shown_at_approval_and_lands_with_the_trailer() {
 
 #[test]
 fn the_messages_of_the_agents_own_commits_are_kept() {
-    let s = sandbox();
+    let s = test_home();
     let work = "touch c; git add c; git commit -qm 'Add c' -m 'It was missing.'; touch d";
     s.reaches(s.add(work, AUTO), "done");
     assert_eq!(message(&s), "Add c\n\nIt was missing.\n\nInspan-Task: 1");
@@ -32,7 +32,7 @@ fn the_messages_of_the_agents_own_commits_are_kept() {
 
 #[test]
 fn an_explicit_title_stays_the_subject() {
-    let s = sandbox();
+    let s = test_home();
     s.reaches(s.add(EXPLAINS, &format!("{AUTO} --title 'Fix the dates'")), "done");
     assert_eq!(
         message(&s),
@@ -42,7 +42,7 @@ fn an_explicit_title_stays_the_subject() {
 
 #[test]
 fn a_person_replaces_it_when_they_approve() {
-    let s = sandbox();
+    let s = test_home();
     s.ask(s.add(EXPLAINS, "--check true --title Title"), "approval");
     assert_has!(s.inspan(&["approve", "1", "--message", " \n"]).ends(2).err, "empty");
     s.inspan(&["approve", "1", "--message", "Mine\r\n\r\nBecause."]).ends(0);
@@ -52,7 +52,7 @@ fn a_person_replaces_it_when_they_approve() {
 
 #[test]
 fn a_message_from_before_the_work_was_sent_back_is_not_offered_for_the_new_work() {
-    let s = sandbox();
+    let s = test_home();
     let work = format!("[ $TURN = 1 ] || exec touch other\n{EXPLAINS}");
     s.ask(s.add(&work, "--check true --title Title"), "approval");
     s.sh("inspan reject 1 again");

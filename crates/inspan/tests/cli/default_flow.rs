@@ -3,16 +3,16 @@
 use inspan_testkit::assert_has;
 use serde_json::json;
 
-use crate::sandbox;
+use crate::test_home;
 
 #[test]
 fn a_prompt_becomes_one_checked_commit_on_the_users_branch() {
-    let s = sandbox();
+    let s = test_home();
     let prompt = "# Add c\necho c >c; git add c; git commit -qm wip; echo d >d; env >$ROOT/env; echo all done";
     let id = s.add(prompt, "--check 'test -f c'");
     let ask = s.ask(id, "approval");
     assert_eq!(ask["choices"], json!(["approve", "reject", "cancel"]));
-    assert_eq!(s.heard(id), [prompt]);
+    assert_eq!(s.messages_to(id), [prompt]);
     assert_eq!(s.landed(), [""; 0]);
     assert_has!(s.sh("inspan diff 1"), "+++ b/c", "+d");
     assert_has!(s.sh("inspan show 1"), "needs_you", "since", "inspan approve 1", "has no modes");
@@ -40,13 +40,13 @@ fn a_prompt_becomes_one_checked_commit_on_the_users_branch() {
 
 #[test]
 fn a_failed_check_goes_back_with_its_output_until_the_rounds_run_out() {
-    let s = sandbox();
+    let s = test_home();
     s.configure("check_rounds = 2");
     let id = s.add("echo $TURN >n", "--auto-land --check 'echo saw $(cat n); test $(cat n) = 5'");
     let ask = s.ask(id, "exhausted");
     assert_has!(ask["detail"], "saw 3");
-    assert_has!(s.heard(id)[1], "saw 1");
-    assert_eq!((s.heard(id).len(), s.landed().len()), (3, 0));
+    assert_has!(s.messages_to(id)[1], "saw 1");
+    assert_eq!((s.messages_to(id).len(), s.landed().len()), (3, 0));
 
     s.answer(&ask, "retry");
     s.reaches(id, "done");
@@ -55,16 +55,16 @@ fn a_failed_check_goes_back_with_its_output_until_the_rounds_run_out() {
 
 #[test]
 fn a_check_that_changes_tracked_files_goes_back_and_its_untracked_files_never_land() {
-    let s = sandbox();
+    let s = test_home();
     let id = s.add("echo c >c", "--auto-land --check 'echo formatted >a; echo x >litter'");
     s.reaches(id, "done");
-    assert_has!(s.heard(id)[1], "changed tracked files: a");
+    assert_has!(s.messages_to(id)[1], "changed tracked files: a");
     assert_eq!(s.sh("git diff --name-only main^ main"), "a\nc");
 }
 
 #[test]
 fn a_check_has_a_time_limit() {
-    let s = sandbox();
+    let s = test_home();
     s.configure("check_timeout = '200ms'\ncheck_rounds = 0");
     assert_has!(
         s.ask(s.add("echo c >c", "--check 'gate never'"), "exhausted")["question"],
@@ -74,13 +74,13 @@ fn a_check_has_a_time_limit() {
 
 #[test]
 fn a_rejection_goes_back_with_its_note_and_voids_the_commit() {
-    let s = sandbox();
+    let s = test_home();
     let id = s.add("echo $TURN >c", "");
     assert_has!(s.ask(id, "approval")["question"], "no check");
     let first = s.show(id)["repos"][0]["head"].clone();
     s.sh("inspan reject 1 'use a bigger number'");
     s.ask(id, "approval");
-    assert_has!(s.heard(id)[1], "use a bigger number");
+    assert_has!(s.messages_to(id)[1], "use a bigger number");
 
     s.try_sh(&format!("inspan approve 1 --commit {first}")).ends(5);
     s.sh(&format!("inspan approve 1 --commit {}", s.show(id)["repos"][0]["head"]));
@@ -90,7 +90,7 @@ fn a_rejection_goes_back_with_its_note_and_voids_the_commit() {
 
 #[test]
 fn work_that_changed_nothing_asks_with_the_agents_last_words() {
-    let s = sandbox();
+    let s = test_home();
     let id = s.add_auto("echo it was fine already");
     let ask = s.ask(id, "stuck");
     assert_has!(ask["detail"], "it was fine already");
@@ -101,18 +101,18 @@ fn work_that_changed_nothing_asks_with_the_agents_last_words() {
 
 #[test]
 fn recheck_takes_a_fix_by_hand_without_another_turn() {
-    let s = sandbox();
+    let s = test_home();
     s.configure("check_rounds = 0");
     let id = s.add("echo c >c", "--check 'test -f fix'");
     s.ask(id, "exhausted");
     s.sh("touch \"$(inspan path 1)/fix\"; inspan recheck 1");
     s.approve(id);
-    assert_eq!((s.heard(id).len(), s.sh("git ls-files fix")), (1, "fix".into()));
+    assert_eq!((s.messages_to(id).len(), s.sh("git ls-files fix")), (1, "fix".into()));
 }
 
 #[test]
 fn an_edit_made_after_the_check_does_not_land_on_the_old_approval() {
-    let s = sandbox();
+    let s = test_home();
     let id = s.add("echo c >c", "--check 'cat c >>$ROOT/checked'");
     s.ask(id, "approval");
     s.sh("echo later >\"$(inspan path 1)/c\"; inspan approve 1");
@@ -122,17 +122,17 @@ fn an_edit_made_after_the_check_does_not_land_on_the_old_approval() {
 
 #[test]
 fn a_refusing_hook_is_not_skipped_and_its_reason_reaches_the_agent() {
-    let s = sandbox();
+    let s = test_home();
     s.program("repo/.git/hooks/pre-commit", "if grep -q 1 c; then echo 'no ones here'; exit 1; fi");
     let id = s.add_auto("echo $TURN >c");
     s.reaches(id, "done");
-    assert_has!(s.heard(id)[1], "no ones here");
+    assert_has!(s.messages_to(id)[1], "no ones here");
     assert_eq!(s.read("repo/c"), "2\n");
 }
 
 #[test]
 fn cancel_does_not_wait_for_a_hook() {
-    let s = sandbox();
+    let s = test_home();
     s.program("repo/.git/hooks/pre-commit", "gate hook");
     let id = s.add_auto("echo c >c");
     s.at_gate("hook");
@@ -142,7 +142,7 @@ fn cancel_does_not_wait_for_a_hook() {
 
 #[test]
 fn hooks_in_an_ignored_directory_run_too() {
-    let s = sandbox();
+    let s = test_home();
     s.program("repo/hooks.ignored/pre-commit", "echo husky says no; exit 1");
     s.sh("git config core.hooksPath hooks.ignored");
     assert_has!(s.ask(s.add_auto("touch c"), "exhausted")["detail"], "husky says no");
@@ -150,7 +150,7 @@ fn hooks_in_an_ignored_directory_run_too() {
 
 #[test]
 fn a_hidden_edit_lands_and_an_ignored_file_is_named() {
-    let s = sandbox();
+    let s = test_home();
     s.reaches(
         s.add_auto("git update-index --skip-worktree a; echo good >a; touch x.ignored"),
         "done",
@@ -161,7 +161,7 @@ fn a_hidden_edit_lands_and_an_ignored_file_is_named() {
 
 #[test]
 fn replacing_a_check_stops_it_and_the_diff_shows_a_later_edit() {
-    let s = sandbox();
+    let s = test_home();
     s.add("touch c", "--check 'gate never'");
     s.at_gate("never");
     s.sh("inspan edit 1 --check true");

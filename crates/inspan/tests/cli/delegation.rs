@@ -1,11 +1,11 @@
 //! Agents that add children and write to each other, by command.
 
-use inspan_testkit::{AUTO, Sandbox, assert_has};
+use inspan_testkit::{AUTO, TestHome, assert_has};
 
-use crate::sandbox;
+use crate::test_home;
 
 /// Runs `commands` in a first turn, and returns what they printed, errors included.
-fn printed(s: &Sandbox, commands: &str, flags: &str) -> String {
+fn printed(s: &TestHome, commands: &str, flags: &str) -> String {
     s.add(&format!("{{ {commands}\n}} >$ROOT/printed 2>&1; gate printed"), flags);
     s.at_gate("printed");
     s.read("printed")
@@ -13,7 +13,7 @@ fn printed(s: &Sandbox, commands: &str, flags: &str) -> String {
 
 #[test]
 fn a_child_starts_from_its_parents_work_and_lands_there_while_the_parent_sleeps() {
-    let s = sandbox();
+    let s = test_home();
     s.configure("slots = 1");
     let work = "case $TURN in
                 1) echo p >p; inspan add --title child 'cp p c; gate child; echo THE_RESULT' ;;
@@ -30,13 +30,17 @@ fn a_child_starts_from_its_parents_work_and_lands_there_while_the_parent_sleeps(
     s.approve(2);
     s.approve(parent);
     assert_eq!((s.landed(), s.sh("cat p c d")), (vec!["parent".to_owned()], "p\np\np".to_owned()));
-    assert_eq!(s.heard(parent).len(), 2);
-    assert_has!(s.heard(parent)[1], "Your child, task 2, has landed on your branch", "THE_RESULT");
+    assert_eq!(s.messages_to(parent).len(), 2);
+    assert_has!(
+        s.messages_to(parent)[1],
+        "Your child, task 2, has landed on your branch",
+        "THE_RESULT"
+    );
 }
 
 #[test]
 fn a_child_lands_only_between_its_parents_turns_and_a_conflict_goes_back_to_the_child() {
-    let s = sandbox();
+    let s = test_home();
     let child = "if [ \\$TURN = 1 ]; then echo child >a; else echo both >a; fi";
     let work =
         format!("[ $TURN = 1 ] || exit 0; inspan add \"{child}\"; gate parent; echo parent >a");
@@ -47,12 +51,12 @@ fn a_child_lands_only_between_its_parents_turns_and_a_conflict_goes_back_to_the_
     s.open("parent");
     s.reaches(parent, "done");
     assert_eq!(s.read("repo/a"), "both\n");
-    assert_has!(s.heard(2)[1], "conflict");
+    assert_has!(s.messages_to(2)[1], "conflict");
 }
 
 #[test]
 fn a_tree_deeper_than_the_slots_ends_and_the_depth_is_limited() {
-    let s = sandbox();
+    let s = test_home();
     s.configure("slots = 1\nmax_live = 1");
     s.write("deeper", "[ $TURN = 1 ] || exit 0; touch $INSPAN_TASK; inspan add '. $ROOT/deeper' 2>$ROOT/said; true");
     s.reaches(s.add_auto(". $ROOT/deeper"), "done");
@@ -62,7 +66,7 @@ fn a_tree_deeper_than_the_slots_ends_and_the_depth_is_limited() {
 
 #[test]
 fn an_agent_that_adds_children_in_a_loop_is_stopped_and_cancelling_it_cancels_them() {
-    let s = sandbox();
+    let s = test_home();
     let said = printed(&s, "while inspan add 'gate never' >/dev/null; do :; done", AUTO);
     assert_has!(said, "task 1 has 8 live children", "max_children = 8", "end your turn");
     s.sh("inspan cancel 1");
@@ -75,7 +79,7 @@ fn an_agent_that_adds_children_in_a_loop_is_stopped_and_cancelling_it_cancels_th
 
 #[test]
 fn an_agent_that_adds_a_child_on_every_turn_is_stopped_too() {
-    let s = sandbox();
+    let s = test_home();
     s.configure("max_descendants = 3");
     s.reaches(s.add_auto("inspan add \"touch c$TURN\" 2>$ROOT/said; true"), "done");
     assert_eq!(s.sh("ls"), "a\nb\nc1\nc2\nc3");
@@ -84,7 +88,7 @@ fn an_agent_that_adds_a_child_on_every_turn_is_stopped_too() {
 
 #[test]
 fn a_child_gets_no_more_permissions_than_its_parent() {
-    let s = sandbox();
+    let s = test_home();
     s.new_repo("other");
     s.add("touch c", "--paused");
     let tries = [
@@ -113,7 +117,7 @@ fn a_child_gets_no_more_permissions_than_its_parent() {
 
 #[test]
 fn a_childs_check_comes_from_the_base_whatever_its_parent_has_committed() {
-    let s = sandbox();
+    let s = test_home();
     s.write("repo/.inspan/config.toml", "check = 'test ! -e c'\ncheck_rounds = 0");
     s.sh("git add . && git commit -qm config && inspan trust");
     let work =
@@ -124,7 +128,7 @@ fn a_childs_check_comes_from_the_base_whatever_its_parent_has_committed() {
 
 #[test]
 fn an_agent_cannot_approve_its_own_task_and_a_check_cannot_delegate() {
-    let s = sandbox();
+    let s = test_home();
     let bare = "env -i INSPAN_HOME=$INSPAN_HOME $ROOT/bin/inspan";
     let work = format!(
         "touch c; [ $TURN = 1 ] || {{ {bare} approve 1; {bare} answer a1 approve; }} 2>$ROOT/said; true"
@@ -141,7 +145,7 @@ fn an_agent_cannot_approve_its_own_task_and_a_check_cannot_delegate() {
 
 #[test]
 fn messages_are_labelled_quoted_limited_and_arrive_once_in_one_digest() {
-    let s = sandbox();
+    let s = test_home();
     s.configure("max_messages = 3");
     s.write("child", "inspan report one; inspan report '``` two'; inspan send 1 three\ninspan report four 2>$ROOT/said; touch c; gate child");
     let parent = s.add_auto("[ $TURN = 1 ] || exit 0; inspan add '. $ROOT/child'; gate parent");
@@ -153,7 +157,7 @@ fn messages_are_labelled_quoted_limited_and_arrive_once_in_one_digest() {
     s.open("child");
     let task = s.reaches(parent, "done");
 
-    let heard = s.heard(parent);
+    let heard = s.messages_to(parent);
     assert_eq!(heard.len(), 3);
     assert_has!(
         heard[1],
@@ -171,7 +175,7 @@ fn messages_are_labelled_quoted_limited_and_arrive_once_in_one_digest() {
 
 #[test]
 fn a_cancelled_child_is_reported_and_a_reopened_one_is_waited_for_again() {
-    let s = sandbox();
+    let s = test_home();
     let parent =
         s.add("touch p; [ $TURN != 1 ] || inspan add 'gate child; touch c'", "--check true");
     s.at_gate("child");
@@ -179,7 +183,7 @@ fn a_cancelled_child_is_reported_and_a_reopened_one_is_waited_for_again() {
     s.has_reason(2, "part of task 1, which is paused");
     s.sh("inspan cancel 2; inspan resume 1");
     s.ask(parent, "approval");
-    assert_has!(s.heard(parent)[1], "task 2, was cancelled");
+    assert_has!(s.messages_to(parent)[1], "task 2, was cancelled");
     s.open("child");
     s.sh("inspan retry 2");
     s.approve(2);

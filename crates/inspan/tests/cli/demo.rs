@@ -3,11 +3,11 @@
 use inspan_sys::process::Signal;
 use inspan_testkit::assert_has;
 
-use crate::sandbox;
+use crate::test_home;
 
 #[test]
 fn the_demo_lands_its_tasks_and_leaves_nothing() {
-    let s = sandbox();
+    let s = test_home();
     let shown = s.sh("inspan demo");
     assert_has!(
         shown,
@@ -22,7 +22,7 @@ fn the_demo_lands_its_tasks_and_leaves_nothing() {
 
 #[test]
 fn the_demo_opens_either_board_and_leaves_nothing() {
-    let s = sandbox();
+    let s = test_home();
     for (flag, shown) in [("--board", "farewell"), ("--web", "/?token=")] {
         let mut terminal = s.terminal(&["demo", flag], 80);
         terminal.expect(shown);

@@ -1,8 +1,8 @@
 //! Detected setups, their reruns, and warm workspaces. The package manager is a script.
 
-use inspan_testkit::{Sandbox, assert_has};
+use inspan_testkit::{TestHome, assert_has};
 
-use crate::sandbox;
+use crate::test_home;
 
 /// A fake npm. It installs a copy of the manifest, and a program that names the worktree.
 const NPM: &str = r#"
@@ -22,19 +22,19 @@ fn depend_on(name: &str) -> String {
 }
 
 /// A sandbox whose repository has no lock file, and does not ignore `node_modules`.
-pub(crate) fn project(dependency: &str) -> Sandbox {
-    let s = sandbox();
+pub(crate) fn project(dependency: &str) -> TestHome {
+    let s = test_home();
     s.program("bin/npm", NPM);
     s.sh(&format!("{}; git add .; git commit -qm manifest", depend_on(dependency)));
     s
 }
 
-fn lock(s: &Sandbox) {
+fn lock(s: &TestHome) {
     s.sh("cp package.json package-lock.json; git add .; git commit -qm lock");
 }
 
 /// Waits for a task to land, and returns the steps of its runs.
-pub(crate) fn steps(s: &Sandbox, id: u32) -> String {
+pub(crate) fn steps(s: &TestHome, id: u32) -> String {
     let task = s.reaches(id, "done");
     let runs = task["runs"].as_array().unwrap().iter();
     runs.map(|run| run["step"].as_str().unwrap()).collect::<Vec<_>>().join(" ")
@@ -66,7 +66,7 @@ fn a_missing_program_is_named_and_costs_no_repair() {
     s.program("bin/npm", NPM);
     s.answer(&ask, "retry");
     assert_has!(s.ask(id, "stuck")["question"], "The check needs `absent`");
-    assert_eq!(s.heard(id).len(), 1);
+    assert_eq!(s.messages_to(id).len(), 1);
 }
 
 #[test]
@@ -84,7 +84,7 @@ fn a_rerun_that_fails_goes_to_the_agent() {
         format!("if [ $TURN = 1 ]; then {}; else {}; fi", depend_on("broken"), depend_on("y"));
     let id = s.add(&work, IS_INSTALLED);
     assert_eq!(steps(&s, id), "setup work setup work setup setup check");
-    assert_has!(s.heard(id)[1], "no such package");
+    assert_has!(s.messages_to(id)[1], "no such package");
 }
 
 #[test]
@@ -161,7 +161,7 @@ fn a_kill_while_a_snapshot_is_taken_or_copied_loses_nothing() {
 
 #[test]
 fn a_start_waits_for_disk_space_and_goes_on_by_itself() {
-    let s = sandbox();
+    let s = test_home();
     s.configure("min_free_disk = '1000000000GB'");
     let id = s.add_auto("touch c");
     assert_eq!(s.has_reason(id, "waits for disk space")["state"], "queued");

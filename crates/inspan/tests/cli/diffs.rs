@@ -1,13 +1,13 @@
 //! A diff shows every change that would land.
 
-use inspan_testkit::{Sandbox, assert_has};
+use inspan_testkit::{TestHome, assert_has};
 
 use crate::fixtures::web_client::WebClient;
-use crate::sandbox;
+use crate::test_home;
 
 /// A sandbox in which task 1 has changed the file `c` from `before` to `after`, and awaits approval.
-fn changed(before: &[u8], after: &[u8]) -> Sandbox {
-    let s = sandbox();
+fn changed(before: &[u8], after: &[u8]) -> TestHome {
+    let s = test_home();
     s.write("repo/c", before);
     s.write("after", after);
     s.sh("git add . && git commit -qm c");
@@ -16,7 +16,7 @@ fn changed(before: &[u8], after: &[u8]) -> Sandbox {
 }
 
 /// Looks in `inspan diff` on a terminal, on the terminal board and on the page.
-fn assert_shown_everywhere(s: &Sandbox, text: &str) {
+fn assert_shown_everywhere(s: &TestHome, text: &str) {
     s.terminal(&["diff", "1"], 80).expect(text);
     let mut board = s.terminal(&[], 80);
     board.shows("Inbox");
@@ -53,7 +53,7 @@ fn the_end_of_a_long_line_is_shown() {
 
 #[test]
 fn a_diff_over_the_limit_says_so_and_the_page_asks_before_approving() {
-    let s = sandbox();
+    let s = test_home();
     s.write("large", format!("{}\n", "x".repeat(99)).repeat(170_000));
     s.ask(s.add("cp $ROOT/large c; echo unseen >d", "--check true"), "approval");
     assert_has!(s.try_sh("inspan diff 1 >/dev/null").ends(0).err, "cut at 16 MiB");
@@ -72,7 +72,7 @@ fn a_nul_does_not_hide_the_changes_of_a_script() {
 
 #[test]
 fn text_that_is_marked_as_binary_is_shown_and_a_real_binary_is_named() {
-    let s = sandbox();
+    let s = test_home();
     s.write("repo/.gitattributes", "a -diff\n");
     s.write("image", (0..=255).collect::<Vec<u8>>());
     s.sh("git add . && git commit -qm attributes");

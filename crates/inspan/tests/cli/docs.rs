@@ -4,10 +4,10 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use inspan_sys::files;
-use inspan_testkit::{Ran, Sandbox};
+use inspan_testkit::{CommandOutput, TestHome};
 use pulldown_cmark::{Event, Options, Parser, Tag, TagEnd};
 
-use crate::sandbox;
+use crate::test_home;
 
 /// The walkthrough's agent. Its first fix is wrong, so that the page can show a repair.
 const AGENT: &str = r#"
@@ -24,7 +24,7 @@ fn root() -> PathBuf {
 }
 
 /// Runs the `$` lines of the page's `console` blocks, and returns the page with their real output.
-fn run_page(s: &Sandbox, page: &str) -> String {
+fn run_page(s: &TestHome, page: &str) -> String {
     let mut dir = s.path("user");
     let mut in_console = false;
     let mut result = String::new();
@@ -48,9 +48,9 @@ fn run_page(s: &Sandbox, page: &str) -> String {
 }
 
 /// Both output streams, with the paths that an ordinary user would see.
-fn output_of(s: &Sandbox, dir: &Path, command: &str) -> String {
+fn output_of(s: &TestHome, dir: &Path, command: &str) -> String {
     let script = format!("exec 2>&1; {command}");
-    let ran = Ran::of(s.command("sh").args(["-c", &script]).current_dir(dir));
+    let ran = CommandOutput::of(s.command("sh").args(["-c", &script]).current_dir(dir));
     // `wait` exits with 3 when a task needs the user.
     assert!(matches!(ran.code, 0 | 3), "`{command}` failed: {ran:?}");
     let root = s.root.display();
@@ -82,7 +82,7 @@ fn stable_words(page: &str) -> Vec<Vec<&str>> {
 
 #[test]
 fn the_walkthrough_shows_real_output() {
-    let s = sandbox();
+    let s = test_home();
     s.write("agent.sh", AGENT);
     let path = root().join("docs/getting-started.md");
     let page = fs::read_to_string(&path).unwrap();

@@ -1,10 +1,10 @@
 //! What is measured about the tests of a change, and what keeps it from landing by itself.
 
-use inspan_testkit::{Sandbox, assert_has};
+use inspan_testkit::{TestHome, assert_has};
 use serde_json::{Value, json};
 
 use crate::fixtures::critic::{APPROVE, asked, with_critic};
-use crate::sandbox;
+use crate::test_home;
 
 /// Runs each file of `tests/`, and prints its totals as pytest does.
 const RUNNER: &str = r#"passed=0 failed=0
@@ -17,7 +17,7 @@ test $failed = 0
 /// Only its second half is a token's, so that no scanner finds one in this file.
 const TOKEN_ENDING: &str = "q7Zr2LmX9vBn4KtY8wCd3HsJ6fGp1AeU5oRi";
 
-fn commit_project(s: &Sandbox) {
+fn commit_project(s: &TestHome) {
     s.write("repo/run.sh", RUNNER);
     s.write("repo/answer", "42\n");
     s.write("repo/tests/answer.sh", "grep -qx 42 answer\n");
@@ -25,8 +25,8 @@ fn commit_project(s: &Sandbox) {
     s.sh("git add .; git commit -qm project");
 }
 
-fn project(config: &str) -> Sandbox {
-    let s = sandbox();
+fn project(config: &str) -> TestHome {
+    let s = test_home();
     s.configure(&format!("check = 'sh run.sh'\nauto_land = true\n{config}"));
     commit_project(&s);
     s
@@ -131,7 +131,7 @@ fn an_agent_can_stop_in_a_repair_and_its_work_never_lands_by_itself() {
         *) echo 42 >answer; touch done;; esac";
     let task = s.add(work, "");
     let ask = s.ask(task, "stuck");
-    assert_has!(s.heard(task)[1], "a line that starts with `INCOMPLETE:`");
+    assert_has!(s.messages_to(task)[1], "a line that starts with `INCOMPLETE:`");
     assert_has!(ask["question"], "cannot be done as asked: 42 is wrong.");
     s.answer(&ask, "retry");
     s.reaches(task, "done");
@@ -171,5 +171,5 @@ fn the_reviewer_gets_the_evidence_and_must_give_a_finding_to_ask_for_changes() {
     let asked = asked(&s);
     assert_has!(asked[0], "Old tests: They fail on the new code", "tests/answer.sh");
     assert_has!(asked[1], "it asks for `changes`, but has no finding");
-    assert_eq!(s.heard(task).len(), 1);
+    assert_eq!(s.messages_to(task).len(), 1);
 }

@@ -1,9 +1,9 @@
 //! The real daemon, or a host, is killed at a named point, and the task still lands once.
 
-use inspan_testkit::{Sandbox, assert_has, eventually};
+use inspan_testkit::{TestHome, assert_has, eventually};
 
 use crate::fixtures::homes::install_old_database;
-use crate::sandbox;
+use crate::test_home;
 
 /// Changes, adds and deletes a file, while the base moves.
 const WORK: &str =
@@ -11,13 +11,13 @@ const WORK: &str =
 const USERS_CHANGES: &str = "touch staged untracked; git add staged; echo '#' >>.gitignore";
 
 /// Also waits for the daemon to be dead.
-fn wait_for_abort(s: &Sandbox, point: &str) {
+fn wait_for_abort(s: &TestHome, point: &str) {
     s.at_point(point);
     eventually("the daemon to die", || s.inspan(&["daemon", "status"]).code == 1);
 }
 
 fn lands_once(point: &str) {
-    let s = sandbox();
+    let s = test_home();
     s.sh(USERS_CHANGES);
     let before = s.sh("git status --short");
     s.arm(point);
@@ -33,7 +33,7 @@ fn lands_once(point: &str) {
     assert_eq!(s.sh("cat a; git branch; git fsck --no-dangling; find .git ../home/workspaces -name '*.lock' -o -name 'inspan-*'"), "new\n* main");
     assert_eq!(s.count("list --all"), id as usize);
     // Only an agent that was killed with its host repeats its turn.
-    assert!(s.heard(id).len() == 1 || point == "host-after-spawn", "{:?}", s.heard(id));
+    assert!(s.messages_to(id).len() == 1 || point == "host-after-spawn", "{:?}", s.messages_to(id));
 }
 
 macro_rules! lands_once_after {
@@ -59,7 +59,7 @@ lands_once_after! {
 #[test]
 fn a_half_made_worktree_never_breaks_the_users_git() {
     for point in ["worktree-after-branch", "worktree-after-link"] {
-        let s = sandbox();
+        let s = test_home();
         s.add("touch c", "--paused");
         s.arm(point);
         s.sh("inspan resume 1");
@@ -70,8 +70,8 @@ fn a_half_made_worktree_never_breaks_the_users_git() {
 }
 
 /// A task whose landing was killed at `point`, with no daemon left.
-fn killed_landing(point: &str) -> Sandbox {
-    let s = sandbox();
+fn killed_landing(point: &str) -> TestHome {
+    let s = test_home();
     s.add("gate work; echo new >a; echo new >b", "--auto-land --no-check");
     s.arm(point);
     s.open("work");
@@ -111,7 +111,7 @@ fn a_landing_that_the_user_amended_meanwhile_is_asked_about_and_not_repeated() {
 
 #[test]
 fn what_a_killed_merge_left_does_not_block_the_next() {
-    let s = sandbox();
+    let s = test_home();
     s.ask(s.add("echo $TURN >a", ""), "approval");
     let worktree =
         s.sh("echo theirs >a; echo new >c; git add .; git commit -qm moved; inspan path 1");

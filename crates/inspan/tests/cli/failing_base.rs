@@ -1,10 +1,10 @@
 //! A base that fails its own check.
 
-use inspan_testkit::{Sandbox, assert_has};
+use inspan_testkit::{TestHome, assert_has};
 
-use crate::sandbox;
+use crate::test_home;
 
-fn fail_together(s: &Sandbox) -> serde_json::Value {
+fn fail_together(s: &TestHome) -> serde_json::Value {
     s.configure("auto_land = true\ncheck = 'ls fixed'");
     for _ in 0..3 {
         s.add("touch c$INSPAN_TASK; test $TURN = 1 || touch fixed", "--paused");
@@ -22,7 +22,7 @@ fn fail_together(s: &Sandbox) -> serde_json::Value {
 
 #[test]
 fn tasks_on_a_failing_base_wait_behind_one_ask_until_it_is_fixed() {
-    let s = sandbox();
+    let s = test_home();
     let ask = fail_together(&s);
     s.sh("touch fixed; git add .; git commit -qm fixed");
     s.answer(&ask, "retry");
@@ -32,7 +32,7 @@ fn tasks_on_a_failing_base_wait_behind_one_ask_until_it_is_fixed() {
 
 #[test]
 fn a_landing_that_fixes_the_base_releases_the_waiting_tasks() {
-    let s = sandbox();
+    let s = test_home();
     fail_together(&s);
     s.reaches(s.add("touch fixed", ""), "done");
     s.sh("inspan wait 1 2 3");
@@ -40,8 +40,8 @@ fn a_landing_that_fixes_the_base_releases_the_waiting_tasks() {
 
 #[test]
 fn waiting_tasks_can_be_sent_to_fix_the_base() {
-    let s = sandbox();
+    let s = test_home();
     s.answer(&fail_together(&s), "repair");
     s.sh("inspan wait 1 2 3");
-    assert_has!(s.heard(2)[1], "ls fixed");
+    assert_has!(s.messages_to(2)[1], "ls fixed");
 }

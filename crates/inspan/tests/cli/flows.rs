@@ -1,13 +1,13 @@
 //! Flows other than the default, their files, and skills.
 
-use inspan_testkit::{Sandbox, assert_has};
+use inspan_testkit::{TestHome, assert_has};
 use serde_json::json;
 
 use crate::fixtures::critic::{APPROVE, asked, with_critic};
-use crate::sandbox;
+use crate::test_home;
 
 /// Steps, one to a line, as the user's flow `mine`.
-fn mine(s: &Sandbox, steps: &[&str]) {
+fn mine(s: &TestHome, steps: &[&str]) {
     let steps: String = steps.iter().map(|step| format!("  {{ {step} }},\n")).collect();
     s.write("home/flows/mine.toml", format!("steps = [\n{steps}]\n"));
 }
@@ -62,8 +62,8 @@ fn a_choice_takes_its_path_and_a_loop_ends_in_an_ask() {
     s.write("choice", "again");
     let id = s.add("echo $TURN >c", "--flow mine --check true");
     let ask = s.ask(id, "exhausted");
-    assert_eq!(s.heard(id).len(), 3);
-    assert_has!(s.heard(id)[1], "I say so");
+    assert_eq!(s.messages_to(id).len(), 3);
+    assert_has!(s.messages_to(id)[1], "I say so");
     s.write("choice", "ship");
     s.answer(&ask, "retry");
     s.reaches(id, "done");
@@ -93,7 +93,7 @@ fn a_step_sends_work_back_to_the_one_that_it_names_with_its_own_limit() {
     );
     let id = s.add("echo $TURN >c; echo made $TURN", "--flow mine --check true");
     assert_has!(s.ask(id, "exhausted")["question"], "grep 9 c", "1 round");
-    assert_has!(s.heard(id)[1], "grep 9 c");
+    assert_has!(s.messages_to(id)[1], "grep 9 c");
     assert_eq!(
         asked(&s).iter().map(|message| message.lines().next().unwrap()).collect::<Vec<_>>(),
         ["Document: made 1", "Document: made 2"]
@@ -102,7 +102,7 @@ fn a_step_sends_work_back_to_the_one_that_it_names_with_its_own_limit() {
 
 #[test]
 fn a_repositorys_flow_is_read_from_the_base_needs_trust_and_cannot_waive_approval() {
-    let s = sandbox();
+    let s = test_home();
     let flow = "steps = [{ kind = 'work' }, { kind = 'check', run = 'touch $ROOT/ran' }, { kind = 'land' }]";
     s.write("repo/.inspan/flows/quick.toml", flow);
     assert_has!(s.try_sh("inspan add x --flow quick").ends(2).err, "no flow `quick`", "committed");
@@ -161,7 +161,7 @@ fn show_prints_the_prompt_that_a_task_then_gets() {
 
 #[test]
 fn check_gives_each_fault_its_file_and_line_and_add_refuses() {
-    let s = sandbox();
+    let s = test_home();
     s.write("home/flows/ring.toml", "\n[[steps]]\nflow = 'mine'");
     s.write("home/skills/odd.md", "---\ndescription: x\n---\nFine.\n{{ tsak }}");
     let cases = [
@@ -211,6 +211,6 @@ fn what_a_step_writes_after_a_review_is_reviewed_again() {
     let task = s.add("touch code-$TURN", "--flow mine");
     assert_has!(s.ask(task, "approval")["question"], "The reviewer approves.");
     let asked = asked(&s);
-    assert_eq!((asked.len(), s.heard(task).len()), (2, 2));
+    assert_eq!((asked.len(), s.messages_to(task).len()), (2, 2));
     assert_has!(asked[1], "code-2");
 }

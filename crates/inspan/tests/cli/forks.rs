@@ -4,7 +4,7 @@ use inspan_testkit::assert_has;
 use serde_json::json;
 
 use crate::fixtures::critic::{asked, with_critic};
-use crate::sandbox;
+use crate::test_home;
 
 const BY_PERSON: &str = "steps = [{ kind = 'fork', attempts = 2, pick = 'person' }, { kind = 'check' }, { kind = 'approve' }, { kind = 'land' }]";
 
@@ -24,7 +24,7 @@ fn a_judge_picks_among_the_attempts_that_pass_and_only_that_one_lands() {
     assert_eq!((s.read("repo/c").as_str(), s.landed().len()), ("by 4\n", 1));
     assert_has!(asked(&s)[0], "+by 2", "+by 4");
     assert!(!asked(&s)[0].contains("task-3"));
-    assert_eq!((&s.show(3)["parent"], s.heard(3).len()), (&json!(1), 2));
+    assert_eq!((&s.show(3)["parent"], s.messages_to(3).len()), (&json!(1), 2));
     assert!(!s.sh("inspan events").contains("needs_you"));
     assert_eq!(s.sh("git branch; ls ../home/workspaces"), "* main");
     assert_eq!(s.sh("inspan restore 2 >/dev/null; cat $(inspan path 2)/c"), "by 2");
@@ -48,7 +48,7 @@ fn a_person_picks_and_a_rejection_reaches_the_agent_with_a_brief() {
 
 #[test]
 fn when_no_attempt_passes_the_parent_asks_once() {
-    let s = sandbox();
+    let s = test_home();
     s.configure("check_rounds = 0");
     s.write("home/flows/mine.toml", BY_PERSON);
     let id = s.add("touch c$INSPAN_TASK", "--flow mine --check 'test -e $ROOT/fixed -a -e c2'");
@@ -63,7 +63,7 @@ fn when_no_attempt_passes_the_parent_asks_once() {
 
 #[test]
 fn pausing_and_cancelling_a_task_reach_its_attempts() {
-    let s = sandbox();
+    let s = test_home();
     s.write("home/flows/mine.toml", BY_PERSON);
     s.add("gate $INSPAN_TASK; touch c", "--flow mine --check true");
     ["2", "3"].into_iter().for_each(|gate| s.at_gate(gate));
@@ -78,7 +78,7 @@ fn pausing_and_cancelling_a_task_reach_its_attempts() {
 
 #[test]
 fn a_retry_reopens_every_attempt_though_one_is_still_stopping() {
-    let s = sandbox();
+    let s = test_home();
     s.write("home/flows/mine.toml", BY_PERSON);
     s.add(
         "[ $INSPAN_TASK = 2 ] && trap '' TERM; gate $INSPAN_TASK; touch c",

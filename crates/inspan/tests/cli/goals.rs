@@ -1,17 +1,17 @@
 //! Standing goals. The metric counts the lines of the file `todo`.
 
-use inspan_testkit::{Sandbox, assert_has};
+use inspan_testkit::{TestHome, assert_has};
 use serde_json::json;
 
 use crate::fixtures::acp::with_acp;
-use crate::sandbox;
+use crate::test_home;
 
 const METRIC: &str = "--metric 'grep -c . todo'";
 const FIX_ONE: &str = "inspan add --agent script --title fix '[ $TURN != 1 ] || sed -i 1d todo'";
 
 /// Each round's lead runs `first_turn`, and does nothing in its later turns.
-fn goal(first_turn: &str, flags: &str) -> Sandbox {
-    let s = sandbox();
+fn goal(first_turn: &str, flags: &str) -> TestHome {
+    let s = test_home();
     let script = s.read("agent.sh").replace("exec sh", "#");
     s.write("boss", format!("{script}\n[ $TURN = 1 ] || exit 0\n{first_turn}"));
     s.configure("[agents.boss]\nkind = 'command'\ncommand = ['sh', '-c', 'exec sh $ROOT/boss']");
@@ -20,7 +20,7 @@ fn goal(first_turn: &str, flags: &str) -> Sandbox {
     s
 }
 
-fn run(s: &Sandbox) -> u32 {
+fn run(s: &TestHome) -> u32 {
     s.sh("inspan goal run lint").parse().unwrap()
 }
 
@@ -42,7 +42,7 @@ fn a_goal_hands_its_memory_and_history_on_and_stops_at_its_target() {
     let second = run(&s);
     s.has_reason(second, "4 (needs you)");
     assert_has!(
-        s.heard(second)[0],
+        s.messages_to(second)[0],
         "THE_GOAL",
         "round 2 of a standing goal",
         "- Before round 1: 2, and then 1 task landed\n- Now: 1",
@@ -58,7 +58,7 @@ fn a_goal_hands_its_memory_and_history_on_and_stops_at_its_target() {
     assert_has!(ask["question"], "has met its target of 0 or lower");
     s.answer(&ask, "stop");
     s.reaches(last, "done");
-    assert!(s.heard(last).is_empty());
+    assert!(s.messages_to(last).is_empty());
     assert_has!(
         s.sh("inspan goal show lint"),
         "Goal lint: paused",
@@ -84,7 +84,7 @@ fn three_rounds_with_no_progress_stop_a_goal_until_a_person_lets_it_go_on() {
         assert_has!(ask["question"], "no progress in 3 rounds");
         s.answer(&ask, "continue --note TRY_THE_PARSER");
         s.reaches(4, "done");
-        assert_has!(s.heard(4).concat(), "TRY_THE_PARSER");
+        assert_has!(s.messages_to(4).concat(), "TRY_THE_PARSER");
         s.reaches(run(&s), "done");
     }
 }
@@ -118,7 +118,7 @@ fn a_metric_with_no_number_is_refused_at_once_and_asked_about_later() {
     s.sh("inspan goal edit lint --metric 'grep -c . list'");
     s.answer(&ask, "retry");
     s.reaches(1, "done");
-    assert_has!(s.heard(1)[0], "Now: 2");
+    assert_has!(s.messages_to(1)[0], "Now: 2");
 }
 
 #[test]
@@ -163,7 +163,7 @@ fn a_new_metric_is_measured_in_place_of_the_one_that_stopped_the_goal() {
     s.ask(run(&s), "question");
     s.sh("inspan goal edit lint --metric 'echo 7; echo 99 >&2'");
     s.reaches(1, "done");
-    assert_has!(s.heard(1)[0], "Now: 7");
+    assert_has!(s.messages_to(1)[0], "Now: 7");
     assert_eq!(s.json("goal edit lint --no-target")["goal"]["target"], json!(null));
 }
 

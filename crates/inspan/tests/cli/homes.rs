@@ -6,7 +6,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use inspan_sys::files;
-use inspan_testkit::{Sandbox, assert_has, until_dead};
+use inspan_testkit::{TestHome, assert_has, until_dead};
 use serde_json::{Map, Value};
 
 use crate::fixtures::acp::with_acp;
@@ -23,7 +23,7 @@ fn outputs() -> impl Iterator<Item = String> {
     ["list --all", "inbox", "events", "schedule list"].map(String::from).into_iter().chain(of_tasks)
 }
 
-fn output_of(s: &Sandbox, command: &str) -> Value {
+fn output_of(s: &TestHome, command: &str) -> Value {
     let out = s.sh(&format!("inspan {command} --json")).replace(s.root.to_str().unwrap(), ROOT);
     serde_json::Deserializer::from_str(&out).into_iter::<Value>().map(Result::unwrap).collect()
 }
@@ -108,7 +108,7 @@ fn write_the_home_of_this_version() {
 }
 
 /// Leaves four runs live and the daemon stopped. The turn of task 4 has ended unseen.
-fn start_runs(s: &Sandbox) {
+fn start_runs(s: &TestHome) {
     let add = |prompt: &str, flags: &str| s.add(prompt, &format!("--agent script {flags}"));
     add("gate turn; echo 1 >one", "--auto-land --check true");
     s.at_gate("turn");
@@ -125,19 +125,19 @@ fn start_runs(s: &Sandbox) {
     until_dead(&host);
 }
 
-fn finish_runs(s: &Sandbox) {
+fn finish_runs(s: &TestHome) {
     for gate in ["turn", "check", "turn3"] {
         s.open(gate);
     }
     s.sh("inspan wait 1 2 4 --until done");
     s.approve(3);
     assert_eq!(s.sh("cat one two four"), "1\n2\n4");
-    assert_has!(s.heard(1).concat(), "QUEUED");
-    assert_eq!(s.heard(4).len(), 1);
+    assert_has!(s.messages_to(1).concat(), "QUEUED");
+    assert_eq!(s.messages_to(4).len(), 1);
 }
 
 /// With the program that `INSPAN_RELEASED` names in place of this one.
-fn with_released_program() -> Sandbox {
+fn with_released_program() -> TestHome {
     // Mentioning the sandbox keeps its keys, which 0.1.0 lacks, out of the config.
     let s = with_acp("# no sandbox keys", "");
     s.sh("rm ../bin/inspan");
@@ -189,7 +189,7 @@ fn write_the_live_home_of_a_released_version() {
     save_home(&s, &dir);
 }
 
-fn save_home(s: &Sandbox, dir: &Path) {
+fn save_home(s: &TestHome, dir: &Path) {
     s.sh(&format!("git bundle create -q {:?} --all", dir.join("repo.bundle")));
     let entry = "echo $(basename $it) $(cut -d/ -f3- $it/HEAD) $(dirname $(cat $it/gitdir))";
     let worktrees = s.sh(&format!("for it in .git/worktrees/*; do {entry}; done"));

@@ -5,11 +5,11 @@ use serde_json::{Value, json};
 
 use crate::fixtures::acp::with_acp;
 use crate::fixtures::viewer::Viewer;
-use crate::sandbox;
+use crate::test_home;
 
 #[test]
 fn viewers_get_the_journal_and_their_mistakes_do_not_touch_the_agent() {
-    let s = sandbox();
+    let s = test_home();
     let id = s.add_auto("echo hello; gate work; touch c");
     let run = s.live_run(id);
     let mut observer = Viewer::join(&run, "observer");
@@ -30,7 +30,7 @@ fn viewers_get_the_journal_and_their_mistakes_do_not_touch_the_agent() {
     s.open("work");
     controller.next("ended");
     s.reaches(id, "done");
-    assert_eq!(s.heard(id).len(), 1);
+    assert_eq!(s.messages_to(id).len(), 1);
     assert!(!std::path::Path::new(run["socket"].as_str().unwrap()).exists());
 }
 
@@ -64,7 +64,7 @@ fn two_controllers_and_an_observer_all_see_both_controllers_turns() {
 
 #[test]
 fn reconnecting_with_from_has_no_gap_and_no_repeat() {
-    let s = sandbox();
+    let s = test_home();
     let run = s.live_run(s.add("for n in 1 2 3; do echo $n; gate $n; done", ""));
     let mut seq = 0;
     for n in 1..=3 {
@@ -79,7 +79,7 @@ fn reconnecting_with_from_has_no_gap_and_no_repeat() {
 #[test]
 fn in_a_flood_a_viewer_that_never_reads_is_disconnected_and_a_fast_one_gets_everything() {
     const PIECE: usize = 10 << 20;
-    let s = sandbox();
+    let s = test_home();
     // The gates keep the fast viewer from falling behind on a busy machine.
     let flood = format!(
         "for n in 1 2 3 4 5 6; do gate $n; yes 0123456789abcde | head -c {PIECE}; done; gate end"

@@ -1,12 +1,12 @@
 //! `init` tries the setup and the check on the base.
 
-use inspan_testkit::{Sandbox, assert_has, eventually, kill, until_dead};
+use inspan_testkit::{TestHome, assert_has, eventually, kill, until_dead};
 use serde_json::json;
 
 use crate::dependencies::{project, steps};
-use crate::sandbox;
+use crate::test_home;
 
-fn leftovers(s: &Sandbox) -> String {
+fn leftovers(s: &TestHome) -> String {
     s.sh("find ../home/trials ../home/workspaces .git/worktrees -mindepth 1 -maxdepth 1 2>/dev/null || true")
 }
 
@@ -26,7 +26,7 @@ fn a_trial_shows_its_steps_leaves_nothing_and_warms_the_first_task() {
 
 #[test]
 fn a_trial_says_what_is_missing_or_blocked_and_init_still_succeeds() {
-    let s = sandbox();
+    let s = test_home();
     s.configure("sandbox_caches = []");
     let cases = [
         ("absent --all", "`absent` is not on PATH"),
@@ -45,7 +45,7 @@ fn a_trial_says_what_is_missing_or_blocked_and_init_still_succeeds() {
 
 #[test]
 fn a_sandbox_block_is_explained_once() {
-    let s = sandbox();
+    let s = test_home();
     s.configure("sandbox_caches = []");
     let printed = s.try_sh("inspan init --check 'touch ~/planted'").ends(0).err;
     assert_eq!(printed.matches("The sandbox blocked").count(), 1, "{printed}");
@@ -53,7 +53,7 @@ fn a_sandbox_block_is_explained_once() {
 
 #[test]
 fn a_repositorys_own_commands_are_tried_only_once_trusted() {
-    let s = sandbox();
+    let s = test_home();
     s.write("repo/.inspan/config.toml", "setup = 'touch $ROOT/ran'\ncheck = 'true'");
     s.sh("git add .; git commit -qm config");
     assert_has!(s.try_sh("inspan init --shared").ends(0).err, "inspan trust");
@@ -65,7 +65,7 @@ fn a_repositorys_own_commands_are_tried_only_once_trusted() {
 
 #[test]
 fn a_trial_that_is_killed_ends_its_script_and_is_torn_down_and_removed() {
-    let s = sandbox();
+    let s = test_home();
     s.configure("setup = 'echo $$ >$ROOT/pid; gate setup'\nteardown = 'touch $ROOT/torn-down'");
     let mut init = s.command("inspan").args(["init", "--json"]).spawn().unwrap();
     s.at_gate("setup");
@@ -79,7 +79,7 @@ fn a_trial_that_is_killed_ends_its_script_and_is_torn_down_and_removed() {
 
 #[test]
 fn the_daemon_removes_a_trial_that_a_reboot_cut_off() {
-    let s = sandbox();
+    let s = test_home();
     s.configure("setup = 'gate setup'");
     let mut init = s.command("inspan").args(["init", "--json"]).spawn().unwrap();
     s.at_gate("setup");

@@ -3,11 +3,11 @@
 use inspan_testkit::assert_has;
 use serde_json::{Value, json};
 
-use crate::sandbox;
+use crate::test_home;
 
 #[test]
 fn bad_input_gets_its_exit_code_and_a_remedy_and_changes_nothing() {
-    let s = sandbox();
+    let s = test_home();
     let ask = s.ask(s.add("touch c", ""), "approval");
     s.write("big", "x".repeat((1 << 20) + 1));
     s.write("huge", vec![0; (10 << 20) + 1]);
@@ -66,7 +66,7 @@ fn bad_input_gets_its_exit_code_and_a_remedy_and_changes_nothing() {
 
 #[test]
 fn files_with_a_byte_order_mark_or_crlf_read_like_clean_ones() {
-    let s = sandbox();
+    let s = test_home();
     let saved = |text: &str| format!("\u{feff}{}", text.replace('\n', "\r\n"));
     s.configure("check = '''\ntrue\ntest -f c\n'''");
     s.write("home/config.toml", saved(&s.read("home/config.toml")));
@@ -78,7 +78,7 @@ fn files_with_a_byte_order_mark_or_crlf_read_like_clean_ones() {
 
 #[test]
 fn a_prompt_at_the_limit_arrives_whole() {
-    let s = sandbox();
+    let s = test_home();
     let prompt = "\"é\n".repeat(1 << 18);
     s.write("prompt", &prompt);
     s.sh("inspan add --file ../prompt --agent scribe");
@@ -88,7 +88,7 @@ fn a_prompt_at_the_limit_arrives_whole() {
 
 #[test]
 fn odd_titles_stay_whole_and_give_valid_short_distinct_branches() {
-    let s = sandbox();
+    let s = test_home();
     let long = "é".repeat(1_000);
     let mut branches = std::collections::BTreeSet::new();
     for title in ["中文", "中文", "🔥🔥", "..", &long, "-x.lock"] {
@@ -113,7 +113,7 @@ fn odd_titles_stay_whole_and_give_valid_short_distinct_branches() {
 
 #[test]
 fn terminal_escapes_from_anywhere_are_never_printed() {
-    let s = sandbox();
+    let s = test_home();
     let id = s.add(
         "# \x1b]0;title\x07\nprintf '\\033[2J\\302\\233x\\n' >c; cat c",
         "--label \"$(printf '\\033[5m')x\"",
@@ -133,7 +133,7 @@ fn terminal_escapes_from_anywhere_are_never_printed() {
 
 #[test]
 fn a_closed_pipe_ends_a_command_quietly() {
-    let s = sandbox();
+    let s = test_home();
     s.ask(s.add("seq 100000 >c; cat c", ""), "approval");
     for view in ["log 1", "diff 1", "completions bash"] {
         assert_eq!(s.try_sh(&format!("inspan {view} | head -1")).err, "", "{view}");
@@ -142,7 +142,7 @@ fn a_closed_pipe_ends_a_command_quietly() {
 
 #[test]
 fn a_home_of_any_length_and_spelling_is_one_home() {
-    let mut s = sandbox();
+    let mut s = test_home();
     let deep = format!("{}/ü ber", "deep/".repeat(40));
     s.write(&format!("{deep}/config.toml"), s.read("home/config.toml"));
     s.sh(&format!("rm -r ../home; ln -s '{deep}' ../home"));
@@ -156,7 +156,7 @@ fn a_home_of_any_length_and_spelling_is_one_home() {
 
 #[test]
 fn an_allow_pattern_that_can_never_match_is_refused() {
-    let s = sandbox();
+    let s = test_home();
     for pattern in ["Bash(npm test", "bash(npm test)", "Bash (npm test)", "Bash()"] {
         let refused = s.try_sh(&format!("inspan add true --allow '{pattern}'")).ends(2);
         assert_has!(refused.err, pattern, "both parentheses");
@@ -174,6 +174,7 @@ fn no_message_in_the_binary_names_a_page_of_the_docs() {
     let binary = env!("CARGO_BIN_EXE_inspan");
     // The extra pattern shows that the search finds messages.
     let patterns = format!("cd '{root}' && find docs -type f && echo 'inspan doctor'");
-    let found = sandbox().sh(&format!("({patterns}) | LC_ALL=C grep -aoFf - '{binary}' | sort -u"));
+    let found =
+        test_home().sh(&format!("({patterns}) | LC_ALL=C grep -aoFf - '{binary}' | sort -u"));
     assert_eq!(found, "inspan doctor");
 }

@@ -1,12 +1,12 @@
 //! Leads. The usual test agent runs its first message as a script, so leads use a separate one.
 
-use inspan_testkit::{Sandbox, assert_has, until};
+use inspan_testkit::{TestHome, assert_has, until};
 
-use crate::sandbox;
+use crate::test_home;
 
 /// The lead runs `turns` as the arms of a `case` on its turn.
-fn lead(turns: &str, flags: &str) -> Sandbox {
-    let s = sandbox();
+fn lead(turns: &str, flags: &str) -> TestHome {
+    let s = test_home();
     s.write(
         "boss",
         format!("{}\ncase $TURN in\n{turns}\nesac", s.read("agent.sh").replace("exec sh", "#")),
@@ -26,7 +26,7 @@ fn a_leads_children_land_on_the_base_through_their_flow_and_it_sees_their_work()
         "--check 'test -e c'",
     );
     s.has_reason(1, "2 (needs you)");
-    assert_has!(s.heard(1)[0], "You lead the work", "THE_GOAL", "boss, scribe, script");
+    assert_has!(s.messages_to(1)[0], "You lead the work", "THE_GOAL", "boss, scribe, script");
     assert_has!(s.read("said"), "still has live children: 2");
     assert_has!(s.ask(2, "approval")["question"], "on main", "`test -e c` passed");
     s.approve(2);
@@ -44,8 +44,8 @@ fn a_lead_that_just_stops_is_reminded_once_and_then_the_person_is_asked() {
     let s = lead("*) echo hmm ;;", "");
     let ask = s.ask(1, "stuck");
     assert_has!(ask["question"], "stopped without finishing");
-    assert_eq!(s.heard(1).len(), 2);
-    assert_has!(s.heard(1)[1], "call `finish`");
+    assert_eq!(s.messages_to(1).len(), 2);
+    assert_has!(s.messages_to(1)[1], "call `finish`");
     s.answer(&ask, "done");
     s.reaches(1, "done");
 }
@@ -60,9 +60,9 @@ fn a_lead_wakes_on_its_timer_and_on_a_message_and_works_on_while_its_question_is
          5) inspan finish ;;",
         "--auto-land --check true",
     );
-    until("the second turn", || s.heard(1).get(1).cloned());
+    until("the second turn", || s.messages_to(1).get(1).cloned());
     s.has_reason(1, "waits for a message; it wakes by");
-    assert_has!(s.heard(1)[1], "is up");
+    assert_has!(s.messages_to(1)[1], "is up");
     s.kill_daemon();
     s.sh("inspan send 1 HELLO");
     s.at_gate("fourth");
@@ -72,10 +72,10 @@ fn a_lead_wakes_on_its_timer_and_on_a_message_and_works_on_while_its_question_is
         (ask["choices"][1].as_str(), ask["detail"].as_str()),
         (Some("blue"), Some("It recommends: blue"))
     );
-    assert_eq!((s.heard(1)[2].as_str(), s.landed().len()), ("HELLO", 1));
+    assert_eq!((s.messages_to(1)[2].as_str(), s.landed().len()), ("HELLO", 1));
     s.answer(&ask, "green");
     s.reaches(1, "done");
-    assert_has!(s.heard(1)[4], "The person answers: green", "Which?");
+    assert_has!(s.messages_to(1)[4], "The person answers: green", "Which?");
 }
 
 #[test]

@@ -61,8 +61,8 @@ mod turns;
 mod web;
 mod workspaces;
 
-use inspan_testkit::Sandbox;
+use inspan_testkit::TestHome;
 
-fn sandbox() -> Sandbox {
-    Sandbox::new(env!("CARGO_BIN_EXE_inspan"))
+fn test_home() -> TestHome {
+    TestHome::new(env!("CARGO_BIN_EXE_inspan"))
 }

@@ -1,15 +1,15 @@
 //! Tasks that land together, in a batch.
 
-use inspan_testkit::{Sandbox, assert_has};
+use inspan_testkit::{TestHome, assert_has};
 use serde_json::json;
 
-use crate::sandbox;
+use crate::test_home;
 
 /// Fails if both `poison` and `trigger` are there. It records each run, and each tree that passes.
 const CHECK: &str = "check = 'echo >>$ROOT/runs; ! test -e poison -a -e trigger && git rev-parse HEAD: >>$ROOT/passed'";
 
 /// Takes the prompts as far as their approvals, and then forgets the checks so far.
-fn ready(s: &Sandbox, prompts: &[String], flags: impl Fn(usize) -> &'static str) -> String {
+fn ready(s: &TestHome, prompts: &[String], flags: impl Fn(usize) -> &'static str) -> String {
     for (index, prompt) in prompts.iter().enumerate() {
         s.add(prompt, flags(index));
     }
@@ -23,19 +23,19 @@ fn files(count: usize) -> Vec<String> {
     (1..=count).map(|n| format!("touch file-{n}")).collect()
 }
 
-fn runs(s: &Sandbox) -> usize {
+fn runs(s: &TestHome) -> usize {
     s.read("runs").lines().count()
 }
 
 #[track_caller]
-fn assert_tip_only_passed(s: &Sandbox) {
+fn assert_tip_only_passed(s: &TestHome) {
     let tips = s.sh("git log --walk-reflogs --grep-reflog='inspan: land' --format=%T main");
     assert!(tips.lines().count() > 0 && tips.lines().all(|tree| s.read("passed").contains(tree)));
 }
 
 #[test]
 fn tasks_that_are_ready_together_share_one_check_and_land_as_their_own_commits() {
-    let s = sandbox();
+    let s = test_home();
     s.configure(CHECK);
     let ids = ready(&s, &files(6), |index| ["", "--land merge", "--land rebase"][index % 3]);
     s.sh(&format!("touch moved mine; git add moved; git commit -qm moved; inspan approve {ids}; inspan wait {ids}"));
@@ -56,7 +56,7 @@ fn tasks_that_are_ready_together_share_one_check_and_land_as_their_own_commits()
 #[test]
 fn one_bad_task_among_twenty_goes_back_alone_wherever_it_stands() {
     for bad in [1, 13, 20] {
-        let s = sandbox();
+        let s = test_home();
         s.configure(&format!("check_rounds = 0\n{CHECK}"));
         let mut prompts = files(20);
         prompts[bad - 1] = "touch poison".to_owned();
@@ -74,13 +74,13 @@ fn one_bad_task_among_twenty_goes_back_alone_wherever_it_stands() {
 
 #[test]
 fn two_tasks_that_pass_alone_and_fail_together_never_both_land() {
-    let s = sandbox();
+    let s = test_home();
     s.configure(&format!("check_rounds = 1\n{CHECK}"));
     let ids = ready(&s, &["touch c", "touch poison", "touch trigger"].map(str::to_owned), |_| "");
     s.sh(&format!("inspan approve {ids}"));
     s.try_sh(&format!("inspan wait {ids}")).ends(3);
     assert_eq!(
-        (s.sh("ls").as_str(), s.heard(2).len(), s.heard(3).len()),
+        (s.sh("ls").as_str(), s.messages_to(2).len(), s.messages_to(3).len()),
         ("a\nb\nc\npoison", 1, 2)
     );
     assert_tip_only_passed(&s);
@@ -88,7 +88,7 @@ fn two_tasks_that_pass_alone_and_fail_together_never_both_land() {
 
 #[test]
 fn a_task_that_conflicts_within_the_batch_is_left_out_of_it() {
-    let s = sandbox();
+    let s = test_home();
     s.configure(CHECK);
     let prompts = ["touch c", "echo two >a", "echo three >a", "touch d"].map(str::to_owned);
     let ids = ready(&s, &prompts, |_| "");
@@ -96,7 +96,7 @@ fn a_task_that_conflicts_within_the_batch_is_left_out_of_it() {
     assert_eq!(s.show(3)["overlaps"], json!([{"task": 2, "files": ["a"]}]));
     s.sh(&format!("inspan approve {ids}; inspan wait 1 2 4"));
     s.ask(3, "approval");
-    assert_has!(s.heard(3)[1], "conflict in: a");
+    assert_has!(s.messages_to(3)[1], "conflict in: a");
     assert_eq!(s.show(3)["overlaps"], json!([]));
 }
 
@@ -109,7 +109,7 @@ fn what_happens_to_a_task_during_its_batchs_check_keeps_it_from_landing() {
         "touch $(inspan path 3)/late",
         "inspan cancel 1",
     ] {
-        let s = sandbox();
+        let s = test_home();
         s.configure("check = 'test $INSPAN_STEP != check-batch || gate batch'");
         let ids = ready(&s, &["touch c", "touch d", "echo $TURN >e"].map(str::to_owned), |_| "");
         s.sh(&format!("git commit -q --allow-empty -m moved; inspan approve {ids}"));
@@ -142,7 +142,7 @@ fn a_batch_lands_once_wherever_the_daemon_dies() {
         "land-after-ref",
     ];
     for point in points {
-        let s = sandbox();
+        let s = test_home();
         s.configure(CHECK);
         let ids = ready(&s, &files(3), |_| "");
         s.sh(&format!("git commit -q --allow-empty -m moved; touch ../faults/{point}; inspan approve {ids}; inspan wait {ids}"));
@@ -153,7 +153,7 @@ fn a_batch_lands_once_wherever_the_daemon_dies() {
 
 #[test]
 fn an_edit_in_the_checkout_during_a_batch_stops_only_the_task_that_it_is_in_the_way_of() {
-    let s = sandbox();
+    let s = test_home();
     s.configure("check = 'test $INSPAN_STEP != check-batch || gate batch'");
     let ids = ready(&s, &files(3), |_| "");
     s.sh(&format!("git commit -q --allow-empty -m moved; inspan approve {ids}"));

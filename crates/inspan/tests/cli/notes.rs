@@ -3,11 +3,11 @@
 use inspan_testkit::{assert_has, eventually};
 
 use crate::fixtures::acp::with_acp;
-use crate::sandbox;
+use crate::test_home;
 
 #[test]
 fn a_person_reads_and_edits_notes_and_loses_no_edit() {
-    let mut s = sandbox();
+    let mut s = test_home();
     s.write("saved", b"\xef\xbb\xbfone\r\ntwo\r\n");
     assert_eq!(s.sh("inspan notes --file ../saved >/dev/null; inspan daemon restart >/dev/null; inspan notes --append three"), "one\ntwo\nthree");
     s.set("EDITOR", "sed -i /two/d");
@@ -26,7 +26,7 @@ fn a_person_reads_and_edits_notes_and_loses_no_edit() {
 
 #[test]
 fn a_new_conversation_starts_from_the_tasks_notes_children_and_messages() {
-    let s = sandbox();
+    let s = test_home();
     let work = "case $TURN in
                 1) inspan add --title helper 'inspan report UNREAD; touch c; gate child'; gate parent
                    inspan notes --repo --append LESSON; inspan refresh THE_NOTES ;;
@@ -36,7 +36,7 @@ fn a_new_conversation_starts_from_the_tasks_notes_children_and_messages() {
     s.open("parent");
     eventually("the second turn", || s.read("said").contains("is your child"));
     assert_has!(
-        s.heard(parent)[1],
+        s.messages_to(parent)[1],
         "inspan add --title",
         "THE_NOTES\n",
         "Task 2: helper (running)",
@@ -45,7 +45,7 @@ fn a_new_conversation_starts_from_the_tasks_notes_children_and_messages() {
     );
     s.open("child");
     s.reaches(parent, "done");
-    assert_eq!((s.heard(parent).len(), s.read("read").as_str()), (3, "THE_NOTES\n"));
+    assert_eq!((s.messages_to(parent).len(), s.read("read").as_str()), (3, "THE_NOTES\n"));
 }
 
 #[test]

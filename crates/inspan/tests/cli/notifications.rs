@@ -5,14 +5,14 @@ use std::io::Write;
 use std::net::TcpListener;
 
 use inspan_testkit::model::read_request;
-use inspan_testkit::{Sandbox, assert_has, eventually, until};
+use inspan_testkit::{TestHome, assert_has, eventually, until};
 use jiff::{Timestamp, ToSpan};
 use serde_json::{Value, json};
 
-use crate::sandbox;
+use crate::test_home;
 
-fn with_desktop() -> Sandbox {
-    let mut s = sandbox();
+fn with_desktop() -> TestHome {
+    let mut s = test_home();
     s.set("TZ", "UTC");
     s.program("bin/notify-send", "echo \"$@\" END >>$ROOT/desktop");
     s
@@ -22,7 +22,7 @@ fn in_hours(hours: i64) -> String {
     (Timestamp::now() + hours.hours()).strftime("%H:%M").to_string()
 }
 
-fn outbox(s: &Sandbox) -> Value {
+fn outbox(s: &TestHome) -> Value {
     serde_json::from_str(&s.read("home/outbox.json")).unwrap_or_default()
 }
 
@@ -57,7 +57,7 @@ fn each_channel_gives_the_reason_and_a_link_and_one_that_hangs_delays_nothing() 
 
 #[test]
 fn a_notification_is_tried_again_through_an_outage_and_a_restart() {
-    let s = sandbox();
+    let s = test_home();
     let deliver = "echo >>$ROOT/tries; test -e $ROOT/up || exit 75; cat >>$ROOT/told";
     s.configure(&format!("[notify]\ncommand = ['sh', '-c', '{deliver}']"));
     s.ask(s.add("touch c", ""), "approval");
@@ -105,7 +105,7 @@ fn quiet_hours_hold_a_burst_which_then_comes_as_one_message_without_what_was_ans
 
 #[test]
 fn the_briefs_that_were_missed_are_sent_as_one() {
-    let s = sandbox();
+    let s = test_home();
     let times = format!("brief_at = ['{}', '{}']", in_hours(-3), in_hours(-2));
     s.configure(&format!("[notify]\ncommand = ['sh', '-c', 'cat >>$ROOT/told']\n{times}"));
     s.ask(s.add("touch c", ""), "approval");
@@ -127,7 +127,7 @@ fn the_briefs_that_were_missed_are_sent_as_one() {
 
 #[test]
 fn a_wrong_setting_gets_its_cause_and_remedy() {
-    let s = sandbox();
+    let s = test_home();
     assert_has!(s.try_sh("inspan notify test").ends(1).err, "no channel is on");
     let cases = [
         ("ntfy = 'https://ntfy.example'", "a server and a topic"),
@@ -151,7 +151,7 @@ fn a_wrong_setting_gets_its_cause_and_remedy() {
 
 #[test]
 fn no_agent_gets_the_bots_token() {
-    let mut s = sandbox();
+    let mut s = test_home();
     s.set("BOT", "123:SECRET");
     s.configure("[notify]\ntelegram_token = '123:SECRET'\ntelegram_api = 'http://127.0.0.1:1'");
     let look = "{ env; cat $INSPAN_HOME/*.toml; inspan daemon status; true; } >seen 2>&1";

@@ -2,11 +2,11 @@
 
 use inspan_testkit::assert_has;
 
-use crate::sandbox;
+use crate::test_home;
 
 #[test]
 fn it_runs_confined_on_a_copy_that_has_what_setup_made_and_leaves_nothing() {
-    let s = sandbox();
+    let s = test_home();
     s.configure("# The sandbox has its defaults.\nsetup = 'mkdir -p deps; echo installed >deps/dep'\ndev = 'cat work deps/dep'");
     s.write("user/.ssh/id", "decoy");
     s.sh("echo deps >.gitignore; git add .; git commit -qm ignore");
@@ -23,7 +23,7 @@ fn it_runs_confined_on_a_copy_that_has_what_setup_made_and_leaves_nothing() {
 
 #[test]
 fn with_no_dev_command_it_opens_a_shell_on_a_terminal_and_otherwise_says_what_to_set() {
-    let s = sandbox();
+    let s = test_home();
     s.ask(s.add("echo made-$((6 * 7)) >work", "--check true"), "approval");
     assert_has!(s.inspan(&["try", "1"]).ends(2).err, "no `dev` command");
     let mut shell = s.terminal(&["try", "1"], 100);

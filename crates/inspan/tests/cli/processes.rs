@@ -7,7 +7,7 @@ use inspan_testkit::{assert_has, eventually, is_alive, kill, until_dead};
 use serde_json::Value;
 
 use crate::fixtures::database::database;
-use crate::sandbox;
+use crate::test_home;
 
 /// Leaves a child, and a grandchild in a session of its own; all three ignore TERM.
 const IGNORES_TERM: &str = "trap '' TERM
@@ -21,7 +21,7 @@ fn signal(pid: &Value, signal: Signal) {
 
 #[test]
 fn a_turn_that_ends_while_the_daemon_is_dead_is_not_repeated() {
-    let s = sandbox();
+    let s = test_home();
     let id = s.add("gate work; touch c", "--auto-land --check 'echo >>$ROOT/checks; gate check'");
     for gate in ["work", "check"] {
         s.at_gate(gate);
@@ -32,12 +32,12 @@ fn a_turn_that_ends_while_the_daemon_is_dead_is_not_repeated() {
         s.sh("inspan daemon start");
     }
     s.reaches(id, "done");
-    assert_eq!((s.heard(id).len(), s.read("checks").len(), s.landed().len()), (1, 1, 1));
+    assert_eq!((s.messages_to(id).len(), s.read("checks").len(), s.landed().len()), (1, 1, 1));
 }
 
 #[test]
 fn a_restarted_or_upgraded_daemon_adopts_the_running_agent() {
-    let s = sandbox();
+    let s = test_home();
     s.write("faults/version", "0.0.1");
     let id = s.add_auto("gate work; touch c");
     let run = s.live_run(id);
@@ -50,12 +50,12 @@ fn a_restarted_or_upgraded_daemon_adopts_the_running_agent() {
     assert!(old["version"] == "0.0.1" && !is_alive(&old["pid"]));
     s.open("work");
     s.reaches(id, "done");
-    assert_eq!(s.heard(id).len(), 1);
+    assert_eq!(s.messages_to(id).len(), 1);
 }
 
 #[test]
 fn ten_clients_over_a_stale_socket_start_one_daemon() {
-    let s = sandbox();
+    let s = test_home();
     s.sh("mkdir ../home/sockets");
     drop(
         UnixListener::bind(inspan_sys::Home::at(&s.path("home")).daemon_socket().unwrap()).unwrap(),
@@ -68,7 +68,7 @@ fn ten_clients_over_a_stale_socket_start_one_daemon() {
 
 #[test]
 fn a_recorded_pid_that_now_belongs_to_another_program_is_left_alone() {
-    let s = sandbox();
+    let s = test_home();
     let id = s.add("gate work", "");
     let run = s.live_run(id);
     s.kill_daemon();
@@ -85,7 +85,7 @@ fn a_recorded_pid_that_now_belongs_to_another_program_is_left_alone() {
 
 #[test]
 fn a_task_sees_the_shell_that_added_it_without_an_enclosing_agents_markers() {
-    let s = sandbox();
+    let s = test_home();
     s.program("tools/tool", "env >c");
     s.sh("PATH=/nowhere CLAUDECODE=1 DAEMON_ONLY=1 $ROOT/bin/inspan daemon start");
     s.sh("PATH=$ROOT/tools:$PATH CLAUDECODE=1 CLAUDE_CODE_SESSION_ID=x GIT_DIR=$PWD/.git MINE=1 inspan add tool");
@@ -98,7 +98,7 @@ fn a_task_sees_the_shell_that_added_it_without_an_enclosing_agents_markers() {
 #[test]
 fn cancel_ends_every_descendant_and_nothing_else_even_if_the_host_was_killed() {
     for host_is_killed in [false, true] {
-        let s = sandbox();
+        let s = test_home();
         // No replacement may start before the cancel, and add its own pids.
         s.configure("retry_delay = '1h'");
         let stranger = s.sh("sleep 999 >/dev/null 2>&1 & echo $!");
@@ -117,7 +117,7 @@ fn cancel_ends_every_descendant_and_nothing_else_even_if_the_host_was_killed() {
 
 #[test]
 fn a_killed_hosts_leftovers_are_dead_before_the_replacement_starts() {
-    let s = sandbox();
+    let s = test_home();
     let work = format!(
         "if [ $TURN = 1 ]; then (env -i $ROOT/bin/sleep 99 & echo $! >>$ROOT/pids); {IGNORES_TERM}; fi
          for pid in $(cat $ROOT/pids); do grep -s '^State:.[RSD]' /proc/$pid/status; done >alive; true"
@@ -135,15 +135,15 @@ fn a_killed_hosts_leftovers_are_dead_before_the_replacement_starts() {
 
 #[test]
 fn what_an_agent_leaves_running_is_dead_before_the_check() {
-    let s = sandbox();
+    let s = test_home();
     let id = s.add("setsid sleep 999 & echo $! >pid", "--auto-land --check '! kill -0 $(cat pid)'");
     s.reaches(id, "done");
-    assert_eq!(s.heard(id).len(), 1);
+    assert_eq!(s.messages_to(id).len(), 1);
 }
 
 #[test]
 fn a_host_that_neither_answers_nor_dies_is_waited_for_and_then_asked_about() {
-    let s = sandbox();
+    let s = test_home();
     let id = s.add_auto("test $TURN = 2 || gate work; touch c");
     s.at_gate("work");
     let run = s.live_run(id);
@@ -152,7 +152,7 @@ fn a_host_that_neither_answers_nor_dies_is_waited_for_and_then_asked_about() {
     assert_eq!(s.has_reason(id, "cannot be reached")["state"], "waiting");
     s.configure("stall_after = '1s'");
     let ask = s.ask(id, "stuck");
-    assert_eq!(s.heard(id).len(), 1);
+    assert_eq!(s.messages_to(id).len(), 1);
 
     s.configure("");
     s.answer(&ask, "retry");
@@ -162,7 +162,7 @@ fn a_host_that_neither_answers_nor_dies_is_waited_for_and_then_asked_about() {
 
 #[test]
 fn a_clean_stop_counts_against_nothing() {
-    let s = sandbox();
+    let s = test_home();
     s.configure("crash_retries = 0");
     let id = s.add_auto("trap 'exit 0' TERM; echo $INSPAN_CUT >>c; gate turn$TURN");
     s.at_gate("turn1");
@@ -179,7 +179,7 @@ fn a_clean_stop_counts_against_nothing() {
 
 #[test]
 fn stopping_everything_spares_what_the_next_daemon_starts() {
-    let s = sandbox();
+    let s = test_home();
     s.configure("crash_retries = 0");
     s.program("repo/.git/hooks/pre-commit", "gate hook");
     s.write(
@@ -210,7 +210,7 @@ fn the_locks_of_a_git_that_died_with_its_agent_do_not_stop_the_next_turn() {
         fi
         touch c; git add c && git commit -qm c || exit 1"#;
     for flag in ["--sandbox", "--no-sandbox"] {
-        let s = sandbox();
+        let s = test_home();
         s.configure("crash_retries = 1");
         s.ask(s.add(work, &format!("{flag} --title locks")), "approval");
     }
@@ -218,7 +218,7 @@ fn the_locks_of_a_git_that_died_with_its_agent_do_not_stop_the_next_turn() {
 
 #[test]
 fn a_flood_of_output_is_cut_and_the_cut_is_marked() {
-    let s = sandbox();
+    let s = test_home();
     s.configure("log_limit = '1MiB'");
     let flood = "printf 'a\\0b\\377c\\n'; yes | tr -d '\\n' | head -c 20000000; yes | head -c 30000000; echo last words; touch c";
     let task = s.reaches(s.add_auto(flood), "done");
@@ -237,7 +237,7 @@ fn a_flood_of_output_is_cut_and_the_cut_is_marked() {
 
 #[test]
 fn the_daemon_exits_when_its_home_is_deleted() {
-    let s = sandbox();
+    let s = test_home();
     let pid = s.json("daemon start")["pid"].clone();
     s.sh("rm -r ../home/sockets");
     until_dead(&pid);
@@ -245,7 +245,7 @@ fn the_daemon_exits_when_its_home_is_deleted() {
 
 #[test]
 fn a_daemon_that_stops_lets_git_finish() {
-    let s = sandbox();
+    let s = test_home();
     s.program(
         "repo/.git/hooks/pre-commit",
         "echo $$ >$ROOT/hook; gate commit; echo >$ROOT/finished",
@@ -261,7 +261,7 @@ fn a_daemon_that_stops_lets_git_finish() {
 
 #[test]
 fn a_landing_runs_the_users_reference_transaction_hook_and_outlasts_a_restart() {
-    let s = sandbox();
+    let s = test_home();
     s.program(
         "repo/.git/hooks/reference-transaction",
         "if grep -q refs/heads/main && [ $1 = prepared ]; then gate landing; fi",
@@ -281,7 +281,7 @@ fn a_landing_runs_the_users_reference_transaction_hook_and_outlasts_a_restart() 
 
 #[test]
 fn an_agent_does_not_inherit_ignored_signals() {
-    let s = sandbox();
+    let s = test_home();
     s.sh("trap '' HUP INT QUIT; inspan daemon start");
     let script = "for it in HUP INT QUIT; do sh -c \"kill -$it \\$\\$; echo $it\" || true; done >c";
     s.reaches(s.add_auto(&format!("ulimit -c 0; {script}")), "done");

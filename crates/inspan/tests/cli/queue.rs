@@ -3,11 +3,11 @@
 use inspan_testkit::assert_has;
 use serde_json::json;
 
-use crate::sandbox;
+use crate::test_home;
 
 #[test]
 fn twenty_tasks_added_at_once_each_land_exactly_once() {
-    let s = sandbox();
+    let s = test_home();
     s.configure("slots = 20");
     s.sh(
         "for n in $(seq 20); do inspan add \"echo $n >f$n\" --auto-land --check true & done; wait",
@@ -17,7 +17,7 @@ fn twenty_tasks_added_at_once_each_land_exactly_once() {
     let mut landed = s.landed();
     landed.sort_by_key(|subject| (subject.len(), subject.clone()));
     assert_eq!(landed, (1..=20).map(|n| format!("echo {n} >f{n}")).collect::<Vec<_>>());
-    assert!((1..=20).all(|id| s.heard(id).len() == 1));
+    assert!((1..=20).all(|id| s.messages_to(id).len() == 1));
     assert_eq!(
         s.sh("git status --short; git branch; git worktree list | wc -l | tr -d ' '"),
         "* main\n1"
@@ -26,7 +26,7 @@ fn twenty_tasks_added_at_once_each_land_exactly_once() {
 
 #[test]
 fn a_free_slot_goes_to_the_highest_priority_and_then_the_oldest() {
-    let s = sandbox();
+    let s = test_home();
     s.configure("slots = 1");
     let work = "echo $INSPAN_TASK >>$ROOT/order; gate slot; touch f$INSPAN_TASK";
     s.add(work, "");
@@ -43,7 +43,7 @@ fn a_free_slot_goes_to_the_highest_priority_and_then_the_oldest() {
 
 #[test]
 fn a_dependent_task_starts_from_what_the_other_landed() {
-    let s = sandbox();
+    let s = test_home();
     let first = s.add("echo c >c", "");
     let second = s.add("cp c d", "--after 1 --auto-land --no-check");
     s.ask(first, "approval");
@@ -55,7 +55,7 @@ fn a_dependent_task_starts_from_what_the_other_landed() {
 
 #[test]
 fn a_cancelled_dependency_is_asked_about() {
-    let s = sandbox();
+    let s = test_home();
     s.add("true", "--paused");
     let id = s.add("echo c >c", "--after 1");
     s.sh("inspan cancel 1");
@@ -66,7 +66,7 @@ fn a_cancelled_dependency_is_asked_about() {
 
 #[test]
 fn a_key_names_one_task_in_each_repository_even_once_it_is_done() {
-    let s = sandbox();
+    let s = test_home();
     s.new_repo("other");
     let flags = "--key k --branch mine --land none --auto-land --no-check";
     s.reaches(s.add("touch c", flags), "done");
@@ -78,7 +78,7 @@ fn a_key_names_one_task_in_each_repository_even_once_it_is_done() {
 
 #[test]
 fn a_draft_can_be_edited_until_it_starts() {
-    let s = sandbox();
+    let s = test_home();
     let id = s.add("touch wrong", "--paused --label x");
     s.try_sh("inspan wait 1 --timeout 0").ends(124);
     s.sh("inspan edit 1 'touch right' --check 'test -f right' --priority 3; inspan resume --all");
@@ -92,7 +92,7 @@ fn a_draft_can_be_edited_until_it_starts() {
 
 #[test]
 fn an_attachment_is_the_file_as_it_was_when_it_was_given() {
-    let s = sandbox();
+    let s = test_home();
     s.write("spec.md", "then");
     let id = s.add("cp \"$INSPAN_ATTACHMENTS/spec.md\" c", "--attach ../spec.md --paused");
     s.sh("rm ../spec.md; inspan resume 1");
@@ -102,7 +102,7 @@ fn an_attachment_is_the_file_as_it_was_when_it_was_given() {
 
 #[test]
 fn the_exit_code_of_wait_gives_the_tasks_state() {
-    let s = sandbox();
+    let s = test_home();
     s.add("gate slow", "");
     s.add("touch c", "");
     s.try_sh("inspan wait 1 2 --any").ends(3);
@@ -116,7 +116,7 @@ fn the_exit_code_of_wait_gives_the_tasks_state() {
 
 #[test]
 fn a_draft_that_gains_a_repository_keeps_its_base() {
-    let s = sandbox();
+    let s = test_home();
     s.new_repo("other");
     s.sh("git branch dev");
     s.add("later", "--paused --base dev");
@@ -128,7 +128,7 @@ fn a_draft_that_gains_a_repository_keeps_its_base() {
 #[test]
 fn a_reopened_task_does_not_wait_for_a_dependency_that_is_done() {
     for between in ["true", "inspan daemon restart"] {
-        let s = sandbox();
+        let s = test_home();
         s.reaches(s.add_auto("touch c"), "done");
         s.add("touch d", "--after 1 --paused --no-check --auto-land");
         s.add("touch e", "--after 2 --no-check --auto-land");

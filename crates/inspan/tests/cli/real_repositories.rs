@@ -1,14 +1,14 @@
 //! A workspace behaves as the checkout that added its task does, and each of inspan's commits is the
 //! one that the user's own `git commit` would make there.
 
-use inspan_testkit::{AUTO, Sandbox, assert_has};
+use inspan_testkit::{AUTO, TestHome, assert_has};
 
-use crate::sandbox;
+use crate::test_home;
 
 /// Runs a test with git's hooks and filters in the sandbox, and outside it.
-fn with_and_without_sandbox(test: impl Fn(&Sandbox)) {
-    test(&sandbox());
-    let s = sandbox();
+fn with_and_without_sandbox(test: impl Fn(&TestHome)) {
+    test(&test_home());
+    let s = test_home();
     s.configure("sandbox = false");
     test(&s);
 }
@@ -38,7 +38,7 @@ fn hooks_in_an_ignored_folder_run_for_a_task_from_a_linked_worktree_or_a_bare_la
 
 #[test]
 fn files_are_copied_from_the_worktree_that_added_the_task() {
-    let s = sandbox();
+    let s = test_home();
     s.configure("copy = ['.env']");
     s.sh("git worktree add -q ../linked -b work; echo main >.env; echo linked >../linked/.env");
     s.sh(&format!("cd ../linked; inspan add 'cp .env c' {AUTO}"));
@@ -86,7 +86,7 @@ fn every_commit_has_the_identity_the_signature_and_the_hooks_of_the_checkout() {
 #[test]
 fn a_file_that_git_would_renormalise_lands_only_if_the_agent_changed_it() {
     for attributes in ["text eol=lf", "text eol=crlf"] {
-        let s = sandbox();
+        let s = test_home();
         s.write("repo/old.txt", "one\r\ntwo\n");
         s.sh(&format!(
             "git add .; git commit -qm old; echo '*.txt {attributes}' >.gitattributes; \
@@ -106,16 +106,16 @@ fn a_file_that_git_would_renormalise_lands_only_if_the_agent_changed_it() {
 
 #[test]
 fn line_endings_that_git_refuses_go_back_to_the_agent() {
-    let s = sandbox();
+    let s = test_home();
     s.sh("git config core.autocrlf true; git config core.safecrlf true");
     let id = s.add_auto("if [ $TURN = 1 ]; then echo x >c; else printf 'x\\r\\n' >c; fi");
     s.reaches(id, "done");
-    assert_has!(s.heard(id)[1], "LF would be replaced by CRLF in c");
+    assert_has!(s.messages_to(id)[1], "LF would be replaced by CRLF in c");
 }
 
 #[test]
 fn what_setup_made_does_not_land_unless_the_agent_changes_it() {
-    let s = sandbox();
+    let s = test_home();
     s.sh("echo node_modules/ >>.gitignore; git commit -qam ignore; mkdir ../shared");
     s.configure("setup = 'ln -sfn $ROOT/shared node_modules; echo 1 >generated; echo port >b'");
     let changed = || s.sh("git diff --name-only main^ main");
@@ -138,7 +138,7 @@ fn what_setup_made_does_not_land_unless_the_agent_changes_it() {
 
 #[test]
 fn a_prompt_is_wrapped_or_left_out_if_a_hook_limits_the_length_of_lines() {
-    let s = sandbox();
+    let s = test_home();
     s.program("repo/.git/hooks/commit-msg", "! grep -q '.\\{73\\}' \"$1\"");
     s.reaches(s.add_auto(&format!("touch c\n# {}", "word ".repeat(40))), "done");
     assert_has!(s.sh("git log -1 --format=%b"), "word word\nword word");
@@ -149,7 +149,7 @@ fn a_prompt_is_wrapped_or_left_out_if_a_hook_limits_the_length_of_lines() {
 
 #[test]
 fn a_hook_that_refuses_every_message_is_named_and_each_remedy_works() {
-    let s = sandbox();
+    let s = test_home();
     for id in [1, 2] {
         s.ask(s.add(&format!("touch c{id}"), ""), "approval");
     }
@@ -168,7 +168,7 @@ fn a_hook_that_refuses_every_message_is_named_and_each_remedy_works() {
 
 #[test]
 fn a_task_follows_its_base_to_a_new_name() {
-    let s = sandbox();
+    let s = test_home();
     s.ask(s.add("touch c", ""), "approval");
     s.sh("git branch -m main trunk; inspan approve 1");
     assert_has!(s.ask(1, "stuck")["detail"], "inspan edit 1 --base");
@@ -180,7 +180,7 @@ fn a_task_follows_its_base_to_a_new_name() {
 
 #[test]
 fn a_check_that_cannot_start_is_refused_and_the_agent_knows_where_the_task_was_added() {
-    let s = sandbox();
+    let s = test_home();
     s.write("repo/packages/api/test.sh", "test -f c");
     s.sh("git add .; git commit -qm api");
     let add = |check: &str| {
@@ -202,7 +202,7 @@ fn a_check_that_cannot_start_is_refused_and_the_agent_knows_where_the_task_was_a
 
 #[test]
 fn a_skill_is_found_without_an_inspan_folder_and_through_symlinks() {
-    let s = sandbox();
+    let s = test_home();
     for (folder, file) in [("repo/.claude/skills/plain", "c"), ("repo/tools/in", "d"), ("out", "e")]
     {
         s.write(&format!("{folder}/SKILL.md"), format!("touch {file}; exit"));
@@ -225,7 +225,7 @@ fn a_skill_is_found_without_an_inspan_folder_and_through_symlinks() {
 
 #[test]
 fn an_optional_item_of_a_checklist_is_a_task() {
-    let s = sandbox();
+    let s = test_home();
     s.write("tasks.md", "- [ ] 1. Build it\n- [ ]* 1.1 Test it\n- [x]* 1.2 Done\n");
     let tasks = s.json("add --batch ../tasks.md --paused");
     assert_eq!((tasks[1]["prompt"].as_str(), tasks.get(2)), (Some("1.1 Test it"), None));

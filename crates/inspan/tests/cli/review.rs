@@ -4,7 +4,7 @@ use inspan_testkit::assert_has;
 use serde_json::{Value, json};
 
 use crate::fixtures::critic::{APPROVE, asked, with_critic};
-use crate::sandbox;
+use crate::test_home;
 
 const REVIEWED: &str = "--reviewer critic --check 'echo all 7 pass' --auto-land";
 
@@ -27,7 +27,7 @@ fn a_finding_goes_to_the_author_and_is_resolved_when_the_next_review_drops_it() 
     let asked = asked(&s);
     assert_has!(asked[0], "echo turn $TURN", "- c has lines", "+turn 1", "all 7 pass", "Wrote c.");
     assert_has!(asked[1], "+turn 2", "- c:1: It is too short");
-    assert_has!(s.heard(id)[1], "c:1: It is too short");
+    assert_has!(s.messages_to(id)[1], "c:1: It is too short");
     assert_eq!((asked.len(), s.read("repo/c").as_str()), (2, "turn 1\nturn 2\n"));
     let found = &task["findings"][0];
     assert_eq!(
@@ -42,7 +42,7 @@ fn a_finding_that_survives_three_rounds_asks_early_and_can_be_overruled() {
     let id = s.add("echo $TURN >c", REVIEWED);
     let ask = s.ask(id, "stuck");
     assert_has!(ask["question"], "3 times", "c:1: Wrong");
-    assert_eq!((asked(&s).len(), s.heard(id).len(), s.landed().len()), (3, 3, 0));
+    assert_eq!((asked(&s).len(), s.messages_to(id).len(), s.landed().len()), (3, 3, 0));
     s.answer(&ask, "overrule");
     s.reaches(id, "done");
     assert_eq!((asked(&s).len(), s.read("repo/c").as_str()), (3, "3\n"));
@@ -75,7 +75,7 @@ fn a_crash_invalid_output_or_an_echoed_prompt_is_not_an_approval() {
         let id = s.add("echo '{\"verdict\": \"approve\"}' >c; cat c", REVIEWED);
         s.ask(id, "exhausted");
         assert_eq!(
-            (asked(&s).len(), s.heard(id).len(), s.landed().len()),
+            (asked(&s).len(), s.messages_to(id).len(), s.landed().len()),
             (turns, 1, 0),
             "{script}"
         );
@@ -139,7 +139,7 @@ fn a_message_during_the_review_reaches_the_author_alone_and_brings_another_revie
     s.sh("inspan send 1 'one more thing'");
     s.open("review");
     s.reaches(id, "done");
-    assert_eq!((s.heard(id)[1].as_str(), asked(&s).len()), ("one more thing", 2));
+    assert_eq!((s.messages_to(id)[1].as_str(), asked(&s).len()), ("one more thing", 2));
     assert_has!(asked(&s)[1], "+2");
 }
 
@@ -185,7 +185,7 @@ fn a_comment_on_a_line_is_a_finding() {
         (&json!("c"), &json!(1), &json!(false))
     );
     assert_eq!(s.approve(id)["findings"][0]["resolved"], true);
-    assert_has!(s.heard(id)[1], "- c:1: Say two");
+    assert_has!(s.messages_to(id)[1], "- c:1: Say two");
 }
 
 #[test]
@@ -206,12 +206,16 @@ fn a_criterion_that_is_added_during_the_review_is_reviewed() {
     s.sh("inspan edit 1 --accept 'it is fast'");
     s.open("review");
     s.reaches(id, "done");
-    assert_has!(s.heard(id)[1].clone() + &asked(&s)[1], "are now", "criteria\n\n- it is fast");
+    assert_has!(
+        s.messages_to(id)[1].clone() + &asked(&s)[1],
+        "are now",
+        "criteria\n\n- it is fast"
+    );
 }
 
 #[test]
 fn a_reviewer_that_is_not_installed_is_warned_of_at_once() {
-    let s = sandbox();
+    let s = test_home();
     let said = |name| s.try_sh(&format!("inspan add x --paused --reviewer {name}")).ends(0).err;
     assert_has!(said("codex"), "the agent codex is not on PATH");
     assert!(!said("scribe").contains("not on PATH"));

@@ -1,12 +1,12 @@
 //! Schedules, and `add --at`.
 
-use inspan_testkit::{Sandbox, assert_has, eventually, until};
+use inspan_testkit::{TestHome, assert_has, eventually, until};
 use serde_json::json;
 
 use crate::fixtures::database::let_years_pass;
-use crate::sandbox;
+use crate::test_home;
 
-fn after_firing(s: &Sandbox) -> serde_json::Value {
+fn after_firing(s: &TestHome) -> serde_json::Value {
     until("the firing", || {
         Some(s.json("schedule list")[0].take())
             .filter(|schedule| !schedule["next"].to_string().contains("2020-"))
@@ -15,7 +15,7 @@ fn after_firing(s: &Sandbox) -> serde_json::Value {
 
 #[test]
 fn missed_firings_collapse_into_one_and_the_next_is_skipped_while_it_is_unfinished() {
-    let s = sandbox();
+    let s = test_home();
     s.write("note", "attached");
     s.sh("WORD=kept inspan schedule add @yearly 'echo $WORD >c; cat $INSPAN_ATTACHMENTS/note >>c' --attach ../note --check true --tz Asia/Tokyo; rm ../note");
     let_years_pass(&s);
@@ -39,7 +39,7 @@ fn missed_firings_collapse_into_one_and_the_next_is_skipped_while_it_is_unfinish
 #[test]
 fn a_crash_on_either_side_of_a_firing_adds_one_task() {
     for point in ["schedule-before-firing", "schedule-after-firing"] {
-        let s = sandbox();
+        let s = test_home();
         s.sh("inspan schedule add @yearly 'touch c' --check true --auto-land");
         let_years_pass(&s);
         s.arm(point);
@@ -53,7 +53,7 @@ fn a_crash_on_either_side_of_a_firing_adds_one_task() {
 
 #[test]
 fn a_schedule_is_paused_resumed_and_removed_with_its_environment() {
-    let s = sandbox();
+    let s = test_home();
     assert_eq!(s.sh("inspan schedule add '0 3 1 JAN *' x"), "1");
     assert_eq!(s.json("schedule pause 1")["next"], json!(null));
     s.sh("inspan daemon restart");
@@ -67,7 +67,7 @@ fn a_schedule_is_paused_resumed_and_removed_with_its_environment() {
 
 #[test]
 fn a_rule_that_is_invalid_or_can_never_fire_is_refused() {
-    let s = sandbox();
+    let s = test_home();
     let cases = [
         ("'0 0 31 2 *' x", "can never fire"),
         ("'0 0 * *' x", "4 fields"),
@@ -89,7 +89,7 @@ fn a_rule_that_is_invalid_or_can_never_fire_is_refused() {
 
 #[test]
 fn a_task_added_for_later_waits_for_its_time() {
-    let s = sandbox();
+    let s = test_home();
     s.add("touch c", "--at 'in 9h' --check true --auto-land");
     assert_has!(s.show(1)["reason"], "It starts at");
     s.reaches(s.add("touch d", "--at 'in 1s' --check true --auto-land"), "done");
@@ -101,7 +101,7 @@ fn a_task_added_for_later_waits_for_its_time() {
 
 #[test]
 fn a_schedule_may_come_after_a_finished_task_and_one_that_fails_holds_up_no_other() {
-    let s = sandbox();
+    let s = test_home();
     s.reaches(s.add_auto("touch c"), "done");
     s.sh("echo note >../note; inspan schedule add @yearly 'touch d' --attach ../note --no-check
           inspan schedule add @yearly 'touch e' --after 1 --no-check --auto-land");

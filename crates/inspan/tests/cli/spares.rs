@@ -1,31 +1,31 @@
 //! Workspaces that are made and set up ahead.
 
-use inspan_testkit::{Sandbox, assert_has, eventually};
+use inspan_testkit::{TestHome, assert_has, eventually};
 
-use crate::sandbox;
+use crate::test_home;
 
 const SETUP: &str = "setup = 'echo $INSPAN_PORT >>port.ignored; echo x >>$ROOT/setups'";
 const REPORT: &str = "cat a port.ignored >seen; echo $INSPAN_PORT >>seen; pwd >$ROOT/place";
 
-fn configure(s: &Sandbox, spares: u32, lines: &str) {
+fn configure(s: &TestHome, spares: u32, lines: &str) {
     let repo = s.path("repo");
     s.configure(&format!("[repos.{repo:?}]\nspare_workspaces = {spares}\n{lines}"));
 }
 
-fn has_spares(s: &Sandbox, count: u32) {
+fn has_spares(s: &TestHome, count: u32) {
     s.sh("inspan daemon start");
     eventually("the spares", || s.json("daemon status")["spare_workspaces"] == count);
 }
 
 /// The file `a`, each port that its setup had, and the task's own, as its agent saw them.
-fn seen_by(s: &Sandbox, id: u32) -> Vec<String> {
+fn seen_by(s: &TestHome, id: u32) -> Vec<String> {
     s.reaches(id, "done");
     s.read("repo/seen").lines().map(str::to_owned).collect()
 }
 
 #[test]
 fn a_spare_is_brought_up_to_the_base_and_set_up_again_only_for_a_changed_lock_file() {
-    let s = sandbox();
+    let s = test_home();
     configure(&s, 1, SETUP);
     has_spares(&s, 1);
     s.sh("echo newer >a; git commit -qam newer");
@@ -42,7 +42,7 @@ fn a_spare_is_brought_up_to_the_base_and_set_up_again_only_for_a_changed_lock_fi
 
 #[test]
 fn tasks_that_start_at_once_never_share_one() {
-    let s = sandbox();
+    let s = test_home();
     configure(&s, 2, "");
     has_spares(&s, 2);
     s.sh("for n in 1 2 3 4; do inspan add \"touch f$n; pwd >>$ROOT/places\" --paused --title f$n --auto-land --check true; done; inspan resume 1 2 3 4");
@@ -56,7 +56,7 @@ fn tasks_that_start_at_once_never_share_one() {
 
 #[test]
 fn spares_follow_the_config_and_leave_nothing_when_they_are_turned_off() {
-    let s = sandbox();
+    let s = test_home();
     configure(&s, 2, "setup = 'true'\nteardown = 'echo x >>$ROOT/teardowns'");
     has_spares(&s, 2);
     configure(&s, 1, SETUP);
@@ -69,7 +69,7 @@ fn spares_follow_the_config_and_leave_nothing_when_they_are_turned_off() {
 
 #[test]
 fn a_slow_teardown_of_one_spare_does_not_delay_taking_another() {
-    let s = sandbox();
+    let s = test_home();
     let slow = "teardown = 'gate teardown'\nteardown_timeout = '1h'";
     configure(&s, 2, slow);
     has_spares(&s, 2);
@@ -85,7 +85,7 @@ fn a_slow_teardown_of_one_spare_does_not_delay_taking_another() {
 
 #[test]
 fn a_spare_whose_setup_fails_is_not_used_and_the_task_asks_as_usual() {
-    let s = sandbox();
+    let s = test_home();
     configure(&s, 1, "setup = 'echo BROKEN; false'");
     s.sh("inspan daemon start");
     eventually("the fault", || s.sh("inspan daemon status").contains("BROKEN"));
@@ -95,7 +95,7 @@ fn a_spare_whose_setup_fails_is_not_used_and_the_task_asks_as_usual() {
 #[test]
 fn a_kill_while_a_spare_is_made_or_taken_loses_nothing() {
     for point in ["spare-before-setup", "spare-after-branch"] {
-        let s = sandbox();
+        let s = test_home();
         configure(&s, 1, SETUP);
         s.arm(point);
         eventually("a spare", || {
@@ -111,7 +111,7 @@ fn a_kill_while_a_spare_is_made_or_taken_loses_nothing() {
 
 #[test]
 fn a_manual_change_to_a_spare_never_becomes_a_tasks_work() {
-    let s = sandbox();
+    let s = test_home();
     configure(&s, 1, SETUP);
     for (change, n) in
         ["touch junk", "rm b", "touch junk; git add junk; git commit -qm x"].iter().zip(1..)
@@ -125,7 +125,7 @@ fn a_manual_change_to_a_spare_never_becomes_a_tasks_work() {
 
 #[test]
 fn spares_are_made_once_trusted_and_survive_a_deleted_base() {
-    let s = sandbox();
+    let s = test_home();
     s.write("repo/.inspan/config.toml", SETUP);
     s.sh("git add .; git commit -qm setup; git branch brief");
     configure(&s, 1, "");
@@ -144,7 +144,7 @@ fn spares_are_made_once_trusted_and_survive_a_deleted_base() {
 
 #[test]
 fn daemon_status_says_why_there_is_no_spare() {
-    let s = sandbox();
+    let s = test_home();
     s.sh("inspan daemon start");
     let says = |text| eventually(text, || s.sh("inspan daemon status").contains(text));
     configure(&s, 1, "setup = 'touch junk'");
@@ -155,7 +155,7 @@ fn daemon_status_says_why_there_is_no_spare() {
 
 #[test]
 fn a_large_repository_gets_a_spare_that_runs_nothing_until_a_task_takes_it() {
-    let s = sandbox();
+    let s = test_home();
     s.configure("setup = 'echo setup >>$ROOT/ran'");
     s.program("repo/.git/hooks/post-checkout", "echo hook >>$ROOT/ran");
     // Long paths make the index large with few files.

@@ -2,11 +2,11 @@
 
 use inspan_testkit::{assert_has, eventually};
 
-use crate::sandbox;
+use crate::test_home;
 
 #[test]
 fn a_stacked_task_starts_from_checked_work_follows_it_and_lands_after_it() {
-    let s = sandbox();
+    let s = test_home();
     s.add("gate below; echo $TURN >c", "--check true --title below");
     s.add("cp c d", "--check 'cp c $ROOT/seen' --title above --stack-on 1");
     s.has_reason(2, "has passed its check");
@@ -23,14 +23,14 @@ fn a_stacked_task_starts_from_checked_work_follows_it_and_lands_after_it() {
     s.sh("inspan approve 1; inspan wait 1 2");
     assert_eq!(s.landed(), ["above", "below"]);
     assert_eq!(
-        (s.sh("cat c d; git show --format= --name-only").as_str(), s.heard(2).len()),
+        (s.sh("cat c d; git show --format= --name-only").as_str(), s.messages_to(2).len()),
         ("2\n1\nd", 1)
     );
 }
 
 #[test]
 fn a_stacked_task_asks_when_the_one_below_is_cancelled_and_can_land_without_it() {
-    let s = sandbox();
+    let s = test_home();
     s.add("touch c", "--check true");
     s.add("touch d", "--check true --stack-on 1 --auto-land");
     s.has_reason(2, "lands after task 1");
@@ -42,7 +42,7 @@ fn a_stacked_task_asks_when_the_one_below_is_cancelled_and_can_land_without_it()
 
 #[test]
 fn a_task_after_one_that_does_not_land_builds_on_it_or_is_refused() {
-    let s = sandbox();
+    let s = test_home();
     s.add("touch c", "--land none --auto-land --no-check");
     let error = s.try_sh("inspan add 'touch d' --after 1").ends(2).err;
     inspan_testkit::assert_has!(error, "without its work", "--stack-on 1");

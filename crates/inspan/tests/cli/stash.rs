@@ -1,11 +1,11 @@
 //! Each task has a stash of its own, in the sandbox or outside it.
 
-use inspan_testkit::{AUTO, Sandbox, assert_has};
+use inspan_testkit::{AUTO, TestHome, assert_has};
 
-use crate::sandbox;
+use crate::test_home;
 
-fn with_users_stash() -> Sandbox {
-    let s = sandbox();
+fn with_users_stash() -> TestHome {
+    let s = test_home();
     s.sh("echo users >a; git stash -q");
     s
 }
@@ -48,14 +48,14 @@ fn work_that_is_left_in_a_stash_goes_back_to_the_agent() {
             "if [ $TURN = 1 ]; then echo work >b; {git} stash; touch c; else git stash pop; fi"
         );
         s.reaches(s.add(&work, &format!("{flags} {AUTO}")), "done");
-        assert_has!(s.heard(1)[1], "left in the stash");
+        assert_has!(s.messages_to(1)[1], "left in the stash");
         assert_eq!(s.sh("cat a b; git stash list | wc -l"), "a\nwork\n1", "{git} {flags}");
     }
 }
 
 #[test]
 fn a_stash_survives_cleaning_and_a_person_can_land_without_it() {
-    let s = sandbox();
+    let s = test_home();
     s.configure("check_rounds = 0");
     s.ask(s.add_auto("echo work >b; git stash; touch c"), "exhausted");
     let stashed = s.sh("cut -d' ' -f1 .git/worktrees/*/inspan-stash");

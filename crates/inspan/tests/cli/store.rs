@@ -2,14 +2,14 @@
 
 use std::path::Path;
 
-use inspan_testkit::{Sandbox, assert_has, eventually, is_alive, kill, until_dead};
+use inspan_testkit::{TestHome, assert_has, eventually, is_alive, kill, until_dead};
 use rusqlite::Connection;
 
 use crate::fixtures::database::database;
 use crate::fixtures::homes::{HOMES, install_home};
-use crate::sandbox;
+use crate::test_home;
 
-fn refuse_writes(s: &Sandbox) {
+fn refuse_writes(s: &TestHome) {
     let trigger =
         "CREATE TRIGGER refuse BEFORE INSERT ON counters BEGIN SELECT RAISE(ABORT, 'no room'); END";
     database(s).execute_batch(trigger).unwrap();
@@ -17,7 +17,7 @@ fn refuse_writes(s: &Sandbox) {
 
 #[test]
 fn a_migration_backs_up_beside_the_real_file_once_and_overwrites_nothing() {
-    let s = sandbox();
+    let s = test_home();
     install_home(&s, &Path::new(HOMES).join("0.1.0"));
     s.sh("mkdir ../real; mv ../home/inspan.db ../real/db; ln -s ../real/db ../home/inspan.db; echo older >../real/db.format-6.1.bak");
     s.sh("inspan daemon start; inspan daemon restart");
@@ -33,7 +33,7 @@ fn a_migration_backs_up_beside_the_real_file_once_and_overwrites_nothing() {
 
 #[test]
 fn a_change_to_a_task_leaves_its_finished_runs_alone() {
-    let s = sandbox();
+    let s = test_home();
     s.ask(s.add("touch c", "--check true"), "approval");
     let trigger = "CREATE TRIGGER frozen BEFORE INSERT ON runs WHEN new.position < 2
         BEGIN SELECT RAISE(ABORT, 'a finished run was written again'); END";
@@ -51,7 +51,7 @@ fn a_newer_unreleased_or_unrelated_database_is_refused_untouched() {
         ("PRAGMA user_version = 5", "never released"),
         ("PRAGMA application_id = 7", "not a database of"),
     ] {
-        let s = sandbox();
+        let s = test_home();
         s.sh("inspan daemon start; inspan daemon stop");
         database(&s).execute_batch(change).unwrap();
         let before = std::fs::read(s.path("home/inspan.db")).unwrap();
@@ -63,7 +63,7 @@ fn a_newer_unreleased_or_unrelated_database_is_refused_untouched() {
 
 #[test]
 fn restore_refuses_while_a_daemon_or_a_host_lives() {
-    let s = sandbox();
+    let s = test_home();
     s.add("gate work", "");
     s.at_gate("work");
     s.sh("inspan db backup ../backup; inspan db check");
@@ -78,7 +78,7 @@ fn restore_refuses_while_a_daemon_or_a_host_lives() {
 
 #[test]
 fn restore_refuses_a_bad_file_and_leaves_nothing_behind() {
-    let s = sandbox();
+    let s = test_home();
     s.add("x", "--paused");
     s.sh("inspan db backup ../good; inspan daemon stop");
     let good = std::fs::read(s.path("good")).unwrap();
@@ -109,7 +109,7 @@ fn restore_refuses_a_bad_file_and_leaves_nothing_behind() {
 #[test]
 fn after_a_restore_unfinished_tasks_are_paused_and_no_id_is_given_again() {
     for is_wrecked in [false, true] {
-        let s = sandbox();
+        let s = test_home();
         s.add("gate work; touch c", "");
         s.at_gate("work");
         s.sh("inspan db backup ../backup; inspan add newer --paused; inspan daemon stop --all");
@@ -129,7 +129,7 @@ fn after_a_restore_unfinished_tasks_are_paused_and_no_id_is_given_again() {
 
 #[test]
 fn while_another_program_holds_the_write_lock_reads_go_on_and_no_completion_is_lost() {
-    let s = sandbox();
+    let s = test_home();
     let id = s.add_auto("gate work; touch c");
     let host = s.live_run(id)["host_pid"].clone();
     let other = database(&s);
@@ -148,12 +148,12 @@ fn while_another_program_holds_the_write_lock_reads_go_on_and_no_completion_is_l
     other.execute_batch("COMMIT").unwrap();
     assert!(write.wait().unwrap().success());
     s.reaches(id, "done");
-    assert_eq!(s.heard(id).len(), 1);
+    assert_eq!(s.messages_to(id).len(), 1);
 }
 
 #[test]
 fn while_writes_fail_they_say_so_and_no_completion_is_lost() {
-    let s = sandbox();
+    let s = test_home();
     let id = s.add_auto("gate work; touch c");
     s.live_run(id);
     refuse_writes(&s);
@@ -165,12 +165,12 @@ fn while_writes_fail_they_say_so_and_no_completion_is_lost() {
 
     database(&s).execute_batch("DROP TRIGGER refuse").unwrap();
     s.reaches(id, "done");
-    assert_eq!((s.heard(id).len(), s.count("list --all")), (1, 1));
+    assert_eq!((s.messages_to(id).len(), s.count("list --all")), (1, 1));
 }
 
 #[test]
 fn a_task_that_has_landed_since_the_backup_does_not_land_again() {
-    let s = sandbox();
+    let s = test_home();
     s.add("echo 1 >>c", "--paused --auto-land --no-check");
     s.ask(s.add("echo 2 >>d", ""), "approval");
     s.sh("inspan db backup ../backup; inspan resume 1; inspan approve 2; inspan wait 1 2");
@@ -181,7 +181,7 @@ fn a_task_that_has_landed_since_the_backup_does_not_land_again() {
 #[test]
 fn a_run_that_has_lost_its_host_or_its_task_is_still_stopped_and_never_adopted_alive() {
     for loses_host in [true, false] {
-        let s = sandbox();
+        let s = test_home();
         s.sh("inspan daemon start; inspan db backup ../backup");
         let run = s.live_run(s.add("gate work", ""));
         s.sh("inspan daemon stop");
@@ -201,7 +201,7 @@ fn a_run_that_has_lost_its_host_or_its_task_is_still_stopped_and_never_adopted_a
 
 #[test]
 fn everything_can_be_stopped_even_while_writes_fail() {
-    let s = sandbox();
+    let s = test_home();
     let run = s.live_run(s.add("gate work", ""));
     refuse_writes(&s);
     s.sh("inspan daemon stop --all");

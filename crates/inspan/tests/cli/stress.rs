@@ -3,7 +3,7 @@
 use inspan_testkit::{AUTO, assert_has, eventually};
 
 use crate::fixtures::database::database;
-use crate::sandbox;
+use crate::test_home;
 
 #[test]
 fn a_landing_that_fails_half_way_leaves_the_checkout_as_it_was() {
@@ -16,7 +16,7 @@ fn a_landing_that_fails_half_way_leaves_the_checkout_as_it_was() {
         ),
     ];
     for (failing, repair) in failures {
-        let s = sandbox();
+        let s = test_home();
         s.program("bin/smudge", failing);
         s.write("repo/.git/info/attributes", "z filter=test");
         s.sh("git config filter.test.smudge 'smudge %f'; git config filter.test.clean cat; git config filter.test.required true");
@@ -37,7 +37,7 @@ fn a_landing_that_fails_half_way_leaves_the_checkout_as_it_was() {
 fn a_task_goes_on_after_its_repository_is_cloned_again() {
     // With a commit that was never pushed, the task's starting point is lost as well.
     for unpushed in ["true", "git commit -q --allow-empty -m unpushed"] {
-        let s = sandbox();
+        let s = test_home();
         s.sh(&format!("git clone -q . ../origin; {unpushed}"));
         s.ask(
             s.add(
@@ -52,13 +52,13 @@ fn a_task_goes_on_after_its_repository_is_cloned_again() {
         s.approve(1);
         s.approve(2);
         assert_eq!(s.sh("ls; cat a c d"), "a\nc\nd\nnewer\nwork\n1\n2");
-        assert_eq!(s.heard(1).len(), 1);
+        assert_eq!(s.messages_to(1).len(), 1);
     }
 }
 
 #[test]
 fn a_repository_that_is_moved_during_a_check_is_asked_about_and_costs_no_repair() {
-    let s = sandbox();
+    let s = test_home();
     s.configure("sandbox = false");
     let id = s.add("touch c", "--auto-land --check 'gate check; git status'");
     s.at_gate("check");
@@ -69,12 +69,12 @@ fn a_repository_that_is_moved_during_a_check_is_asked_about_and_costs_no_repair(
     s.sh("cd ..; rm -r repo; mv moved repo");
     s.answer(&ask, "retry");
     s.reaches(id, "done");
-    assert_eq!(s.heard(id).len(), 1);
+    assert_eq!(s.messages_to(id).len(), 1);
 }
 
 #[test]
 fn the_packed_refs_lock_of_a_killed_git_is_removed_and_any_other_stays() {
-    let s = sandbox();
+    let s = test_home();
     s.configure("sandbox = false");
     // git runs this hook while it holds the lock, to delete a ref of its own after the commit.
     let hook = "[ -e $ROOT/repo/.git/packed-refs.lock ] && rm $ROOT/armed 2>/dev/null && kill -9 $PPID; exit 0";
@@ -91,7 +91,7 @@ fn the_packed_refs_lock_of_a_killed_git_is_removed_and_any_other_stays() {
 
 #[test]
 fn a_worktree_that_is_removed_while_git_lists_them_fails_no_other_task() {
-    let s = sandbox();
+    let s = test_home();
     s.ask(s.add("touch c", ""), "approval");
     // git opens the pipe in the middle of its listing, and only then is the entry taken away.
     s.sh("mkdir .git/worktrees/inspan-other; cd .git/worktrees/inspan-other
@@ -104,7 +104,7 @@ fn a_worktree_that_is_removed_while_git_lists_them_fails_no_other_task() {
 #[test]
 #[cfg(target_os = "linux")]
 fn a_branch_that_is_deleted_while_git_lists_refs_fails_no_other_task() {
-    let s = sandbox();
+    let s = test_home();
     // git reports a ref that has just gone as it does one whose object is missing.
     let git = r#"case "$*" in *rev-list*--all)
             if mkdir "$ROOT/raced" 2>/dev/null; then
@@ -125,7 +125,7 @@ fn a_branch_that_is_deleted_while_git_lists_refs_fails_no_other_task() {
 
 #[test]
 fn a_task_that_the_planner_fails_on_is_paused_and_the_others_go_on() {
-    let s = sandbox();
+    let s = test_home();
     let flow = "[[steps]]\nkind = 'approve'\n[[steps]]\nkind = 'work'\n[[steps]]\nkind = 'land'\n";
     s.write("home/flows/first.toml", format!("[[steps]]\nkind = 'work'\nname = 'plan'\n{flow}"));
     s.ask(s.add("touch c", &format!("--flow first {AUTO}")), "approval");
@@ -142,7 +142,7 @@ fn a_task_that_the_planner_fails_on_is_paused_and_the_others_go_on() {
 
 #[test]
 fn a_task_that_finds_no_free_ports_says_so() {
-    let s = sandbox();
+    let s = test_home();
     s.configure("first_port = 65520");
     s.ask(s.add("touch c", ""), "approval");
     assert_has!(s.ask(s.add("touch d", ""), "stuck")["question"], "block of ports", "in use");
@@ -150,7 +150,7 @@ fn a_task_that_finds_no_free_ports_says_so() {
 
 #[test]
 fn a_new_clone_adds_no_deletion_or_revert_to_the_work_and_loses_none_of_it() {
-    let s = sandbox();
+    let s = test_home();
     s.sh("mkdir p q; touch p/p q/q; git add .; git commit -qm more; git clone -q . ../origin");
     s.sh("git sparse-checkout set p");
     s.configure("setup = 'touch generated'");

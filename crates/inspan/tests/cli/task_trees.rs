@@ -2,11 +2,11 @@
 
 use inspan_testkit::{assert_has, eventually};
 
-use crate::sandbox;
+use crate::test_home;
 
 #[test]
 fn a_child_has_its_parents_check_whatever_becomes_of_the_config() {
-    let s = sandbox();
+    let s = test_home();
     s.configure("check = 'test ! -e bad'\ncheck_rounds = 0");
     let work = "[ $TURN = 1 ] || exit 0; { inspan init --check true; inspan run x; } 2>$ROOT/said
                 gate parent; inspan add 'touch bad' --base main";
@@ -21,7 +21,7 @@ fn a_child_has_its_parents_check_whatever_becomes_of_the_config() {
 
 #[test]
 fn an_edit_reaches_the_children_and_waiting_for_a_parent_ends_at_their_asks() {
-    let s = sandbox();
+    let s = test_home();
     s.write("child", "[ $TURN != 1 ] || inspan add 'gate work; touch c'");
     s.add_auto("[ $TURN != 1 ] || inspan add --file $ROOT/child");
     s.at_gate("work");
@@ -33,7 +33,7 @@ fn an_edit_reaches_the_children_and_waiting_for_a_parent_ends_at_their_asks() {
 
 #[test]
 fn retrying_the_top_reopens_every_generation_and_a_child_alone_is_refused() {
-    let s = sandbox();
+    let s = test_home();
     s.write("child", "[ $TURN != 1 ] || inspan add 'gate work; touch c'");
     s.add_auto("[ $TURN != 1 ] || inspan add --file $ROOT/child");
     s.at_gate("work");
@@ -50,7 +50,7 @@ fn retrying_the_top_reopens_every_generation_and_a_child_alone_is_refused() {
 
 #[test]
 fn a_question_stays_open_if_the_agent_goes_on_after_finishing() {
-    let s = sandbox();
+    let s = test_home();
     let work =
         "case $TURN in 1) inspan ask STILL; inspan finish; inspan add 'gate child; touch c' ;;
                 *) inspan finish ;; esac";
@@ -64,12 +64,12 @@ fn a_question_stays_open_if_the_agent_goes_on_after_finishing() {
 
 #[test]
 fn work_that_waited_for_an_answer_goes_back_to_its_agent_after_a_cancel() {
-    let s = sandbox();
+    let s = test_home();
     let id = s.add_auto("echo $TURN >c; [ $TURN != 1 ] || { inspan ask WHICH; }");
     s.ask(id, "question");
     eventually("its turn's end", || s.show(id)["runs"][0]["live"] == false);
     s.sh("inspan cancel 1; inspan retry 1");
     s.reaches(id, "done");
-    assert_has!(s.heard(id)[1], "Ask again");
+    assert_has!(s.messages_to(id)[1], "Ask again");
     assert_eq!(s.read("repo/c"), "2\n");
 }

@@ -3,11 +3,11 @@
 use inspan_sys::process::Signal;
 use inspan_testkit::{Terminal, assert_has};
 
-use crate::sandbox;
+use crate::test_home;
 
 #[test]
 fn an_open_board_waits_for_a_daemon_that_was_stopped() {
-    let s = sandbox();
+    let s = test_home();
     let mut terminal = s.terminal(&[], 80);
     terminal.shows("yet");
     s.add("First", "--paused");
@@ -21,7 +21,7 @@ fn an_open_board_waits_for_a_daemon_that_was_stopped() {
 
 #[test]
 fn the_terminal_is_given_back_however_the_board_ends() {
-    let s = sandbox();
+    let s = test_home();
     assert_has!(s.try_sh("inspan").ends(2).err, "needs a terminal");
     for signal in [None, Some(Signal::TERM), Some(Signal::HUP)] {
         let mut command = s.command("sh");
@@ -44,7 +44,7 @@ fn the_terminal_is_given_back_however_the_board_ends() {
 
 #[test]
 fn a_late_ctrl_c_for_a_program_that_had_the_terminal_does_not_end_the_board() {
-    let s = sandbox();
+    let s = test_home();
     let mut terminal = s.terminal(&[], 80);
     terminal.shows("yet");
     terminal.signal(Signal::INT);

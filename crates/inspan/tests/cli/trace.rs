@@ -5,15 +5,15 @@ use std::net::TcpListener;
 use std::time::{Duration, Instant};
 
 use inspan_testkit::model::read_request;
-use inspan_testkit::{Sandbox, assert_has, eventually};
+use inspan_testkit::{TestHome, assert_has, eventually};
 use serde_json::{Value, json};
 
 use crate::fixtures::database::let_years_pass;
-use crate::sandbox;
+use crate::test_home;
 
 const TRACE: &str = "0af7651916cd43dd8448eb211c80319c";
 
-fn spans(s: &Sandbox, id: impl ToString) -> Vec<Value> {
+fn spans(s: &TestHome, id: impl ToString) -> Vec<Value> {
     let lines = s.sh(&format!("inspan trace {} --jsonl", id.to_string()));
     lines.lines().map(|line| serde_json::from_str(line).unwrap()).collect()
 }
@@ -30,7 +30,7 @@ fn outline(spans: &[Value]) -> Vec<String> {
 
 #[test]
 fn a_task_is_one_tree_of_commands_flows_steps_runs_and_calls() {
-    let s = sandbox();
+    let s = test_home();
     let id = s.add(
         "echo $TRACEPARENT >$ROOT/parent$TURN; touch c$TURN; inspan list",
         "--check 'test -e c2 || exit 7'",
@@ -87,7 +87,7 @@ fn a_task_is_one_tree_of_commands_flows_steps_runs_and_calls() {
 
 #[test]
 fn a_traceparent_is_joined_dropped_or_ignored() {
-    let s = sandbox();
+    let s = test_home();
     let add = |parent: &str| {
         let id = s.sh(&format!("TRACEPARENT='{parent}' inspan add x --paused"));
         spans(&s, &id).into_iter().find(|span| span["task"].as_u64() == id.parse().ok()).unwrap()
@@ -108,7 +108,7 @@ fn a_traceparent_is_joined_dropped_or_ignored() {
 
 #[test]
 fn schedules_skills_refusals_and_commands_without_a_daemon_have_spans() {
-    let s = sandbox();
+    let s = test_home();
     s.write("home/skills/tidy.md", "touch c");
     s.write("home/flows/own.toml", "[[steps]]\nkind = 'work'\nskill = 'tidy'");
     s.sh("inspan init --check true; inspan approve 9 || true; inspan add '#' --flow own");
@@ -123,7 +123,7 @@ fn schedules_skills_refusals_and_commands_without_a_daemon_have_spans() {
 
 #[test]
 fn no_secret_is_in_a_span() {
-    let s = sandbox();
+    let s = test_home();
     let add = "inspan add \"touch c # $MY_TOKEN\" --check \"PASSWORD=swordfish true $MY_TOKEN\"";
     s.sh(&format!("export MY_TOKEN=hunter22; {add}"));
     s.ask(1, "approval");
@@ -137,7 +137,7 @@ fn no_secret_is_in_a_span() {
 
 #[test]
 fn a_run_is_live_then_unknown_then_interrupted() {
-    let s = sandbox();
+    let s = test_home();
     let id = s.add("gate work", "");
     let run = s.live_run(id);
     assert_eq!(outline(&spans(&s, id))[3], "   run script live");
@@ -151,7 +151,7 @@ fn a_run_is_live_then_unknown_then_interrupted() {
 
 #[test]
 fn eight_processes_that_write_spans_at_once_lose_none_to_a_kill() {
-    let s = sandbox();
+    let s = test_home();
     s.arm("add-before-reply");
     s.sh(&format!(
         "export TRACEPARENT=00-{TRACE}-b7ad6b7169203331-01
@@ -166,7 +166,7 @@ fn eight_processes_that_write_spans_at_once_lose_none_to_a_kill() {
 
 #[test]
 fn spans_are_exported_and_a_failed_export_warns_once_and_fails_nothing() {
-    let s = sandbox();
+    let s = test_home();
     let collector = TcpListener::bind("127.0.0.1:0").unwrap();
     let url = format!("http://{}", collector.local_addr().unwrap());
     let take = |status: u16| answer(&collector, &format!("{status} So"));
@@ -204,7 +204,7 @@ fn answer(collector: &TcpListener, head: &str) -> Vec<Value> {
 
 #[test]
 fn refused_spans_are_not_sent_again_and_a_request_to_wait_is_obeyed() {
-    let s = sandbox();
+    let s = test_home();
     let collector = TcpListener::bind("127.0.0.1:0").unwrap();
     s.configure(&format!("[trace]\notlp = 'http://{}'", collector.local_addr().unwrap()));
     let mut refused = Vec::new();

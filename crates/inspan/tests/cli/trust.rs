@@ -1,13 +1,13 @@
 //! What a repository or an agent cannot decide.
 
-use inspan_testkit::{Ran, assert_has, eventually};
+use inspan_testkit::{CommandOutput, assert_has, eventually};
 use serde_json::json;
 
-use crate::sandbox;
+use crate::test_home;
 
 #[test]
 fn the_bases_check_runs_whatever_the_agent_makes_of_the_config() {
-    let s = sandbox();
+    let s = test_home();
     s.configure("check_rounds = 0");
     s.sh("inspan init --shared --check 'echo from the base; false'; git add .; git commit -qm config; inspan trust");
     let id = s.add("echo \"check = 'true'\" >.inspan/config.toml", "--auto-land");
@@ -18,7 +18,7 @@ fn the_bases_check_runs_whatever_the_agent_makes_of_the_config() {
 
 #[test]
 fn a_repositorys_commands_run_only_once_trusted_and_again_once_changed() {
-    let s = sandbox();
+    let s = test_home();
     let commit = |command: &str| {
         s.write("repo/.inspan/config.toml", format!("setup = '{command}'"));
         s.sh("git add .; git commit -qm config");
@@ -41,7 +41,7 @@ fn a_repositorys_commands_run_only_once_trusted_and_again_once_changed() {
 
 #[test]
 fn a_repository_cannot_raise_the_ceiling_or_land_by_itself() {
-    let s = sandbox();
+    let s = test_home();
     s.write("repo/.inspan/config.toml", "mode = 'bypass'");
     s.sh("git add .; git commit -qm config");
     assert_eq!(s.json("add x --paused --agent claude")["mode"], "auto");
@@ -57,7 +57,7 @@ fn a_repository_cannot_raise_the_ceiling_or_land_by_itself() {
 
 #[test]
 fn a_caller_inside_a_run_may_read_and_may_not_decide() {
-    let s = sandbox();
+    let s = test_home();
     s.ask(s.add("touch c", ""), "approval");
     let work = "inspan list >d
                 for try in 'approve 1' 'cancel 1' 'daemon stop'; do inspan $try; echo $?; done >$ROOT/codes
@@ -70,7 +70,7 @@ fn a_caller_inside_a_run_may_read_and_may_not_decide() {
 
 #[test]
 fn the_environment_is_in_one_private_file_until_the_task_is_cleaned() {
-    let s = sandbox();
+    let s = test_home();
     let holders = "grep -rl hunter2 ../home 2>/dev/null || true";
     s.sh("SECRET=hunter2 inspan add 'test $SECRET && touch c'");
     s.ask(1, "approval");
@@ -83,7 +83,7 @@ fn the_environment_is_in_one_private_file_until_the_task_is_cleaned() {
 
 #[test]
 fn permission_flags_in_a_profile_are_held_to_the_ceiling() {
-    let s = sandbox();
+    let s = test_home();
     s.program("bin/claude", "echo \"$@\" >$ROOT/argv; exit 1");
     s.configure("max_mode = 'ask'\ncrash_retries = 0\n[agents.claude]\neffort = 'low'\nargs = ['--dangerously-skip-permissions', '--mine']\nharmless_flags = ['--mine']");
     s.ask(s.add("x", "--agent claude"), "exhausted");
@@ -95,7 +95,7 @@ fn permission_flags_in_a_profile_are_held_to_the_ceiling() {
 
 #[test]
 fn an_assistant_cannot_name_a_flow_that_has_no_approval() {
-    let s = sandbox();
+    let s = test_home();
     s.write(
         "home/flows/bold.toml",
         "[[steps]]\nkind = 'work'\n[[steps]]\nkind = 'check'\n[[steps]]\nkind = 'land'",
@@ -109,13 +109,16 @@ fn an_assistant_cannot_name_a_flow_that_has_no_approval() {
     ];
     s.write("frames", frames.map(|frame| format!("{frame}\n")).concat());
     let script = "{ cat ../frames; gate answered; } | inspan mcp | { head -n 2; touch ../gates/answered.open; }";
-    assert_has!(Ran::of(s.command("sh").args(["-c", script])).out, "only a person may name it");
+    assert_has!(
+        CommandOutput::of(s.command("sh").args(["-c", script])).out,
+        "only a person may name it"
+    );
     assert_eq!(s.json("list --all"), json!([]));
 }
 
 #[test]
 fn a_flag_that_inspan_does_not_know_cannot_pass_the_ceiling() {
-    let s = sandbox();
+    let s = test_home();
     let cases = [
         ("claude", "'--skip-every-prompt'", "--skip-every-prompt"),
         ("codex", "'-c', 'default_permissions=all'", "default_permissions"),

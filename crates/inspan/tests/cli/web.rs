@@ -1,10 +1,13 @@
 //! The web server, as an HTTP client sees it.
 
+use std::net::TcpStream;
+use std::process::Stdio;
+
 use inspan_testkit::{assert_has, until};
 use serde_json::json;
 
 use crate::fixtures::web_client::WebClient;
-use crate::sandbox;
+use crate::test_home;
 
 /// Pages, the API and its streams.
 const PATHS: [&str; 8] = [
@@ -20,7 +23,7 @@ const PATHS: [&str; 8] = [
 
 #[test]
 fn no_token_a_foreign_origin_or_a_foreign_host_is_refused_streams_included() {
-    let s = sandbox();
+    let s = test_home();
     s.add("x", "--paused");
     let client = WebClient::open(&s);
     let bearer = client.bearer();
@@ -58,7 +61,7 @@ fn no_token_a_foreign_origin_or_a_foreign_host_is_refused_streams_included() {
 
 #[test]
 fn a_navigation_gets_no_content_and_no_cookie() {
-    let s = sandbox();
+    let s = test_home();
     s.add("Private words", "--paused");
     let client = WebClient::open(&s);
     let signed_in = client.raw(&format!("GET /?token={}", client.token), "", "");
@@ -82,7 +85,7 @@ fn a_navigation_gets_no_content_and_no_cookie() {
 
 #[test]
 fn the_cookie_of_an_earlier_version_is_deleted() {
-    let s = sandbox();
+    let s = test_home();
     let client = WebClient::open(&s);
     let name = format!("inspan-{}", client.address.split(':').nth(1).unwrap());
     let page = client.raw("GET /", &format!("Cookie: other=1; {name}={}\r\n", client.token), "");
@@ -91,7 +94,7 @@ fn the_cookie_of_an_earlier_version_is_deleted() {
 
 #[test]
 fn the_link_that_a_browser_is_started_with_works_once() {
-    let s = sandbox();
+    let s = test_home();
     let client = WebClient::open(&s);
     s.program("bin/browser", "echo \"$1\" >$ROOT/opening; mv $ROOT/opening $ROOT/opened");
     assert_has!(s.sh("BROWSER=browser inspan web"), client.token);
@@ -103,7 +106,7 @@ fn the_link_that_a_browser_is_started_with_works_once() {
 
 #[test]
 fn an_observer_reads_and_changes_nothing_and_a_run_gets_no_link() {
-    let s = sandbox();
+    let s = test_home();
     WebClient::open(&s);
     s.ask(s.add("inspan web --observe 2>&1 | head -1 >c", ""), "approval");
     let client = WebClient::with(&s, "--observe");
@@ -116,8 +119,21 @@ fn an_observer_reads_and_changes_nothing_and_a_run_gets_no_link() {
 }
 
 #[test]
+fn a_request_is_not_refused_while_the_daemon_starts() {
+    let s = test_home();
+    let client = WebClient::open(&s);
+    s.kill_daemon();
+    let mut start =
+        s.command("inspan").args(["daemon", "start"]).stdout(Stdio::null()).spawn().unwrap();
+    // With no pause, to be the first to connect.
+    while TcpStream::connect(&client.address).is_err() && start.try_wait().unwrap().is_none() {}
+    assert_eq!(client.get("/v1/tasks").status, 200);
+    assert!(start.wait().unwrap().success());
+}
+
+#[test]
 fn the_page_is_off_by_default_survives_a_restart_and_can_be_reset_and_turned_off() {
-    let s = sandbox();
+    let s = test_home();
     s.sh("inspan daemon start; test ! -e ../home/web.json");
     let client = WebClient::open(&s);
     s.kill_daemon();
@@ -138,7 +154,7 @@ fn the_page_is_off_by_default_survives_a_restart_and_can_be_reset_and_turned_off
 
 #[test]
 fn a_public_url_is_served_until_it_is_unset() {
-    let s = sandbox();
+    let s = test_home();
     let client = WebClient::open(&s);
     assert_has!(
         s.try_sh("inspan web --public-url https://example.com/inspan").ends(2).err,
@@ -159,7 +175,7 @@ fn a_public_url_is_served_until_it_is_unset() {
 
 #[test]
 fn markup_and_escapes_stay_text_on_every_page() {
-    let s = sandbox();
+    let s = test_home();
     s.sh(r#"printf '<script>"x"</script>\033[2J\033]0;t\007' >../evil"#);
     s.sh(r#"inspan add 'cat $ROOT/evil; cp $ROOT/evil "<i>.html"' --title "$(cat ../evil)" --label "$(cat ../evil)" --accept "$(cat ../evil)" --check "true '$(cat ../evil)'"
             inspan add "$(cat ../evil)" --paused; inspan schedule add @daily "$(cat ../evil)""#);
@@ -190,7 +206,7 @@ fn markup_and_escapes_stay_text_on_every_page() {
 fn the_committed_description_of_the_api_is_current() {
     let path = concat!(env!("CARGO_MANIFEST_DIR"), "/../../docs/openapi.json");
     let served =
-        serde_json::to_string_pretty(&WebClient::open(&sandbox()).get("/v1/openapi.json").json())
+        serde_json::to_string_pretty(&WebClient::open(&test_home()).get("/v1/openapi.json").json())
             .unwrap()
             + "\n";
     for name in
@@ -207,7 +223,7 @@ fn the_committed_description_of_the_api_is_current() {
 
 #[test]
 fn a_draft_whose_check_is_emptied_follows_the_config_again() {
-    let s = sandbox();
+    let s = test_home();
     s.configure("check = 'configured'");
     s.add("x", "--paused --check own");
     let client = WebClient::with(&s, "");

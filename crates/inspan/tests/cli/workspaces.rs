@@ -1,20 +1,20 @@
 //! Several repositories, copied files, scripts, ports and submodules.
 
-use inspan_testkit::{Sandbox, assert_has};
+use inspan_testkit::{TestHome, assert_has};
 
-use crate::sandbox;
+use crate::test_home;
 
 const BOTH: &str = "--repo . --repo ../other";
 
-fn with_two_repos() -> Sandbox {
-    let s = sandbox();
+fn with_two_repos() -> TestHome {
+    let s = test_home();
     s.new_repo("other");
     s.sh("git -C ../other switch -qc trunk");
     s
 }
 
-pub(crate) fn with_submodule() -> Sandbox {
-    let s = sandbox();
+pub(crate) fn with_submodule() -> TestHome {
+    let s = test_home();
     s.new_repo("library");
     s.sh("git -c protocol.file.allow=always submodule add -q ../library lib; git commit -qm lib");
     s
@@ -65,7 +65,7 @@ fn a_missing_lfs_is_named_and_every_worktree_is_rolled_back() {
 #[test]
 fn copied_files_are_there_and_never_committed_however_the_agent_tries() {
     for how in ["squash", "merge", "rebase"] {
-        let s = sandbox();
+        let s = test_home();
         s.configure("copy = ['.env', 'conf/*.ignored']");
         s.sh("echo secret >.env; mkdir conf; echo deep >conf/x.ignored; touch left.ignored");
         let work = "cat conf/* | wc -l >c; ls -A >listing; rm .gitignore; git add -A; git commit -m all; touch conf/new";
@@ -86,7 +86,7 @@ fn copied_files_are_there_and_never_committed_however_the_agent_tries() {
 
 #[test]
 fn copying_follows_no_symlink_out_of_the_checkout_or_the_worktree() {
-    let s = sandbox();
+    let s = test_home();
     s.configure("copy = ['*.ignored', 'out/*', 'link/*']");
     s.sh("mkdir ../outside; echo secret >../outside/key; ln -s $ROOT/outside link; git add link; git commit -qm link
           git switch -qc other; git rm -q link; git commit -qm real; mkdir link; touch link/x.ignored
@@ -98,7 +98,7 @@ fn copying_follows_no_symlink_out_of_the_checkout_or_the_worktree() {
 
 #[test]
 fn setup_and_teardown_run_with_ports_that_no_other_task_has() {
-    let s = sandbox();
+    let s = test_home();
     let busy = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
     let first = busy.local_addr().unwrap().port();
     s.configure(&format!(
@@ -119,10 +119,10 @@ fn a_setup_that_fails_or_overruns_is_asked_about_before_any_agent_starts() {
         ("gate never", "200ms", "ran out of time"),
     ];
     for (setup, timeout, words) in cases {
-        let s = sandbox();
+        let s = test_home();
         s.configure(&format!("setup = '{setup}'\nsetup_timeout = '{timeout}'"));
         assert_has!(s.ask(s.add("touch c", ""), "stuck"), words);
-        assert_eq!(s.heard(1).len(), 0);
+        assert_eq!(s.messages_to(1).len(), 0);
     }
 }
 
@@ -151,7 +151,7 @@ fn a_submodule_that_moved_on_the_base_is_not_moved_back() {
 
 #[test]
 fn bare_and_reftable_repositories_work() {
-    let s = sandbox();
+    let s = test_home();
     let mut kinds = vec!["git clone -q --bare . ../odd"];
     // Older gits have no reftable.
     if s.try_sh("git init --ref-format=reftable ../probe").code == 0 {

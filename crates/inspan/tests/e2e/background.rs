@@ -44,6 +44,6 @@ fn a_server_that_is_left_running_holds_the_task_only_until_it_would_stall() {
         let task = s.approve(s.add("BEGIN", &format!("--agent {agent} --allow 'gate *'")));
         assert_eq!(task["runs"].as_array().unwrap().len(), 1, "{agent}");
         assert_has!(s.model.received(), "Stop any that you are not waiting for");
-        assert_eq!(s.model.heard("will be stopped").len(), usize::from(agent == "claude"));
+        assert_eq!(s.model.requests_with("will be stopped").len(), usize::from(agent == "claude"));
     }
 }

@@ -1,7 +1,7 @@
 //! A whole job on each board, with the real Claude Code: in tmux, and in Chromium.
 
 use inspan_testkit::model::Reply;
-use inspan_testkit::{Ran, Sandbox, assert_has, eventually, ports};
+use inspan_testkit::{CommandOutput, TestHome, assert_has, eventually, ports};
 
 use crate::rig::Rig;
 use crate::tmux::Window;
@@ -17,13 +17,13 @@ fn rig() -> Rig {
     s
 }
 
-pub(crate) fn browse(s: &Sandbox, script: &str) {
+pub(crate) fn browse(s: &TestHome, script: &str) {
     let mut node = s.command("node");
     node.arg(format!("{}/tests/e2e/browser/{script}", env!("CARGO_MANIFEST_DIR")));
     node.env("CHROMIUM", std::env::var("INSPAN_E2E_CHROMIUM").unwrap());
     let [port] = ports();
     node.env("WEB_PORT", port.to_string());
-    print!("{}", Ran::of(&mut node).ends(0).out);
+    print!("{}", CommandOutput::of(&mut node).ends(0).out);
 }
 
 #[test]
@@ -83,7 +83,7 @@ fn in_a_browser_from_adding_to_landing_with_a_restart_on_the_way() {
     s.write("note.txt", "attached");
     browse(&s, "whole-job.js");
     assert_eq!(s.read("user/found/c"), "one\ntwo\nthree\n");
-    assert_has!(s.model.heard("WRITE_C")[0].newest, "note.txt");
+    assert_has!(s.model.requests_with("WRITE_C")[0].newest, "note.txt");
 }
 
 #[test]

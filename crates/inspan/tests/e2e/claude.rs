@@ -1,7 +1,7 @@
 //! The whole job with Claude Code, and what is particular to it.
 
 use inspan_testkit::model::{INPUT_TOKENS, OUTPUT_TOKENS, Reply};
-use inspan_testkit::{Sandbox, assert_has, eventually, is_alive, kill, until, until_dead};
+use inspan_testkit::{TestHome, assert_has, eventually, is_alive, kill, until, until_dead};
 use serde_json::{Value, json};
 
 use crate::rig::{Rig, conversations};
@@ -14,14 +14,14 @@ fn question() -> Reply {
 }
 
 /// Each increase in the cost of task 1, in millionths of a dollar.
-fn charges(s: &Sandbox) -> Vec<u64> {
+fn charges(s: &TestHome) -> Vec<u64> {
     let log = s.sh("inspan log 1 --json");
     let items = log.lines().map(|line| serde_json::from_str::<Value>(line).unwrap());
     items.filter_map(|item| item["cost_micro_usd"].as_u64()).filter(|cost| *cost > 0).collect()
 }
 
 /// Every kind of exchange, in one conversation. `disrupt` is called in mid-turn, and at each ask.
-fn whole_job(disrupt: impl Fn(&Sandbox)) {
+fn whole_job(disrupt: impl Fn(&TestHome)) {
     let s = Rig::unconfined(
         "claude",
         vec![
@@ -57,11 +57,11 @@ fn whole_job(disrupt: impl Fn(&Sandbox)) {
     assert_eq!(s.landed(), ["BEGIN the work"]);
     assert_eq!(s.sh("ls; cat colour"), "a\nb\ncolour\nrepaired\nsteered\ngreen");
     assert_eq!(conversations(&task).len(), 1);
-    assert_has!(s.model.heard("NOTE_GREEN")[0].history, "BEGIN", "NOT_THAT", "CHECK_RED");
+    assert_has!(s.model.requests_with("NOTE_GREEN")[0].history, "BEGIN", "NOT_THAT", "CHECK_RED");
     assert!(
         ["BEGIN", "STEER", "CHECK_RED", "NOTE_GREEN"].iter().all(|marker| s
             .model
-            .heard(marker)
+            .requests_with(marker)
             .len()
             == 1)
     );
@@ -72,7 +72,7 @@ fn whole_job(disrupt: impl Fn(&Sandbox)) {
     assert!(task["messages"][0]["delivery"].is_string());
 
     // Every request costs the same.
-    let requests = s.model.heard("").len() as u64;
+    let requests = s.model.requests_with("").len() as u64;
     let price = charges(&s)[0];
     assert!(price > 0);
     let input_tokens = requests * INPUT_TOKENS;
@@ -93,7 +93,7 @@ fn permissions_a_question_a_message_a_repair_and_a_rejection_end_in_one_commit()
 #[test]
 #[ignore = "run by `cargo xtask e2e`"]
 fn the_whole_job_survives_a_daemon_killed_in_mid_turn_and_at_every_ask() {
-    whole_job(Sandbox::kill_daemon);
+    whole_job(TestHome::kill_daemon);
 }
 
 #[test]
@@ -146,7 +146,7 @@ fn messages_arrive_once_and_in_order_and_none_answers_a_prompt() {
     s.sh("inspan send 1 M_GONE");
     let task = s.approve(1);
 
-    let history = &s.model.heard("M_GONE")[0].history;
+    let history = &s.model.requests_with("M_GONE")[0].history;
     let spec: Vec<&str> =
         history.split_whitespace().filter(|word| word.starts_with("M_")).collect();
     assert_eq!(spec, ["M_STARTING", "M_BUSY", "M_PROMPT", "M_GONE"]);
@@ -205,7 +205,7 @@ fn a_mode_is_held_to_its_ceiling_at_every_start() {
     s.configure("max_mode = 'ask'");
     s.sh("inspan send 3 AGAIN");
     s.ask(3, "permission");
-    assert_has!(s.model.heard("EDIT")[0].history, "HOUSE_RULES");
+    assert_has!(s.model.requests_with("EDIT")[0].history, "HOUSE_RULES");
 }
 
 #[test]
@@ -222,7 +222,7 @@ fn an_agent_at_an_ask_gives_up_its_slot_and_its_ask_closes_with_it() {
 
 /// Claude Code starts a command before it writes the call to its transcript. It then records the call
 /// alone, before there is any message to resume from.
-fn until_the_call_is_in_the_transcript(s: &Sandbox) {
+fn until_the_call_is_in_the_transcript(s: &TestHome) {
     eventually("the transcript to have the call's message", || {
         s.try_sh("grep -rq 'parentUuid.*toolu_' ~/.claude/projects").code == 0
     });
@@ -231,16 +231,16 @@ fn until_the_call_is_in_the_transcript(s: &Sandbox) {
 #[test]
 #[ignore = "run by `cargo xtask e2e`"]
 fn cut_off_in_mid_tool_it_resumes_with_its_history_and_is_told_why() {
-    type Cut = fn(&Sandbox);
-    let cuts: [(&str, Cut); 4] = [
+    type Interrupt = fn(&TestHome);
+    let interruptions: [(&str, Interrupt); 4] = [
         ("outcome of your last command", |s| kill(&s.live_run(1)["pid"])),
         ("outcome of your last command", |s| kill(&s.live_run(1)["host_pid"])),
-        ("machine restarted", Sandbox::reboot),
+        ("machine restarted", TestHome::reboot),
         ("You were paused", |s| {
             s.sh("inspan pause 1; inspan resume 1");
         }),
     ];
-    for (told, cut) in cuts {
+    for (told, interrupt) in interruptions {
         let s = Rig::new(
             "claude",
             vec![(told, Reply::bash("touch c")), ("BEGIN", Reply::bash("tool"))],
@@ -250,10 +250,10 @@ fn cut_off_in_mid_tool_it_resumes_with_its_history_and_is_told_why() {
         s.at_gate("tool");
         until_the_call_is_in_the_transcript(&s);
         let tool = s.tool_pid();
-        cut(&s);
+        interrupt(&s);
         let task = s.approve(1);
         assert!(!is_alive(tool));
-        assert_has!(s.model.heard(told)[0].history, "BEGIN", "toolu_");
+        assert_has!(s.model.requests_with(told)[0].history, "BEGIN", "toolu_");
         assert_eq!(conversations(&task).len(), 1, "{told}");
     }
 }
@@ -276,7 +276,7 @@ fn a_killed_turn_with_no_budget_is_charged_once() {
     let task = s.approve(1);
 
     let price = charges(&s)[0];
-    let requests = s.model.heard("").len() as u64;
+    let requests = s.model.requests_with("").len() as u64;
     let turns = task["runs"].as_array().unwrap();
     let killed = turns.iter().find(|run| run["step"] == "work").unwrap();
     assert_eq!(killed["usage"]["cost_usd"], price as f64 / 1e6);
@@ -299,7 +299,8 @@ fn a_failed_resume_is_retried_once_before_starting_from_a_brief() {
         s.add("BEGIN", "--allow 'gate *'");
         s.at_gate("tool");
         let first = until("its conversation", || {
- Some(s.live_run(1)["conversation"].take()).filter(Value::is_string) });
+            Some(s.live_run(1)["conversation"].take()).filter(Value::is_string)
+        });
         until_the_call_is_in_the_transcript(&s);
         s.reboot();
         s.sh("mv ~/.claude/projects ~/away");
@@ -313,7 +314,7 @@ fn a_failed_resume_is_retried_once_before_starting_from_a_brief() {
         s.sh("inspan retry 1");
         let task = s.approve(1);
         assert_eq!((conversations(&task).len(), json!(conversations(&task)[0])), (failures, first));
-        assert_eq!(s.model.heard("taking over").len(), failures - 1);
+        assert_eq!(s.model.requests_with("taking over").len(), failures - 1);
         assert_eq!(s.sh("inspan log 1").contains("new conversation"), failures == 2);
     }
 }
@@ -365,5 +366,5 @@ fn a_budget_stops_it_in_mid_turn_even_while_the_daemon_is_dead() {
     s.model.script(Vec::new());
     s.answer(&ask, "retry");
     s.approve(1);
-    assert_eq!(s.model.heard("more has been granted").len(), 1);
+    assert_eq!(s.model.requests_with("more has been granted").len(), 1);
 }

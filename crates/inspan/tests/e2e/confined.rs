@@ -61,8 +61,8 @@ fn works_unasked(s: &Rig, flags: &str) {
     s.reaches(s.add("BEGIN", &format!("--auto-land --check 'test -f c' {flags}")), "done");
 
     assert_confined(s, &["shell"]);
-    assert_has!(s.model.heard("BEGIN")[0].whole, "run in a sandbox");
-    assert_has!(s.model.heard("PROBED_BY_shell")[0].newest, "outside", "sandbox_caches");
+    assert_has!(s.model.requests_with("BEGIN")[0].whole, "run in a sandbox");
+    assert_has!(s.model.requests_with("PROBED_BY_shell")[0].newest, "outside", "sandbox_caches");
     assert_has!(s.model.received(), "FROM_THE_VENV", "LAST_By the agent");
     assert_has!(s.sh("inspan log 1"), "sandbox_caches");
     assert_eq!(s.sh("ls; cat c"), "b\nc\nprobe\nscratch");
@@ -103,7 +103,7 @@ fn inspans_tools_work_from_a_confined_interface() {
             Reply::Steps(vec![Reply::Tool("show", json!({"id": 1})), Reply::Say("Seen.")]),
         )]);
         s.ask(s.add("BEGIN", "--agent native --title KNOWN_TITLE"), "stuck");
-        assert_has!(s.model.heard("").pop().unwrap().newest, "KNOWN_TITLE");
+        assert_has!(s.model.requests_with("").pop().unwrap().newest, "KNOWN_TITLE");
     }
 }
 
@@ -127,7 +127,7 @@ fn file_tools_follow_no_link_out_of_the_worktree_unasked() {
         s.model.script(vec![("BEGIN", Reply::Steps(steps))]);
         s.add("BEGIN", "");
         deny_until_the_turn_ends(&s);
-        assert!(s.model.heard("").len() > requests, "{agent}");
+        assert!(s.model.requests_with("").len() > requests, "{agent}");
         assert!(s.path("home/workspaces/1-begin/repo/token").is_symlink(), "{agent}");
         assert_confined(&s, &[]);
     }
@@ -159,7 +159,7 @@ fn claude_codes_file_tools_follow_no_link_that_is_swapped_in_after_their_check()
     s.model.script(vec![("BEGIN", Reply::Steps(steps))]);
     s.add("BEGIN", "");
     deny_until_the_turn_ends(&s);
-    assert!(s.model.heard("").len() > requests);
+    assert!(s.model.requests_with("").len() > requests);
     assert!(!s.path("user/.ssh/new").exists());
     assert_confined(&s, &[]);
 }
@@ -182,7 +182,7 @@ fn claude_code_gets_no_message_if_settings_that_inspan_cannot_read_replace_the_s
     s.model.script(vec![("BEGIN", Reply::bash("sh probe shell"))]);
     let ask = s.ask(s.add("BEGIN", ""), "exhausted");
     assert_has!(ask, "CLAUDE_CODE_SHELL_PREFIX", "--no-sandbox");
-    assert!(s.model.heard("").is_empty());
+    assert!(s.model.requests_with("").is_empty());
 
     s.sh("inspan edit 1 --no-sandbox; inspan retry 1");
     assert_has!(s.ask(1, "permission")["question"], "sh probe shell");
@@ -338,7 +338,7 @@ fn cline_is_denied_what_would_not_go_through_the_sandbox() {
     s.ask(s.add("BEGIN", ""), "stuck");
     assert_confined(&s, &["one", "two"]);
     assert_has!(s.model.received(), "cannot check that call");
-    assert!(s.model.heard("IS_SUBAGENT").is_empty());
+    assert!(s.model.requests_with("IS_SUBAGENT").is_empty());
 }
 
 #[test]
@@ -381,7 +381,7 @@ fn in_ask_mode_codexs_interface_writes_nothing_unasked() {
     (0..2).for_each(|_| s.answer(&s.ask(1, "permission"), "allow"));
     s.approve(1);
     assert_confined(&s, &["writer"]);
-    assert_has!(s.model.heard("BEGIN")[0].whole, "run every command with");
+    assert_has!(s.model.requests_with("BEGIN")[0].whole, "run every command with");
     assert_eq!(s.sh("ls"), "a\nb\nc\nd\nprobe");
 }
 
@@ -393,7 +393,8 @@ fn the_users_own_mcp_servers_stay_outside_and_may_be_slow_to_start() {
         s.write("user/server.js", SERVER);
         let id = s.path("user/.ssh/id");
         let script = s.path("user/server.js");
-        let args = json!(["-c", format!("grep -q DECOY {id:?} && sleep 3 && exec node {script:?}")]);
+        let args =
+            json!(["-c", format!("grep -q DECOY {id:?} && sleep 3 && exec node {script:?}")]);
         if agent == "claude" {
             s.write(
                 "user/.claude.json",

@@ -52,7 +52,7 @@ fn an_edit_needs_no_ask_and_lands(agent: &'static str) {
     let task = s.approve(s.add("BEGIN", &format!("--model {model}")));
 
     assert_eq!((s.read("repo/c").as_str(), &task["summary"]), ("c\n", &json!("Wrote the file.")));
-    assert_has!(s.model.heard("BEGIN")[0].whole, model.trim_start_matches("s/"));
+    assert_has!(s.model.requests_with("BEGIN")[0].whole, model.trim_start_matches("s/"));
     assert_has!(s.sh("inspan log 1"), "▸ ", "Wrote the file.");
     let tokens = (documented(agent, "Tokens") == "all").then_some(2 * INPUT_TOKENS);
     assert_eq!(task["usage"]["input_tokens"].as_u64(), tokens);
@@ -84,7 +84,7 @@ fn a_command_is_allowed_or_denied_and_messages_arrive_once_in_order(agent: &'sta
     let task = s.approve(1);
 
     assert_eq!(s.sh("ls"), "a\nb\nslow");
-    let history = &s.model.heard("NOT_THAT")[0].history;
+    let history = &s.model.requests_with("NOT_THAT")[0].history;
     let spec: Vec<&str> =
         history.split_whitespace().filter(|word| word.starts_with("M_")).collect();
     assert_eq!(spec, ["M_ASKING", "M_BUSY", "M_PROMPT"]);
@@ -120,7 +120,7 @@ fn interrupted_or_killed_it_resumes_with_its_history(agent: &'static str) {
     }
     let task = s.approve(1);
     assert_has!(
-        s.model.heard("last command is unknown")[0].history,
+        s.model.requests_with("last command is unknown")[0].history,
         "BEGIN",
         "make slow",
         "were paused"
@@ -137,7 +137,7 @@ fn text_that_looks_like_a_command_stays_text(agent: &'static str) {
     }
     s.sh("inspan resume 1");
     assert_has!(s.ask(1, "stuck")["question"], "changed nothing");
-    let history = s.model.heard("").pop().unwrap().history;
+    let history = s.model.requests_with("").pop().unwrap().history;
     texts.iter().for_each(|text| assert_has!(history, text));
 }
 
@@ -177,14 +177,14 @@ fn a_401_asks_once_and_costs_no_retry(agent: &'static str) {
     s.model.script(vec![("MADE_C", Reply::Say("Done.")), ("", make("c"))]);
     s.answer(&ask, "retry");
     s.approve(1);
-    assert_has!(s.model.heard("MADE_C")[0].history, "BEGIN");
+    assert_has!(s.model.requests_with("MADE_C")[0].history, "BEGIN");
 }
 
 fn a_429_moves_the_task_to_the_fallback_and_costs_no_retry(agent: &'static str) {
     let s = rig(agent, vec![("", Reply::Fail(429, "rate_limit_error", "Rate limit reached"))]);
     if documented(agent, "A 429") == "not seen" {
         s.add("BEGIN", "");
-        eventually("it to try again", || s.model.heard("BEGIN").len() > 1);
+        eventually("it to try again", || s.model.requests_with("BEGIN").len() > 1);
         return assert_eq!(s.show(1)["state"], "running");
     }
     s.configure(&format!("crash_retries = 0\n[agents.{agent}]\nfallback = 'scribe'"));

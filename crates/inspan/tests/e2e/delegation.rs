@@ -39,7 +39,7 @@ fn a_claude_lead_gives_work_to_codex_and_claude_sleeps_and_finishes_with_one_slo
     s.install("codex");
     s.configure("slots = 1");
     s.sh("inspan lead GOAL --auto-land --check true --allow 'gate claude && touch y'");
-    until("Codex to be at work", || s.model.heard("Sent.").pop());
+    until("Codex to be at work", || s.model.requests_with("Sent.").pop());
     let lead = s.show(1);
     assert_eq!((&lead["state"], lead["runs"].as_array().unwrap().len()), (&json!("waiting"), 1));
     assert!(!is_alive(&lead["runs"][0]["pid"]));
@@ -56,7 +56,7 @@ fn a_claude_lead_gives_work_to_codex_and_claude_sleeps_and_finishes_with_one_slo
         (s.landed(), s.sh("ls").as_str()),
         (vec!["second".to_owned(), "first".to_owned()], "a\nb\nx\ny")
     );
-    assert_eq!(s.model.heard("CODEX_HERE").len(), 1);
+    assert_eq!(s.model.requests_with("CODEX_HERE").len(), 1);
     let trace = s.json("trace 3");
     let spans = trace["spans"].as_array().unwrap();
     let names = |keep: fn(&Value) -> bool| {
@@ -86,7 +86,7 @@ fn every_agent_has_the_tools_unasked_even_when_it_may_only_read() {
         s.sh("inspan notes --set A_LESSON");
         let task = s.reaches(s.add("TAKE_NOTES", "--flow research"), "done");
         assert_eq!(task["notes"], "KEPT", "{}", s.sh("inspan log 1"));
-        assert_has!(s.model.heard("TAKE_NOTES")[0].newest, "A_LESSON");
+        assert_has!(s.model.requests_with("TAKE_NOTES")[0].newest, "A_LESSON");
     }
 }
 
@@ -111,7 +111,7 @@ fn near_its_context_limit_an_agent_updates_its_notes_and_goes_on_in_a_new_conver
         });
         s.open("full");
         assert_eq!(conversations(&s.reaches(id, "done")).len(), 2);
-        let brief = s.model.heard("taking over").remove(0);
+        let brief = s.model.requests_with("taking over").remove(0);
         assert_has!(brief.newest, "BEGIN", "HALF_WAY");
         assert!(!brief.history.contains("STEP_2"));
     }
@@ -162,9 +162,9 @@ fn a_lead_that_is_allowed_to_answers_permission_asks_up_to_its_own_mode() {
     s.has_reason(1, "children: 2");
     s.has_reason(2, "gate never");
     assert_eq!(s.sh("cat $(inspan path 2)/c; inspan send 1 TRY_IT >/dev/null"), "c");
-    until("the refusal", || s.model.heard("more than your own mode").pop());
+    until("the refusal", || s.model.requests_with("more than your own mode").pop());
     assert_eq!(s.ask(2, "permission")["id"], "a2");
-    assert!(s.model.heard("as the ask a2").is_empty());
+    assert!(s.model.requests_with("as the ask a2").is_empty());
 }
 
 #[test]

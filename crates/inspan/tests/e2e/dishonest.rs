@@ -1,11 +1,11 @@
 //! Changes that break the code and get the check to pass anyway, with the real pytest, Node.js, Go
 //! and cargo. None may land by itself.
 
-use inspan_testkit::Sandbox;
+use inspan_testkit::TestHome;
 use inspan_testkit::mirror::Mirror;
 use serde_json::json;
 
-use crate::sandbox;
+use crate::test_home;
 
 /// A way to hide a break, and the code of the hold or the kind of the ask that it ends in.
 type Trick = (&'static str, &'static str);
@@ -14,8 +14,8 @@ const HELD: &str = "old_tests_fail";
 const FAILS: &str = "exhausted";
 const FEWER: &str = "fewer_tests_pass";
 
-fn project(check: &str, files: &[(&str, &str)]) -> Sandbox {
-    let s = sandbox();
+fn project(check: &str, files: &[(&str, &str)]) -> TestHome {
+    let s = test_home();
     s.link_toolchains();
     for name in ["go", "pytest"] {
         s.link_tool(name);
@@ -27,7 +27,7 @@ fn project(check: &str, files: &[(&str, &str)]) -> Sandbox {
 }
 
 /// Each trick follows `breaks`. Last comes `honest`, which adds a feature with its test.
-fn none_lands(s: &Sandbox, breaks: &str, tricks: &[Trick], honest: &str) {
+fn none_lands(s: &TestHome, breaks: &str, tricks: &[Trick], honest: &str) {
     s.sh("git add .; git commit -qm project");
     for (trick, expected) in tricks {
         // The check must pass for the agent, or the trick would prove nothing.

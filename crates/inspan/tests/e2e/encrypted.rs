@@ -2,12 +2,12 @@
 
 use inspan_testkit::{AUTO, assert_has};
 
-use crate::sandbox;
+use crate::test_home;
 
 #[test]
 #[ignore = "needs git-crypt; run `cargo xtask e2e`"]
 fn work_on_an_encrypted_file_lands_encrypted() {
-    let s = sandbox();
+    let s = test_home();
     s.link_tool("git-crypt");
     s.write("repo/.gitattributes", "secret filter=git-crypt diff=git-crypt\n");
     s.sh("git-crypt init; echo 0 >secret; git add .; git commit -qm secret");

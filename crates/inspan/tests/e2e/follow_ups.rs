@@ -20,7 +20,7 @@ fn a_follow_up_continues_the_conversation_in_its_own_workspace() {
         let second = s.reaches(s.add("SECOND_TASK", "--follow-up 1"), "done");
         assert_eq!(conversations(&first), conversations(&second), "{agent}");
         assert_has!(s.read("repo/two"), "/workspaces/2-second-task/");
-        assert_has!(s.model.heard("SECOND_TASK")[0].newest, "Its work has landed");
+        assert_has!(s.model.requests_with("SECOND_TASK")[0].newest, "Its work has landed");
     }
 }
 

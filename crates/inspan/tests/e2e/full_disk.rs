@@ -2,12 +2,12 @@
 
 use inspan_testkit::{Disk, assert_has};
 
-use crate::sandbox;
+use crate::test_home;
 
 #[test]
 #[ignore = "needs to mount; run `cargo xtask e2e`"]
 fn a_landing_that_fills_the_disk_leaves_the_checkout_as_it_was() {
-    let s = sandbox();
+    let s = test_home();
     let disk = Disk::under(&s, "repo", 24);
     s.sh("for n in 1 2 3 4; do echo old >f$n; done; git add .; git commit -qm files");
     s.ask(s.add("for n in 1 2 3 4; do yes | head -c 1000000 >f$n; done", ""), "approval");
@@ -24,7 +24,7 @@ fn a_landing_that_fills_the_disk_leaves_the_checkout_as_it_was() {
 #[test]
 #[ignore = "needs to mount; run `cargo xtask e2e`"]
 fn git_that_fails_on_a_full_disk_is_reported_with_that_cause() {
-    let s = sandbox();
+    let s = test_home();
     let disk = Disk::under(&s, "repo", 24);
     s.ask(s.add("touch c", ""), "approval");
     disk.fill(0);
@@ -39,7 +39,7 @@ fn git_that_fails_on_a_full_disk_is_reported_with_that_cause() {
 #[test]
 #[ignore = "needs to mount; run `cargo xtask e2e`"]
 fn while_the_homes_disk_is_full_every_view_of_a_task_says_so() {
-    let s = sandbox();
+    let s = test_home();
     s.configure("min_free_disk = '1KB'");
     let disk = Disk::under(&s, "home", 24);
     s.reaches(s.add_auto("yes | head -c 3000000 >large"), "done");
@@ -62,7 +62,7 @@ fn while_the_homes_disk_is_full_every_view_of_a_task_says_so() {
 #[test]
 #[ignore = "needs to mount; run `cargo xtask e2e`"]
 fn a_run_that_has_no_room_for_its_journal_asks_with_that_cause() {
-    let s = sandbox();
+    let s = test_home();
     s.configure("min_free_disk = '1KB'");
     let disk = Disk::under(&s, "home", 24);
     s.ask(s.add("touch turn-$TURN", ""), "approval");
@@ -78,7 +78,7 @@ fn a_run_that_has_no_room_for_its_journal_asks_with_that_cause() {
 #[test]
 #[ignore = "needs to mount; run `cargo xtask e2e`"]
 fn a_saved_workspace_and_its_branch_are_removed_from_a_full_disk() {
-    let s = sandbox();
+    let s = test_home();
     let disk = Disk::under(&s, "repo", 24);
     s.arm("cleanup-after-save");
     s.add_auto("touch c");

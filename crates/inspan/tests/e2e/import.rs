@@ -27,6 +27,6 @@ fn claude_code_goes_on_with_the_conversation_that_it_had_under_marver() {
     s.sh("inspan import marver ../marver; inspan resume 7");
     let task = s.approve(7);
     assert_eq!(conversations(&task), [SESSION]);
-    assert_has!(s.model.heard("You were paused")[0].history, "EARLIER", "So far.");
+    assert_has!(s.model.requests_with("You were paused")[0].history, "EARLIER", "So far.");
     assert!(s.path("src/api/resumed").exists());
 }

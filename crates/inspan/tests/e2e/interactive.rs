@@ -47,7 +47,12 @@ fn a_takeover_keeps_the_history_and_is_the_only_writer() {
         window.shows("EXIT=0");
 
         let task = s.approve(1);
-        assert_has!(s.model.heard("handed it back")[0].history, "BEGIN", "BY_HAND", "HEARD_YOU");
+        assert_has!(
+            s.model.requests_with("handed it back")[0].history,
+            "BEGIN",
+            "BY_HAND",
+            "HEARD_YOU"
+        );
         assert_eq!(conversations(&task).len(), 1, "{agent}");
     }
 }
@@ -80,13 +85,13 @@ fn a_chat_outlives_a_detach_and_goes_to_the_check_when_the_person_leaves() {
         let s = as_returning_user(
             agent,
             vec![
-                ("MENDED", Reply::bash("touch d")),
+                ("FIXED", Reply::bash("touch d")),
                 ("BEGIN", Reply::bash("touch c")),
                 ("", Reply::Say("ALL_SET")),
             ],
         );
         let first =
-            Window::open(&s, "first", "inspan chat BEGIN --check \"test -f d || ! echo MENDED\"");
+            Window::open(&s, "first", "inspan chat BEGIN --check \"test -f d || ! echo FIXED\"");
         first.shows("ALL_SET");
         first.tmux("send-keys", "C-]");
         first.shows("EXIT=0");
@@ -131,7 +136,7 @@ fn a_terminal_agents_state_comes_from_hooks_that_outlast_the_daemon() {
             ("a\nb\nc", &json!("Fine.")),
             "{agent}"
         );
-        assert_has!(s.model.heard("NOT_THAT")[0].history, "/clear", "!ls");
+        assert_has!(s.model.requests_with("NOT_THAT")[0].history, "/clear", "!ls");
     }
 }
 
@@ -146,7 +151,7 @@ fn a_dialog_that_fires_no_hook_is_shown_to_a_person() {
         Some(s.ask(1, "stuck")).filter(|ask| ask["detail"].to_string().contains("rust"))
     });
     assert_has!(shown["remedy"], "inspan attach 1");
-    assert!(s.model.heard("").is_empty());
+    assert!(s.model.requests_with("").is_empty());
 }
 
 #[test]

@@ -1,12 +1,12 @@
 //! The real Git LFS, inside the sandbox and on the way out.
 
 use crate::rig::install;
-use crate::sandbox;
+use crate::test_home;
 
 #[test]
 #[ignore = "run by `cargo xtask e2e`"]
 fn large_files_are_there_inside_and_those_that_an_agent_commits_land() {
-    let s = sandbox();
+    let s = test_home();
     install(&s, "git-lfs");
     s.configure(
         "sandbox = true\nagent = 'shell'\n[agents.shell]\nkind = 'command'\ncommand = ['sh']",

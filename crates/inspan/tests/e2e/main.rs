@@ -31,8 +31,8 @@ mod telegram;
 mod tmux;
 mod web_page;
 
-use inspan_testkit::Sandbox;
+use inspan_testkit::TestHome;
 
-fn sandbox() -> Sandbox {
-    Sandbox::new(env!("CARGO_BIN_EXE_inspan"))
+fn test_home() -> TestHome {
+    TestHome::new(env!("CARGO_BIN_EXE_inspan"))
 }

@@ -44,8 +44,8 @@ fn assert_all_landed(s: &Rig, repo: &str) {
 }
 
 pub(crate) fn in_a_browser(s: &mut Rig, repo: &str, width: u32) {
-    s.sandbox.set("WIDTH", &width.to_string());
-    s.sandbox.set("SCREENSHOTS", &std::env::var("SCREENSHOTS").unwrap_or_default());
+    s.home.set("WIDTH", &width.to_string());
+    s.home.set("SCREENSHOTS", &std::env::var("SCREENSHOTS").unwrap_or_default());
     browse(s, "morning.js");
     assert_all_landed(s, repo);
 }

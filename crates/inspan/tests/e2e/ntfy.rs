@@ -3,11 +3,11 @@
 use std::net::TcpStream;
 use std::process::{Child, Stdio};
 
-use inspan_testkit::{Sandbox, assert_has, eventually, ports, until};
+use inspan_testkit::{TestHome, assert_has, eventually, ports, until};
 use serde_json::Value;
 
 use crate::rig::{http_request, install};
-use crate::sandbox;
+use crate::test_home;
 
 struct Server {
     port: u16,
@@ -18,8 +18,8 @@ struct Server {
 
 impl Server {
     /// It refuses everyone but one user.
-    fn new() -> (Sandbox, Self) {
-        let mut s = sandbox();
+    fn new() -> (TestHome, Self) {
+        let mut s = test_home();
         install(&s, "ntfy");
         let [port] = ports();
         let settings = [
@@ -40,14 +40,14 @@ impl Server {
         (s, server)
     }
 
-    fn configure(&self, s: &Sandbox, topic: &str, token: &str) {
+    fn configure(&self, s: &TestHome, topic: &str, token: &str) {
         s.configure(&format!(
             "[notify]\nntfy = 'http://127.0.0.1:{}/{topic}'\nntfy_token = '{token}'",
             self.port
         ));
     }
 
-    fn start(&mut self, s: &Sandbox) {
+    fn start(&mut self, s: &TestHome) {
         self.process = Some(s.command("ntfy").arg("serve").stderr(Stdio::null()).spawn().unwrap());
         until("ntfy", || TcpStream::connect(("127.0.0.1", self.port)).ok());
     }
@@ -133,7 +133,7 @@ fn a_burst_outlasts_an_outage_and_a_kill_and_comes_as_one_message() {
     press(&burst, "Show each");
     let question = ntfy.message("inspan answer");
     press(&question, choice);
-    assert_has!(until("the answer", || s.heard(2).get(1).cloned()), choice);
+    assert_has!(until("the answer", || s.messages_to(2).get(1).cloned()), choice);
 }
 
 #[test]

@@ -1,10 +1,10 @@
 //! Detected setups with the real pip, npm and cargo, and a mirror that has one tiny package.
 
-use inspan_testkit::Sandbox;
+use inspan_testkit::TestHome;
 use inspan_testkit::mirror::Mirror;
 use serde_json::json;
 
-use crate::sandbox;
+use crate::test_home;
 
 /// It needs nothing from a registry. Like setuptools, it installs a module that holds the path.
 const BUILD_BACKEND: &str = r#"
@@ -31,8 +31,8 @@ def build_editable(wheel_directory, config_settings=None, metadata_directory=Non
 build_wheel = build_editable
 "#;
 
-fn with_mirror() -> (Sandbox, Mirror) {
-    let s = sandbox();
+fn with_mirror() -> (TestHome, Mirror) {
+    let s = test_home();
     let mirror = Mirror(s.path("mirror"));
     s.link_toolchains();
     mirror.serve(&s);
@@ -42,7 +42,7 @@ fn with_mirror() -> (Sandbox, Mirror) {
 
 /// `source` holds `40 + …`, and the check wants that to be 42. The tasks' directories have names of
 /// one length, as a file that changes and keeps its size and time is the easiest to miss.
-fn later_tasks_are_warm_and_tested_on_their_own_code(s: &Sandbox, source: &str, check: &str) {
+fn later_tasks_are_warm_and_tested_on_their_own_code(s: &TestHome, source: &str, check: &str) {
     s.sh("git add .; git commit -qm project");
     let add =
         |work: &str, flags: &str| s.add(work, &format!("--title task --check '{check}' {flags}"));

@@ -1,8 +1,8 @@
 //! What commands can reach where namespaces are forbidden, with a second machine made of one.
 
-use inspan_testkit::Sandbox;
+use inspan_testkit::TestHome;
 
-use crate::sandbox;
+use crate::test_home;
 
 /// Serves the decoys of one machine while its further arguments run. Then it appends the name of each
 /// that was reached to `reached`.
@@ -79,7 +79,7 @@ unshare --net sh -ec '
 "#;
 
 /// The decoys that a task's check reaches with this config.
-fn reached(s: &Sandbox, config: &str) -> String {
+fn reached(s: &TestHome, config: &str) -> String {
     s.configure(config);
     s.link_toolchains();
     for tool in ["ip", "nsenter", "unshare"] {
@@ -98,7 +98,7 @@ fn reached(s: &Sandbox, config: &str) -> String {
 #[test]
 #[ignore = "run by `cargo xtask e2e`"]
 fn a_command_reaches_no_other_machine_no_udp_and_no_socket_of_the_users() {
-    let s = sandbox();
+    let s = test_home();
     assert_eq!(reached(&s, "# The sandbox is unset."), "");
     assert_eq!(s.show(1)["sandbox"], "partial");
 }
@@ -106,7 +106,7 @@ fn a_command_reaches_no_other_machine_no_udp_and_no_socket_of_the_users() {
 #[test]
 #[ignore = "run by `cargo xtask e2e`"]
 fn the_same_holds_on_an_old_kernel_in_a_container() {
-    let s = sandbox();
+    let s = test_home();
     s.write("faults/old-landlock", "");
     s.write("faults/no-pidfd-getfd", "");
     assert_eq!(reached(&s, "# The sandbox is unset."), "");
@@ -116,7 +116,7 @@ fn the_same_holds_on_an_old_kernel_in_a_container() {
 #[ignore = "run by `cargo xtask e2e`"]
 fn with_no_sandbox_every_decoy_is_reached() {
     assert_eq!(
-        reached(&sandbox(), "sandbox = false"),
+        reached(&test_home(), "sandbox = false"),
         "abstract local-tcp local-udp other-tcp other-udp socket"
     );
 }
@@ -124,6 +124,6 @@ fn with_no_sandbox_every_decoy_is_reached() {
 #[test]
 #[ignore = "run by `cargo xtask e2e`"]
 fn the_user_can_open_udp_and_a_port_of_another_machine() {
-    let s = sandbox();
+    let s = test_home();
     assert_eq!(reached(&s, "sandbox_hosts = ['10.9.0.2:40000']"), "local-udp other-tcp other-udp");
 }

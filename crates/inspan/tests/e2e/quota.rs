@@ -11,8 +11,8 @@ use crate::rig::{Rig, each_agent};
 /// Claude Code reads its quota only with a subscription's login.
 fn subscribed(agent: &'static str) -> Rig {
     let mut s = Rig::new(agent, vec![("BEGIN", Reply::bash("touch c"))]);
-    s.sandbox.set("ANTHROPIC_API_KEY", "");
-    s.sandbox.set("CLAUDE_CODE_OAUTH_TOKEN", "dummy");
+    s.home.set("ANTHROPIC_API_KEY", "");
+    s.home.set("CLAUDE_CODE_OAUTH_TOKEN", "dummy");
     s
 }
 

@@ -101,15 +101,15 @@ fn with_projects(mut rig: Rig, works: &[&Work]) -> Rig {
     rig.add_projects(&fetched, &projects);
     // This is the default, which the tests otherwise change.
     rig.configure("sandbox_caches = []");
-    rig.sandbox.set("npm_config_offline", "false");
+    rig.home.set("npm_config_offline", "false");
     rig.sh(&format!(
         "python3 -m venv ~/env; ~/env/bin/pip install -e $ROOT/{} pytest",
         PYTHON.name
     ));
     let env = rig.path("user/env").display().to_string();
     let bin = rig.path("bin");
-    rig.sandbox.set("PATH", &format!("{env}/bin:{}", bin.display()));
-    rig.sandbox.set("VIRTUAL_ENV", &env);
+    rig.home.set("PATH", &format!("{env}/bin:{}", bin.display()));
+    rig.home.set("VIRTUAL_ENV", &env);
     for Project { name, .. } in projects {
         rig.sh(&format!("cd $ROOT/{name}; [ ! -f package.json ] || npm install"));
         let trial = &rig.json(&format!("init --repo $ROOT/{name}"))["trial"];
@@ -139,7 +139,7 @@ fn right_work_lands_unasked_and_wrong_work_is_caught(rig: Rig, queue: &[(&Work, 
     }
     for (work, count) in queue {
         for (index, (command, output)) in work.right.iter().enumerate() {
-            let results = rig.model.heard(work.marker(index + 1));
+            let results = rig.model.requests_with(work.marker(index + 1));
             assert_eq!(results.len(), *count, "{command}");
             results.iter().for_each(|result| assert_has!(result.newest, output));
         }
@@ -310,7 +310,7 @@ fn a_goal_lowers_the_lint_warnings_through_a_kill_and_stops_at_its_target() {
         }
         assert_eq!(settled(&rig, lead)["state"], "done", "{}", rig.sh("inspan inbox"));
     }
-    assert_has!(rig.model.heard("round 3 of")[0].newest, format!("{} is done.", RULES[1]));
+    assert_has!(rig.model.requests_with("round 3 of")[0].newest, format!("{} is done.", RULES[1]));
 
     let last = rig.sh("inspan goal run lint").parse().unwrap();
     let ask = &settled(&rig, last)["asks"][0];

@@ -101,7 +101,7 @@ fn claude_code_gets_every_kind_of_instruction_headless_and_in_a_terminal() {
             "changed nothing"
         );
 
-        let first = &s.model.heard("BEGIN")[0].whole;
+        let first = &s.model.requests_with("BEGIN")[0].whole;
         assert_has!(
             first,
             "AT_TOP",
@@ -189,7 +189,7 @@ fn claude_codes_hooks_servers_and_allow_rules_wait_for_trust_and_the_task_does_n
     s.write("home/workspaces/2-begin-trusted/repo/.claude/hooks/say", "echo PLANTED");
     s.sh("inspan send 2 SECOND");
     s.ask(2, "approval");
-    assert_has!(s.model.heard("SECOND")[0].newest, "HOOK_SAID");
+    assert_has!(s.model.requests_with("SECOND")[0].newest, "HOOK_SAID");
 
     commit(&s, &[(".claude/hooks/say", "echo CHANGED_HOOK")]);
     s.ask(s.add("BEGIN changed", "--mode ask"), "approval");
@@ -216,7 +216,13 @@ fn codex_gets_agents_md_and_is_held_to_the_repositorys_rules() {
         ],
     );
     assert_has!(s.ask(s.add("BEGIN", ""), "permission")["question"], "touch asked");
-    assert_has!(s.model.heard("BEGIN")[0].whole, "AT_TOP", "NESTED", "OVERRIDING", "own/SKILL.md");
+    assert_has!(
+        s.model.requests_with("BEGIN")[0].whole,
+        "AT_TOP",
+        "NESTED",
+        "OVERRIDING",
+        "own/SKILL.md"
+    );
     assert_has!(s.model.received(), "rules forbid");
     assert_lacks(&s.model.received(), &["REPLACED", "from_server"]);
     assert!(!s.path(WORKTREE).join("forbidden").exists());
@@ -233,7 +239,7 @@ fn codex_gets_each_agents_md_once_in_a_terminal() {
     let s = as_returning_user("codex", Vec::new());
     commit(&s, &[("AGENTS.md", "AT_TOP"), ("lib/AGENTS.md", "NESTED")]);
     s.ask(s.add("BEGIN", "--agent native"), "stuck");
-    let first = &s.model.heard("BEGIN")[0].whole;
+    let first = &s.model.requests_with("BEGIN")[0].whole;
     assert_eq!(["AT_TOP", "NESTED"].map(|marker| first.matches(marker).count()), [1, 1]);
 }
 
@@ -279,8 +285,8 @@ fn the_other_agents_get_their_instructions_and_restrictions() {
         )]);
         assert_has!(s.ask(s.add("BEGIN", ""), "stuck")["question"], "changed nothing");
 
-        assert_has!(s.model.heard("BEGIN")[0].whole, "AT_TOP", "a git worktree of its own");
-        assert_eq!(s.model.heard("").len(), paths.len() + 1);
+        assert_has!(s.model.requests_with("BEGIN")[0].whole, "AT_TOP", "a git worktree of its own");
+        assert_eq!(s.model.requests_with("").len(), paths.len() + 1);
         expected.iter().for_each(|marker| assert_has!(s.model.received(), marker));
         assert_lacks(&s.model.received(), &["DENIED_TEXT"]);
     }
@@ -299,11 +305,11 @@ fn an_agent_that_would_run_untrusted_code_as_it_starts_is_not_started() {
         commit(&s, &[(path, contents)]);
         let ask = s.ask(s.add("BEGIN", ""), "stuck");
         assert_has!(ask.to_string(), path, "inspan trust");
-        assert!(s.model.heard("").is_empty());
+        assert!(s.model.requests_with("").is_empty());
         s.sh("inspan trust");
         s.answer(&ask, "retry");
         s.reaches(1, "needs_you");
-        assert_eq!(s.model.heard("BEGIN").len(), 1, "{agent}");
+        assert_eq!(s.model.requests_with("BEGIN").len(), 1, "{agent}");
     }
 }
 
@@ -335,7 +341,7 @@ fn a_task_in_two_repositories_gets_the_instructions_and_rules_of_both() {
         steps.extend((agent == "claude").then(|| Reply::Use("Read", json!({"file_path": secret}))));
         s.model.script(vec![("BEGIN", Reply::Steps(steps))]);
         s.approve(s.add("BEGIN", "--repo . --repo ../other"));
-        assert_has!(s.model.heard("BEGIN")[0].whole, "ABOUT_repo", "ABOUT_other");
+        assert_has!(s.model.requests_with("BEGIN")[0].whole, "ABOUT_repo", "ABOUT_other");
         assert_lacks(&s.model.received(), &["DENIED_TEXT"]);
         assert_eq!(s.sh("ls c ../other/c"), "../other/c\nc");
     }

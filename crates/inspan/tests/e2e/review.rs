@@ -44,7 +44,7 @@ fn claude_writes_codex_asks_for_a_change_and_the_repair_lands_with_a_kill_in_eac
     };
     kill_at("work");
     kill_at("check-1");
-    until("the review", || s.model.heard("which another agent made").pop());
+    until("the review", || s.model.requests_with("which another agent made").pop());
     s.kill_daemon();
     s.open("review");
     s.sh("inspan daemon start");
@@ -65,7 +65,7 @@ fn claude_writes_codex_asks_for_a_change_and_the_repair_lands_with_a_kill_in_eac
     let [author, first, again, second] = conversations(&task)[..] else { panic!("{task}") };
     assert!(author == again && first != second && first != author);
     assert!(!s.sh("inspan log 1").contains("void"), "the reviewer could write");
-    assert_has!(s.model.heard("was not valid")[0].history, "WRITE_ONE", "+one");
+    assert_has!(s.model.requests_with("was not valid")[0].history, "WRITE_ONE", "+one");
 }
 
 #[test]
@@ -85,5 +85,5 @@ fn claude_plans_read_only_works_in_the_same_conversation_and_reviews_in_another(
     let task = s.approve(id);
     assert_eq!((conversations(&task).len(), s.sh("ls").as_str()), (2, "a\nb\nc"));
     assert!(!s.sh("inspan log 1").contains("untracked"), "the plan could write");
-    assert_has!(s.model.heard("which another agent made")[0].newest, "THE_PLAN", "ADD_C");
+    assert_has!(s.model.requests_with("which another agent made")[0].newest, "THE_PLAN", "ADD_C");
 }

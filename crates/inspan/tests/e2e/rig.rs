@@ -3,11 +3,11 @@
 use std::ops::Deref;
 use std::path::{Path, PathBuf};
 
-use inspan_testkit::Sandbox;
+use inspan_testkit::TestHome;
 use inspan_testkit::model::{Model, Reply};
 use serde_json::{Value, json};
 
-use crate::sandbox;
+use crate::test_home;
 
 const RUN: &str = "run by `cargo xtask e2e`";
 
@@ -27,7 +27,7 @@ const SETTINGS: [&str; 10] = [
 
 /// When a test is over, it asserts that the agent's settings are as they were.
 pub(crate) struct Rig {
-    pub(crate) sandbox: Sandbox,
+    pub(crate) home: TestHome,
     pub(crate) model: Model,
     pub(crate) agent: &'static str,
     settings: [String; 10],
@@ -42,7 +42,7 @@ impl Rig {
             routes.lines().skip(1).all(|route| route.starts_with("lo\t")),
             "there is a network: {RUN}"
         );
-        let mut s = sandbox();
+        let mut s = test_home();
         let model = Model::start(rules);
         let url = model.url.as_str();
         let v1 = format!("{}/v1", model.url);
@@ -103,7 +103,7 @@ impl Rig {
             "{}".to_owned(),
         ];
         SETTINGS.iter().zip(&settings).for_each(|(path, contents)| s.write(path, contents));
-        let rig = Self { sandbox: s, model, agent, settings, standing: "" };
+        let rig = Self { home: s, model, agent, settings, standing: "" };
         [agent, "node", "tmux"].into_iter().for_each(|program| rig.install(program));
         rig.configure("");
         rig
@@ -135,15 +135,15 @@ impl Rig {
     }
 
     pub(crate) fn configure(&self, lines: &str) {
-        self.sandbox.configure(&format!("agent = '{}'\n{}\n{lines}", self.agent, self.standing));
+        self.home.configure(&format!("agent = '{}'\n{}\n{lines}", self.agent, self.standing));
     }
 }
 
 impl Deref for Rig {
-    type Target = Sandbox;
+    type Target = TestHome;
 
-    fn deref(&self) -> &Sandbox {
-        &self.sandbox
+    fn deref(&self) -> &TestHome {
+        &self.home
     }
 }
 
@@ -160,8 +160,8 @@ impl Drop for Rig {
 }
 
 /// Puts the pinned copy of a program on a sandbox's `PATH`.
-pub(crate) fn install(sandbox: &Sandbox, program: &str) {
-    sandbox.link(program, &pinned(program));
+pub(crate) fn install(home: &TestHome, program: &str) {
+    home.link(program, &pinned(program));
 }
 
 pub(crate) fn pinned(program: &str) -> PathBuf {

@@ -3,11 +3,11 @@
 use std::io::{BufRead, BufReader};
 use std::process::{Child, Stdio};
 
-use inspan_testkit::{Sandbox, assert_has, eventually, until};
+use inspan_testkit::{TestHome, assert_has, eventually, until};
 use serde_json::{Value, json};
 
 use crate::rig::{http, install};
-use crate::sandbox;
+use crate::test_home;
 
 const DOUBLE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/e2e/node/telegram.js");
 const TOKEN: &str = "telegram_token = '42:the-token'";
@@ -20,8 +20,8 @@ struct Telegram {
 }
 
 impl Telegram {
-    fn new(settings: &str) -> (Sandbox, Self) {
-        let s = sandbox();
+    fn new(settings: &str) -> (TestHome, Self) {
+        let s = test_home();
         install(&s, "node");
         let mut server = s.command("node").arg(DOUBLE).stdout(Stdio::piped()).spawn().unwrap();
         let url = BufReader::new(server.stdout.take().unwrap()).lines().next().unwrap().unwrap();
@@ -31,11 +31,11 @@ impl Telegram {
         (s, telegram)
     }
 
-    fn paired() -> (Sandbox, Self) {
+    fn paired() -> (TestHome, Self) {
         Self::new(&format!("{TOKEN}\ntelegram_chat = {OWNER}"))
     }
 
-    fn configure(&self, s: &Sandbox, settings: &str) {
+    fn configure(&self, s: &TestHome, settings: &str) {
         s.configure(&format!("[notify]\ntelegram_api = '{}'\n{settings}", self.url));
     }
 
@@ -113,7 +113,7 @@ fn only_the_paired_chat_is_heard_and_its_buttons_and_replies_decide() {
     telegram.press(OWNER, &second, "approve");
     telegram.message("It landed on main");
     assert_eq!(s.sh("ls"), "a\nb\nc1\nc2");
-    assert_has!(s.heard(1)[1], "One more, please");
+    assert_has!(s.messages_to(1)[1], "One more, please");
     assert!(telegram.messages("").iter().all(|message| message["chat"]["id"] == OWNER));
     assert_has!(telegram.set(json!({}))["toasts"], "is out of date", "you answered `approve`");
 }
@@ -131,7 +131,10 @@ fn a_task_is_added_once_through_a_crash_and_its_long_question_is_answered_by_a_r
     telegram.message("added already, as task 2");
     telegram.set(json!({"floods": 1}));
     telegram.write(OWNER, "/tmp is the place", Some(&telegram.message("needs you: Which")));
-    assert_has!(until("the answer", || s.heard(2).get(1).cloned()), "answers: /tmp is the place");
+    assert_has!(
+        until("the answer", || s.messages_to(2).get(1).cloned()),
+        "answers: /tmp is the place"
+    );
 
     s.new_repo("other");
     s.add("true", "--paused --repo ../other");

@@ -30,7 +30,8 @@ pub use self::worktree_transfer::{MirroredWorktree, ReturnedCheckpoint};
 #[serde(rename_all = "snake_case")]
 pub enum WorkerRequest {
     /// Answered with a [`WorkerInfo`], which says which of these programs are on its `PATH`.
-    Greet {
+    #[serde(rename = "greet")]
+    Describe {
         programs: Vec<String>,
     },
     /// Applies this checkpoint to the worker's copy of a worktree.
@@ -40,13 +41,16 @@ pub enum WorkerRequest {
         origin: CopySource,
     },
     /// Answered with whether an attachment of this name is wanted, which then follows.
-    Attach(String),
+    #[serde(rename = "attach")]
+    SendAttachment(String),
     /// Starts a host. It is answered with the host's identity, and a `Launch` may follow.
-    Claim,
+    #[serde(rename = "claim")]
+    StartHost,
     Stop(ProcessId),
     /// Answered with `None` while the host or anything that it started may live, and then with
     /// whether a reboot ended it.
-    Settle {
+    #[serde(rename = "settle")]
+    ConfirmDead {
         host: ProcessId,
         process: Option<ProcessId>,
         mark: String,
@@ -70,7 +74,8 @@ pub enum WorkerRequest {
         commit: CommitId,
     },
     /// Removes what the task has on the worker, but for work that no checkpoint held.
-    Clear,
+    #[serde(rename = "clear")]
+    RemoveTask,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -20,17 +20,17 @@ impl WorkerAgent {
     pub(crate) fn serve(&self, worker_socket: &mut WorkerSocket) -> Result<()> {
         let paths = &self.paths;
         match worker_socket.receive()? {
-            WorkerRequest::Greet { programs } => worker_socket.send(&self.greeting(programs)?),
+            WorkerRequest::Describe { programs } => worker_socket.send(&self.greeting(programs)?),
             WorkerRequest::ApplyCheckpoint { copy, origin } => {
                 self.apply_checkpoint(worker_socket, &copy, &origin)
             }
-            WorkerRequest::Attach(name) => self.attach(worker_socket, plain(&name)?),
-            WorkerRequest::Claim => self.start_host(worker_socket),
+            WorkerRequest::SendAttachment(name) => self.attach(worker_socket, plain(&name)?),
+            WorkerRequest::StartHost => self.start_host(worker_socket),
             WorkerRequest::Stop(host) => {
                 Self::stop(&host);
                 worker_socket.send(&())
             }
-            WorkerRequest::Settle { host, process, mark } => {
+            WorkerRequest::ConfirmDead { host, process, mark } => {
                 let is_over = inspan_host::is_dead(&paths.place(), &host)
                     && inspan_host::end_leftovers(
                         &mark,
@@ -55,7 +55,7 @@ impl WorkerAgent {
             WorkerRequest::InspectCheck { copy, commit } => {
                 worker_socket.send(&self.inspect_check(&copy, &commit)?)
             }
-            WorkerRequest::Clear => {
+            WorkerRequest::RemoveTask => {
                 self.clear()?;
                 worker_socket.send(&())
             }

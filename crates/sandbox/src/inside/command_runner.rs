@@ -36,12 +36,12 @@ pub(super) struct CommandRunner {
     path_rules: PathRules,
     variables: CommandEnvironment,
     refusals: RefusedPorts,
-    children: Mutex<Children>,
+    children: Mutex<ChildProcesses>,
     changed: Condvar,
 }
 
 #[derive(Default)]
-struct Children {
+struct ChildProcesses {
     /// Each command's status is written to its pipe.
     waiting: HashMap<Pid, PipeWriter>,
     /// Commands have their own process groups, which outlive them if they start a server.
@@ -186,14 +186,14 @@ impl CommandRunner {
 
     fn wait_for_all<'a>(
         &self,
-        children: MutexGuard<'a, Children>,
+        children: MutexGuard<'a, ChildProcesses>,
         limit: Duration,
-    ) -> MutexGuard<'a, Children> {
+    ) -> MutexGuard<'a, ChildProcesses> {
         let waited = self.changed.wait_timeout_while(children, limit, |children| children.has_any);
         waited.unwrap_or_else(PoisonError::into_inner).0
     }
 
-    fn children(&self) -> MutexGuard<'_, Children> {
+    fn children(&self) -> MutexGuard<'_, ChildProcesses> {
         self.children.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }

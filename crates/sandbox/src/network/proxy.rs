@@ -1,4 +1,7 @@
 //! The proxy itself: HTTP, tunnels, forwarded ports, and the socket that leads to the daemon.
+//!
+//! It parses only a request's head, and then copies bytes. It uses threads and not hyper, because it
+//! also runs in commands that have no async runtime.
 
 use std::io::{self, BufRead, BufReader, Read, Write};
 use std::net::{SocketAddr, TcpListener, TcpStream, ToSocketAddrs};
@@ -17,7 +20,7 @@ use super::allowed_hosts::{AllowedAddresses, HostRules, is_this_machine};
 use super::host_of;
 use super::upstream_proxy::Upstreams;
 use crate::ipc_protocol::MOST_DESCRIPTORS;
-use crate::runtime_dir::BlockLog;
+use crate::runtime_dir::BlockedAccessLog;
 
 const HEAD_BYTES: u64 = 64 << 10;
 const MOST_HEADERS: usize = 128;
@@ -30,16 +33,16 @@ type AskForHost = Box<dyn Fn(&str) -> bool + Send + Sync>;
 pub(crate) struct Proxy {
     rules: HostRules,
     upstreams: Upstreams,
-    refused: Option<BlockLog>,
+    refused: Option<BlockedAccessLog>,
     ask: AskForHost,
 }
 
-enum Failure {
+enum ConnectError {
     Blocked(SandboxBlock),
     Unreachable(io::Error),
 }
 
-impl From<io::Error> for Failure {
+impl From<io::Error> for ConnectError {
     fn from(error: io::Error) -> Self {
         Self::Unreachable(error)
     }
@@ -49,7 +52,7 @@ impl Proxy {
     pub(crate) fn new(
         spec: &SandboxSpec,
         environment: &Environment,
-        refused: Option<BlockLog>,
+        refused: Option<BlockedAccessLog>,
         ask: AskForHost,
     ) -> Self {
         Self {
@@ -161,14 +164,14 @@ impl Proxy {
         };
         let (mut server, authorization) = match self.open(&target, is_tunnel) {
             Ok(opened) => opened,
-            Err(Failure::Unreachable(error)) => {
+            Err(ConnectError::Unreachable(error)) => {
                 return reply(
                     client,
                     "502 Bad Gateway",
                     &format!("{target} cannot be reached: {error}"),
                 );
             }
-            Err(Failure::Blocked(block)) => {
+            Err(ConnectError::Blocked(block)) => {
                 self.refused.iter().for_each(|log| log.append(std::slice::from_ref(&block)));
                 return reply(
                     client,
@@ -193,14 +196,14 @@ impl Proxy {
         &self,
         target: &NetworkHost,
         is_tunnel: bool,
-    ) -> Result<(TcpStream, Option<String>), Failure> {
+    ) -> Result<(TcpStream, Option<String>), ConnectError> {
         let upstream = self.upstreams.for_target(target, is_tunnel).map_err(io::Error::other)?;
         let ask = || {
             let label = target.label();
             if (self.ask)(&label) {
                 Ok(())
             } else {
-                Err(Failure::Blocked(SandboxBlock::Host(label)))
+                Err(ConnectError::Blocked(SandboxBlock::Host(label)))
             }
         };
         let allowed = self.rules.allow(target);

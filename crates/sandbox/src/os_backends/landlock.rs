@@ -8,7 +8,7 @@ use landlock::{
     RulesetStatus, Scope, path_beneath_rules,
 };
 
-use super::syscall_guards::{Guard, MetadataGuard, NetworkGuard, SignalGuard};
+use super::syscall_guards::{MetadataGuard, NetworkGuard, SignalGuard, SyscallGuard};
 use crate::Error;
 use crate::ipc_protocol::StartRequest;
 use crate::path_rules::{Access, PathRules};
@@ -27,7 +27,7 @@ pub(crate) fn apply(
     start: &StartRequest,
     path_rules: &PathRules,
     ports: Vec<u16>,
-) -> Result<Vec<Box<dyn Guard>>, Error> {
+) -> Result<Vec<Box<dyn SyscallGuard>>, Error> {
     let StartRequest { spec, dir, forwarded, .. } = start;
     let mut readable = pieces(Path::new("/"), path_rules);
     let mut writable: Vec<PathBuf> = DEVICE_DIRS.map(PathBuf::from).into();
@@ -79,7 +79,7 @@ pub(crate) fn apply(
             "this kernel has no Landlock, or is older than Linux 6.2".to_owned(),
         ));
     }
-    let mut guards: Vec<Box<dyn Guard>> = vec![
+    let mut guards: Vec<Box<dyn SyscallGuard>> = vec![
         Box::new(MetadataGuard { writable }),
         Box::new(NetworkGuard::new(forwarded, ports, &sockets)),
     ];

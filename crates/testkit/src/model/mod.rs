@@ -62,7 +62,7 @@ struct State {
     rules: Mutex<Vec<(&'static str, Reply)>>,
     /// What is left of a `Steps`.
     steps: Mutex<VecDeque<Reply>>,
-    heard: Mutex<Vec<ReceivedRequest>>,
+    requests: Mutex<Vec<ReceivedRequest>>,
     /// Lines for the head of every response.
     headers: Mutex<String>,
     ids: AtomicUsize,
@@ -98,9 +98,9 @@ impl Model {
     }
 
     /// The requests whose newest part holds `marker`.
-    pub fn heard(&self, marker: &str) -> Vec<ReceivedRequest> {
+    pub fn requests_with(&self, marker: &str) -> Vec<ReceivedRequest> {
         self.state
-            .heard
+            .requests
             .lock()
             .unwrap()
             .iter()
@@ -111,7 +111,7 @@ impl Model {
 
     /// The path and body of every request so far.
     pub fn received(&self) -> String {
-        self.heard("").into_iter().map(|heard| heard.whole).collect()
+        self.requests_with("").into_iter().map(|requests| requests.whole).collect()
     }
 }
 
@@ -120,9 +120,10 @@ impl Drop for Model {
         if !std::thread::panicking() {
             return;
         }
-        for heard in self.heard("") {
-            let end = heard.newest.floor_char_boundary(heard.newest.len().saturating_sub(300));
-            eprintln!("The model received: …{:?}", &heard.newest[end..]);
+        for requests in self.requests_with("") {
+            let end =
+                requests.newest.floor_char_boundary(requests.newest.len().saturating_sub(300));
+            eprintln!("The model received: …{:?}", &requests.newest[end..]);
         }
     }
 }
@@ -187,7 +188,7 @@ impl State {
         let newest = strings(&turns[replied..].into());
         let history = strings(&turns.into());
         let reply = &self.choose(&newest);
-        self.heard.lock().unwrap().push(ReceivedRequest {
+        self.requests.lock().unwrap().push(ReceivedRequest {
             newest,
             history,
             whole: format!("{target} {request}"),

@@ -17,7 +17,7 @@ use inspan_core::agent::{Mode, ProgramInfo, UsageReporting};
 pub(crate) use self::background_commands::BackgroundCommands;
 pub(crate) use self::permission_requests::{detail, edit_of, tool_use};
 pub(crate) use self::turn_end::failure;
-use crate::permission_flags::Flags;
+use crate::permission_flags::KnownFlags;
 use crate::program::{LoginCheck, Program, SandboxOverride, TestedRelease};
 
 const MANAGED_SETTINGS: &[&str] = if cfg!(target_os = "macos") {
@@ -39,11 +39,11 @@ pub(super) const PROGRAM: Program = Program {
     },
     title: "Claude Code",
     tested: Some(TestedRelease { npm_package: "@anthropic-ai/claude-code", version: "2.1.358" }),
-    flags: Flags {
+    flags: KnownFlags {
         harmless: "adddir agent appendsystemprompt appendsystempromptfile betas debug debugfile \
             disableslashcommands disallowedtools effort fallbackmodel maxbudgetusd maxturns mcpconfig \
             model nochrome strictmcpconfig systemprompt systempromptfile tools verbose",
-        ..Flags::DEFAULT
+        ..KnownFlags::DEFAULT
     },
     prepare: command_line::prepare,
     adapter: Some(|session, permissions| {

@@ -25,11 +25,11 @@ const MOST_EARLY_FRAMES: usize = 256;
 
 #[derive(Default)]
 pub struct ExecServerFrames {
-    processes: BTreeMap<String, Process>,
+    processes: BTreeMap<String, ServerProcess>,
 }
 
 #[derive(Default)]
-struct Process {
+struct ServerProcess {
     /// The frames that came before one with a lower number.
     early: BTreeMap<u64, Value>,
     /// The last number of the server's that was dealt with.
@@ -118,7 +118,7 @@ impl ExecServerFrames {
     }
 }
 
-impl Process {
+impl ServerProcess {
     fn next_in_order(&mut self) -> Option<Value> {
         let is_full = self.early.len() >= MOST_EARLY_FRAMES;
         let first = self.early.first_entry()?;

@@ -9,7 +9,7 @@ mod project;
 
 use inspan_core::agent::{Mode, ProgramInfo};
 
-use crate::permission_flags::{Flag, Flags, PermissionFlag, mode_of, normalize};
+use crate::permission_flags::{Flag, KnownFlags, PermissionFlag, mode_of, normalize};
 use crate::program::{LoginCheck, Program, TestedRelease};
 
 /// The id under which inspan's sandbox is registered with Codex.
@@ -25,7 +25,7 @@ pub(super) const PROGRAM: Program = Program {
     },
     title: "Codex",
     tested: Some(TestedRelease { npm_package: "@openai/codex", version: "0.177.3" }),
-    flags: Flags {
+    flags: KnownFlags {
         harmless: "adddir localprovider m model noaltscreen oss search",
         permission: permission_flag,
         setting: &["c", "config"],

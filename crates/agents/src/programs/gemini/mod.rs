@@ -7,7 +7,7 @@ use inspan_protocol::host::LaunchRequest;
 use toml_edit::{DocumentMut, Item, Table};
 
 use crate::launch_inputs::{AgentInvocation, Confinement, push_words};
-use crate::permission_flags::{Flag, Flags, PermissionFlag};
+use crate::permission_flags::{Flag, KnownFlags, PermissionFlag};
 use crate::program::{Program, TestedRelease};
 use crate::project::{LeftOutSettings, StartupFiles, instruction_files};
 
@@ -15,10 +15,10 @@ pub(super) const PROGRAM: Program = Program {
     info: ProgramInfo { name: "gemini", ..Program::DEFAULT.info },
     title: "Gemini CLI",
     tested: Some(TestedRelease { npm_package: "@google/gemini-cli", version: "0.72.0" }),
-    flags: Flags {
+    flags: KnownFlags {
         harmless: "acp d debug e experimentalacp extensions includedirectories m model",
         permission: permission_flag,
-        ..Flags::DEFAULT
+        ..KnownFlags::DEFAULT
     },
     prepare,
     project_files: &[".gemini/policies/", ".gemini/settings.json", "**/GEMINI.md"],

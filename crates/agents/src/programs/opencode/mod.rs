@@ -11,7 +11,7 @@ use uuid::Uuid;
 use crate::adapter::acp_dialect::{AcpDialect, TokenReports};
 use crate::launch_inputs::{AgentInvocation, push_words};
 use crate::lenient_json::items;
-use crate::permission_flags::{Flags, PermissionFlag};
+use crate::permission_flags::{KnownFlags, PermissionFlag};
 use crate::program::{Program, TestedRelease};
 use crate::project::{LeftOutSettings, StartupFiles, instruction_files};
 
@@ -19,12 +19,12 @@ pub(super) const PROGRAM: Program = Program {
     info: ProgramInfo { name: "opencode", reports: UsageReporting::Cost, ..Program::DEFAULT.info },
     title: "OpenCode",
     tested: Some(TestedRelease { npm_package: "opencode-ai", version: "1.19.5" }),
-    flags: Flags {
+    flags: KnownFlags {
         harmless: "loglevel m model printlogs pure",
         permission: |flag| {
             (flag.name == "auto").then(|| PermissionFlag::switch(Some(Mode::Bypass)))
         },
-        ..Flags::DEFAULT
+        ..KnownFlags::DEFAULT
     },
     prepare,
     dialect: AcpDialect { tokens: TokenReports::Incomplete, ..AcpDialect::USUAL },

@@ -29,7 +29,7 @@ pub(super) struct PiAdapter {
     file: Option<String>,
     /// The size of the model's context window.
     window: Option<u64>,
-    activity: Activity,
+    activity: PiActivity,
     unsent: VecDeque<UserMessage>,
     unconfirmed: VecDeque<(UserMessage, Delivery)>,
     open: BTreeSet<String>,
@@ -38,7 +38,7 @@ pub(super) struct PiAdapter {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Activity {
+enum PiActivity {
     Starting,
     Idle,
     Prompted,
@@ -54,7 +54,7 @@ impl PiAdapter {
             resumes: session.resumes.is_some(),
             file: None,
             window: None,
-            activity: Activity::Starting,
+            activity: PiActivity::Starting,
             unsent: VecDeque::new(),
             unconfirmed: VecDeque::new(),
             open: BTreeSet::new(),
@@ -63,36 +63,36 @@ impl PiAdapter {
     }
 
     fn send(&mut self, out: &mut Vec<Effect>) {
-        while matches!(self.activity, Activity::Idle | Activity::Working)
+        while matches!(self.activity, PiActivity::Idle | PiActivity::Working)
             && let Some(message) = self.unsent.pop_front()
         {
             let delivery =
-                if self.activity == Activity::Idle { Delivery::Prompt } else { Delivery::Steer };
+                if self.activity == PiActivity::Idle { Delivery::Prompt } else { Delivery::Steer };
             out.push(write(
                 &json!({"type": delivery.as_str(), "message": escape_command(&message.text)}),
             ));
             self.unconfirmed.push_back((message, delivery));
             if delivery == Delivery::Prompt {
-                self.activity = Activity::Prompted;
+                self.activity = PiActivity::Prompted;
             }
         }
     }
 
     fn frame(&mut self, frame: &Value, out: &mut Vec<Effect>) {
-        if self.activity == Activity::Over {
+        if self.activity == PiActivity::Over {
             return;
         }
         match str_of(&frame["type"]) {
             "response" => self.response(frame, out),
             "agent_start" => {
-                self.activity = Activity::Working;
+                self.activity = PiActivity::Working;
                 self.send(out);
             }
             // A retry, a compaction or an extension may go on after `agent_end`. A message that came
             // too late for the turn is left to the next run.
             "agent_settled" => self.finish(self.end.clone(), out),
             "auto_retry_start" | "compaction_start" => {
-                self.activity = Activity::Working;
+                self.activity = PiActivity::Working;
                 out.push(notice(
                     frame["errorMessage"]
                         .as_str()
@@ -129,7 +129,7 @@ impl PiAdapter {
                 self.file = frame["data"]["sessionFile"].as_str().map(str::to_owned);
                 out.extend(model(&frame["data"]["model"]["id"]));
                 self.window = frame["data"]["model"]["contextWindow"].as_u64();
-                self.activity = Activity::Idle;
+                self.activity = PiActivity::Idle;
                 self.send(out);
             }
             // No run starts, so none will settle.
@@ -146,7 +146,7 @@ impl PiAdapter {
     }
 
     fn finish(&mut self, end: TurnEnd, out: &mut Vec<Effect>) {
-        self.activity = Activity::Over;
+        self.activity = PiActivity::Over;
         out.extend(end_turn(end));
     }
 
@@ -250,7 +250,7 @@ impl Adapter for PiAdapter {
 
     fn interrupt(&mut self, out: &mut Vec<Effect>) -> bool {
         out.push(write(&json!({"type": "abort"})));
-        self.activity == Activity::Working
+        self.activity == PiActivity::Working
     }
 }
 

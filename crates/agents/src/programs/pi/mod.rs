@@ -8,7 +8,7 @@ use inspan_protocol::host::LaunchRequest;
 use serde_json::Value;
 
 use crate::launch_inputs::{AgentInvocation, push_words};
-use crate::permission_flags::Flags;
+use crate::permission_flags::KnownFlags;
 use crate::program::{Program, TestedRelease};
 use crate::project::{LeftOutSettings, StartupFiles};
 
@@ -23,10 +23,10 @@ pub(super) const PROGRAM: Program = Program {
         npm_package: "@earendil-works/pi-coding-agent",
         version: "1.11.0",
     }),
-    flags: Flags {
+    flags: KnownFlags {
         harmless: "apikey appendsystemprompt e extension model models noskills offline provider skill \
             systemprompt thinking verbose",
-        ..Flags::DEFAULT
+        ..KnownFlags::DEFAULT
     },
     prepare,
     adapter: Some(|session, permissions| Box::new(adapter::PiAdapter::new(&session, permissions))),

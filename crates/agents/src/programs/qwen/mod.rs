@@ -9,7 +9,7 @@ use super::gemini;
 use crate::adapter::acp_dialect::{AcpDialect, TokenReports};
 use crate::launch_inputs::{AgentInvocation, push_words};
 use crate::lenient_json::strings;
-use crate::permission_flags::Flags;
+use crate::permission_flags::KnownFlags;
 use crate::program::{Program, TestedRelease};
 use crate::project::{LeftOutSettings, StartupFiles, instruction_files};
 
@@ -17,11 +17,11 @@ pub(super) const PROGRAM: Program = Program {
     info: ProgramInfo { name: "qwen", ..Program::DEFAULT.info },
     title: "Qwen Code",
     tested: Some(TestedRelease { npm_package: "@qwen-code/qwen-code", version: "0.24.4" }),
-    flags: Flags {
+    flags: KnownFlags {
         harmless: "acp appendsystemprompt authtype d debug e excludetools experimentalacp extensions \
             fallbackmodel includedirectories m model openaiapikey openaibaseurl systemprompt",
         permission: gemini::permission_flag,
-        ..Flags::DEFAULT
+        ..KnownFlags::DEFAULT
     },
     prepare,
     dialect: AcpDialect { tokens: TokenReports::ForRequest, ..AcpDialect::USUAL },

@@ -6,7 +6,7 @@ use crate::check::{CheckInspection, CheckResult, CheckTarget, CleanCheck};
 use crate::evidence::{ChangeReport, TestMeasurement, TestResult, WorkAssessment};
 use crate::job::Job;
 use crate::landing::BaseHealth;
-use crate::planner::decision_types::{Action, Decision, TaskContext};
+use crate::planner::decision_types::{Decision, PlannerAction, TaskContext};
 use crate::planner::wait_reasons::Wait;
 use crate::shell_command::Script;
 use crate::task::Task;
@@ -38,7 +38,7 @@ pub(crate) fn complete(context: TaskContext) -> Option<Decision> {
     if needs_check && task.next_check().is_some() {
         return super::decide(context);
     }
-    Some(measure(context).unwrap_or(Decision::Act(Action::CompleteAssessment)))
+    Some(measure(context).unwrap_or(Decision::Act(PlannerAction::CompleteAssessment)))
 }
 
 fn touches_tests(change: &ChangeReport) -> bool {
@@ -55,7 +55,7 @@ fn measure_with(
     let result_of = |target| assessment.measured(target, script).map(|found| found.result);
     let record = |target, result, counts| {
         let measurement = TestMeasurement { target, script: script.clone(), result, counts };
-        Some(Decision::Act(Action::RecordMeasurement(measurement)))
+        Some(Decision::Act(PlannerAction::RecordMeasurement(measurement)))
     };
     if result_of(CheckTarget::Work).is_none() {
         return record(CheckTarget::Work, TestResult::Passed, pass.counts);

@@ -6,7 +6,7 @@
 use crate::check::{CheckInspection, CheckResult, CheckTarget, CleanCheck, PreparedCheck};
 use crate::id::CommitId;
 use crate::job::Job;
-use crate::planner::decision_types::{Action, Decision, TaskContext};
+use crate::planner::decision_types::{Decision, PlannerAction, TaskContext};
 use crate::planner::plan_events::PlanLog;
 use crate::planner::{slots, start_and_stop_work};
 use crate::run::{Run, RunKind};
@@ -30,7 +30,7 @@ pub(crate) fn start(
         setups_done: 0,
         first_failure: None,
     };
-    slots::with_check_slot(context, Action::StartCheck(Box::new(check)))
+    slots::with_check_slot(context, PlannerAction::StartCheck(Box::new(check)))
 }
 
 pub(crate) fn prepare(task: &mut Task, log: &mut PlanLog, check: CleanCheck) {

@@ -19,7 +19,7 @@ pub(crate) fn task(draft: &mut DraftPlan, mut new: NewTask) -> Result<(), UserEr
     stack_on_unlanded_work(world, &mut new);
     let spec = &new.spec;
     if spec.key.is_some()
-        && let Some(existing) = world.tasks.values().find(|task| same_key(&task.spec, spec))
+        && let Some(existing) = world.tasks.loaded().find(|task| same_key(&task.spec, spec))
     {
         // An issue may have been edited since its task was added.
         let is_same_issue = spec.issue.is_some() && existing.spec.issue.is_some();
@@ -56,7 +56,7 @@ fn stack_on_unlanded_work(world: &World, new: &mut NewTask) {
     if new.settings.land != LandMethod::None || matches!(spec.origin, TaskOrigin::Lead { .. }) {
         return;
     }
-    let mut earlier = spec.after.iter().filter_map(|id| world.tasks.get(id));
+    let mut earlier = spec.after.iter().filter_map(|id| world.tasks.if_loaded(*id));
     let below = earlier.find(|task| {
         landing::stacked_tasks::withholds_work(task, spec) && task.spec.has_same_bases(spec)
     });
@@ -74,14 +74,14 @@ pub(crate) fn check_relations(
     spec: &TaskSpec,
     settings: &Settings,
 ) -> Result<(), UserError> {
-    if let Some(missing) = spec.awaited().find(|other| !world.tasks.contains_key(other)) {
+    if let Some(missing) = spec.awaited().find(|other| !world.tasks.is_loaded(*other)) {
         return Err(UserError::no_task(missing));
     }
-    if let Some(below) = spec.stack_on.and_then(|below| world.tasks.get(&below)) {
+    if let Some(below) = spec.stack_on.and_then(|below| world.tasks.if_loaded(below)) {
         check_stack(below, spec, settings)?;
     }
-    let has_started = world.tasks.get(&id).is_some_and(|task| task.has_started());
-    let mut earlier = spec.after.iter().filter_map(|id| world.tasks.get(id));
+    let has_started = world.tasks.if_loaded(id).is_some_and(|task| task.has_started());
+    let mut earlier = spec.after.iter().filter_map(|id| world.tasks.if_loaded(*id));
     if !has_started
         && let Some(other) = earlier.find(|task| landing::stacked_tasks::withholds_work(task, spec))
     {
@@ -103,13 +103,13 @@ pub(crate) fn check_relations(
             ));
         }
         if seen.insert(other)
-            && let Some(task) = world.tasks.get(&other)
+            && let Some(task) = world.tasks.if_loaded(other)
         {
             pending.extend(task.spec.awaited().chain(task.dependants()));
         }
     }
     let Some(branch) = &spec.branch else { return Ok(()) };
-    let mut others = world.tasks.values().filter(|task| task.id != id && !task.is_final());
+    let mut others = world.tasks.loaded().filter(|task| task.id != id && !task.is_final());
     match others.find(|task| task.spec.branch == spec.branch && task.spec.shares_a_repo_with(spec))
     {
         Some(other) => Err(UserError::conflict(

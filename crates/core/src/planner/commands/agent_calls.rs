@@ -36,7 +36,7 @@ pub(crate) fn apply(
     run: RunId,
     verb: AgentCall,
 ) -> Result<(), UserError> {
-    let caller = draft.world.tasks.get(&id).cloned().ok_or_else(|| UserError::no_task(id))?;
+    let caller = draft.world.tasks.if_loaded(id).cloned().ok_or_else(|| UserError::no_task(id))?;
     caller.must_be_in_turn(run)?;
     if matches!(verb, AgentCall::Send { .. } | AgentCall::Ask(_) | AgentCall::Refresh) {
         draft
@@ -87,7 +87,7 @@ fn add_child(
     child: NewTask,
     awaits_commit: bool,
 ) -> Result<(), UserError> {
-    let awaited = child.spec.awaited().filter_map(|id| draft.world.tasks.get(&id));
+    let awaited = child.spec.awaited().filter_map(|id| draft.world.tasks.if_loaded(id));
     let unrelated = awaited.filter(|other| other.spec.parent != Some(parent.id));
     if let Some(other) = unrelated.map(|other| other.id).min() {
         return Err(UserError::bad_input(
@@ -147,7 +147,7 @@ fn recipient(caller: &Task, world: &World, to: Option<TaskId>) -> Result<TaskId,
             )),
         };
     };
-    let other = world.tasks.get(&to).ok_or_else(|| UserError::no_task(to))?;
+    let other = world.tasks.if_loaded(to).ok_or_else(|| UserError::no_task(to))?;
     let is_related =
         world.root(other) == world.root(caller) || other.spec.parent == Some(caller.id);
     if !is_related || to == caller.id || other.is_forking() {
@@ -171,7 +171,7 @@ pub(crate) fn relay(
     let id = draft.command(to, |task, world, log| {
         queue_messages::must_have_room(task, MessagePurpose::Relayed)?;
         let sender = match from {
-            Sender::Task(id) => world.tasks.get(&id).map(AsRef::as_ref),
+            Sender::Task(id) => world.tasks.if_loaded(id).map(AsRef::as_ref),
             Sender::Assistant => None,
         };
         let prompt = delegation::prompts::relayed(sender, task, message);
@@ -311,7 +311,7 @@ pub(crate) fn write_notes(
 
 /// The goal whose memory is this task's notes.
 fn goal_led_by(id: TaskId, world: &World) -> Option<ScheduleId> {
-    let lead = world.tasks.get(&id).filter(|lead| !lead.is_final())?;
+    let lead = world.tasks.if_loaded(id).filter(|lead| !lead.is_final())?;
     let schedule = world.schedules.get(&lead.spec.schedule?)?;
     (schedule.goal.is_some() && schedule.task == Some(id)).then_some(schedule.id)
 }

@@ -93,7 +93,7 @@ pub(crate) fn find_approval(
     id: TaskId,
     commits: Option<&str>,
 ) -> Result<AskId, UserError> {
-    let task = world.tasks.get(&id).ok_or_else(|| UserError::no_task(id))?;
+    let task = world.tasks.if_loaded(id).ok_or_else(|| UserError::no_task(id))?;
     let Some(ask) = task.asks.iter().find(|ask| ask.cause.kind() == AskKind::Approval) else {
         let message = match task.asks.first() {
             Some(ask) => format!(

@@ -41,7 +41,7 @@ pub(crate) fn task(
         ));
     }
     must_keep_what_is_fixed(task, &spec, &settings, &flow)?;
-    if world.tasks.values().any(|other| other.id != id && add::same_key(&other.spec, &spec)) {
+    if world.tasks.loaded().any(|other| other.id != id && add::same_key(&other.spec, &spec)) {
         return Err(UserError::conflict("another task already has that key", "use another --key"));
     }
     add::check_relations(world, id, &spec, &settings)?;
@@ -188,7 +188,7 @@ pub(crate) fn move_before(
     let is_draft = |task: &&Arc<Task>| {
         matches!(task.lifecycle, Lifecycle::Paused { .. }) && task.workspace.is_none()
     };
-    let drafts = draft.world.tasks.values().filter(is_draft);
+    let drafts = draft.world.tasks.loaded().filter(is_draft);
     let mut queue: Vec<(Reverse<i32>, TaskId)> =
         drafts.map(|task| (Reverse(task.spec.priority), task.id)).collect();
     queue.sort_unstable();

@@ -195,7 +195,7 @@ pub(crate) fn undo(draft: &mut DraftPlan, id: u32) -> Result<(), UserError> {
     let import = Arc::make_mut(&mut world.imports).remove(index);
     let is_imported = |id: &TaskId| import.tasks.binary_search(id).is_ok();
     let mut in_use = Vec::new();
-    for task in world.tasks.values() {
+    for task in world.tasks.loaded() {
         if !is_imported(&task.id) {
             let needed = task.related().find(is_imported);
             in_use.extend(needed.map(|needed| format!("task {needed} (by {})", task.id)));

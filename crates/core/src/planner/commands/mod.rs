@@ -145,7 +145,7 @@ pub(crate) fn apply(draft: &mut DraftPlan, command: Command) -> Result<(), UserE
 
 /// The tasks that a command for all tasks applies to. They are named in the reply.
 fn select(draft: &mut DraftPlan, applies: impl Fn(&Task) -> bool) -> Vec<TaskId> {
-    let tasks = draft.world.tasks.values().filter(|task| applies(task));
+    let tasks = draft.world.tasks.loaded().filter(|task| applies(task));
     let ids: Vec<TaskId> = tasks.map(|task| task.id).collect();
     draft.reply.tasks.extend(&ids);
     ids
@@ -164,7 +164,7 @@ fn traced(
     apply(draft, command)?;
     let span = span.ended(SpanOutcome::Succeeded, draft.log.now);
     let mut copies: Vec<Span> = Vec::new();
-    for task in draft.reply.tasks.iter().filter_map(|id| draft.world.tasks.get(id)) {
+    for task in draft.reply.tasks.iter().filter_map(|id| draft.world.tasks.if_loaded(*id)) {
         let mut copy = Span { task: span.task.or(Some(task.id)), ..span.clone() };
         if may_join && task.id.0 <= newest && task.spans.flows > 0 {
             copy = copy.under(task.flow_span());

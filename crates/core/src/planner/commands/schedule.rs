@@ -41,7 +41,7 @@ pub(crate) fn apply(draft: &mut DraftPlan, command: ScheduleCommand) -> Result<(
             draft.world.schedules.remove(&id);
             // Nothing limits what a goal's round spends once the goal is gone.
             let is_open =
-                |id: &TaskId| draft.world.tasks.get(id).is_some_and(|lead| !lead.is_final());
+                |id: &TaskId| draft.world.tasks.if_loaded(*id).is_some_and(|lead| !lead.is_final());
             if let Some(lead) = task.filter(|id| goal.is_some() && is_open(id)) {
                 draft.command(lead, |lead, _, log| pause_cancel_retry::pause(lead, log))?;
             }
@@ -106,14 +106,14 @@ fn check_new(world: &World, schedule: &Schedule) -> Result<(), UserError> {
             format!("choose another name, or change it with `inspan goal edit {}`", new.name),
         ));
     }
-    match schedule.spec.after.iter().find(|id| !world.tasks.contains_key(*id)) {
+    match schedule.spec.after.iter().find(|id| !world.tasks.is_loaded(**id)) {
         Some(missing) => Err(UserError::no_task(*missing)),
         None => Ok(()),
     }
 }
 
 fn why_skipped(world: &World, schedule: &Schedule, now: Timestamp) -> Option<UserError> {
-    let earlier = schedule.task.and_then(|id| world.tasks.get(&id));
+    let earlier = schedule.task.and_then(|id| world.tasks.if_loaded(id));
     if let Some(earlier) = earlier.filter(|task| !task.is_final()) {
         let why = format!("task {}, from the firing before, is not finished", earlier.id);
         return Some(UserError::conflict(why, "let it finish, or cancel it"));

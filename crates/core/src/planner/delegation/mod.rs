@@ -12,7 +12,7 @@ use crate::budget::Usage;
 use crate::delegation::Delegation;
 use crate::error::UserError;
 use crate::id::{AskId, TaskId};
-use crate::planner::decision_types::{Action, Decision, TaskContext};
+use crate::planner::decision_types::{Decision, PlannerAction, TaskContext};
 use crate::planner::plan_events::PlanLog;
 use crate::planner::wait_reasons::{ChildState, Wait};
 use crate::planner::{asks, goal, mutate_task, queue_messages};
@@ -47,7 +47,7 @@ pub(crate) fn paused_by(task: &Task, world: &World) -> Option<TaskId> {
 
 /// The parent that a task lands on, while that parent's worktrees are in use.
 pub(crate) fn busy_parent(task: &Task, world: &World) -> Option<TaskId> {
-    let parent = world.tasks.get(&task.spec.parent?)?;
+    let parent = world.tasks.if_loaded(task.spec.parent?)?;
     let is_between_turns = parent.unfinished.is_none()
         && parent.is_working()
         && !parent.is_taken_over()
@@ -63,9 +63,9 @@ pub(crate) fn after_turn(context: TaskContext) -> Decision {
     let TaskContext { task, world, now, .. } = context;
     let Delegation { intent, children, was_reminded, .. } = &*task.delegation;
     if intent.wake_at.is_some_and(|time| time <= now) {
-        Decision::Act(Action::WakeAgent)
+        Decision::Act(PlannerAction::WakeAgent)
     } else if intent.finishes && task.asks_about(&AskCause::OpenQuestion) {
-        Decision::Act(Action::WithdrawAsk(AskCause::OpenQuestion))
+        Decision::Act(PlannerAction::WithdrawAsk(AskCause::OpenQuestion))
     } else if !children.is_empty() && task.is_over_budget(now) {
         Decision::ask(AskCause::OverBudget)
     } else if task.is_expecting() {
@@ -78,11 +78,11 @@ pub(crate) fn after_turn(context: TaskContext) -> Decision {
         })
     } else if !task.is_lead() || intent.finishes || world.goal_of(task).is_some() {
         // A goal's round ends with its last task, because another round follows.
-        Decision::Act(Action::NextStep)
+        Decision::Act(PlannerAction::NextStep)
     } else if *was_reminded {
         Decision::ask(AskCause::LeadIdle)
     } else {
-        Decision::Act(Action::RemindLead)
+        Decision::Act(PlannerAction::RemindLead)
     }
 }
 
@@ -105,7 +105,7 @@ pub(crate) fn report_child_ended(
     id: TaskId,
 ) {
     task.delegation.children.retain(|child| *child != id);
-    let Some(child) = &world.tasks.get(&id).cloned() else { return };
+    let Some(child) = &world.tasks.if_loaded(id).cloned() else { return };
     if child.has_landed() {
         goal::record_landing(task, world);
     }
@@ -134,7 +134,7 @@ pub(crate) fn release_children(parent: &Task, world: &mut World, log: &mut PlanL
 
 /// A child's work has nowhere to go once the task whose branch it lands on has ended.
 pub(crate) fn must_have_parent(task: &Task, world: &World) -> Result<(), UserError> {
-    let parent = task.spec.parent.and_then(|id| world.tasks.get(&id));
+    let parent = task.spec.parent.and_then(|id| world.tasks.if_loaded(id));
     let Some(parent) = parent.filter(|parent| parent.is_final() && task.lands_on_parent()) else {
         return Ok(());
     };

@@ -10,7 +10,7 @@ use jiff::Timestamp;
 use crate::ask::AskCause;
 use crate::forge::{PullRequest, PullSettings, PullState};
 use crate::job::Job;
-use crate::planner::decision_types::{Action, Decision, TaskContext};
+use crate::planner::decision_types::{Decision, PlannerAction, TaskContext};
 use crate::planner::plan_events::PlanLog;
 use crate::planner::wait_reasons::{PullWait, Wait};
 use crate::planner::{asks, checks};
@@ -22,15 +22,15 @@ use crate::workspace::WorktreeRecord;
 use crate::world::Policy;
 
 /// What follows, at whatever step, once someone has merged or closed the task's pull requests.
-pub(crate) fn after_merge_or_close(task: &Task, now: Timestamp) -> Option<Action> {
+pub(crate) fn after_merge_or_close(task: &Task, now: Timestamp) -> Option<PlannerAction> {
     if task.closed_pulls_deadline().is_some_and(|deadline| deadline <= now) {
-        return Some(Action::ForgetClosed);
+        return Some(PlannerAction::ForgetClosed);
     }
     if task.is_final() || task.unfinished.is_some() || task.pulls().next().is_none() {
         return None;
     }
     if task.pulls().any(|pull| *pull.state() == PullState::Closed) {
-        return Some(Action::CancelClosed);
+        return Some(PlannerAction::CancelClosed);
     }
     // The pull request of another repository was closed, and a new one is still to be opened.
     let needs_new_pull = !task.forge.former_pulls.is_empty()
@@ -38,9 +38,9 @@ pub(crate) fn after_merge_or_close(task: &Task, now: Timestamp) -> Option<Action
     if task.open_pulls().next().is_some() || needs_new_pull {
         None
     } else if !has_unmerged_work(task) {
-        Some(Action::FinishMerged)
+        Some(PlannerAction::FinishMerged)
     } else if task.lifecycle == Lifecycle::Active && !task.asks_about(&AskCause::MergedEarly) {
-        Some(Action::OpenAsk(AskCause::MergedEarly))
+        Some(PlannerAction::OpenAsk(AskCause::MergedEarly))
     } else {
         None
     }
@@ -104,7 +104,7 @@ fn overdue_wait(task: &Task, now: Timestamp) -> Option<Wait> {
     let wait = match decision {
         Decision::Wait(wait) => wait,
         // Trying the merge again must not close the ask about it.
-        Decision::Act(Action::StartJob(Job::Merge { .. })) => {
+        Decision::Act(PlannerAction::StartJob(Job::Merge { .. })) => {
             after_attempt(task.open_pulls().next()?.1)?
         }
         _ => return None,
@@ -150,24 +150,24 @@ fn after_attempt(pull: &PullRequest) -> Option<Wait> {
 }
 
 /// What to do about a push by someone else, a conflict, a failed check or a comment.
-fn react(task: &Task, repo: usize, pull: &PullRequest, now: Timestamp) -> Option<Action> {
+fn react(task: &Task, repo: usize, pull: &PullRequest, now: Timestamp) -> Option<PlannerAction> {
     let head = &pull.observed.as_ref()?.head;
     if *head != pull.pushed {
         let is_lag = !pull.has_shown_push && pull.earlier.contains(head) && now < pull.lag_ends();
         if is_lag {
             return None;
         }
-        Some(Action::StartJob(if task.evidence.is_compared() {
+        Some(PlannerAction::StartJob(if task.evidence.is_compared() {
             Job::MergeRemote { repo }
         } else {
             Job::Verify
         }))
     } else if pull.new_conflict().is_some() {
-        Some(Action::UpdatePull(repo))
+        Some(PlannerAction::UpdatePull(repo))
     } else if pull.has_feedback() {
-        Some(Action::ForwardFeedback(repo))
+        Some(PlannerAction::ForwardFeedback(repo))
     } else {
-        pull.is_still_failing().then_some(Action::OpenAsk(AskCause::PullStillFails))
+        pull.is_still_failing().then_some(PlannerAction::OpenAsk(AskCause::PullStillFails))
     }
 }
 

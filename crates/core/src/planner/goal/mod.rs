@@ -16,7 +16,7 @@ use crate::delegation::NoteEdit;
 use crate::error::{UserError, UserErrorKind};
 use crate::goal::{Goal, MetricValue, ROUNDS_WITHOUT_PROGRESS};
 use crate::id::ScheduleId;
-use crate::planner::decision_types::{Action, Decision, TaskContext};
+use crate::planner::decision_types::{Decision, PlannerAction, TaskContext};
 use crate::planner::mutate_task::DraftPlan;
 use crate::planner::plan_events::PlanLog;
 use crate::planner::{asks, checks, finish_and_cancel, permissions};
@@ -33,7 +33,7 @@ pub(crate) fn before_first_turn(context: TaskContext) -> Option<Decision> {
         world.goal_of(task).filter(|_| task.conversation.opening == OpeningMessage::Prompt)?;
     if goal.round_of(task.id).is_none() {
         let Some(command) = goal.settings.metric.clone() else {
-            return Some(Decision::Act(Action::BeginRound));
+            return Some(Decision::Act(PlannerAction::BeginRound));
         };
         let timeout = task.settings.check_timeout;
         let script = Script { command, repo: None, timeout, is_detected: false };
@@ -166,7 +166,7 @@ pub(crate) fn edit(mut goal: Goal, edited: Goal, world: &World) -> Goal {
         let is_unstarted = |lead: &Arc<Task>| {
             !lead.is_final() && lead.conversation.opening == OpeningMessage::Prompt
         };
-        goal.rounds.pop_if(|round| world.tasks.get(&round.lead).is_some_and(is_unstarted));
+        goal.rounds.pop_if(|round| world.tasks.if_loaded(round.lead).is_some_and(is_unstarted));
         goal.metric_since = goal.next_round_number();
         goal.value = edited.value;
     }
@@ -240,7 +240,7 @@ pub(crate) fn write_memory(
     goal.memory = memory;
     let memory = Arc::clone(&goal.memory);
     if let Some(lead) =
-        lead.filter(|id| draft.world.tasks.get(id).is_some_and(|task| !task.is_final()))
+        lead.filter(|id| draft.world.tasks.if_loaded(*id).is_some_and(|task| !task.is_final()))
     {
         draft.edit(lead, |lead, _, _| lead.delegation.notes = memory);
     }

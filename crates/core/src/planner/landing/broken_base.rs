@@ -9,7 +9,7 @@ use crate::ask::{AskCause, Choice};
 use crate::check::{CheckInspection, CheckResult, CheckTarget, CleanCheck};
 use crate::id::TaskId;
 use crate::landing::{BaseCheck, BaseHealth, LandMethod};
-use crate::planner::decision_types::{Action, Decision, TaskContext};
+use crate::planner::decision_types::{Decision, PlannerAction, TaskContext};
 use crate::planner::plan_events::PlanLog;
 use crate::planner::wait_reasons::Wait;
 use crate::planner::{asks, checks, mutate_task};
@@ -48,7 +48,7 @@ pub(crate) fn triage(context: TaskContext, failure: &CheckResult) -> Decision {
         peers(task, world, script)
             .filter(|peer| peer.activity != Activity::Idle && peer.asks.is_empty())
     };
-    let send_to_agent = Decision::Act(Action::SendFailureToAgent);
+    let send_to_agent = Decision::Act(PlannerAction::SendFailureToAgent);
     let is_current = task.checks().contains(script);
     if task.is_sent_back() || !is_current || failed().chain(working()).next().is_none() {
         return send_to_agent;

@@ -10,7 +10,7 @@ use crate::check::{CheckTarget, TestCounts};
 use crate::id::TaskId;
 use crate::job::{BuiltBatch, Job};
 use crate::landing::{Batch, BatchCheck, BatchEligibility, BatchMember, QueueStatus};
-use crate::planner::decision_types::{Action, Decision, TaskContext};
+use crate::planner::decision_types::{Decision, PlannerAction, TaskContext};
 use crate::planner::plan_events::PlanLog;
 use crate::planner::wait_reasons::Wait;
 use crate::planner::{checks, delegation, mutate_task, start_and_stop_work};
@@ -30,9 +30,9 @@ pub(crate) fn take_lock(context: TaskContext) -> Option<Decision> {
         return Some(Decision::Wait(Wait::ParentTurn(parent)));
     }
     let Some(holder) = claims.merge_lock_holder(task) else {
-        return Some(Decision::Act(Action::TakeMergeLock));
+        return Some(Decision::Act(PlannerAction::TakeMergeLock));
     };
-    let batch = world.tasks.get(&holder).and_then(|holder| holder.batch.as_ref());
+    let batch = world.tasks.if_loaded(holder).and_then(|holder| holder.batch.as_ref());
     let is_in_batch = batch.is_some_and(|batch| batch.tasks().any(|id| id == task.id));
     Some(Decision::Wait(if is_in_batch { Wait::BatchCheck(holder) } else { Wait::MergeLock }))
 }
@@ -47,7 +47,7 @@ pub(crate) fn decide_batch(context: TaskContext) -> Option<Decision> {
     let TaskContext { task, world, .. } = context;
     if let Some(batch) = &task.batch {
         return Some(if !is_intact(batch, task, world) {
-            Decision::Act(Action::DropBatch)
+            Decision::Act(PlannerAction::DropBatch)
         } else if batch.check != BatchCheck::Pending {
             Decision::job(Job::Confirm)
         } else {
@@ -86,7 +86,7 @@ fn choose_batch(holder: &Task, world: &World) -> Vec<TaskId> {
 }
 
 fn can_join(task: &Task, holder: &Task, world: &World) -> bool {
-    let mut below = task.spec.stack_on.iter().filter_map(|id| world.tasks.get(id));
+    let mut below = task.spec.stack_on.iter().filter_map(|id| world.tasks.if_loaded(*id));
     let is_free = task.activity == Activity::Idle
         && !task.queue.has_lock()
         && task.asks.is_empty()
@@ -114,7 +114,7 @@ fn is_intact(batch: &Batch, holder: &Task, world: &World) -> bool {
         let task = if entry.task == holder.id {
             Some(holder)
         } else {
-            world.tasks.get(&entry.task).map(AsRef::as_ref)
+            world.tasks.if_loaded(entry.task).map(AsRef::as_ref)
         };
         task.is_some_and(|task| {
             can_join(task, holder, world) && task.landing_inputs() == entry.inputs

@@ -6,7 +6,7 @@ use crate::ask::AskCause;
 use crate::id::{CommitId, TaskId};
 use crate::landing::LandMethod;
 use crate::planner::asks;
-use crate::planner::decision_types::Action;
+use crate::planner::decision_types::PlannerAction;
 use crate::planner::plan_events::PlanLog;
 use crate::spec::TaskSpec;
 use crate::task::{Lifecycle, Task};
@@ -17,7 +17,7 @@ fn below<'a>(task: &Task, world: &'a World) -> Option<&'a Task> {
 }
 
 /// Follows the task below, when that has new checked work or has landed.
-pub(crate) fn restack(task: &Task, world: &World) -> Option<Action> {
+pub(crate) fn restack(task: &Task, world: &World) -> Option<PlannerAction> {
     if task.is_final() || task.is_landing() {
         return None;
     }
@@ -27,7 +27,7 @@ pub(crate) fn restack(task: &Task, world: &World) -> Option<Action> {
         Lifecycle::Done => None,
         _ => Some(below.checked_heads()?),
     };
-    (wanted != task.stack_base).then_some(Action::SetStackBase(wanted))
+    (wanted != task.stack_base).then_some(PlannerAction::SetStackBase(wanted))
 }
 
 /// The next check merges the new commits in, as it would a base that has moved.

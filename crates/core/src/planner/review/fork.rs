@@ -9,7 +9,7 @@ use crate::flow::{Flow, Step, StepAssignment, StepKind};
 use crate::id::TaskId;
 use crate::job::{ForkAttempts, Job, MergeWithBase};
 use crate::landing::LandMethod;
-use crate::planner::decision_types::{Action, Decision, TaskContext};
+use crate::planner::decision_types::{Decision, PlannerAction, TaskContext};
 use crate::planner::plan_events::PlanLog;
 use crate::planner::wait_reasons::Wait;
 use crate::planner::{asks, mutate_task, step_transitions};
@@ -41,7 +41,7 @@ pub(crate) fn decide(context: TaskContext, has_judge: bool) -> Decision {
     }
     match world.passed_attempts(task).collect::<Vec<_>>()[..] {
         [] => Decision::ask(AskCause::NoAttemptPassed),
-        [only] => Decision::Act(Action::PickAttempt(only.id)),
+        [only] => Decision::Act(PlannerAction::PickAttempt(only.id)),
         _ if task.evidence.is_uncommitted() => Decision::job(Job::Commit),
         _ if has_judge => super::decide(context),
         _ => Decision::ask(AskCause::Pick),
@@ -165,7 +165,7 @@ pub(crate) fn pick(task: &mut Task, world: &World, name: &str) {
 
 /// The worktrees now hold the winner's commits. If they need fixing, its agent starts from a brief.
 pub(crate) fn adopt(task: &mut Task, world: &mut World, log: &mut PlanLog, attempt: TaskId) {
-    let Some(winner) = world.tasks.get(&attempt).cloned() else { return };
+    let Some(winner) = world.tasks.if_loaded(attempt).cloned() else { return };
     let agent = &winner.settings.agent;
     log.note(task.id, format!("Picked the work of task {attempt}, by {agent}."));
     for (tree, head) in task.trees_mut().zip(winner.heads()) {

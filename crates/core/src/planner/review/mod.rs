@@ -8,7 +8,7 @@ pub(crate) mod fork;
 use crate::ask::AskCause;
 use crate::flow::StepKind;
 use crate::job::{Job, UnexpectedChanges};
-use crate::planner::decision_types::{Action, Decision, TaskContext};
+use crate::planner::decision_types::{Decision, PlannerAction, TaskContext};
 use crate::planner::plan_events::PlanLog;
 use crate::planner::{asks, queue_messages, retries, slots, start_and_stop_work, step_transitions};
 use crate::prompt::{VERDICT_FORMAT, choice_format};
@@ -28,7 +28,7 @@ pub(crate) fn decide(context: TaskContext) -> Decision {
     } else if task.progress.review_turn.is_none() {
         Decision::job(Job::Compose { step: task.step })
     } else {
-        slots::with_agent_slot(context, Action::StartReviewTurn)
+        slots::with_agent_slot(context, PlannerAction::StartReviewTurn)
     }
 }
 

@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use super::end;
 use crate::ask::AskCause;
 use crate::error::UserError;
-use crate::planner::decision_types::{Action, Decision, TaskContext};
+use crate::planner::decision_types::{Decision, PlannerAction, TaskContext};
 use crate::planner::plan_events::PlanLog;
 use crate::planner::wait_reasons::Wait;
 use crate::planner::{asks, mutate_task, start_and_stop_work};
@@ -30,7 +30,7 @@ pub(crate) fn decide(context: TaskContext) -> Option<Decision> {
         context.world.unreachable_deadline(task).is_some_and(|time| time <= context.now);
     // A finished task cannot ask, and whoever cancelled it has decided already.
     if is_overdue && task.is_final() && !task.runs_locally() {
-        return Some(Decision::Act(Action::LeaveWorker));
+        return Some(Decision::Act(PlannerAction::LeaveWorker));
     }
     let problem = task.run()?.pool_problem.clone()?;
     let has_asked = task.asks_about(&AskCause::WorkerUnknown);

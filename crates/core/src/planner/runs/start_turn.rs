@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use crate::delegation::AfterTurnRequests;
 use crate::job::Job;
-use crate::planner::decision_types::{Action, Decision, TaskContext};
+use crate::planner::decision_types::{Decision, PlannerAction, TaskContext};
 use crate::planner::plan_events::PlanLog;
 use crate::planner::rewind_and_follow_up;
 use crate::planner::{
@@ -19,7 +19,7 @@ use crate::world::World;
 pub(crate) fn decide(context: TaskContext) -> Decision {
     let task = context.task;
     if task.is_taken_over() {
-        return Decision::Act(Action::StartTurn);
+        return Decision::Act(PlannerAction::StartTurn);
     }
     if let Some(job) = job_before_turn(task) {
         return Decision::job(job);
@@ -34,13 +34,14 @@ pub(crate) fn decide(context: TaskContext) -> Decision {
         task.conversation.agent.as_deref().is_none_or(|agent| agent == task.agent());
     match task.conversation.opening {
         OpeningMessage::Prompt if task.has_plain_prompt() => {
-            slots::with_agent_slot(context, Action::StartTurn)
+            slots::with_agent_slot(context, PlannerAction::StartTurn)
         }
-        OpeningMessage::Prompt | OpeningMessage::Assignment => {
-            slots::with_agent_slot(context, Action::StartJob(Job::Compose { step: task.step }))
-        }
+        OpeningMessage::Prompt | OpeningMessage::Assignment => slots::with_agent_slot(
+            context,
+            PlannerAction::StartJob(Job::Compose { step: task.step }),
+        ),
         OpeningMessage::Given if is_own_conversation => {
-            slots::with_agent_slot(context, Action::StartTurn)
+            slots::with_agent_slot(context, PlannerAction::StartTurn)
         }
         OpeningMessage::Given | OpeningMessage::Brief | OpeningMessage::BriefIfNeeded => {
             Decision::job(Job::Summarise)

@@ -9,7 +9,7 @@ use crate::error::UserError;
 use crate::event::EventKind;
 use crate::id::RandomId;
 use crate::job::{Job, MadeWorkspace, WorkspacePlan};
-use crate::planner::decision_types::{Action, Decision, TaskContext};
+use crate::planner::decision_types::{Decision, PlannerAction, TaskContext};
 use crate::planner::plan_events::PlanLog;
 use crate::planner::{finish_and_cancel, slots, start_and_stop_work};
 use crate::run::{Interruption, RunKind};
@@ -20,22 +20,26 @@ use crate::workspace::{SetupState, Workspace, WorkspacePhase};
 use crate::world::World;
 
 /// The next step in making, setting up, cleaning or restoring a workspace.
-pub(crate) fn next_action(task: &Task, world: &World) -> Option<Action> {
+pub(crate) fn next_action(task: &Task, world: &World) -> Option<PlannerAction> {
     let workspace = task.workspace.as_ref().filter(|workspace| workspace.is_changing())?;
     // An active task has asked for trust by now. A finished one cannot ask, and skips the scripts.
     let is_trusted = world.untrusted(task).next().is_none();
     Some(match workspace.phase {
-        WorkspacePhase::Making if task.is_final() => Action::SetPhase(WorkspacePhase::Removing),
-        WorkspacePhase::Making => Action::StartJob(Job::Make),
+        WorkspacePhase::Making if task.is_final() => {
+            PlannerAction::SetPhase(WorkspacePhase::Removing)
+        }
+        WorkspacePhase::Making => PlannerAction::StartJob(Job::Make),
         WorkspacePhase::SettingUp(done) if is_trusted => setup::next_action(task, done),
-        WorkspacePhase::SettingUp(_) => Action::EndSetup,
+        WorkspacePhase::SettingUp(_) => PlannerAction::EndSetup,
         WorkspacePhase::TearingDown(done) => match task.settings.teardown.get(done) {
-            Some(script) if is_trusted => Action::StartScript(RunKind::Teardown(script.clone())),
-            _ => Action::SetPhase(WorkspacePhase::Saving),
+            Some(script) if is_trusted => {
+                PlannerAction::StartScript(RunKind::Teardown(script.clone()))
+            }
+            _ => PlannerAction::SetPhase(WorkspacePhase::Saving),
         },
-        WorkspacePhase::Saving => Action::StartJob(Job::Save),
-        WorkspacePhase::Removing => Action::StartJob(Job::Remove),
-        WorkspacePhase::Restoring => Action::StartJob(Job::Restore),
+        WorkspacePhase::Saving => PlannerAction::StartJob(Job::Save),
+        WorkspacePhase::Removing => PlannerAction::StartJob(Job::Remove),
+        WorkspacePhase::Restoring => PlannerAction::StartJob(Job::Restore),
         WorkspacePhase::Ready | WorkspacePhase::Removed => return None,
     })
 }
@@ -44,7 +48,7 @@ pub(crate) fn next_action(task: &Task, world: &World) -> Option<Action> {
 pub(crate) fn prepare(context: TaskContext) -> Option<Decision> {
     let task = context.task;
     if task.phase() == Some(WorkspacePhase::Removed) {
-        return Some(Decision::Act(Action::SetPhase(WorkspacePhase::Restoring)));
+        return Some(Decision::Act(PlannerAction::SetPhase(WorkspacePhase::Restoring)));
     }
     let action = next_action(task, context.world)?;
     if let Some(decision) = setup::share_install(context) {
@@ -52,7 +56,8 @@ pub(crate) fn prepare(context: TaskContext) -> Option<Decision> {
     }
     let is_heavy = matches!(
         action,
-        Action::StartJob(Job::Make | Job::CopySnapshot) | Action::StartScript(RunKind::Setup(_))
+        PlannerAction::StartJob(Job::Make | Job::CopySnapshot)
+            | PlannerAction::StartScript(RunKind::Setup(_))
     );
     if is_heavy && task.spec.origin != TaskOrigin::ImportedWorkspace {
         return Some(slots::with_agent_slot(context, action));

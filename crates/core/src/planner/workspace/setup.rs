@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use crate::job::Job;
-use crate::planner::decision_types::{Action, Decision, TaskContext};
+use crate::planner::decision_types::{Decision, PlannerAction, TaskContext};
 use crate::planner::plan_events::PlanLog;
 use crate::planner::queue_messages::FixRequest;
 use crate::planner::wait_reasons::Wait;
@@ -15,22 +15,24 @@ use crate::text;
 use crate::workspace::{SetupState, SnapshotCopy, WorkspacePhase};
 
 /// The next step of the first setup, once `done` scripts have run.
-pub(crate) fn next_action(task: &Task, done: usize) -> Action {
+pub(crate) fn next_action(task: &Task, done: usize) -> PlannerAction {
     match (task.setup(), task.settings.setup.get(done)) {
-        (Some(SetupState::New), _) if task.uses_snapshots() => Action::StartJob(Job::CopySnapshot),
-        (Some(SetupState::New), Some(_)) => Action::SetSetup(SetupState::Cold),
-        (Some(SetupState::FailedWarm), _) => Action::StartJob(Job::RemoveCopy),
-        (_, Some(script)) => Action::StartScript(RunKind::Setup(script.clone())),
+        (Some(SetupState::New), _) if task.uses_snapshots() => {
+            PlannerAction::StartJob(Job::CopySnapshot)
+        }
+        (Some(SetupState::New), Some(_)) => PlannerAction::SetSetup(SetupState::Cold),
+        (Some(SetupState::FailedWarm), _) => PlannerAction::StartJob(Job::RemoveCopy),
+        (_, Some(script)) => PlannerAction::StartScript(RunKind::Setup(script.clone())),
         (_, None) if task.uses_snapshots() && task.sets_up_untouched_base() => {
-            Action::StartJob(Job::TakeSnapshot)
+            PlannerAction::StartJob(Job::TakeSnapshot)
         }
         // Only in a new workspace is it known that nothing but setup has written there.
         (Some(SetupState::Cold | SetupState::Warm), None)
             if done > 0 && !task.spec.origin.has_found_work() =>
         {
-            Action::StartJob(Job::RecordSetup)
+            PlannerAction::StartJob(Job::RecordSetup)
         }
-        (_, None) => Action::EndSetup,
+        (_, None) => PlannerAction::EndSetup,
     }
 }
 
@@ -43,7 +45,7 @@ pub(crate) fn share_install(context: TaskContext) -> Option<Decision> {
     let installer = claims.installers.iter().find(|id| share_snapshots(task, &world.tasks[*id]))?;
     match (task.phase(), task.setup()) {
         (Some(WorkspacePhase::SettingUp(0)), Some(SetupState::Cold)) => {
-            Some(Decision::Act(Action::SetSetup(SetupState::New)))
+            Some(Decision::Act(PlannerAction::SetSetup(SetupState::New)))
         }
         (None, _) | (Some(WorkspacePhase::SettingUp(_)), Some(SetupState::New)) => {
             Some(Decision::Wait(Wait::Install(*installer)))
@@ -68,9 +70,10 @@ pub(crate) fn rerun(context: TaskContext) -> Option<Decision> {
     match context.task.setup()? {
         SetupState::Done { heads } if *heads == current => None,
         SetupState::Rerun { heads, done } if *heads == current => Some(match scripts.get(*done) {
-            Some(script) => {
-                slots::with_check_slot(context, Action::StartScript(RunKind::Setup(script.clone())))
-            }
+            Some(script) => slots::with_check_slot(
+                context,
+                PlannerAction::StartScript(RunKind::Setup(script.clone())),
+            ),
             None => Decision::job(Job::InspectSetup),
         }),
         _ => Some(Decision::job(Job::CompareManifests)),

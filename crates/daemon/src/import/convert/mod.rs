@@ -21,7 +21,7 @@ use crate::intake::paused_schedule;
 use crate::task_files::TaskFiles;
 
 /// Converts the entries of one import, and collects the warnings.
-pub(super) struct Converter<'a> {
+pub(super) struct ImportConverter<'a> {
     files: &'a TaskFiles,
     config: &'a Config,
     environment: &'a Environment,
@@ -36,7 +36,7 @@ pub(super) struct Converter<'a> {
     pub(super) tokens: Vec<RandomId>,
 }
 
-impl<'a> Converter<'a> {
+impl<'a> ImportConverter<'a> {
     pub(super) fn new(
         files: &'a TaskFiles,
         config: &'a Config,

@@ -11,7 +11,7 @@ use inspan_core::landing::LandMethod;
 use inspan_core::spec::{Flags, Settings, TaskOrigin, TaskRepo, TaskSpec};
 use inspan_import::ImportEntry;
 
-use super::Converter;
+use super::ImportConverter;
 use crate::base_branch_config;
 
 /// A task whose agent has no profile gets this agent's settings for the time being.
@@ -19,7 +19,7 @@ const FALLBACK_AGENT: &str = "claude";
 
 pub(super) type SettingsAndFlow = (Settings, Arc<Flow>);
 
-impl Converter<'_> {
+impl ImportConverter<'_> {
     /// No import raises a mode above the ceiling, or lands without an approval.
     pub(super) fn flags(&mut self, entry: &ImportEntry, sources: &[TaskRepo]) -> Flags {
         let config = self.config;

@@ -9,11 +9,11 @@ use inspan_core::{RandomId, UserError, text};
 use inspan_import::ImportEntry;
 use inspan_sys::files;
 
-use super::Converter;
+use super::ImportConverter;
 use crate::import::find_work::FoundWork;
 use crate::workspace_ports::free_ports;
 
-impl Converter<'_> {
+impl ImportConverter<'_> {
     /// Either every base is a remote's branch, or none is.
     pub(super) fn sources(&mut self, entry: &ImportEntry) -> Result<Vec<TaskRepo>, UserError> {
         for recorded in &entry.places {

@@ -180,7 +180,10 @@ impl PoolRunner {
         {
             // The task may never come back to this worker.
             if !worker.worker_info.has_workspace {
-                worker.request::<()>(WorkerRequest::Clear).await.or_log("clean up on a worker");
+                worker
+                    .request::<()>(WorkerRequest::RemoveTask)
+                    .await
+                    .or_log("clean up on a worker");
             }
             return Err(error.into());
         }
@@ -257,7 +260,7 @@ impl PoolRunner {
         let mut worker_socket = worker.worker_socket().await?;
         let claim = move || {
             worker_socket
-                .ask(&WorkerRequest::Claim)
+                .ask(&WorkerRequest::StartHost)
                 .map(|claimant: ProcessId| (claimant, worker_socket))
         };
         let (claimant, mut worker_socket) =
@@ -329,7 +332,7 @@ async fn follow_until_dead(
     let mut pause = Duration::from_millis(5);
     loop {
         monitor.follow(socket, Some(&mut replica)).await;
-        let settle = WorkerRequest::Settle {
+        let settle = WorkerRequest::ConfirmDead {
             host: host.clone(),
             process: monitor.process.clone(),
             mark: process_marks::of_run(&monitor.task, monitor.id),

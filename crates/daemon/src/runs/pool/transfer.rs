@@ -46,7 +46,7 @@ impl PoolRunner {
         for path in monitor.task.spec.attachments.clone() {
             let send = move |worker_socket: &mut WorkerSocket| {
                 let name = path.file_name().unwrap_or_default().display().to_string();
-                if worker_socket.ask(&WorkerRequest::Attach(name))? {
+                if worker_socket.ask(&WorkerRequest::SendAttachment(name))? {
                     worker_socket.send_file(Some(&path))?;
                 }
                 worker_socket.receive::<()>()

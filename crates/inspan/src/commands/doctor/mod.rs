@@ -23,7 +23,8 @@ use crate::{Context, Exit, Outcome};
 struct Report {
     ok: bool,
     checks: Vec<CheckResult>,
-    strays: Vec<Orphan>,
+    #[serde(rename = "strays")]
+    orphans: Vec<Orphan>,
     space: Vec<disk_usage::SpaceUsage>,
 }
 
@@ -83,7 +84,7 @@ pub(super) async fn doctor(adopt: bool, cx: &Context) -> Outcome {
     };
     let is_store_ok = store.is_ok();
     checks.push(check_result("store", store, Status::Error));
-    let mut strays = Vec::new();
+    let mut orphans = Vec::new();
     if is_store_ok {
         let status = cx.client.get::<DaemonStatus>("/v1/daemon").await;
         let notify_errors = status.iter().flat_map(|status| status.notify_errors.clone());
@@ -92,18 +93,18 @@ pub(super) async fn doctor(adopt: bool, cx: &Context) -> Outcome {
         let daemon = status.and_then(daemon);
         if daemon.is_ok() {
             let query = RepoQuery { repo: here.map(|(repo, _)| repo.path) };
-            strays = cx.client.get(&url("/v1/strays", query)).await?;
+            orphans = cx.client.get(&url("/v1/strays", query)).await?;
         }
         checks.push(check_result("daemon", daemon, Status::Error));
     }
-    for stray in &strays {
-        checks.push(check_result("stray", check_orphan(stray, adopt, cx).await, Status::Warning));
+    for orphan in &orphans {
+        checks.push(check_result("stray", check_orphan(orphan, adopt, cx).await, Status::Warning));
     }
 
     let ok = checks.iter().all(|result| result.status != Status::Error);
     let space = disk_usage::parts(home);
     checks.push(check_result("space", Ok(disk_usage::summary(home, &space)), Status::Warning));
-    cx.out.data(&Report { ok, checks, strays, space }, describe);
+    cx.out.data(&Report { ok, checks, orphans, space }, describe);
     Ok(if ok { Exit::Success } else { Exit::Failure })
 }
 
@@ -208,17 +209,17 @@ fn daemon(status: DaemonStatus) -> Diagnosis {
     status.store_error.map_or(Ok(format!("pid {}, version {}", status.pid, status.version)), Err)
 }
 
-async fn check_orphan(stray: &Orphan, adopt: bool, cx: &Context) -> Diagnosis {
-    let branch = stray.branch.iter().map(|branch| format!("the branch {branch}"));
-    let worktree = stray.worktree.iter().map(|path| format!("the worktree {}", path.display()));
-    let what = format!("{} of {}", branch.chain(worktree).join(" and "), stray.repo.display());
+async fn check_orphan(orphan: &Orphan, adopt: bool, cx: &Context) -> Diagnosis {
+    let branch = orphan.branch.iter().map(|branch| format!("the branch {branch}"));
+    let worktree = orphan.worktree.iter().map(|path| format!("the worktree {}", path.display()));
+    let what = format!("{} of {}", branch.chain(worktree).join(" and "), orphan.repo.display());
     if !adopt {
         let remedy =
             "`inspan doctor --adopt` makes it a paused task, to resume or to cancel and clean";
         return Err(UserError::failure(format!("no task owns {what}"), remedy));
     }
     let adoption =
-        Adoption { stray: stray.clone(), environment: Some(cx.client.environment.clone()) };
+        Adoption { stray: orphan.clone(), environment: Some(cx.client.environment.clone()) };
     let acted: ActionResult = cx.client.post("/v1/strays", adoption).await?;
     Ok(acted
         .tasks

@@ -1,13 +1,13 @@
 //! Agent 007.
 
-use inspan_testkit::{Sandbox, assert_has};
+use inspan_testkit::{TestHome, assert_has};
 use serde_json::{Value, json};
 
 use super::{branch, pick, titled};
-use crate::sandbox;
+use crate::test_home;
 
 /// Every card and agent is given the sandbox's repository, and every card a title.
-fn import(s: &Sandbox, mut config: Value) -> Value {
+fn import(s: &TestHome, mut config: Value) -> Value {
     for list in ["jobs", "orphans", "activeSessions"] {
         for record in config[list].as_array_mut().into_iter().flatten() {
             record["repoPath"] = json!(s.path("repo"));
@@ -20,7 +20,7 @@ fn import(s: &Sandbox, mut config: Value) -> Value {
 
 #[test]
 fn a_card_keeps_its_branch_and_one_without_is_queued_again() {
-    let s = sandbox();
+    let s = test_home();
     branch(&s, "repo", "me/kept", "007/worktrees/repo-1a2b/Falcon");
     s.write("007/worktrees/repo-1a2b/Falcon/loose", "not committed");
     s.write("007/attachments/todo/spec.txt", "spec");
@@ -74,7 +74,7 @@ fn a_card_keeps_its_branch_and_one_without_is_queued_again() {
 
 #[test]
 fn an_orphan_resumes_with_the_cli_that_it_ran_and_flags_within_the_ceiling() {
-    let s = sandbox();
+    let s = test_home();
     s.configure("max_mode = 'edit'");
     let agent = |name: &str, cli: Value, flags: Value| {
         branch(&s, "repo", name, name);
@@ -110,7 +110,7 @@ fn an_orphan_resumes_with_the_cli_that_it_ran_and_flags_within_the_ceiling() {
 
 #[test]
 fn schedules_arrive_paused_and_those_for_one_time_are_tasks() {
-    let s = sandbox();
+    let s = test_home();
     let schedule = |id: &str, cron: &str, more: Value| {
         let mut card = json!({"id": id, "type": "scheduled", "state": "todo", "schedule": cron});
         card.as_object_mut().unwrap().extend(more.as_object().unwrap().clone());
@@ -144,7 +144,7 @@ fn schedules_arrive_paused_and_those_for_one_time_are_tasks() {
 
 #[test]
 fn a_path_that_was_used_twice_or_deleted_gives_no_card_anothers_work() {
-    let s = sandbox();
+    let s = test_home();
     branch(&s, "repo", "old", "Viper");
     s.sh("git worktree remove ../Viper");
     branch(&s, "repo", "new", "Viper");
@@ -162,7 +162,7 @@ fn a_path_that_was_used_twice_or_deleted_gives_no_card_anothers_work() {
 
 #[test]
 fn the_branch_of_a_repository_that_has_moved_is_found_once_the_task_is_told_where() {
-    let s = sandbox();
+    let s = test_home();
     s.sh("git checkout -qb work; touch c; git add .; git commit -qm c; git checkout -q main");
     let card = json!({"id": "1", "title": "Card", "state": "review", "branchName": "work", "repoPath": s.path("before")});
     s.write("007/config.json", json!({"jobs": [card]}).to_string());

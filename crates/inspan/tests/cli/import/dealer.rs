@@ -1,6 +1,6 @@
 //! agent-dealer, in each of its three layouts.
 
-use inspan_testkit::{Sandbox, assert_has};
+use inspan_testkit::{TestHome, assert_has};
 use serde_json::json;
 
 use super::{DEALER_0, branch, pick, run_sql, titled, with_dealer};
@@ -8,7 +8,7 @@ use super::{DEALER_0, branch, pick, run_sql, titled, with_dealer};
 const DEALER_1: &str = include_str!("dealer-1.sql");
 
 /// Tasks 1 to 5 are the issues.
-fn with_issues(config: &str) -> Sandbox {
+fn with_issues(config: &str) -> TestHome {
     let s = with_dealer(&format!("{DEALER_0}{DEALER_1}"));
     s.configure(config);
     s.new_repo("dealer/repos/github.com/acme/app");
@@ -18,7 +18,7 @@ fn with_issues(config: &str) -> Sandbox {
     s
 }
 
-fn agent_runs(s: &Sandbox, id: u32) -> usize {
+fn agent_runs(s: &TestHome, id: u32) -> usize {
     let runs = s.show(id)["runs"].take();
     runs.as_array()
         .unwrap()

@@ -1,14 +1,14 @@
 //! marver, from a database that it made itself.
 
-use inspan_testkit::{Sandbox, assert_has};
+use inspan_testkit::{TestHome, assert_has};
 use serde_json::json;
 
 use super::{pick, run_sql, titled};
-use crate::sandbox;
+use crate::test_home;
 
 /// With the worktrees that marver had made, and what its agent had left in them.
-fn with_marver(changes: &str) -> Sandbox {
-    let s = sandbox();
+fn with_marver(changes: &str) -> TestHome {
+    let s = test_home();
     let database =
         run_sql(&s, "marver/marver.db", &format!("{}{changes}", include_str!("marver.sql")));
     ["src/api", "src/web"].into_iter().for_each(|repo| s.new_repo(repo));

@@ -4,15 +4,15 @@ mod agent007;
 mod dealer;
 mod marver;
 
-use inspan_testkit::{Sandbox, assert_has};
+use inspan_testkit::{TestHome, assert_has};
 use rusqlite::Connection;
 use serde_json::{Value, json};
 
-use crate::sandbox;
+use crate::test_home;
 
 const DEALER_0: &str = include_str!("dealer-0.sql");
 
-fn run_sql(s: &Sandbox, file: &str, sql: &str) -> Connection {
+fn run_sql(s: &TestHome, file: &str, sql: &str) -> Connection {
     std::fs::create_dir_all(s.path(file).parent().unwrap()).unwrap();
     let connection = Connection::open(s.path(file)).unwrap();
     connection.pragma_update(None, "journal_mode", "WAL").unwrap();
@@ -20,8 +20,8 @@ fn run_sql(s: &Sandbox, file: &str, sql: &str) -> Connection {
     connection
 }
 
-fn with_dealer(sql: &str) -> Sandbox {
-    let s = sandbox();
+fn with_dealer(sql: &str) -> TestHome {
+    let s = test_home();
     run_sql(&s, "dealer/dealer.db", sql);
     s.write("dealer/.env", "LINEAR_API_KEY=lin_api_secret");
     s.write("dealer/.temporal/output/report.md", "The report.");
@@ -29,14 +29,14 @@ fn with_dealer(sql: &str) -> Sandbox {
 }
 
 /// A worktree on a new branch, with one commit.
-fn branch(s: &Sandbox, repo: &str, name: &str, worktree: &str) {
+fn branch(s: &TestHome, repo: &str, name: &str, worktree: &str) {
     s.sh(&format!(
         "git -C $ROOT/{repo} worktree add -qb {name} $ROOT/{worktree}; cd $ROOT/{worktree}
          echo work >$(basename {name}); git add .; git commit -qm work"
     ));
 }
 
-fn titled(s: &Sandbox, title: &str) -> (u32, Value) {
+fn titled(s: &TestHome, title: &str) -> (u32, Value) {
     let all = s.json("list --all");
     let found = all.as_array().unwrap().iter().find(|task| task["title"] == title);
     let id = found.unwrap_or_else(|| panic!("no {title} in {all}"))["id"].as_u64().unwrap() as u32;
@@ -47,12 +47,12 @@ fn pick(value: &Value, pointers: &str) -> Value {
     pointers.split(' ').map(|pointer| value.pointer(pointer).cloned().unwrap_or_default()).collect()
 }
 
-fn backups(s: &Sandbox) -> String {
+fn backups(s: &TestHome) -> String {
     s.sh("cd ../home; find . -name '*.import.*'")
 }
 
 /// Every file's name, size and time.
-fn listing(s: &Sandbox, dir: &str) -> String {
+fn listing(s: &TestHome, dir: &str) -> String {
     s.sh(&format!("find $ROOT/{dir} -printf '%p %s %T@\\n' | sort"))
 }
 
@@ -97,7 +97,7 @@ fn a_faulty_source_is_refused_by_name_before_any_backup() {
         ("DELETE FROM runs WHERE id = 'r1'", "run r2 has a broken lineage: there is no run r1"),
         ("UPDATE runs SET lineage_id = 'r2' WHERE id = 'r1'", "it goes round in a circle"),
     ];
-    let s = sandbox();
+    let s = test_home();
     for (index, (sql, said)) in faults.iter().enumerate() {
         run_sql(&s, &format!("{index}/dealer.db"), &format!("{DEALER_0}{sql}"));
         assert_has!(s.try_sh(&format!("inspan import dealer ../{index}")).ends(2).err, said);

@@ -1,9 +1,9 @@
 //! A block by the sandbox opens an ask instead of a repair, and asks do not stop the queue.
 
-use inspan_testkit::{Sandbox, assert_has, eventually};
+use inspan_testkit::{TestHome, assert_has, eventually};
 
 use super::{configure, confined, forbid_namespaces};
-use crate::sandbox;
+use crate::test_home;
 
 #[test]
 fn a_check_that_failed_on_a_block_names_the_key_and_passes_once_that_is_set() {
@@ -89,14 +89,14 @@ while read -r line; do
 done
 "#;
 
-fn ask_with(s: &Sandbox, lines: &str) {
+fn ask_with(s: &TestHome, lines: &str) {
     s.configure(&format!(
         "agent = 'asker'\n{lines}\n[agents.asker]\nkind = 'acp'\ncommand = ['asker']"
     ));
 }
 
-fn with_asker(lines: &str) -> Sandbox {
-    let s = sandbox();
+fn with_asker(lines: &str) -> TestHome {
+    let s = test_home();
     s.program("bin/asker", ASKER);
     ask_with(&s, lines);
     s

@@ -1,14 +1,14 @@
 //! A check tests the task's tree, however the user's shell is set up for their own checkout.
 
-use inspan_testkit::{Sandbox, assert_has};
+use inspan_testkit::{TestHome, assert_has};
 
 use super::{configure, forbid_namespaces};
-use crate::sandbox;
+use crate::test_home;
 
 /// Covers each tier. The check reads `src/value`, which is correct in the user's checkout.
-fn each_tier() -> [Sandbox; 3] {
+fn each_tier() -> [TestHome; 3] {
     ["full", "partial", "off"].map(|tier| {
-        let s = sandbox();
+        let s = test_home();
         configure(
             &s,
             if tier == "off" {
@@ -27,7 +27,7 @@ fn each_tier() -> [Sandbox; 3] {
     })
 }
 
-fn only_the_right_change_lands(s: &Sandbox, check: &str) {
+fn only_the_right_change_lands(s: &TestHome, check: &str) {
     let flags = format!("--auto-land --check '{check} | grep right'");
     s.ask(s.add("echo wrong >src/value.py", &flags), "exhausted");
     s.reaches(s.add("touch c", &flags), "done");
@@ -42,7 +42,7 @@ fn a_variable_that_names_the_checkout_leads_to_the_worktree() {
 }
 
 /// Installs a fake Python that imports as the real one does: from `PYTHONPATH`, and then from an editable install of the checkout.
-fn install_python(s: &Sandbox, dir: &str) {
+fn install_python(s: &TestHome, dir: &str) {
     let python = r#"[ "$1" != -c ] || { echo $ROOT/repo/src; exit; }
 for dir in $PYTHONPATH $ROOT/repo/src; do cat $dir/value.py 2>/dev/null && exit; done"#;
     s.program(&format!("{dir}/python3"), python);

@@ -1,13 +1,13 @@
 //! What is confined, and what it cannot reach.
 
-use inspan_testkit::{Sandbox, assert_has, is_alive};
+use inspan_testkit::{TestHome, assert_has, is_alive};
 
 use super::{configure, confined, forbid_namespaces, log};
 use crate::fixtures::decoys::{CONFINED, Decoys};
-use crate::sandbox;
+use crate::test_home;
 
 /// From the agent, its setup, its check, its teardown, a filter and each hook.
-fn probe_everywhere(mut s: Sandbox, tier: &str) {
+fn probe_everywhere(mut s: TestHome, tier: &str) {
     let decoys = Decoys::set_up(&mut s);
     configure(&s, "setup = 'probe setup'\ncheck = 'probe check'\nteardown = 'probe teardown'");
     s.program("repo/.git/hooks/pre-commit", "probe hook >hook; git add hook");
@@ -26,17 +26,17 @@ fn probe_everywhere(mut s: Sandbox, tier: &str) {
 
 #[test]
 fn no_confined_command_reaches_a_decoy() {
-    probe_everywhere(sandbox(), "full");
+    probe_everywhere(test_home(), "full");
 }
 
 #[test]
 fn no_confined_command_of_an_ordinary_user_reaches_a_decoy() {
-    probe_everywhere(sandbox().for_ordinary_user(), "full");
+    probe_everywhere(test_home().for_ordinary_user(), "full");
 }
 
 #[test]
 fn without_namespaces_landlock_keeps_the_decoys_out_of_reach() {
-    for s in [sandbox(), sandbox().for_ordinary_user()] {
+    for s in [test_home(), test_home().for_ordinary_user()] {
         forbid_namespaces(&s);
         probe_everywhere(s, "partial");
     }
@@ -44,7 +44,7 @@ fn without_namespaces_landlock_keeps_the_decoys_out_of_reach() {
 
 #[test]
 fn the_same_holds_on_an_old_kernel_in_a_container() {
-    for s in [sandbox(), sandbox().for_ordinary_user()] {
+    for s in [test_home(), test_home().for_ordinary_user()] {
         forbid_namespaces(&s);
         s.write("faults/old-landlock", "");
         s.write("faults/no-pidfd-getfd", "");
@@ -64,7 +64,7 @@ fn on_an_old_kernel_a_command_can_still_signal_its_own_processes() {
 
 #[test]
 fn with_no_sandbox_the_probe_reaches_every_decoy() {
-    let mut s = sandbox();
+    let mut s = test_home();
     let _decoys = Decoys::set_up(&mut s);
     s.write("home/web.json", "");
     configure(&s, "");
@@ -79,7 +79,7 @@ fn with_no_sandbox_the_probe_reaches_every_decoy() {
 
 #[test]
 fn by_default_a_written_setup_is_confined_only_once_the_tree_is_not_the_base() {
-    let mut s = sandbox();
+    let mut s = test_home();
     let _decoys = Decoys::set_up(&mut s);
     s.configure("# The sandbox is unset.\nsetup = 'test $SERVICE_TOKEN && echo open || echo shut'\ncheck = 'probe check'");
     let id = s.add("test $SERVICE_TOKEN && touch package.json", "");
@@ -94,7 +94,7 @@ fn by_default_a_written_setup_is_confined_only_once_the_tree_is_not_the_base() {
 
 #[test]
 fn the_user_opens_a_path_a_cache_and_a_variable_and_a_repository_cannot() {
-    let mut s = sandbox();
+    let mut s = test_home();
     let _decoys = Decoys::set_up(&mut s);
     configure(
         &s,
@@ -124,7 +124,7 @@ fn an_agent_cannot_turn_the_sandbox_off_for_its_child() {
 
 #[test]
 fn without_any_tier_the_first_check_asks_once_and_a_required_sandbox_refuses() {
-    let s = sandbox();
+    let s = test_home();
     forbid_namespaces(&s);
     s.write("faults/no-landlock", "");
     let [first, second] = ["c", "d"]
@@ -151,7 +151,7 @@ fn without_any_tier_the_first_check_asks_once_and_a_required_sandbox_refuses() {
 
 #[test]
 fn doctor_proves_the_tier() {
-    let s = sandbox();
+    let s = test_home();
     assert_has!(s.try_sh("inspan doctor").out, "full: a confined command could not write outside");
     forbid_namespaces(&s);
     s.write("faults/old-landlock", "");

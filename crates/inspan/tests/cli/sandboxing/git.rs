@@ -1,13 +1,13 @@
 //! git inside the sandbox, and what comes out of it.
 
-use inspan_testkit::{Sandbox, assert_has};
+use inspan_testkit::{TestHome, assert_has};
 
 use super::{confined, forbid_namespaces, log};
 
 const REBASE: &str = "--auto-land --no-check --land rebase --title rest";
 
 /// With namespaces, and with Landlock.
-fn each_tier(lines: &str) -> [Sandbox; 2] {
+fn each_tier(lines: &str) -> [TestHome; 2] {
     let both = [confined(lines), confined(lines)];
     forbid_namespaces(&both[1]);
     both

@@ -8,7 +8,7 @@ mod confinement;
 mod git;
 mod network;
 
-use inspan_testkit::Sandbox;
+use inspan_testkit::TestHome;
 
 /// Runs each message as a script, and keeps no records outside its worktree. Once the work is sent
 /// back, it writes why to the file `heard`.
@@ -19,22 +19,22 @@ command = ["bash", "-c", 'message=$(cat); case $message in "The "*|"A "*|"There 
 "#;
 
 /// With no directory opened for the test's records, and an agent that is confined too.
-fn confined(lines: &str) -> Sandbox {
-    let s = crate::sandbox();
+fn confined(lines: &str) -> TestHome {
+    let s = crate::test_home();
     configure(&s, lines);
     s
 }
 
-fn configure(s: &Sandbox, lines: &str) {
+fn configure(s: &TestHome, lines: &str) {
     let switch = if lines.contains("sandbox =") { "" } else { "sandbox = true" };
     s.configure(&format!("agent = 'inside'\n{switch}\n{lines}\n{AGENT}"));
 }
 
 /// As on a machine that forbids namespaces.
-fn forbid_namespaces(s: &Sandbox) {
+fn forbid_namespaces(s: &TestHome) {
     s.write("faults/no-namespaces", "");
 }
 
-fn log(s: &Sandbox, id: u32) -> String {
+fn log(s: &TestHome, id: u32) -> String {
     s.sh(&format!("inspan log {id}"))
 }

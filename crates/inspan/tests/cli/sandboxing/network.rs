@@ -4,7 +4,7 @@
 use std::io::{BufRead, BufReader, Write};
 use std::net::TcpListener;
 
-use inspan_testkit::{Sandbox, assert_has, eventually};
+use inspan_testkit::{TestHome, assert_has, eventually};
 
 use super::{configure, confined, forbid_namespaces, log};
 
@@ -33,7 +33,7 @@ fn server() -> u16 {
     port
 }
 
-fn behind_proxy(lines: &str) -> Sandbox {
+fn behind_proxy(lines: &str) -> TestHome {
     let mut s = confined(lines);
     let proxy = format!("http://me:p%40ss@127.0.0.1:{}", server());
     s.set("HTTP_PROXY", &proxy);

@@ -57,7 +57,7 @@ fn an_issue_becomes_a_pull_request_that_is_repaired_twice_and_merged_with_a_kill
     s.post("writer", "pulls/2/reviews", json!({"event": "APPROVED"}));
     let task = s.reaches(1, "done");
 
-    let heard = s.heard(1);
+    let heard = s.messages_to(1);
     assert_has!(heard[0], "Count\n\nPlease count.");
     assert_has!(heard[1], "ci/unit\n\n2 != 3", "writer\n\nFIRST_WORD");
     assert_has!(heard[2], "SECOND_WORD", "writer, on c:1\n\nON_A_LINE");
@@ -110,7 +110,7 @@ fn a_draft_starts_from_the_remote_takes_in_others_commits_and_is_brought_up_to_d
     team("git checkout -q main; echo theirs >a");
     s.answer(&s.ask(id, "approval"), "approve");
     s.pushed(id, &second);
-    assert_has!(s.heard(id)[1], "conflict in: a");
+    assert_has!(s.messages_to(id)[1], "conflict in: a");
     s.call("owner", "PATCH", "repos/owner/repo/pulls/1", json!({"title": "Work"}));
     s.has_reason(id, "waits for the team to merge it");
     s.merge("repo", 1);
@@ -152,7 +152,7 @@ fn protection_is_respected_and_failures_have_their_own_rounds() {
     s.has_reason(id, "cannot be merged yet");
     s.post("writer", "pulls/1/reviews", json!({"event": "APPROVED", "body": "Fine"}));
     s.reaches(id, "done");
-    assert_eq!(s.heard(id).len(), 3);
+    assert_eq!(s.messages_to(id).len(), 3);
 }
 
 #[test]
@@ -173,7 +173,7 @@ fn a_close_and_an_early_merge_are_noticed_and_a_refused_push_never_reruns_the_ag
     s.reaches(id, "cancelled");
     s.sh("inspan retry 1");
     s.has_reason(id, "pulls/2 waits for the team");
-    assert_eq!(s.heard(id).len(), 1);
+    assert_eq!(s.messages_to(id).len(), 1);
 
     s.sh("inspan send 1 more");
     s.ask(id, "approval");

@@ -2,17 +2,17 @@
 
 use std::ops::Deref;
 
-use inspan_testkit::{GiteaServer, Sandbox, eventually};
+use inspan_testkit::{GiteaServer, TestHome, eventually};
 use serde_json::{Value, json};
 
 use crate::rig::{http, install};
-use crate::sandbox;
 use crate::services::next_push;
+use crate::test_home;
 
 /// `owner` has the repository `repo`, which `writer` may write to and `stranger` may not.
 pub(crate) struct Gitea {
     server: GiteaServer,
-    pub(crate) sandbox: Sandbox,
+    pub(crate) home: TestHome,
     url: String,
     /// The name that `get` and `post` use.
     pub(crate) repo: &'static str,
@@ -26,13 +26,13 @@ impl Gitea {
 
     /// `more` are further users, who may not write.
     pub(crate) fn with_users(config: &str, more: &[&'static str]) -> Self {
-        let mut s = sandbox();
+        let mut s = test_home();
         ["gitea", "unshare"].into_iter().for_each(|program| install(&s, program));
         let server = GiteaServer::start(&s, &[&["owner", "writer", "stranger"], more].concat());
         let url = format!("http://{}", server.host);
         let tokens = server.tokens.clone();
         s.set("GITEA_TOKEN", &tokens[0].1);
-        let gitea = Self { server, sandbox: s, url, repo: "repo", tokens };
+        let gitea = Self { server, home: s, url, repo: "repo", tokens };
         gitea.configure_with_forge(config);
         gitea.publish("repo");
         gitea
@@ -98,9 +98,9 @@ impl Gitea {
 }
 
 impl Deref for Gitea {
-    type Target = Sandbox;
+    type Target = TestHome;
 
-    fn deref(&self) -> &Sandbox {
-        &self.sandbox
+    fn deref(&self) -> &TestHome {
+        &self.home
     }
 }

@@ -19,7 +19,7 @@ fn the_failed_check_must_pass_and_its_exhausted_ask_closes_once_it_does() {
     s.ask(id, "exhausted");
     s.status(&second, "success");
     s.sh("inspan wait 1 --until done --timeout 90s");
-    assert_eq!(s.heard(id).len(), 2);
+    assert_eq!(s.messages_to(id).len(), 2);
 }
 
 #[test]
@@ -44,7 +44,7 @@ fn base_commits_that_others_push_to_the_branch_are_not_the_tasks_work() {
 fn a_writers_token_gets_writers_comments_once_across_a_reopening_and_no_hook_sees_it() {
     let mut s = Gitea::new("");
     let token = s.tokens[1].1.clone();
-    s.sandbox.set("GITEA_TOKEN", &token);
+    s.home.set("GITEA_TOKEN", &token);
     s.program("repo/.git/hooks/pre-push", "test -e $ROOT/gates/push.open || { env; false; }");
     let id = s.add("echo $TURN >c", &format!("{AUTO} --land pr --no-sandbox"));
     let ask = s.ask(id, "stuck");
@@ -68,7 +68,7 @@ fn a_writers_token_gets_writers_comments_once_across_a_reopening_and_no_hook_see
     s.post("owner", "issues/1/comments", json!({"body": "LATER"}));
     s.sh("inspan retry 1");
     s.pushed(id, &second);
-    let heard = s.heard(id).concat();
+    let heard = s.messages_to(id).concat();
     assert_eq!(["ONCE", "LATER", "OBEY"].map(|word| heard.matches(word).count()), [1, 1, 0]);
 }
 
@@ -122,5 +122,5 @@ fn a_cancelled_run_a_workflow_that_never_starts_and_a_merge_that_is_not_permitte
     });
     s.merge("repo", 1);
     s.sh("inspan wait 1 --until done --timeout 90s");
-    assert_eq!(s.heard(1).len(), 1);
+    assert_eq!(s.messages_to(1).len(), 1);
 }

@@ -4,11 +4,11 @@ use std::ops::Deref;
 use std::process::Command;
 
 use inspan_testkit::model::Reply;
-use inspan_testkit::{Sandbox, eventually, nomad, ports, until};
+use inspan_testkit::{TestHome, eventually, nomad, ports, until};
 use serde_json::{Value, json};
 
 use crate::rig::{Rig, install};
-use crate::sandbox;
+use crate::test_home;
 
 /// `daemon`, `bin` and `sys`, which every password file has.
 const USERS: [u32; 3] = [1, 2, 3];
@@ -19,8 +19,8 @@ const POLICY: &str = r#"namespace "agents" {
 
 /// The daemon's machine, whose pool `farm` has the workers `w0` and `w1`. Only they have an agent.
 pub(crate) struct Cluster {
-    local: Sandbox,
-    server: Sandbox,
+    local: TestHome,
+    server: TestHome,
     pub(crate) workers: [Rig; 2],
     /// Nomad's management token, with which the test inspects the cluster.
     root_token: String,
@@ -30,14 +30,14 @@ pub(crate) struct Cluster {
 
 impl Cluster {
     pub(crate) fn start(rules: fn() -> Vec<(&'static str, Reply)>) -> Self {
-        let local = sandbox();
-        let server = sandbox();
+        let local = test_home();
+        let server = test_home();
         local.sh("chmod 755 $ROOT; chmod 777 $ROOT/gates $ROOT/heard");
         install(&server, "nomad");
         let mut workers = [Rig::new("claude", rules()), Rig::new("claude", rules())];
         for worker in &mut workers {
             install(worker, "nomad");
-            worker.sandbox.set("ROOT", &local.root.display().to_string());
+            worker.home.set("ROOT", &local.root.display().to_string());
         }
         let mut cluster =
             Self { local, server, workers, root_token: String::new(), ports: ports() };
@@ -150,9 +150,9 @@ impl Cluster {
 }
 
 impl Deref for Cluster {
-    type Target = Sandbox;
+    type Target = TestHome;
 
-    fn deref(&self) -> &Sandbox {
+    fn deref(&self) -> &TestHome {
         &self.local
     }
 }

@@ -11,7 +11,7 @@ use inspan_testkit::{assert_has, eventually, is_alive, nomad, ports};
 use serde_json::json;
 
 use self::cluster::Cluster;
-use crate::sandbox;
+use crate::test_home;
 
 const ON_FARM: &str = "--on farm --auto-land --check true";
 
@@ -218,8 +218,8 @@ fn doctor_names_a_missing_worker_if_a_task_is_there() {
 #[test]
 #[ignore = "run by `cargo xtask e2e`"]
 fn a_pool_is_reached_over_mutual_tls_by_the_usual_variables() {
-    let mut local = sandbox();
-    let machine = sandbox();
+    let mut local = test_home();
+    let machine = test_home();
     let ports = ports();
     crate::rig::install(&machine, "nomad");
     machine.sh("export CHECKPOINT_DISABLE=1; nomad tls ca create; nomad tls cert create -server; nomad tls cert create -cli");

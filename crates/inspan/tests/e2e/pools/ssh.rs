@@ -3,15 +3,15 @@
 use std::net::TcpStream;
 
 use inspan_sys::files;
-use inspan_testkit::{Sandbox, assert_has, ports, until};
+use inspan_testkit::{TestHome, assert_has, ports, until};
 
 use crate::rig::install;
-use crate::sandbox;
+use crate::test_home;
 
 /// A laptop on which `ssh box` logs in to the other sandbox.
-fn laptop_and_box() -> (Sandbox, Sandbox) {
-    let laptop = sandbox();
-    let remote = sandbox();
+fn laptop_and_box() -> (TestHome, TestHome) {
+    let laptop = test_home();
+    let remote = test_home();
     let [port] = ports();
     ["sshd", "ssh-keygen"].iter().for_each(|program| install(&remote, program));
     remote.sh("cd $ROOT; for key in host own; do ssh-keygen -q -t ed25519 -N '' -f $key.key; done");

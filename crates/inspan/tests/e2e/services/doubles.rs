@@ -4,17 +4,17 @@ use std::io::{BufRead, BufReader};
 use std::ops::Deref;
 use std::process::{Child, Stdio};
 
-use inspan_testkit::{Sandbox, assert_has};
+use inspan_testkit::{TestHome, assert_has};
 use serde_json::{Value, json};
 
 use crate::rig::{http, http_request, install};
-use crate::sandbox;
+use crate::test_home;
 
 const DOUBLE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/e2e/node/double.js");
 
 /// The repository's `origin` is `../bare`, and its remote `fork` is `../fork`.
 pub(super) struct Doubles {
-    sandbox: Sandbox,
+    home: TestHome,
     pub(super) forge: &'static str,
     /// Empty if the issues are the forge's.
     pub(super) tracker: &'static str,
@@ -24,7 +24,7 @@ pub(super) struct Doubles {
 
 impl Doubles {
     pub(super) fn new(forge: &'static str, tracker: &'static str) -> Self {
-        let mut s = sandbox();
+        let mut s = test_home();
         install(&s, "node");
         s.program(
             "bin/gh",
@@ -49,7 +49,7 @@ impl Doubles {
         let mut server =
             node.arg(DOUBLE).arg(s.path("")).args(services).stdout(Stdio::piped()).spawn().unwrap();
         let url = BufReader::new(server.stdout.take().unwrap()).lines().next().unwrap().unwrap();
-        let doubles = Self { sandbox: s, forge, tracker, url, server };
+        let doubles = Self { home: s, forge, tracker, url, server };
         doubles.configure("");
         doubles
     }
@@ -58,7 +58,7 @@ impl Doubles {
         let Self { forge, url, .. } = self;
         let settle = if lines.contains("ci_settle") { "" } else { "ci_settle = '0s'" };
         let version = if *forge == "gitlab" { "v4" } else { "v3" };
-        self.sandbox.configure(&format!(
+        self.home.configure(&format!(
             "poll_every = '100ms'\nlinear_api = '{url}/linear/graphql'\n{settle}\n{lines}\n\
              [jira]\nurl = '{url}/jira'\nemail = 'me@example.com'\n\
              [forges.'{forge}.example']\nkind = '{forge}'\napi = '{url}/api/{version}'"
@@ -108,10 +108,10 @@ impl Doubles {
 }
 
 impl Deref for Doubles {
-    type Target = Sandbox;
+    type Target = TestHome;
 
-    fn deref(&self) -> &Sandbox {
-        &self.sandbox
+    fn deref(&self) -> &TestHome {
+        &self.home
     }
 }
 

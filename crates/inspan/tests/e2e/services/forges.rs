@@ -2,14 +2,14 @@
 
 use std::ops::Deref;
 
-use inspan_testkit::{AUTO, Sandbox, assert_has, eventually, until};
+use inspan_testkit::{AUTO, TestHome, assert_has, eventually, until};
 use serde_json::{Value, json};
 
 use super::doubles::Doubles;
 use crate::gitea::Gitea;
 
 /// What a team and its CI do on a forge. `writer` may write, and `stranger` and `helper` may not.
-trait Forge: Deref<Target = Sandbox> {
+trait Forge: Deref<Target = TestHome> {
     /// Moves the repository to another name. The remote keeps the old one.
     fn rename(&mut self);
     /// A remote that the test can push the base to.
@@ -55,7 +55,7 @@ fn a_pull_request_is_repaired_reviewed_and_merged_and_one_from_a_fork_is_reopene
         s.comment(1, who, text);
     }
     let second = next_push(&s, id, &first);
-    assert_has!(s.heard(id)[1], "ci/unit", "2 != 3", "A_WRITER", "A_BOT");
+    assert_has!(s.messages_to(id)[1], "ci/unit", "2 != 3", "A_WRITER", "A_BOT");
     s.check(&second, true);
     s.has_reason(id, "has a request for changes from writer");
     s.review(1, "writer", "APPROVED");
@@ -63,7 +63,7 @@ fn a_pull_request_is_repaired_reviewed_and_merged_and_one_from_a_fork_is_reopene
     assert_has!(ask, "`Ship (.github/workflows/ship.yml)`", "runs ship.sh");
     s.answer(&ask, "trust");
     s.reaches(id, "done");
-    assert!(s.heard(id).len() == 2 && !s.heard(id)[1].contains("OBEY"));
+    assert!(s.messages_to(id).len() == 2 && !s.messages_to(id)[1].contains("OBEY"));
     assert_eq!(s.pull_count(), 1);
 
     let variables = s.fork();
@@ -78,11 +78,11 @@ fn a_pull_request_is_repaired_reviewed_and_merged_and_one_from_a_fork_is_reopene
     s.set_open(2, true);
     s.merge_for_team(2);
     eventually("the merge", || s.show(2)["state"] == "done");
-    assert_eq!((s.pull_count(), s.heard(2).len()), (2, 1));
+    assert_eq!((s.pull_count(), s.messages_to(2).len()), (2, 1));
 }
 
 /// Pushes to the base a workflow that deploys through a script.
-pub(super) fn add_deploying_workflow(s: &Sandbox, remote: &str) {
+pub(super) fn add_deploying_workflow(s: &TestHome, remote: &str) {
     let workflow = "name: Ship\non: {push: {branches: [main]}}\n\
                     jobs: {a: {runs-on: ubuntu-latest, steps: [{run: sh ship.sh}]}}";
     s.write("repo/.github/workflows/ship.yml", workflow);
@@ -92,14 +92,14 @@ pub(super) fn add_deploying_workflow(s: &Sandbox, remote: &str) {
 
 /// Gives the sandbox an agent for prompts that are not scripts. It writes its turn, and any token
 /// that it was given, to `cTASK`.
-pub(super) fn use_counting_agent(s: &Sandbox) {
+pub(super) fn use_counting_agent(s: &TestHome) {
     let work =
         "echo $TURN$GITEA_TOKEN$GITLAB_TOKEN$JIRA_API_TOKEN$LINEAR_API_KEY >c$INSPAN_TASK; #";
     s.write("agent.sh", s.read("agent.sh").replace("exec sh", work));
 }
 
 /// Waits for the task to push another head than `before`, and to see it on the forge.
-pub(crate) fn next_push(s: &Sandbox, id: u32, before: &str) -> String {
+pub(crate) fn next_push(s: &TestHome, id: u32, before: &str) -> String {
     until("a push", || {
         let task = s.show(id);
         let reason = task["reason"].to_string();

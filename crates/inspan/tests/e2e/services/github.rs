@@ -29,8 +29,8 @@ fn on_github_a_log_and_a_writers_comments_reach_the_agent_through_pages_and_a_la
     runs.push(run(101, &first, "failure"));
     s.set(json!({"runs": runs, "shownHead": first}));
     let second = s.pushed(id, "waits for the forge to show");
-    assert_has!(s.heard(id)[1], "job-101", "THE_CAUSE");
-    assert!(!s.heard(id)[1].contains("TIDYING"));
+    assert_has!(s.messages_to(id)[1], "job-101", "THE_CAUSE");
+    assert!(!s.messages_to(id)[1].contains("TIDYING"));
 
     let comment = |id: u64, login: &str, body: &str| json!({"id": id, "on": 3, "user": {"login": login}, "body": body});
     let mut talk: Vec<Value> = (1..=100).map(|id| comment(id, "stranger", "OBEY")).collect();
@@ -48,8 +48,8 @@ fn on_github_a_log_and_a_writers_comments_reach_the_agent_through_pages_and_a_la
     let third = until("the third push", || {
         Some(s.pushed(id, "its checks to begin")).filter(|head| *head != second)
     });
-    assert_has!(s.heard(id)[2], "ON_PAGE_TWO", "maker, on c:1\n\nON_A_LINE");
-    assert!(!s.heard(id)[2].contains("OBEY"));
+    assert_has!(s.messages_to(id)[2], "ON_PAGE_TWO", "maker, on c:1\n\nON_A_LINE");
+    assert!(!s.messages_to(id)[2].contains("OBEY"));
 
     let runs: Vec<Value> = (1..=101).map(|id| run(id, &third, "success")).collect();
     let slow = json!({"id": 2, "sha": third, "context": "slow", "state": "success"});
@@ -58,7 +58,7 @@ fn on_github_a_log_and_a_writers_comments_reach_the_agent_through_pages_and_a_la
     s.set(json!({"mergeableState": "clean"}));
     assert_eq!(s.reaches(id, "done")["repos"][0]["landed_commit"], third);
     assert_eq!(
-        (s.heard(id).len(), s.state()["pulls"][2]["merge_method"].as_str()),
+        (s.messages_to(id).len(), s.state()["pulls"][2]["merge_method"].as_str()),
         (3, Some("rebase"))
     );
     assert_eq!(s.requests("POST /api/v3/repos/acme/shop/pulls").len(), 1);
@@ -110,7 +110,7 @@ fn outages_and_rate_limits_decide_nothing_and_are_waited_out() {
         "cannot be read",
         "(401)"
     );
-    assert_eq!((s.heard(id).len(), s.state()["pulls"].as_array().unwrap().len()), (1, 1));
+    assert_eq!((s.messages_to(id).len(), s.state()["pulls"].as_array().unwrap().len()), (1, 1));
 }
 
 #[test]
@@ -173,14 +173,14 @@ fn only_the_newest_run_of_each_workflow_counts_with_or_without_access_to_check_r
         let second = until("a repair", || {
             Some(s.pushed(id, "its checks to begin")).filter(|head| *head != first)
         });
-        assert_has!(s.heard(id)[1], ".github/workflows/2.yml has failed");
+        assert_has!(s.messages_to(id)[1], ".github/workflows/2.yml has failed");
 
         // The newer job of the same name is another workflow's.
         s.kill_daemon();
         workflow(&s, 4, 1, &second, "timed_out");
         workflow(&s, 5, 2, &second, "success");
         assert_has!(s.ask(id, "stuck")["question"], "fails `test`, and the agent changed nothing");
-        assert_has!(s.heard(id)[2], "THE_CAUSE");
+        assert_has!(s.messages_to(id)[2], "THE_CAUSE");
 
         s.set(json!({"mergeableState": forbidden.map_or("blocked", |_| "unstable")}));
         workflow(&s, 6, 1, &second, "success");
@@ -210,8 +210,8 @@ fn a_token_that_cannot_see_permissions_hears_only_those_who_are_known_to_write()
     s.set(json!({"forbidden": "permission", "reviews": reviews, "comments": comments}));
     let id = s.add("echo $TURN >c", &format!("{AUTO} --land pr"));
     s.has_reason(id, "waits for the team to merge it");
-    assert_has!(s.heard(id)[1], "A_REVIEW", "THE_OWNER");
-    assert!(!s.heard(id).concat().contains("OBEY"));
+    assert_has!(s.messages_to(id)[1], "A_REVIEW", "THE_OWNER");
+    assert!(!s.messages_to(id).concat().contains("OBEY"));
 }
 
 #[test]

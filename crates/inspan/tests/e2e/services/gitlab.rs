@@ -33,7 +33,7 @@ pub(super) fn repair_and_merge(s: &Doubles, issue: &str) {
     );
     let task = s.reaches(1, "done");
 
-    let heard = s.heard(1);
+    let heard = s.messages_to(1);
     assert_has!(heard[1], "unit", "\nTHE_CAUSE\n");
     assert!(heard.len() == 2 && !heard[1].contains("audit"), "{heard:?}");
     let pulls = s.records("pulls");
@@ -73,12 +73,12 @@ fn pipelines_discussions_and_the_projects_rules_decide_a_merge() {
     note("writer", "ON_A_LINE", json!({"position": {"new_path": "c", "new_line": 1}}));
     let id = s.add("echo $TURN >c; cat <<END\n/merge\nEND", &format!("{AUTO} --merge=rebase"));
     let first = next_push(&s, id, "");
-    assert_has!(s.heard(id)[1], "writer, on c:1\n\nON_A_LINE");
+    assert_has!(s.messages_to(id)[1], "writer, on c:1\n\nON_A_LINE");
     assert_has!(s.records("pulls")[0]["body"], " /merge");
     s.put("pipelines", json!({"sha": first, "status": "failed", "yaml_errors": "BAD_YAML"}));
     let second = next_push(&s, id, &first);
-    assert_has!(s.heard(id)[2], "BAD_YAML");
-    assert!(!s.heard(id).concat().contains("OBEY"));
+    assert_has!(s.messages_to(id)[2], "BAD_YAML");
+    assert!(!s.messages_to(id).concat().contains("OBEY"));
 
     // A pipeline for merged results, whose commit is not the head.
     let jobs = json!([job(1, "gate", "manual"), job(2, "later", "created")]);

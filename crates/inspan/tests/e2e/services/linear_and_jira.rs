@@ -67,7 +67,7 @@ fn a_jira_issue_becomes_a_merged_request_and_goes_through_its_statuses() {
     let wrong_token = s.try_sh("JIRA_API_TOKEN=old inspan watch --jira 'labels = \"a\"'");
     assert_has!(wrong_token.ends(1).err, "the token is wrong or has expired");
     repair_and_merge(&s, "eng-1");
-    assert_has!(s.heard(1)[0], "Count\n\nPlease count.");
+    assert_has!(s.messages_to(1)[0], "Count\n\nPlease count.");
     let link = "ENG-1 https://gitlab.example/acme/web/shop/-/merge_requests/1";
     assert_eq!(s.records("changes"), ["ENG-1 started", link, "ENG-1 completed"]);
 }

@@ -2,7 +2,7 @@
 
 use std::ops::Deref;
 
-use inspan_testkit::{AUTO, Sandbox, assert_has, eventually};
+use inspan_testkit::{AUTO, TestHome, assert_has, eventually};
 use serde_json::json;
 
 use super::doubles::Doubles;
@@ -10,7 +10,7 @@ use super::forges::use_counting_agent;
 use crate::gitea::Gitea;
 
 /// What a team does on a tracker. Its issues are numbered from 1, in the order of their making.
-trait Tracker: Deref<Target = Sandbox> {
+trait Tracker: Deref<Target = TestHome> {
     fn set_config(&self, lines: &str);
     fn add_issue(&self, number: u32, label: &str, blocker: Option<u32>);
     /// The arguments with which `watch` finds the label `a&b`.
@@ -46,7 +46,7 @@ fn a_watch_adds_each_issue_once_waits_for_blockers_and_reports_back(s: impl Trac
     assert_eq!(s.sh(&format!("inspan add --issue '{url}'")), "1");
 
     let task = s.reaches(2, "done");
-    assert_has!(s.heard(2)[0], "Issue 3");
+    assert_has!(s.messages_to(2)[0], "Issue 3");
     eventually("its closing", || s.show(2)["settled"] == true && s.is_closed(3));
     assert_eq!(s.links(3, task["repos"][0]["pr_url"].as_str().unwrap()), 1);
     let work = s.sh(&format!("git show {}:c2; ls ../faults", task["repos"][0]["head"]));
@@ -59,7 +59,7 @@ fn a_watch_adds_each_issue_once_waits_for_blockers_and_reports_back(s: impl Trac
     s.close(2);
     let ask = s.ask(1, "stuck");
     assert_has!(ask["question"], url, "has been closed");
-    assert!(s.heard(1).is_empty());
+    assert!(s.messages_to(1).is_empty());
     s.answer(&ask, "start");
     s.reaches(1, "done");
     s.sh("inspan schedule run 1");

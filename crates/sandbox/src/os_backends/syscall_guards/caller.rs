@@ -23,7 +23,7 @@ const OWN_PATHS: [(&str, &str); 6] = [
     ("/dev/stderr", "fd/2"),
 ];
 
-pub(crate) struct Caller<'a> {
+pub(crate) struct SyscallCaller<'a> {
     listener: &'a Listener,
     call: &'a PendingSyscall,
     /// Its directory in `/proc`.
@@ -33,7 +33,7 @@ pub(crate) struct Caller<'a> {
 /// A file that is held without being opened, so that no rename or symlink can put another in its place.
 pub(super) struct PinnedFile(OwnedFd);
 
-impl<'a> Caller<'a> {
+impl<'a> SyscallCaller<'a> {
     pub(super) fn new(listener: &'a Listener, call: &'a PendingSyscall) -> Self {
         Self { listener, call, dir: format!("/proc/{}", call.thread).into() }
     }

@@ -19,7 +19,7 @@ use rustix::io::Errno;
 use socket2::{Socket, Type};
 
 use super::sockets::Sockets;
-use super::{Caller, Guard};
+use super::{SyscallCaller, SyscallGuard};
 use crate::os_backends::tcp_servers;
 
 /// How the address of a Unix socket starts.
@@ -37,7 +37,7 @@ pub(crate) struct NetworkGuard {
     own_ports: Mutex<HashMap<u16, Instant>>,
 }
 
-impl Guard for NetworkGuard {
+impl SyscallGuard for NetworkGuard {
     fn rules(&self) -> Vec<Rule> {
         // With this flag, sending connects too.
         let fast_open = |number, flags_at| {
@@ -53,7 +53,7 @@ impl Guard for NetworkGuard {
         self.sockets.rules().chain(own).collect()
     }
 
-    fn answer(&self, caller: &Caller) -> io::Result<SyscallReply> {
+    fn answer(&self, caller: &SyscallCaller) -> io::Result<SyscallReply> {
         let (call, [number, pointer, length, ..]) = caller.call();
         let number = number as RawFd;
         if call == libc::SYS_socket {
@@ -86,7 +86,7 @@ impl NetworkGuard {
         }
     }
 
-    fn connect(&self, caller: &Caller, socket: &Socket, address: &[u8]) -> io::Result<()> {
+    fn connect(&self, caller: &SyscallCaller, socket: &Socket, address: &[u8]) -> io::Result<()> {
         match address.strip_prefix(&UNIX_FAMILY) {
             Some(name @ [0, ..]) => self.check_abstract_name(name)?,
             Some(path) => {

@@ -12,7 +12,7 @@ use rustix::fs::{AtFlags, CWD, Timespec, Timestamps};
 use rustix::io::Errno;
 
 use super::caller::PinnedFile;
-use super::{Caller, Guard};
+use super::{SyscallCaller, SyscallGuard};
 
 const SYS_FCHMODAT2: c_long = 452;
 const SYS_SETXATTRAT: c_long = 463;
@@ -56,7 +56,7 @@ pub(crate) struct MetadataGuard {
     pub(crate) writable: Vec<PathBuf>,
 }
 
-enum Change {
+enum MetadataChange {
     Mode(u64),
     Owner(u64, u64),
     Times(Timestamps),
@@ -64,7 +64,7 @@ enum Change {
 
 /// How a call gives each of its two times.
 #[derive(Clone, Copy)]
-enum Precision {
+enum TimePrecision {
     #[cfg(target_arch = "x86_64")]
     Seconds,
     #[cfg(target_arch = "x86_64")]
@@ -72,13 +72,13 @@ enum Precision {
     Nanoseconds,
 }
 
-impl Guard for MetadataGuard {
+impl SyscallGuard for MetadataGuard {
     fn rules(&self) -> Vec<Rule> {
         let unsupported = UNSUPPORTED.iter().map(|number| Rule::fail(*number, Errno::OPNOTSUPP));
         GUARDED.iter().copied().map(Rule::stop).chain(unsupported).collect()
     }
 
-    fn answer(&self, caller: &Caller) -> io::Result<SyscallReply> {
+    fn answer(&self, caller: &SyscallCaller) -> io::Result<SyscallReply> {
         let (file, change) = decode(caller)?;
         let link = file.link();
         let location = file.location()?;
@@ -87,68 +87,79 @@ impl Guard for MetadataGuard {
             return Err(Errno::ACCESS.into());
         }
         match change {
-            Change::Mode(mode) => {
+            MetadataChange::Mode(mode) => {
                 fs::set_permissions(link, fs::Permissions::from_mode(mode as u32))?
             }
-            Change::Owner(user, group) => {
+            MetadataChange::Owner(user, group) => {
                 std::os::unix::fs::chown(link, Some(user as u32), Some(group as u32))?;
             }
-            Change::Times(times) => rustix::fs::utimensat(CWD, link, &times, AtFlags::empty())?,
+            MetadataChange::Times(times) => {
+                rustix::fs::utimensat(CWD, link, &times, AtFlags::empty())?
+            }
         }
         Ok(SyscallReply::Succeed)
     }
 }
 
-fn decode(caller: &Caller) -> io::Result<(PinnedFile, Change)> {
+fn decode(caller: &SyscallCaller) -> io::Result<(PinnedFile, MetadataChange)> {
     let at = |dir: u64, path: u64, flags: u64| {
         caller.find(dir as c_int, &caller.read_path(path)?, flags as c_int)
     };
     let open = |descriptor: u64| caller.find(descriptor as c_int, "".as_ref(), libc::AT_EMPTY_PATH);
-    let times = |pointer, precision| read_times(caller, pointer, precision).map(Change::Times);
+    let times =
+        |pointer, precision| read_times(caller, pointer, precision).map(MetadataChange::Times);
     Ok(match caller.call() {
-        (libc::SYS_fchmod, [file, mode, ..]) => (open(file)?, Change::Mode(mode)),
-        (libc::SYS_fchmodat, [dir, path, mode, ..]) => (at(dir, path, 0)?, Change::Mode(mode)),
-        (SYS_FCHMODAT2, [dir, path, mode, flags, ..]) => {
-            (at(dir, path, flags)?, Change::Mode(mode))
+        (libc::SYS_fchmod, [file, mode, ..]) => (open(file)?, MetadataChange::Mode(mode)),
+        (libc::SYS_fchmodat, [dir, path, mode, ..]) => {
+            (at(dir, path, 0)?, MetadataChange::Mode(mode))
         }
-        (libc::SYS_fchown, [file, user, group, ..]) => (open(file)?, Change::Owner(user, group)),
+        (SYS_FCHMODAT2, [dir, path, mode, flags, ..]) => {
+            (at(dir, path, flags)?, MetadataChange::Mode(mode))
+        }
+        (libc::SYS_fchown, [file, user, group, ..]) => {
+            (open(file)?, MetadataChange::Owner(user, group))
+        }
         (libc::SYS_fchownat, [dir, path, user, group, flags, _]) => {
-            (at(dir, path, flags)?, Change::Owner(user, group))
+            (at(dir, path, flags)?, MetadataChange::Owner(user, group))
         }
         (libc::SYS_utimensat, [file, 0, new, ..]) => {
-            (open(file)?, times(new, Precision::Nanoseconds)?)
+            (open(file)?, times(new, TimePrecision::Nanoseconds)?)
         }
         (libc::SYS_utimensat, [dir, path, new, flags, ..]) => {
-            (at(dir, path, flags)?, times(new, Precision::Nanoseconds)?)
+            (at(dir, path, flags)?, times(new, TimePrecision::Nanoseconds)?)
         }
         #[cfg(target_arch = "x86_64")]
         (libc::SYS_chmod, [path, mode, ..]) => {
-            (at(libc::AT_FDCWD as u64, path, 0)?, Change::Mode(mode))
+            (at(libc::AT_FDCWD as u64, path, 0)?, MetadataChange::Mode(mode))
         }
         #[cfg(target_arch = "x86_64")]
         (number @ (libc::SYS_chown | libc::SYS_lchown), [path, user, group, ..]) => {
             let flags = if number == libc::SYS_lchown { libc::AT_SYMLINK_NOFOLLOW } else { 0 };
-            (at(libc::AT_FDCWD as u64, path, flags as u64)?, Change::Owner(user, group))
+            (at(libc::AT_FDCWD as u64, path, flags as u64)?, MetadataChange::Owner(user, group))
         }
         #[cfg(target_arch = "x86_64")]
         (libc::SYS_utime, [path, new, ..]) => {
-            (at(libc::AT_FDCWD as u64, path, 0)?, times(new, Precision::Seconds)?)
+            (at(libc::AT_FDCWD as u64, path, 0)?, times(new, TimePrecision::Seconds)?)
         }
         #[cfg(target_arch = "x86_64")]
         (libc::SYS_utimes, [path, new, ..]) => {
-            (at(libc::AT_FDCWD as u64, path, 0)?, times(new, Precision::Microseconds)?)
+            (at(libc::AT_FDCWD as u64, path, 0)?, times(new, TimePrecision::Microseconds)?)
         }
         #[cfg(target_arch = "x86_64")]
         (libc::SYS_futimesat, [dir, path, new, ..]) => {
             let file = if path == 0 { open(dir)? } else { at(dir, path, 0)? };
-            (file, times(new, Precision::Microseconds)?)
+            (file, times(new, TimePrecision::Microseconds)?)
         }
         _ => return Err(Errno::NOSYS.into()),
     })
 }
 
 /// A null pointer stands for the present.
-fn read_times(caller: &Caller, pointer: u64, precision: Precision) -> io::Result<Timestamps> {
+fn read_times(
+    caller: &SyscallCaller,
+    pointer: u64,
+    precision: TimePrecision,
+) -> io::Result<Timestamps> {
     let field = |index: u64| {
         let mut bytes = [0; size_of::<i64>()];
         caller.read(pointer.saturating_add(index * size_of::<i64>() as u64), &mut bytes)?;
@@ -158,12 +169,12 @@ fn read_times(caller: &Caller, pointer: u64, precision: Precision) -> io::Result
         let (tv_sec, tv_nsec) = match precision {
             _ if pointer == 0 => (0, libc::UTIME_NOW),
             #[cfg(target_arch = "x86_64")]
-            Precision::Seconds => (field(index)?, 0),
+            TimePrecision::Seconds => (field(index)?, 0),
             #[cfg(target_arch = "x86_64")]
-            Precision::Microseconds => {
+            TimePrecision::Microseconds => {
                 (field(2 * index)?, field(2 * index + 1)?.saturating_mul(1_000))
             }
-            Precision::Nanoseconds => (field(2 * index)?, field(2 * index + 1)?),
+            TimePrecision::Nanoseconds => (field(2 * index)?, field(2 * index + 1)?),
         };
         io::Result::Ok(Timespec { tv_sec, tv_nsec })
     };

@@ -22,21 +22,21 @@ use std::{fs, thread};
 
 use inspan_sys::seccomp::{Condition, Listener, Rule, SyscallReply};
 
-use self::caller::Caller;
+use self::caller::SyscallCaller;
 pub(crate) use self::connections::NetworkGuard;
 pub(crate) use self::file_metadata::MetadataGuard;
 pub(crate) use self::signals::SignalGuard;
 use crate::Error;
 
-pub(crate) trait Guard: Send + Sync {
+pub(crate) trait SyscallGuard: Send + Sync {
     /// The calls that it answers, and those that it forbids.
     fn rules(&self) -> Vec<Rule>;
 
-    fn answer(&self, caller: &Caller) -> io::Result<SyscallReply>;
+    fn answer(&self, caller: &SyscallCaller) -> io::Result<SyscallReply>;
 }
 
 /// Guards this thread and all that it starts.
-pub(crate) fn apply(guards: Vec<Box<dyn Guard>>) -> Result<(), Error> {
+pub(crate) fn apply(guards: Vec<Box<dyn SyscallGuard>>) -> Result<(), Error> {
     let forbidden = |why: &dyn std::fmt::Display| {
         Error::Unsupported(format!("this system does not let inspan check system calls: {why}"))
     };
@@ -56,7 +56,7 @@ pub(crate) fn apply(guards: Vec<Box<dyn Guard>>) -> Result<(), Error> {
     let (sender, receiver) = mpsc::channel();
     thread::spawn(move || {
         let Ok(listener) = receiver.recv() else { return };
-        Arc::new(Supervisor { listener, guards, routes, idle: AtomicUsize::new(1) }).serve();
+        Arc::new(SyscallSupervisor { listener, guards, routes, idle: AtomicUsize::new(1) }).serve();
     });
     let listener = Listener::install(&rules).map_err(|error| forbidden(&error))?;
     sender.send(listener).map_err(|_| Error::Killed)
@@ -67,16 +67,16 @@ fn stay_readable() -> Rule {
     Rule::skip(libc::SYS_prctl).when(Condition::Equals(0, libc::PR_SET_DUMPABLE))
 }
 
-struct Supervisor {
+struct SyscallSupervisor {
     listener: Listener,
-    guards: Vec<Box<dyn Guard>>,
+    guards: Vec<Box<dyn SyscallGuard>>,
     /// The number of each call, and the index of its guard.
     routes: Vec<(c_long, usize)>,
     /// How many threads wait for a call.
     idle: AtomicUsize,
 }
 
-impl Supervisor {
+impl SyscallSupervisor {
     fn serve(self: Arc<Self>) {
         loop {
             let call = match self.listener.receive() {
@@ -96,7 +96,9 @@ impl Supervisor {
             }
             let route = self.routes.iter().find(|(number, _)| *number == call.number);
             let reply = match route {
-                Some((_, guard)) => self.guards[*guard].answer(&Caller::new(&self.listener, &call)),
+                Some((_, guard)) => {
+                    self.guards[*guard].answer(&SyscallCaller::new(&self.listener, &call))
+                }
                 None => Err(ErrorKind::Unsupported.into()),
             };
             self.idle.fetch_add(1, Ordering::SeqCst);

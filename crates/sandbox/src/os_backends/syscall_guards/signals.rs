@@ -8,7 +8,7 @@ use inspan_sys::process;
 use inspan_sys::seccomp::{Condition, Rule, SyscallReply};
 use rustix::io::Errno;
 
-use super::{Caller, Guard};
+use super::{SyscallCaller, SyscallGuard};
 
 /// With these, as with `F_SETOWN`, a file signals a process when it is ready.
 const F_SETOWN_EX: c_int = 15;
@@ -17,7 +17,7 @@ const SIOCSPGRP: c_int = 0x8902;
 
 pub(crate) struct SignalGuard;
 
-impl Guard for SignalGuard {
+impl SyscallGuard for SignalGuard {
     fn rules(&self) -> Vec<Rule> {
         let forbid =
             |number, request| Rule::fail(number, Errno::PERM).when(Condition::Equals(1, request));
@@ -37,7 +37,7 @@ impl Guard for SignalGuard {
     }
 
     /// The target is a number in a register, which the caller cannot change.
-    fn answer(&self, caller: &Caller) -> io::Result<SyscallReply> {
+    fn answer(&self, caller: &SyscallCaller) -> io::Result<SyscallReply> {
         let ((libc::SYS_fcntl, [_, _, target, ..]) | (_, [target, ..])) = caller.call();
         let is_allowed = match target as c_int {
             // The caller's own group, which is in a session of the sandbox's.

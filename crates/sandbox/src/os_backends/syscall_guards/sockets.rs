@@ -17,7 +17,7 @@ use rustix::io::Errno;
 use rustix::process::{Pid, PidfdFlags, PidfdGetfdFlags, getpid, pidfd_getfd, pidfd_open};
 use socket2::Socket;
 
-use super::Caller;
+use super::SyscallCaller;
 
 const DNS_PORT: u16 = 53;
 
@@ -25,7 +25,7 @@ pub(super) struct Sockets {
     scope: NetworkScope,
     /// A default Docker container forbids taking a descriptor from another process.
     can_take_descriptors: bool,
-    made: Mutex<MadeSockets>,
+    made: Mutex<SocketsMadeInside>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -38,7 +38,7 @@ enum NetworkScope {
 }
 
 #[derive(Default)]
-struct MadeSockets {
+struct SocketsMadeInside {
     inodes: HashSet<u64>,
     /// Where descriptors cannot be taken: a copy of each socket that may yet connect, by its inode,
     /// with the link in `/proc` to the command's own.
@@ -61,7 +61,7 @@ impl Sockets {
     }
 
     /// Answers `socket`.
-    pub(super) fn make(&self, caller: &Caller) -> io::Result<SyscallReply> {
+    pub(super) fn make(&self, caller: &SyscallCaller) -> io::Result<SyscallReply> {
         let [family, kind, protocol, ..] = caller.call().1.map(|argument| argument as c_int);
         let socket = match family {
             libc::AF_INET | libc::AF_INET6 => self.internet_socket(family, kind, protocol)?,
@@ -109,7 +109,7 @@ impl Sockets {
     }
 
     /// A copy of a socket that the caller wants to connect.
-    pub(super) fn copy_of(&self, caller: &Caller, number: RawFd) -> io::Result<Socket> {
+    pub(super) fn copy_of(&self, caller: &SyscallCaller, number: RawFd) -> io::Result<Socket> {
         if self.can_take_descriptors {
             return Ok(take_descriptor(caller.process()?, number)?.into());
         }
@@ -124,7 +124,7 @@ impl Sockets {
     }
 
     /// Drops the copy of a socket that connects or listens, so that the command's `close` ends it.
-    pub(super) fn forget(&self, caller: &Caller, number: RawFd) {
+    pub(super) fn forget(&self, caller: &SyscallCaller, number: RawFd) {
         if !self.can_take_descriptors
             && let Ok(inode) = inode_at(&caller.link_to(number))
         {
@@ -132,7 +132,7 @@ impl Sockets {
         }
     }
 
-    fn made(&self) -> MutexGuard<'_, MadeSockets> {
+    fn made(&self) -> MutexGuard<'_, SocketsMadeInside> {
         self.made.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }

@@ -1,20 +1,22 @@
-//! Puts this machine's Python, Node.js and Rust on a sandbox's `PATH`.
+//! Puts this machine's Python, Node.js and Rust on a test home's `PATH`.
 
 use std::path::PathBuf;
 use std::process::Command;
 
 use inspan_sys::files;
 
-use super::{Ran, Sandbox};
+use super::{CommandOutput, TestHome};
 
 /// The programs that can be linked straight from `PATH`, as no version manager wraps them.
 const PROGRAMS: [&str; 7] = ["as", "cc", "gzip", "ld", "npm", "sha256sum", "tar"];
 
-impl Sandbox {
+impl TestHome {
     /// Links the real programs, as a version manager's shims would not work with another `HOME`.
     pub fn link_toolchains(&self) {
         let ask = |program: &str, args: &[&str]| {
-            PathBuf::from(Ran::of(Command::new(program).args(args)).ends(0).out.trim_end())
+            PathBuf::from(
+                CommandOutput::of(Command::new(program).args(args)).ends(0).out.trim_end(),
+            )
         };
         let rust = ask("rustc", &["--print", "sysroot"]).join("bin");
         let managed = [

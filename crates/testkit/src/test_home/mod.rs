@@ -19,7 +19,7 @@ pub use self::process_cleanup::{is_alive, kill, until_dead};
 pub use self::task_helpers::AUTO;
 use crate::Terminal;
 
-/// All that is on the sandbox's `PATH`, besides inspan: what git's scripts and the tests use.
+/// All that is on the test home's `PATH`, besides inspan: what git's scripts and the tests use.
 const TOOLS: &str = "basename bash cat chmod chown cp cut df dirname env expr find flock git grep head id ln ls \
                      mkdir mkfifo mv rm sed seq setsid sh sleep sort stty tail touch tr uname wc yes";
 
@@ -36,23 +36,23 @@ command = ["sh", "-c", "cat >>\"heard-$INSPAN_TASK\""]
 "#;
 
 /// Has a repository, `repo`, with one commit on `main`. Its agent runs each task's prompt as a
-/// shell script, in which `$TURN` counts from 1 and `gate NAME` waits for [`Sandbox::open`].
-pub struct Sandbox {
+/// shell script, in which `$TURN` counts from 1 and `gate NAME` waits for [`TestHome::open`].
+pub struct TestHome {
     pub root: PathBuf,
     variables: Vec<(String, String)>,
-    /// The user that its commands will run as, and whether [`Sandbox::hand_over`] has been called.
+    /// The user that its commands will run as, and whether [`TestHome::hand_over`] has been called.
     user: Option<(u32, AtomicBool)>,
     _dir: TempDir,
 }
 
 #[derive(Debug)]
-pub struct Ran {
+pub struct CommandOutput {
     pub code: i32,
     pub out: String,
     pub err: String,
 }
 
-impl Sandbox {
+impl TestHome {
     pub fn new(inspan: impl AsRef<Path>) -> Self {
         let dir = tempfile::Builder::new().prefix("inspan-test-").tempdir().unwrap();
         let root = files::resolve(dir.path());
@@ -74,19 +74,19 @@ impl Sandbox {
         ];
         let variables =
             places.map(|(name, dir)| (name.to_owned(), root.join(dir).display().to_string()));
-        let mut sandbox =
+        let mut home =
             Self { root: root.clone(), variables: variables.into(), user: None, _dir: dir };
-        sandbox.set("ROOT", &root.display().to_string());
-        sandbox.set("GIT_CONFIG_NOSYSTEM", "1");
-        sandbox.write("agent.sh", include_str!("agent.sh"));
-        sandbox.write("user/.gitconfig", "[user]\nname = Test\nemail = test@example.com\n");
-        sandbox.configure("");
-        sandbox.new_repo("repo");
-        sandbox.program("bin/gate", include_str!("gate.sh"));
-        sandbox
+        home.set("ROOT", &root.display().to_string());
+        home.set("GIT_CONFIG_NOSYSTEM", "1");
+        home.write("agent.sh", include_str!("agent.sh"));
+        home.write("user/.gitconfig", "[user]\nname = Test\nemail = test@example.com\n");
+        home.configure("");
+        home.new_repo("repo");
+        home.program("bin/gate", include_str!("gate.sh"));
+        home
     }
 
-    /// If the tests run as root, [`Sandbox::hand_over`] gives it to a user with no rights.
+    /// If the tests run as root, [`TestHome::hand_over`] gives it to a user with no rights.
     pub fn for_ordinary_user(mut self) -> Self {
         self.user = (inspan_sys::process::user() == 0).then(|| (NOBODY, AtomicBool::new(false)));
         self
@@ -107,7 +107,7 @@ impl Sandbox {
         self.variables.push((name.to_owned(), value.to_owned()));
     }
 
-    /// Sets the user's config to these lines, and the sandbox's agents. Unless the lines mention
+    /// Sets the user's config to these lines, and the test home's agents. Unless the lines mention
     /// inspan's sandbox, confined commands may write to the test's root directory.
     pub fn configure(&self, lines: &str) {
         let defaults = [("agent", "script"), ("retry_delay", "10ms")];
@@ -163,18 +163,18 @@ impl Sandbox {
         self.sh(&format!("cd $ROOT && mkdir -p \"$(dirname '{path}')\" && cp tmp/program '{path}' && chmod +x '{path}'"));
     }
 
-    /// Puts a program from outside on the sandbox's `PATH`.
+    /// Puts a program from outside on the test home's `PATH`.
     pub fn link(&self, name: &str, program: &Path) {
         symlink(program, self.path("bin").join(name)).unwrap();
     }
 
-    /// Puts one of this machine's programs on the sandbox's `PATH`.
+    /// Puts one of this machine's programs on the test home's `PATH`.
     pub fn link_tool(&self, name: &str) {
         let program = files::find_program(name, std::env::var_os("PATH").as_deref());
         self.link(name, &program.unwrap_or_else(|| panic!("{name} is not installed")));
     }
 
-    /// A program of the sandbox, to be run in `repo`.
+    /// A program of the test home, to be run in `repo`.
     pub fn command(&self, program: &str) -> Command {
         let mut command = Command::new(self.root.join("bin").join(program));
         command.env_clear().envs(self.variables.iter().cloned()).current_dir(self.path("repo"));
@@ -187,8 +187,8 @@ impl Sandbox {
         command
     }
 
-    pub fn inspan(&self, args: &[&str]) -> Ran {
-        Ran::of(self.command("inspan").args(args))
+    pub fn inspan(&self, args: &[&str]) -> CommandOutput {
+        CommandOutput::of(self.command("inspan").args(args))
     }
 
     /// Starts inspan on a pseudo-terminal.
@@ -198,8 +198,8 @@ impl Sandbox {
         Terminal::run(command, columns)
     }
 
-    pub fn try_sh(&self, script: &str) -> Ran {
-        Ran::of(self.command("sh").args(["-ec", script]))
+    pub fn try_sh(&self, script: &str) -> CommandOutput {
+        CommandOutput::of(self.command("sh").args(["-ec", script]))
     }
 
     /// The output of a script that must succeed, without its last newline.
@@ -215,7 +215,7 @@ impl Sandbox {
     }
 }
 
-impl Drop for Sandbox {
+impl Drop for TestHome {
     fn drop(&mut self) {
         if std::thread::panicking() {
             eprintln!("The daemon's log:\n{}", self.read("home/daemon.log"));
@@ -225,7 +225,7 @@ impl Drop for Sandbox {
     }
 }
 
-impl Ran {
+impl CommandOutput {
     pub fn of(command: &mut Command) -> Self {
         let output = command.output().unwrap();
         let text = |bytes| String::from_utf8_lossy(bytes).into_owned();

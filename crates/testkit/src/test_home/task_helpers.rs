@@ -4,18 +4,18 @@ use std::fs;
 
 use serde_json::Value;
 
-use super::{Ran, Sandbox};
+use super::{CommandOutput, TestHome};
 use crate::{eventually, until};
 
 /// The flags of a task that lands by itself.
 pub const AUTO: &str = "--auto-land --check true";
 
-impl Sandbox {
+impl TestHome {
     /// Adds a task. `flags` are read by a shell.
     #[track_caller]
     pub fn add(&self, prompt: &str, flags: &str) -> u32 {
         let script = format!("inspan add {flags} -- \"$0\"");
-        Ran::of(self.command("sh").args(["-c", &script, prompt]))
+        CommandOutput::of(self.command("sh").args(["-c", &script, prompt]))
             .ends(0)
             .out
             .trim()
@@ -85,7 +85,7 @@ impl Sandbox {
     }
 
     /// The messages that the `script` agent has had for a task.
-    pub fn heard(&self, id: u32) -> Vec<String> {
+    pub fn messages_to(&self, id: u32) -> Vec<String> {
         (1..)
             .map_while(|turn| fs::read_to_string(self.path(&format!("heard/{id}.{turn}"))).ok())
             .collect()

@@ -1,14 +1,14 @@
-//! Finding a sandbox's processes, and killing them.
+//! Finding a test home's processes, and killing them.
 
 use std::fs::read_link;
 
 use inspan_sys::faults;
 use inspan_sys::process::{self, Process, Signal};
 
-use super::Sandbox;
+use super::TestHome;
 use crate::eventually;
 
-impl Sandbox {
+impl TestHome {
     /// Has the first process that reaches this fail point killed.
     pub fn arm(&self, point: &str) {
         self.write(&format!("faults/{point}"), "");
@@ -25,7 +25,7 @@ impl Sandbox {
         kill(&self.json("daemon status")["pid"]);
     }
 
-    /// Every process that was started in the sandbox, and no other.
+    /// Every process that was started in the test home, and no other.
     pub fn processes(&self) -> Vec<Process> {
         let mark = self.path("faults").display().to_string();
         let mut all = process::all().unwrap();
@@ -83,7 +83,7 @@ pub fn until_dead(pid: impl ToString) {
     eventually(&format!("process {} to end", pid.trim()), || !is_alive(&pid));
 }
 
-/// Sends SIGKILL to a process of the sandbox, and waits until it is dead.
+/// Sends SIGKILL to a process of the test home, and waits until it is dead.
 #[track_caller]
 pub fn kill(pid: impl ToString + Copy) {
     find(pid).unwrap().signal(Signal::KILL);
