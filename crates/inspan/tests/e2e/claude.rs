@@ -214,10 +214,15 @@ fn an_agent_at_an_ask_gives_up_its_slot_and_its_ask_closes_with_it() {
     let s = Rig::unconfined("claude", vec![("ASK", Reply::bash("sh -c true"))]);
     s.configure("slots = 1\nmax_live = 2");
     let asks = [1, 2].map(|_| s.ask(s.add("ASK", ""), "permission"));
-    assert_has!(s.show(s.add("ASK", ""))["reason"], "max_live");
+    s.ask(s.add("ASK", ""), "permission");
+    let is_live = |id: &u32| s.show(*id)["runs"][0]["ended_at"].is_null();
+    assert_eq!((1..=3).filter(is_live).count(), 2);
+    assert_eq!(
+        [1, 2].map(|id| s.show(id)["asks"][0]["id"].take()),
+        asks.each_ref().map(|ask| ask["id"].clone())
+    );
     s.sh("inspan cancel 1");
     s.try_sh(&format!("inspan answer {} allow", asks[0]["id"])).ends(5);
-    s.ask(3, "permission");
 }
 
 /// Claude Code starts a command before it writes the call to its transcript. It then records the call
