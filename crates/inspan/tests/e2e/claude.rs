@@ -215,8 +215,8 @@ fn an_agent_at_an_ask_gives_up_its_slot_and_its_ask_closes_with_it() {
     s.configure("slots = 1\nmax_live = 2");
     let asks = [1, 2].map(|_| s.ask(s.add("ASK", ""), "permission"));
     s.ask(s.add("ASK", ""), "permission");
-    let is_live = |id: &u32| s.show(*id)["runs"][0]["ended_at"].is_null();
-    assert_eq!((1..=3).filter(is_live).count(), 2);
+    let is_live = |id| s.show(id)["runs"][0]["live"] == true;
+    eventually("the oldest two to be stopped", || [1, 2, 3].map(is_live) == [false, false, true]);
     assert_eq!(
         [1, 2].map(|id| s.show(id)["asks"][0]["id"].take()),
         asks.each_ref().map(|ask| ask["id"].clone())

@@ -40,8 +40,8 @@ fn a_claude_lead_gives_work_to_codex_and_claude_sleeps_and_finishes_with_one_slo
     s.configure("slots = 1");
     s.sh("inspan lead GOAL --auto-land --check true --allow 'gate claude && touch y'");
     until("Codex to be at work", || s.model.requests_with("Sent.").pop());
-    let lead = s.show(1);
-    assert_eq!((&lead["state"], lead["runs"].as_array().unwrap().len()), (&json!("waiting"), 1));
+    let lead = until("the lead to wait", || Some(s.show(1)).filter(|lead| lead["state"] == "waiting"));
+    assert_eq!(lead["runs"].as_array().unwrap().len(), 1);
     assert!(!is_alive(&lead["runs"][0]["pid"]));
     s.kill_daemon();
     s.open("codex");
@@ -100,15 +100,14 @@ fn near_its_context_limit_an_agent_updates_its_notes_and_goes_on_in_a_new_conver
             vec![
                 ("taking over", Reply::bash("touch c")),
                 ("nearly full", Reply::Tool("refresh", json!({"notes": "HALF_WAY"}))),
-                ("STEP_2", Reply::WithTokens(tokens, Box::new(Reply::bash(hold)))),
+                ("STEP_3", Reply::WithTokens(tokens, Box::new(Reply::bash(hold)))),
+                // Codex reports its tokens only once its command has ended.
+                ("STEP_2", Reply::WithTokens(tokens, Box::new(Reply::bash("echo STEP_$((3))")))),
                 ("BEGIN", Reply::bash("echo STEP_$((2))")),
             ],
         );
         let id = s.add("BEGIN", "--auto-land --check true --allow Bash");
-        // Codex reports its tokens only once its command has ended.
-        eventually("the warning", || {
-            agent == "codex" || s.sh("inspan events").contains("nearly full")
-        });
+        eventually("the warning", || s.sh("inspan events").contains("nearly full"));
         s.open("full");
         assert_eq!(conversations(&s.reaches(id, "done")).len(), 2);
         let brief = s.model.requests_with("taking over").remove(0);
@@ -123,7 +122,7 @@ fn an_urgent_message_steers_the_turn_and_children_spend_their_parents_budget() {
     let s = Rig::new(
         "claude",
         vec![
-            ("URGENT_NEWS", Reply::Say("ReceivedRequest.")),
+            ("URGENT_NEWS", Reply::Say("Noted.")),
             ("PARENT", Reply::Tool("add", json!({"prompt": "CHILD", "title": "below"}))),
             ("\"title\":\"below\"", Reply::bash("gate parent")),
             ("CHILD", Reply::Tool("report", json!({"text": "URGENT_NEWS", "urgent": true}))),
