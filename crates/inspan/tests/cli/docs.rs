@@ -73,7 +73,8 @@ fn stable_words(page: &str) -> Vec<Vec<&str>> {
     page.lines()
         .map(|line| line.split_once("(since ").map_or(line, |(before, _)| before))
         .map(|line| {
-            line.split([' ', '(', '.', ','])
+            line.split([' ', '(', ','])
+                .map(|word| word.trim_end_matches('.'))
                 .filter(|word| !word.is_empty() && !varies(word))
                 .collect()
         })
