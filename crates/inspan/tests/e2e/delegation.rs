@@ -40,7 +40,8 @@ fn a_claude_lead_gives_work_to_codex_and_claude_sleeps_and_finishes_with_one_slo
     s.configure("slots = 1");
     s.sh("inspan lead GOAL --auto-land --check true --allow 'gate claude && touch y'");
     until("Codex to be at work", || s.model.requests_with("Sent.").pop());
-    let lead = until("the lead to wait", || Some(s.show(1)).filter(|lead| lead["state"] == "waiting"));
+    let lead =
+        until("the lead to wait", || Some(s.show(1)).filter(|lead| lead["state"] == "waiting"));
     assert_eq!(lead["runs"].as_array().unwrap().len(), 1);
     assert!(!is_alive(&lead["runs"][0]["pid"]));
     s.kill_daemon();
