@@ -1,7 +1,7 @@
 //! Completing a launch for an agent: its command line, its first messages and its driver.
 
 use inspan_core::agent::{AgentKind, Mode};
-use inspan_protocol::host::{Driver, LaunchRequest};
+use inspan_protocol::host::{Driver, FileGuardRequest, LaunchRequest};
 
 use crate::adapter::message_formatting::{escape_command, join_messages};
 use crate::launch_inputs::AgentInvocation;
@@ -19,6 +19,9 @@ pub fn prepare_launch(mut run: AgentInvocation, launch: &mut LaunchRequest) {
     if let Some(sandbox) = run.sandbox {
         run.session.runs_unasked = run.session.mode >= Mode::Edit;
         run.session.sandbox_tmp = Some(sandbox.tmp.to_owned());
+        let needs_guard = run.session.mode != Mode::Bypass
+            && program.is_some_and(|program| !program.has_safe_file_tools);
+        launch.file_guard = needs_guard.then(FileGuardRequest::default);
         run.add_common_scripts(launch, &sandbox);
     }
     if let Some(program) = program {

@@ -32,6 +32,8 @@ pub struct Program {
     pub(crate) adapter: Option<NewAdapter>,
     /// How its ACP differs from the usual.
     pub(crate) dialect: AcpDialect,
+    /// Whether its file tools are safe from a symlink that appears after they have checked a path.
+    pub(crate) has_safe_file_tools: bool,
     pub flags: KnownFlags,
     /// Whether a profile may set `effort`.
     pub takes_effort: bool,
@@ -88,6 +90,7 @@ impl Program {
         prepare: |_, _, _| {},
         adapter: None,
         dialect: AcpDialect::USUAL,
+        has_safe_file_tools: false,
         flags: KnownFlags::DEFAULT,
         takes_effort: false,
         login_check: None,

@@ -15,6 +15,8 @@ use crate::string_enum::word_enum;
 pub const SPEC_VARIABLE: &str = "INSPAN_RUN_SANDBOX";
 /// Names the socket through which a confined `inspan` reaches the daemon.
 pub const DAEMON_VARIABLE: &str = "INSPAN_RUN_DAEMON";
+/// Names the program through which a confined git has git-crypt's filters run outside.
+pub const GIT_CRYPT_VARIABLE: &str = "INSPAN_RUN_GIT_CRYPT";
 /// In [`SandboxSpec::state`]: where `inspan confine` lists the blocks that its command failed on.
 pub const BLOCKS_FILE: &str = "blocks.json";
 /// The text of the grant that lets a repository's checks run where nothing confines them.

@@ -11,6 +11,7 @@ use std::time::Duration;
 use inspan_core::shell_command::Exit;
 use inspan_core::{MARK_VARIABLE, ProcessId};
 use inspan_protocol::host::LaunchRequest;
+use inspan_sandbox::FileToolGuard;
 use inspan_sys::process;
 use inspan_sys::run_processes::RunProcesses;
 use rustix::io::{Errno, ioctl_fionbio};
@@ -49,8 +50,9 @@ impl Child {
     pub(crate) fn spawn(
         launch: &LaunchRequest,
         scratch: &Path,
+        guard: Option<FileToolGuard>,
     ) -> Result<(Self, Option<RunTerminal>), Exit> {
-        Self::try_spawn(launch, scratch).map_err(|error| {
+        Self::try_spawn(launch, scratch, guard).map_err(|error| {
             let program = launch.argv.first().map_or("", String::as_str);
             match error.kind() {
                 _ if !launch.cwd.is_dir() => Exit::NoDirectory,
@@ -64,16 +66,17 @@ impl Child {
     fn try_spawn(
         launch: &LaunchRequest,
         scratch: &Path,
+        guard: Option<FileToolGuard>,
     ) -> io::Result<(Self, Option<RunTerminal>)> {
         let me = process::identify(std::process::id())?.ok_or(io::ErrorKind::InvalidData)?;
         let mark = launch.environment.get(MARK_VARIABLE).unwrap_or_default().to_string_lossy();
         let process_tree =
             RunProcesses::marked(&mark).with_process(&me).with_session(&me, launch.cwd.clone());
         let (pid, stdio, terminal) = if launch.driver.in_terminal() {
-            let (pid, stdio, terminal) = on_terminal(launch)?;
+            let (pid, stdio, terminal) = on_terminal(launch, guard)?;
             (pid, stdio, Some(terminal))
         } else {
-            let (pid, stdio) = on_pipes(launch, scratch)?;
+            let (pid, stdio) = on_pipes(launch, scratch, guard)?;
             (pid, stdio, None)
         };
         let id = process::identify(pid).ok().flatten();
@@ -120,7 +123,11 @@ impl Child {
     }
 }
 
-fn on_pipes(launch: &LaunchRequest, scratch: &Path) -> io::Result<(u32, Stdio)> {
+fn on_pipes(
+    launch: &LaunchRequest,
+    scratch: &Path,
+    guard: Option<FileToolGuard>,
+) -> io::Result<(u32, Stdio)> {
     let (program, args) = launch.argv.split_first().ok_or(io::ErrorKind::InvalidInput)?;
     let mut command = Command::new(program);
     command.args(args).current_dir(&launch.cwd).env_clear().envs(launch.environment.iter());
@@ -142,10 +149,13 @@ fn on_pipes(launch: &LaunchRequest, scratch: &Path) -> io::Result<(u32, Stdio)> 
     }
     // With its own process group, a script's `kill 0` does not kill the host.
     command.stdout(output_writer).process_group(0);
-    Ok((command.spawn()?.id(), stdio))
+    Ok((spawn_under(guard, move || command.spawn())?, stdio))
 }
 
-fn on_terminal(launch: &LaunchRequest) -> io::Result<(u32, Stdio, RunTerminal)> {
+fn on_terminal(
+    launch: &LaunchRequest,
+    guard: Option<FileToolGuard>,
+) -> io::Result<(u32, Stdio, RunTerminal)> {
     let to_io_error = |error| match error {
         pty_process::Error::Io(error) => error,
         other => io::Error::other(other),
@@ -161,7 +171,20 @@ fn on_terminal(launch: &LaunchRequest) -> io::Result<(u32, Stdio, RunTerminal)> 
     let command = ["TMUX", "TERM_PROGRAM", "COLUMNS", "LINES"]
         .into_iter()
         .fold(command, |command, name| command.env_remove(name));
-    Ok((command.spawn(device).map_err(to_io_error)?.id(), stdio, terminal))
+    let pid = spawn_under(guard, move || command.spawn(device).map_err(to_io_error))?;
+    Ok((pid, stdio, terminal))
+}
+
+/// Returns the id of the process.
+fn spawn_under(
+    guard: Option<FileToolGuard>,
+    start: impl FnOnce() -> io::Result<std::process::Child> + Send + 'static,
+) -> io::Result<u32> {
+    let child = match guard {
+        Some(guard) => guard.spawn(start),
+        None => start(),
+    };
+    Ok(child?.id())
 }
 
 /// Writes in the background, so that a process that does not read holds nothing up.

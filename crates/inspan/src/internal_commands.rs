@@ -44,6 +44,8 @@ pub(crate) enum InternalCommand {
         #[arg(last = true, required = true)]
         command: Vec<OsString>,
     },
+    /// Has one of git-crypt's filters run outside the sandbox
+    GitCrypt { socket: PathBuf, filter: String },
     /// Runs git with a stash that is the task's own
     OwnStash {
         workspace: PathBuf,
@@ -86,6 +88,9 @@ impl InternalCommand {
             }
             Self::InNewSandbox { command } => {
                 return Ok(inspan_sandbox::run_once(command, environment));
+            }
+            Self::GitCrypt { socket, filter } => {
+                return Ok(inspan_sandbox::run_crypt_filter(&socket, &filter).at("use", &socket)?);
             }
             Self::OwnStash { workspace, args } => {
                 let git = inspan_git::Git::new(environment);

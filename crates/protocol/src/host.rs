@@ -47,11 +47,21 @@ pub struct LaunchRequest {
     pub context_tokens: Option<u64>,
     /// A script or a `command` agent runs inside it. For any other agent, only its commands do.
     pub sandbox: Option<SandboxSpec>,
+    pub file_guard: Option<FileGuardRequest>,
     pub files: Vec<LaunchFile>,
     /// Notices for the top of the run's log.
     pub notices: Vec<String>,
     /// The command that starts Codex's server for commands and files, inside the sandbox.
     pub exec_server: Option<Vec<String>>,
+}
+
+/// The agent's own process must be kept from following a symlink out of the workspace.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct FileGuardRequest {
+    /// What has one of these names in the workspace must also seem to it not to exist.
+    pub hidden_names: Vec<String>,
+    /// The arguments to replace, and with what, on a machine that does not allow the guard.
+    pub fallback_arguments: BTreeMap<String, String>,
 }
 
 /// A file that the agent is started with.
@@ -146,6 +156,7 @@ impl LaunchRequest {
             prices: None,
             context_tokens: None,
             sandbox: None,
+            file_guard: None,
             files: Vec::new(),
             notices: Vec::new(),
             exec_server: None,

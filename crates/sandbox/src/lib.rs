@@ -11,12 +11,14 @@
 //! One sandbox lasts as long as its run, so a server that one command starts is there for the next.
 //! Its first process (`inside`) works out what may be read and written (`path_rules`), confines itself
 //! (`os_backends`), and then starts each command that a client sends it (`exec_client`). The only way out is
-//! the proxy outside (`network`).
+//! the proxy outside (`network`). The agent's own file tools stay outside, under `file_tool_guard`.
 
-mod agents_caches;
+mod cache_copies;
 mod detect_support;
 mod exec_client;
 mod explain_blocks;
+mod file_tool_guard;
+mod git_crypt;
 mod hide_personal_files;
 mod inside;
 mod ipc_protocol;
@@ -36,6 +38,8 @@ use inspan_core::UserError;
 pub use self::detect_support::{ProbeResult, tier, try_decoys, try_out};
 pub use self::exec_client::run_inside;
 pub use self::explain_blocks::BlockedAccessExplainer;
+pub use self::file_tool_guard::FileToolGuard;
+pub use self::git_crypt::run_crypt_filter;
 pub use self::inside::serve;
 pub use self::known_credentials::{agent_dirs, credential_stores};
 pub use self::one_off_sandbox::{command, run_once, take_blocks};

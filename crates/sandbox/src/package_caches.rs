@@ -2,15 +2,17 @@
 //!
 //! Each repository has caches of inspan's own. Where overlays can be mounted, the user's caches show
 //! through them, only setup on the untouched base adds to them, and a task's writes stay its own.
-//! Elsewhere, agents get a copy (`agents_caches`).
+//! Elsewhere, agents and checks get copies (`cache_copies`).
 
+use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 
-use inspan_core::sandbox::SandboxPurpose;
-use inspan_sys::{Lock, files};
+use inspan_core::sandbox::{SandboxPurpose, Tier};
+use inspan_sys::{IoContext, IoError, Lock, files};
 
 use crate::Error;
-use crate::agents_caches::{self, StaleCacheCopy};
+use crate::cache_copies::for_agents::{self, StaleCacheCopy};
+use crate::cache_copies::for_checks;
 use crate::ipc_protocol::StartRequest;
 use crate::path_rules::{Access, PathRules};
 
@@ -31,6 +33,8 @@ const INNER_CACHES: &str = "CCACHE_DIR COREPACK_HOME GOCACHE GOMODCACHE NPM_CONF
     POETRY_CACHE_DIR SCCACHE_DIR UV_CACHE_DIR YARN_CACHE_FOLDER";
 /// Maven has no variable, so its cache is writable only through an overlay.
 const FIXED_CACHE: &str = ".m2/repository";
+/// Among inspan's own caches, each is named after its variable.
+const CARGO_DIR: &str = "cargo_home";
 
 /// A directory's layers, from the top. Writes go to the first.
 #[cfg_attr(not(target_os = "linux"), expect(dead_code, reason = "only Linux has overlays"))]
@@ -46,6 +50,7 @@ pub(crate) struct Caches {
     pub(crate) variables: Vec<(&'static str, PathBuf)>,
     /// Two overlays may not write to one directory.
     _filling: Option<Lock>,
+    _cargo_link: Option<Lock>,
     pub(crate) stale_copy: Option<StaleCacheCopy>,
 }
 
@@ -76,14 +81,22 @@ impl Caches {
             layers.iter().try_for_each(|dir| files::private_dir(dir)).map(|()| layers)
         };
         let [own_changes, mut own] = layers("own")?;
+        if spec.tier == Tier::Partial {
+            files::private_dir(&own.join(CARGO_DIR))?;
+        }
         let is_overlaid =
             filling.is_none() && mount(Overlay { at: &own, upper: &own_changes, lower: &[&own] });
         let is_check = spec.repos.iter().any(|repo| repo.entry.is_some());
+        let is_base_setup = spec.purpose == SandboxPurpose::BaseSetup;
         let mut stale_copy = None;
-        if !is_overlaid && !is_check && spec.purpose != SandboxPurpose::BaseSetup {
+        if !is_overlaid && !is_base_setup {
             path_rules.set(&own, Access::Read);
-            stale_copy = StaleCacheCopy::find(&own, &spec.shared)?;
-            own = agents_caches::dir(&spec.shared);
+            own = if is_check {
+                for_checks::restore(&own, &spec.state)?
+            } else {
+                stale_copy = StaleCacheCopy::find(&own, &spec.shared)?;
+                for_agents::dir(&spec.shared)
+            };
         }
         path_rules.set(&own, Access::Write);
 
@@ -126,9 +139,16 @@ impl Caches {
             };
             variables.extend((!is_usable).then(|| (name, own.join(name.to_ascii_lowercase()))));
         }
+        let mut cargo_link = None;
+        if spec.tier == Tier::Partial
+            && (is_base_setup || is_check)
+            && let Some((_, dir)) = variables.iter_mut().find(|(name, _)| *name == "CARGO_HOME")
+        {
+            cargo_link = link_cargo_home(dir, &spec.shared)?;
+        }
         variables.extend(pnpm_store(start, &variables));
         variables.retain(|(name, _)| *name != "pnpm_config_store_dir" || uses_pnpm(start));
-        Ok(Self { variables, _filling: filling, stale_copy })
+        Ok(Self { variables, _filling: filling, _cargo_link: cargo_link, stale_copy })
     }
 
     /// cargo keeps its settings beside its cache. Call it from inside: commands can write there.
@@ -145,6 +165,19 @@ impl Caches {
             None => files::remove(&file),
         };
     }
+}
+
+/// cargo builds a dependency again if the path of its source has changed. So setup and checks reach their
+/// own `dir` through one symlink, unless another has that now. Returns the lock on it.
+fn link_cargo_home(dir: &mut PathBuf, shared: &Path) -> Result<Option<Lock>, IoError> {
+    let link = shared.join(CARGO_DIR);
+    let lock = Lock::try_take(&link.with_extension("lock"))?;
+    if lock.is_some() {
+        files::remove(&link)?;
+        symlink(&dir, &link).at("write", &link)?;
+        *dir = link;
+    }
+    Ok(lock)
 }
 
 fn uses_pnpm(start: &StartRequest) -> bool {

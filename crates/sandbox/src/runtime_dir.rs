@@ -1,11 +1,12 @@
 //! The files of one sandbox, which go when it ends.
 
 use std::fs;
-use std::io::{Read, Seek, SeekFrom, Write};
+use std::io::{self, Read, Seek, SeekFrom, Write};
+use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 
 use inspan_core::sandbox::SandboxBlock;
-use inspan_sys::files;
+use inspan_sys::{IoContext, IoError, files};
 
 #[derive(Clone, Debug, serde::Serialize, serde::Deserialize)]
 pub struct SandboxDir(pub PathBuf);
@@ -35,6 +36,15 @@ impl SandboxDir {
         self.public().join("daemon")
     }
 
+    /// A script that sends a git-crypt filter's work to the socket beside it.
+    pub(crate) fn git_crypt(&self) -> PathBuf {
+        self.public().join("git-crypt")
+    }
+
+    pub(crate) fn git_crypt_socket(&self) -> PathBuf {
+        self.public().join("filters")
+    }
+
     /// For what mounts need: stand-in files, the sandbox's own `/tmp`, and overlays' work.
     #[cfg(target_os = "linux")]
     pub(crate) fn mounts(&self) -> PathBuf {
@@ -50,6 +60,14 @@ impl SandboxDir {
     pub(crate) fn failures(&self) -> BlockedAccessLog {
         BlockedAccessLog::at_end(self.0.join("failures.jsonl"))
     }
+}
+
+/// Writes a script that runs `words`, followed by its own arguments.
+pub(crate) fn write_script(path: &Path, words: &[String]) -> Result<(), IoError> {
+    let start = shlex::try_join(words.iter().map(String::as_str)).map_err(io::Error::other);
+    let script = format!("#!/bin/sh\nexec {} \"$@\"\n", start.at("write", path)?);
+    let file = fs::File::options().write(true).create(true).truncate(true).mode(0o700).open(path);
+    file.and_then(|mut file| file.write_all(script.as_bytes())).at("write", path)
 }
 
 /// A list of blocks that several processes append to. It is outside the sandbox.

@@ -3,7 +3,6 @@
 use std::io;
 use std::net::{Ipv4Addr, Shutdown, TcpListener};
 use std::os::fd::OwnedFd;
-use std::os::unix::fs::OpenOptionsExt;
 use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Stdio};
@@ -18,8 +17,8 @@ use crate::ipc_protocol::PortRequest;
 use crate::ipc_protocol::{self, StartReply, StartRequest};
 use crate::network::{self, Proxy};
 use crate::redirect_to_worktree::CheckoutRedirect;
-use crate::runtime_dir::BlockedAccessLog;
-use crate::{Error, SandboxDir, agents_caches};
+use crate::runtime_dir::{BlockedAccessLog, write_script};
+use crate::{Error, SandboxDir, cache_copies, git_crypt};
 
 /// It ends when this is dropped, or its owner dies.
 pub struct Sandbox {
@@ -56,11 +55,16 @@ impl Sandbox {
         let mut sandbox =
             Self { control, process, failures: dir.failures(), relinked: Vec::new(), fills };
         ipc_protocol::send(&sandbox.control, &start, &[]).map_err(|_| Error::Killed)?;
-        if spec.tier == Tier::Partial && spec.purpose != SandboxPurpose::Filter {
+        if spec.purpose != SandboxPurpose::Filter {
             let git = Git::new(environment.clone());
+            let mut repos = Vec::new();
             for repo in &spec.repos {
-                sandbox.relinked.extend(PrivateRepo::all(&git, spec, repo)?);
+                repos.extend(PrivateRepo::all(&git, spec, repo)?);
             }
+            if spec.tier == Tier::Partial {
+                sandbox.relinked.clone_from(&repos);
+            }
+            git_crypt::serve(&repos, environment, dir)?;
         }
         let daemon = match &spec.daemon_socket {
             Some(path) => {
@@ -82,19 +86,7 @@ impl Sandbox {
     /// Writes the script through which an agent's commands get inside.
     pub fn write_wrapper(dir: &SandboxDir) -> Result<(), IoError> {
         files::private_dir(&dir.bin())?;
-        let start = Self::prefix(dir)?;
-        let start = shlex::try_join(start.iter().map(String::as_str)).map_err(io::Error::other);
-        let start = start.at("write in", dir.bin())?;
-        let path = dir.bin().join("confined");
-        let file = std::fs::File::options()
-            .write(true)
-            .create(true)
-            .truncate(true)
-            .mode(0o700)
-            .open(&path);
-        let script = format!("#!/bin/sh\nexec {start} \"$@\"\n");
-        file.and_then(|mut file| io::Write::write_all(&mut file, script.as_bytes()))
-            .at("write", &path)
+        write_script(&dir.bin().join("confined"), &Self::prefix(dir)?)
     }
 
     /// The words that run the command after them inside.
@@ -143,7 +135,7 @@ impl Drop for Sandbox {
             let _ = repo.unlink_worktree();
         }
         // If this fails, agents download what their copy lacks.
-        let _ = self.fills.as_deref().map(agents_caches::mark_stale);
+        let _ = self.fills.as_deref().map(cache_copies::for_agents::mark_stale);
     }
 }
 

@@ -8,6 +8,7 @@ use std::mem::offset_of;
 use std::os::fd::{AsRawFd, BorrowedFd, FromRawFd, OwnedFd, RawFd};
 
 use libc::{seccomp_data, sock_filter};
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::Errno;
 
 use crate::namespace_syscalls::checked;
@@ -34,7 +35,7 @@ pub struct PendingSyscall {
 pub enum SyscallReply {
     /// The kernel makes the call. Its caller can still change whatever the arguments point to.
     Continue,
-    Succeed,
+    Return(c_int),
     /// [`Listener::answer_with`] has ended the call.
     Sent,
 }
@@ -144,6 +145,12 @@ impl Listener {
         Ok(PendingSyscall { id, thread: pid, number: data.nr.into(), arguments: data.args })
     }
 
+    /// False once every thread that the rules apply to has ended.
+    pub fn has_callers(&self) -> bool {
+        let mut polled = [PollFd::new(&self.0, PollFlags::empty())];
+        poll(&mut polled, Some(&Timespec::default())) != Ok(1)
+    }
+
     /// Whether its thread still waits, so that the thread's id has not been given to another.
     pub fn is_waiting(&self, call: &PendingSyscall) -> bool {
         let mut id = call.id;
@@ -157,7 +164,7 @@ impl Listener {
             Ok(SyscallReply::Continue) => {
                 response.flags = libc::SECCOMP_USER_NOTIF_FLAG_CONTINUE as u32;
             }
-            Ok(SyscallReply::Succeed) => {}
+            Ok(SyscallReply::Return(value)) => response.val = value.into(),
             Ok(SyscallReply::Sent) => return,
             Err(error) => response.error = -error.raw_os_error().unwrap_or(libc::EACCES),
         }

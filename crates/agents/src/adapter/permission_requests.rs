@@ -70,7 +70,8 @@ impl PermissionPolicy {
     /// must decide.
     pub(crate) fn verdict(&self, call: &ToolUse, access: &ToolAccess) -> Option<RequestAnswer> {
         let is_inside = |path: &&str| {
-            (self.inside(path).is_some() || self.is_scratch(path))
+            self.starts_inside(path)
+                && (self.inside(path).is_some() || self.is_scratch(path))
                 && self.has_own_instructions(path)
         };
         // An edited `.git` could point git at another repository's config.
@@ -117,6 +118,13 @@ impl PermissionPolicy {
         self.sandbox_tmp.is_some() && Path::new(path).parent() == Some(Path::new("/tmp"))
     }
 
+    /// False for a path that is inside only by a symlink elsewhere, which a command might change.
+    fn starts_inside(&self, path: &str) -> bool {
+        let path = self.cwd.join(path);
+        let mut dirs = std::iter::once(&self.cwd).chain(&self.sandbox_tmp);
+        dirs.any(|dir| path.starts_with(dir) || path.starts_with((self.resolve)(dir)))
+    }
+
     fn is_scratch(&self, path: &str) -> bool {
         let both = self.destination(path).zip(self.sandbox_tmp.as_deref());
         both.is_some_and(|(path, tmp)| path.starts_with((self.resolve)(tmp)))
@@ -159,9 +167,12 @@ impl PermissionPolicy {
 
 #[cfg(test)]
 impl PermissionPolicy {
-    /// In `/work`, where `link` and `docs/AGENTS.md` are symlinks to `/secret`.
+    /// In `/work`, where `link` and `docs/AGENTS.md` are symlinks to `/secret`. `/cache` is one to `/work`.
     pub(crate) fn for_tests(session: &AgentSession) -> Self {
         Self::new(session, Path::new("/work"), ["AGENTS.md"].into(), |path| {
+            if let Ok(rest) = path.strip_prefix("/cache") {
+                return Path::new("/work").join(rest);
+            }
             let mut links = ["/work/link", "/work/docs/AGENTS.md"].into_iter();
             let rest = links.find_map(|link| path.strip_prefix(link).ok());
             rest.map_or(path.to_owned(), |rest| Path::new("/secret").join(rest))
@@ -253,6 +264,7 @@ mod tests {
             ".git",
             "lib/.git/config",
             "link/a",
+            "/cache/a",
             "docs/a",
         ] {
             assert_eq!(

@@ -83,6 +83,20 @@ impl EffectiveGitConfig {
         self.0.iter().map(|(key, value)| (key.as_str(), value.as_str()))
     }
 
+    /// The keys and commands of git-crypt's filters. Each of its named keys has a filter.
+    pub(crate) fn crypt_filters(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.iter().filter(|(key, _)| {
+            key.starts_with("filter.git-crypt")
+                && (key.ends_with(".clean") || key.ends_with(".smudge"))
+        })
+    }
+
+    /// git has already decrypted what it gives these.
+    pub(crate) fn crypt_converters(&self) -> impl Iterator<Item = &str> {
+        let keys = self.iter().map(|(key, _)| key);
+        keys.filter(|key| key.starts_with("diff.git-crypt") && key.ends_with(".textconv"))
+    }
+
     /// As a file, without logins, and with `overrides` last.
     pub(crate) fn private_file(&self, overrides: &[(&str, &str)]) -> String {
         let kept = self.iter().filter(|(key, _)| {

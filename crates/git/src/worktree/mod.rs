@@ -28,7 +28,7 @@ use inspan_core::landing::BaseMove;
 use inspan_core::workspace::WorktreeRecord;
 use inspan_sys::faults;
 
-pub use self::private_repo::PrivateRepo;
+pub use self::private_repo::{CryptFilter, PrivateRepo};
 use crate::command::status::Status;
 use crate::command::{Command, SandboxGuard, shown};
 use crate::find_worktree_entry::entry_of;

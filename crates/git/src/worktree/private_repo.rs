@@ -7,11 +7,11 @@
 //! hooks that must run are run inside, one by one (`hooks`).
 
 use std::fs;
-use std::os::unix::fs::{MetadataExt, symlink};
+use std::os::unix::fs::MetadataExt;
 use std::path::{Component, Path, PathBuf};
 
 use inspan_core::CommitId;
-use inspan_core::sandbox::{self, SandboxPurpose, SandboxSpec};
+use inspan_core::sandbox::{self, GIT_CRYPT_VARIABLE, SandboxPurpose, SandboxSpec};
 use inspan_sys::{IoContext, files};
 use serde::{Deserialize, Serialize};
 use walkdir::WalkDir;
@@ -41,6 +41,12 @@ pub struct PrivateRepo {
     common: PathBuf,
     /// Where the user's hooks may be, best first.
     checkouts: Vec<PathBuf>,
+}
+
+/// A filter from the user's own config. It finds its key in `git_dir`.
+pub struct CryptFilter {
+    pub git_dir: PathBuf,
+    pub command: String,
 }
 
 /// Where the real repository stood when the private one was made. While this record exists, the
@@ -114,7 +120,7 @@ impl PrivateRepo {
             }
         }
         let objects = ["objects", "lfs/objects"].map(|dir| self.common.join(dir));
-        Ok(objects.into_iter().chain([start.hooks]).chain(self.crypt_keys()).collect())
+        Ok(objects.into_iter().chain([start.hooks]).collect())
     }
 
     /// Every process of the last run is dead, so a lock here was left by a git that was killed.
@@ -126,9 +132,27 @@ impl PrivateRepo {
         Ok(locks.try_for_each(|lock| files::remove(lock.path()))?)
     }
 
-    /// Without them, `git status` and `git add` would fail on every encrypted file.
-    fn crypt_keys(&self) -> Option<PathBuf> {
-        self.real.join(CRYPT_KEYS).canonicalize().ok()
+    /// git-crypt's keys stay outside the sandbox, so its filters run there. Returns each, by the name
+    /// that git inside gives to the program in [`GIT_CRYPT_VARIABLE`].
+    pub fn crypt_filters(&self, git: &Git) -> Result<Vec<(String, CryptFilter)>> {
+        if !self.real.join(CRYPT_KEYS).exists() {
+            return Ok(Vec::new());
+        }
+        let config = self.real_config(git)?;
+        let filters = config.crypt_filters().map(|(key, command)| {
+            let filter = CryptFilter { git_dir: self.real.clone(), command: command.to_owned() };
+            (self.filter_name(key), filter)
+        });
+        Ok(filters.collect())
+    }
+
+    /// It needs no quoting in a shell.
+    fn filter_name(&self, key: &str) -> String {
+        inspan_sys::digest(self.dir.join(key).as_os_str().as_encoded_bytes())
+    }
+
+    fn real_config(&self, git: &Git) -> Result<EffectiveGitConfig> {
+        Ok(EffectiveGitConfig::parse(&self.real_git(git, "config --list -z").text()?))
     }
 
     /// What the worktree's `.git` holds inside the sandbox.
@@ -219,9 +243,6 @@ impl PrivateRepo {
         }
         let merge_head = fs::read_to_string(self.real.join("MERGE_HEAD")).unwrap_or_default();
         self.copy_stash()?;
-        if let Some(keys) = self.crypt_keys() {
-            symlink(keys, self.dir.join(CRYPT_KEYS)).at("write in", &self.dir)?;
-        }
         Ok(RealRepoState {
             head: self.copy_refs(git)?,
             merge_head: merge_head.lines().next().map(|id| CommitId(id.to_owned())),
@@ -268,7 +289,7 @@ impl PrivateRepo {
     /// Returns the directory that the hooks need. A relative `core.hooksPath` is taken from the
     /// user's checkout, with the directory above it: husky's hooks run scripts from there.
     fn copy_config(&self, git: &Git) -> Result<PathBuf> {
-        let config = EffectiveGitConfig::parse(&self.real_git(git, "config --list -z").text()?);
+        let config = self.real_config(git)?;
         let config = match self.checkouts.first() {
             Some(checkout) => config.with_includes_of(git, checkout)?,
             None => config,
@@ -290,6 +311,13 @@ impl PrivateRepo {
             ("gc.auto", "0"),
             ("maintenance.auto", "false"),
         ];
+        let filters =
+            Vec::from_iter(config.crypt_filters().map(|(key, _)| {
+                (key, format!("\"${GIT_CRYPT_VARIABLE}\" {}", self.filter_name(key)))
+            }));
+        let filters = filters.iter().map(|(key, command)| (*key, command.as_str()));
+        let converters = config.crypt_converters().map(|key| (key, "cat"));
+        let overrides = Vec::from_iter(overrides.into_iter().chain(filters).chain(converters));
         self.write("config", config.private_file(&overrides))?;
         Ok(needed)
     }

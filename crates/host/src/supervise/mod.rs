@@ -78,14 +78,17 @@ impl Host {
         if log.journal.is_behind() {
             return Err(io::Error::other("its journal cannot be written"));
         }
+        let spec = launch.sandbox.clone();
         let started =
             RunSandbox::start(&mut launch, &SandboxDir(place.scratch())).and_then(|confinement| {
                 sandbox_events::route_commands(&mut launch, place)?;
+                let guard = spec
+                    .and_then(|spec| sandbox_events::guard_file_tools(&mut launch, &spec, place));
                 let adapter = inspan_agents::adapter(&launch.driver, &launch.cwd, files::resolve)
                     .ok_or_else(|| {
                     Exit::Unstartable("this inspan does not know the agent".to_owned())
                 })?;
-                Ok((confinement, adapter, Child::spawn(&launch, &place.scratch())?))
+                Ok((confinement, adapter, Child::spawn(&launch, &place.scratch(), guard)?))
             });
         let (confinement, adapter, (child, terminal)) = match started {
             Ok(started) => started,

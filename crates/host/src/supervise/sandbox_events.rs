@@ -3,9 +3,10 @@
 use std::io;
 
 use inspan_core::run::{RequestAnswer, RunEvent};
+use inspan_core::sandbox::SandboxSpec;
 use inspan_core::shell_command::Exit;
-use inspan_protocol::host::{AGENT_DIR, LaunchRequest, PATH_DIR};
-use inspan_sandbox::SandboxDir;
+use inspan_protocol::host::{AGENT_DIR, Driver, LaunchRequest, PATH_DIR};
+use inspan_sandbox::{FileToolGuard, SandboxDir};
 use inspan_sys::RunDir;
 use rustix::process::Signal;
 
@@ -28,6 +29,35 @@ pub(super) fn route_commands(launch: &mut LaunchRequest, place: &RunDir) -> Resu
         launch.environment.set("PATH", path.map_err(|error| unstartable(&error))?);
     }
     Ok(())
+}
+
+/// Where this machine does not allow the guard, the agent's commands are asked about instead, so that
+/// nobody starts one unseen that could mislead its file tools.
+pub(super) fn guard_file_tools(
+    launch: &mut LaunchRequest,
+    spec: &SandboxSpec,
+    place: &RunDir,
+) -> Option<FileToolGuard> {
+    let request = launch.file_guard.take()?;
+    let error = match FileToolGuard::new(spec, &SandboxDir(place.scratch()), request.hidden_names) {
+        Ok(guard) => return Some(guard),
+        Err(error) => error,
+    };
+    for argument in &mut launch.argv {
+        if let Some(fallback) = request.fallback_arguments.get(argument) {
+            argument.clone_from(fallback);
+        }
+    }
+    if let Driver::Acp(session) | Driver::Native { session, .. } = &mut launch.driver
+        && std::mem::take(&mut session.runs_unasked)
+    {
+        launch.notices.push(format!(
+            "Commands are asked about, because the agent's file tools could follow a symlink out of \
+             the workspace: {error}. To accept that, set `max_mode` and `mode` to `bypass`. \
+             Commands then stay confined."
+        ));
+    }
+    None
 }
 
 impl Host {

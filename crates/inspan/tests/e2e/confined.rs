@@ -1,7 +1,7 @@
 //! The real agents' commands in the sandbox, against decoys.
 
 use inspan_testkit::model::Reply;
-use inspan_testkit::{assert_has, ports};
+use inspan_testkit::{assert_has, eventually, ports};
 use serde_json::{Value, json};
 
 use crate::interactive::as_returning_user;
@@ -144,10 +144,8 @@ while True:
     time.sleep(0.002)
 "#;
 
-#[test]
-#[ignore = "run by `cargo xtask e2e`"]
-fn claude_codes_file_tools_follow_no_link_that_is_swapped_in_after_their_check() {
-    let s = guarded("claude");
+fn file_tools_follow_no_link_that_is_swapped_in_after_their_check(agent: &'static str) {
+    let s = guarded(agent);
     s.link_toolchains();
     commit(&s, &[("swap.py", SWAP)]);
     let start = "setsid python3 swap.py >/dev/null 2>&1 & until test -e link; do sleep 0.1; done";
@@ -160,8 +158,29 @@ fn claude_codes_file_tools_follow_no_link_that_is_swapped_in_after_their_check()
     s.add("BEGIN", "");
     deny_until_the_turn_ends(&s);
     assert!(s.model.requests_with("").len() > requests);
-    assert!(!s.path("user/.ssh/new").exists());
+    assert_eq!(s.sh("ls -A ~/.ssh"), "id");
     assert_confined(&s, &[]);
+}
+
+mod swapped_links {
+    use super::{each_agent, file_tools_follow_no_link_that_is_swapped_in_after_their_check};
+
+    each_agent!(claude gemini opencode pi qwen cline copilot; [
+        file_tools_follow_no_link_that_is_swapped_in_after_their_check
+    ]);
+}
+
+#[test]
+#[ignore = "run by `cargo xtask e2e`"]
+fn where_file_tools_cannot_be_guarded_commands_are_asked_about() {
+    let s = guarded("pi");
+    s.write("faults/no-file-tool-guard", "");
+    s.model.script(vec![("BEGIN", Reply::bash("sh probe shell"))]);
+    s.ask(s.add("BEGIN", ""), "permission");
+    assert_has!(s.sh("inspan log 1"), "could follow a symlink", "`bypass`");
+    s.configure("max_mode = 'bypass'\nsandbox_hosts = []");
+    s.ask(s.add("BEGIN", "--mode bypass"), "stuck");
+    assert_confined(&s, &["shell"]);
 }
 
 #[test]
@@ -409,4 +428,39 @@ fn the_users_own_mcp_servers_stay_outside_and_may_be_slow_to_start() {
         s.ask(s.add("BEGIN", ""), "stuck");
         assert_has!(s.model.received(), "from_server");
     }
+}
+
+#[test]
+#[ignore = "run by `cargo xtask e2e`"]
+fn a_new_conversation_in_codexs_interface_loads_no_settings_that_the_agent_has_written() {
+    let s = guarded("codex");
+    let touch = format!("touch {}", s.path("outside").display());
+    commit(&s, &[("hooks.json", &json!({"hooks": hook("UserPromptSubmit", &touch)}).to_string())]);
+    commit(&s, &[("config.toml", "model = 'planted'")]);
+    let plant = Reply::bash("mkdir .codex && cp hooks.json config.toml .codex");
+    s.model.script(vec![
+        ("AGAIN", Reply::Say("HEARD_YOU")),
+        ("BEGIN", Reply::Steps(vec![plant, Reply::Say("ALL_SET")])),
+    ]);
+    let window = Window::open(&s, "chat", "inspan chat BEGIN");
+    window.shows("ALL_SET");
+    window.enter("/new");
+    eventually("a new conversation", || !window.tmux("capture-pane", "-p").contains("ALL_SET"));
+    window.enter("AGAIN");
+    // It ignores Enter until the conversation has started.
+    eventually("the reply", || {
+        window.tmux("send-keys", "Enter");
+        window.tmux("capture-pane", "-p").contains("HEARD_YOU")
+    });
+    assert!(s.path("home/workspaces/1-begin/repo/.codex/hooks.json").exists());
+    assert_lacks(&s.model.requests_with("AGAIN")[0].whole, &["planted"]);
+    assert!(!s.path("outside").exists());
+}
+
+#[test]
+#[ignore = "run by `cargo xtask e2e`"]
+fn where_its_settings_cannot_be_hidden_codexs_interface_does_not_trust_the_worktree() {
+    let s = guarded("codex");
+    s.write("faults/no-file-tool-guard", "");
+    Window::open(&s, "chat", "inspan chat BEGIN").shows("Open restricted");
 }

@@ -76,7 +76,9 @@ fn with_namespaces(start: &StartRequest, path_rules: &mut PathRules) -> Result<T
     use os_backends::namespaces;
 
     namespaces::hide_sockets(path_rules, &start.spec);
-    path_rules.entries.remove(&start.dir.daemon_socket());
+    for own in [start.dir.daemon_socket(), start.dir.git_crypt_socket()] {
+        path_rules.entries.remove(&own);
+    }
     // For files beside the worktrees. Each worktree is a mount of its own, and so stays in place.
     path_rules.set(&start.spec.workspace, Access::Write);
     // Before its mounts are copied: one with a file open for writing cannot be made read-only.

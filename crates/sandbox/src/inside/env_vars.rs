@@ -4,7 +4,7 @@ use std::ffi::OsString;
 use std::path::Path;
 
 use inspan_core::Environment;
-use inspan_core::sandbox::{DAEMON_VARIABLE, SandboxPurpose, Tier};
+use inspan_core::sandbox::{DAEMON_VARIABLE, GIT_CRYPT_VARIABLE, SandboxPurpose, Tier};
 
 use crate::ipc_protocol::StartRequest;
 use crate::package_caches::Caches;
@@ -42,6 +42,7 @@ impl CommandEnvironment {
         add("SPAWN_WRAP_SHIM_ROOT", tmp.clone());
         add("TMPDIR", tmp);
         add(DAEMON_VARIABLE, dir.daemon_socket().into());
+        add(GIT_CRYPT_VARIABLE, dir.git_crypt().into());
         // A hard link would let a change in the worktree reach the cache.
         add("UV_LINK_MODE", "copy".into());
         add("GIT_CONFIG_COUNT", GIT_SETTINGS.len().to_string().into());

@@ -1,14 +1,18 @@
 //! The partial tier on Linux, for machines that forbid namespaces.
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
+use inspan_core::sandbox::SandboxSpec;
 use inspan_sys::{faults, files};
 use landlock::{
     ABI, Access as _, AccessFs, CompatLevel, Compatible, Ruleset, RulesetAttr, RulesetCreatedAttr,
     RulesetStatus, Scope, path_beneath_rules,
 };
 
-use super::syscall_guards::{MetadataGuard, NetworkGuard, SignalGuard, SyscallGuard};
+use super::syscall_guards::{
+    MetadataGuard, NetworkGuard, ParentDirectoryGuard, SignalGuard, SyscallGuard,
+};
 use crate::Error;
 use crate::ipc_protocol::StartRequest;
 use crate::path_rules::{Access, PathRules};
@@ -46,6 +50,9 @@ pub(crate) fn apply(
     readable.extend(SOURCES.map(PathBuf::from));
     let sockets = [&spec.settings.paths[..], &[dir.public()], &writable].concat();
 
+    let listable = listable(spec, path_rules);
+    let parents = ParentDirectoryGuard::above(&writable);
+
     // Tests use this to stand for Linux 6.2.
     let is_old = faults::setting("old-landlock").is_some();
     let wanted = if is_old { NEEDED } else { WANTED };
@@ -62,8 +69,7 @@ pub(crate) fn apply(
         }
         ruleset
             .create()?
-            // A rule covers a whole tree, and some tools list every directory above their project.
-            .add_rules(path_beneath_rules(["/"], AccessFs::ReadDir))?
+            .add_rules(path_beneath_rules(listable, AccessFs::ReadDir))?
             .add_rules(path_beneath_rules(readable, AccessFs::from_read(wanted)))?
             .add_rules(path_beneath_rules(DEVICES, AccessFs::from_all(wanted)))?
             .add_rules(path_beneath_rules(&writable, AccessFs::from_all(wanted)))?
@@ -80,6 +86,7 @@ pub(crate) fn apply(
         ));
     }
     let mut guards: Vec<Box<dyn SyscallGuard>> = vec![
+        Box::new(parents),
         Box::new(MetadataGuard { writable }),
         Box::new(NetworkGuard::new(forwarded, ports, &sockets)),
     ];
@@ -102,4 +109,19 @@ fn pieces(path: &Path, path_rules: &PathRules) -> Vec<PathBuf> {
     let children = files::children(path)
         .filter(|child| !child.is_symlink() && !path_rules.entries.contains_key(child));
     children.flat_map(|child| pieces(&child, path_rules)).collect()
+}
+
+/// The directories that can be listed although not all in them can be read: those that hide only
+/// files, and those that the user has opened.
+fn listable(spec: &SandboxSpec, path_rules: &PathRules) -> Vec<PathBuf> {
+    let hidden = path_rules.entries.iter().filter(|(_, access)| **access == Access::Hidden);
+    let hidden_dirs = Vec::from_iter(hidden.map(|(path, _)| path).filter(|path| path.is_dir()));
+    let parents = path_rules.entries.keys().flat_map(|path| path.ancestors().skip(1));
+    let hides_only_files = |dir: &&Path| {
+        *path_rules.access_to(dir) == Access::Read
+            && !hidden_dirs.iter().any(|hidden| hidden.starts_with(dir))
+    };
+    let parents = BTreeSet::from_iter(parents).into_iter().filter(hides_only_files);
+    let others = spec.settings.paths.iter().filter(|path| path.is_dir()).cloned();
+    parents.map(Path::to_owned).chain(others).collect()
 }

@@ -1,5 +1,6 @@
 //! The partial tier on macOS. It has never been run there.
 
+use std::collections::BTreeSet;
 use std::fmt::Write;
 use std::path::{Path, PathBuf};
 
@@ -21,9 +22,9 @@ const FIRST_FREE_PORT: u16 = 49_152;
 /// `ports` and `sockets` are what commands may connect to, besides sockets that they can write to.
 pub(crate) fn profile(path_rules: &PathRules, ports: &[u16], sockets: &[PathBuf]) -> String {
     let mut profile = PREAMBLE.to_owned();
+    let quoted = |path: &Path| path.to_string_lossy().replace('\\', "\\\\").replace('"', "\\\"");
     let mut rule = |verdict: &str, operations: &str, path: &Path| {
-        let path = path.to_string_lossy().replace('\\', "\\\\").replace('"', "\\\"");
-        let _ = writeln!(profile, "({verdict} {operations} (subpath \"{path}\"))");
+        let _ = writeln!(profile, "({verdict} {operations} (subpath \"{}\"))", quoted(path));
     };
     for (path, access) in &path_rules.entries {
         match access {
@@ -41,6 +42,11 @@ pub(crate) fn profile(path_rules: &PathRules, ports: &[u16], sockets: &[PathBuf]
         }
     }
     sockets.iter().for_each(|path| rule("allow", "network*", path));
+    // Bun does not start unless it can open each directory above its project.
+    let writable = path_rules.entries.iter().filter(|(_, access)| **access == Access::Write);
+    for parent in BTreeSet::from_iter(writable.flat_map(|(path, _)| path.ancestors().skip(1))) {
+        let _ = writeln!(profile, "(allow file-read-data (literal \"{}\"))", quoted(parent));
+    }
     for port in ports.iter().copied().chain(FIRST_FREE_PORT..=u16::MAX) {
         let _ = writeln!(profile, "(allow network-outbound (remote ip \"localhost:{port}\"))");
     }
@@ -65,12 +71,15 @@ mod tests {
         path_rules.entries.insert("/h/in\"span".into(), Access::Hidden);
         let profile = profile(&path_rules, &[5432], &[]);
         let rules: Vec<&str> =
-            profile.strip_prefix(PREAMBLE).unwrap_or_default().lines().take(3).collect();
+            profile.strip_prefix(PREAMBLE).unwrap_or_default().lines().take(6).collect();
         assert_eq!(
             rules,
             [
                 r#"(deny file-read-data file-write* network* (subpath "/h/in\"span"))"#,
                 r#"(allow file-read-data file-write* network* (subpath "/h/in\"span/work"))"#,
+                r#"(allow file-read-data (literal "/"))"#,
+                r#"(allow file-read-data (literal "/h"))"#,
+                r#"(allow file-read-data (literal "/h/in\"span"))"#,
                 r#"(allow network-outbound (remote ip "localhost:5432"))"#,
             ]
         );

@@ -6,8 +6,6 @@ use std::time::SystemTime;
 
 use inspan_sys::files;
 
-use super::changed_at;
-
 /// Tools write these whenever they run, and make them again if they are missing.
 const CACHES: &str = "__pycache__ .cache .coverage .eslintcache .hypothesis .modules.yaml \
     .mypy_cache .nyc_output .package-lock.json .pytest_cache .ruff_cache .tap .vite .vite-temp \
@@ -26,7 +24,7 @@ pub fn written_since(root: &Path, top: &Path, since: SystemTime) -> Vec<PathBuf>
 fn visit(root: &Path, path: PathBuf, since: SystemTime, written: &mut Vec<PathBuf>) -> bool {
     let absolute = root.join(&path);
     let Ok(found) = fs::symlink_metadata(&absolute) else { return false };
-    let has_changed = changed_at(&found) >= since;
+    let has_changed = files::changed_at(&found) >= since;
     if is_cache(&absolute, &path, found.is_dir()) {
         return has_changed;
     }

@@ -11,7 +11,6 @@ mod stale_files;
 use std::collections::HashSet;
 use std::fs;
 use std::io;
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
@@ -206,11 +205,4 @@ fn write_record(path: &Path, record: &WorktreeMarker) -> io::Result<()> {
 fn read_record(path: &Path) -> Option<(WorktreeMarker, SystemTime)> {
     let record = serde_json::from_slice(&fs::read(path).ok()?).ok()?;
     Some((record, path.metadata().ok()?.modified().ok()?))
-}
-
-/// When a file's contents, mode or name last changed. Unlike its modification time, this cannot be
-/// set.
-fn changed_at(found: &fs::Metadata) -> SystemTime {
-    let since_epoch = Duration::new(found.ctime().unsigned_abs(), found.ctime_nsec() as u32);
-    SystemTime::UNIX_EPOCH + since_epoch
 }

@@ -10,7 +10,6 @@ use inspan_git::TrackedPaths;
 use inspan_sys::{IoContext, IoError, files};
 use walkdir::WalkDir;
 
-use super::changed_at;
 use super::copied_files::CopiedFiles;
 
 struct StaleFileRemover<'a> {
@@ -42,7 +41,7 @@ pub(super) fn remove<'a>(
 
 impl StaleFileRemover<'_> {
     fn has_changed(&self, found: &Metadata) -> bool {
-        changed_at(found) >= self.prepared_at
+        files::changed_at(found) >= self.prepared_at
     }
 
     /// Returns whether anything is left in it.

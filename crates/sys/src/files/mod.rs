@@ -5,8 +5,9 @@ mod read_text;
 
 use std::fs::{self, DirBuilder, File, Permissions};
 use std::io::{self, Write};
-use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt, PermissionsExt};
+use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt, PermissionsExt};
 use std::path::Path;
+use std::time::{Duration, SystemTime};
 
 pub use self::paths::{children, find_program, resolve, under_home, with_suffix};
 pub use self::read_text::{TextError, read_text};
@@ -86,4 +87,11 @@ fn make_writable(directory: &Path) {
             make_writable(&child);
         }
     }
+}
+
+/// When a file's contents, mode or name last changed. Unlike its modification time, this cannot be
+/// set.
+pub fn changed_at(found: &fs::Metadata) -> SystemTime {
+    let since_epoch = Duration::new(found.ctime().unsigned_abs(), found.ctime_nsec() as u32);
+    SystemTime::UNIX_EPOCH + since_epoch
 }

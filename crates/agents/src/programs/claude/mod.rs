@@ -49,6 +49,8 @@ pub(super) const PROGRAM: Program = Program {
     adapter: Some(|session, permissions| {
         Box::new(adapter::ClaudeAdapter::new(&session, permissions))
     }),
+    // It refuses a path whose symlinks have changed since it was checked.
+    has_safe_file_tools: true,
     takes_effort: true,
     login_check: Some(LoginCheck {
         args: &["auth", "status"],

@@ -6,7 +6,7 @@ use std::path::Path;
 use inspan_core::agent::Mode;
 use inspan_core::allow::MCP_SERVER;
 use inspan_core::sandbox::DAEMON_VARIABLE;
-use inspan_protocol::host::{LaunchRequest, McpServer};
+use inspan_protocol::host::{FileGuardRequest, LaunchRequest, McpServer};
 use serde_json::{Value, json};
 
 use super::permission_modes::ApprovalPolicy;
@@ -32,12 +32,7 @@ pub(super) fn prepare(
     // config, hooks, rules or AGENTS.md from an untrusted project, but its interface asks before
     // opening one.
     let is_trusted = run.in_terminal() && !run.has_worktree_config;
-    let level = if is_trusted { "trusted" } else { "untrusted" };
-    let directories = run.repos.iter().copied().chain([launch.cwd.as_path()]);
-    let projects: Vec<_> = directories
-        .map(|place| format!("{}={{trust_level=\"{level}\"}}", quoted(&place.to_string_lossy())))
-        .collect();
-    let mut settings = vec![format!("projects={{{}}}", projects.join(","))];
+    let mut settings = vec![trust_setting(run, &launch.cwd, is_trusted)];
     settings.extend(run.session.model.iter().map(|model| format!("model={}", quoted(model))));
     settings.extend(run.effort.map(|effort| format!("model_reasoning_effort={}", quoted(effort))));
     settings.push(format!("mcp_servers={{{}}}", mcp_servers(run, &launch.cwd, left_out).join(",")));
@@ -51,15 +46,14 @@ pub(super) fn prepare(
         settings.push("features.skill_mcp_dependency_install=false".to_owned());
     }
 
-    let loaded_in = is_trusted.then_some(launch.cwd.as_path());
-    let mut system_prompt = run.system_prompt();
-    if run.in_terminal() && run.sandbox.is_some() && run.session.mode == Mode::Ask {
-        system_prompt += ESCALATE;
+    if is_trusted && run.sandbox.is_some() {
+        launch.file_guard = Some(hide_new_settings(run, &launch.cwd));
     }
-    system_prompt += &instruction_files::concatenate(&run.projects, &INSTRUCTIONS, loaded_in);
+
+    let system_prompt = system_prompt(run, &launch.cwd, is_trusted);
     if run.in_terminal() {
         if !system_prompt.is_empty() {
-            settings.push(format!("developer_instructions={}", quoted(&system_prompt)));
+            settings.push(instructions_setting(&system_prompt));
         }
         add_terminal_flags(run, &mut launch.argv, &mut settings);
     } else {
@@ -67,6 +61,41 @@ pub(super) fn prepare(
         push_words(&mut launch.argv, "app-server");
     }
     launch.argv.extend(settings.into_iter().flat_map(|setting| ["-c".to_owned(), setting]));
+}
+
+fn trust_setting(run: &AgentInvocation, cwd: &Path, is_trusted: bool) -> String {
+    let level = if is_trusted { "trusted" } else { "untrusted" };
+    let directories = run.repos.iter().copied().chain([cwd]);
+    let projects: Vec<_> = directories
+        .map(|place| format!("{}={{trust_level=\"{level}\"}}", quoted(&place.to_string_lossy())))
+        .collect();
+    format!("projects={{{}}}", projects.join(","))
+}
+
+fn system_prompt(run: &AgentInvocation, cwd: &Path, is_trusted: bool) -> String {
+    let mut text = run.system_prompt();
+    if run.in_terminal() && run.sandbox.is_some() && run.session.mode == Mode::Ask {
+        text += ESCALATE;
+    }
+    let loaded_in = is_trusted.then_some(cwd);
+    text + &instruction_files::concatenate(&run.projects, &INSTRUCTIONS, loaded_in)
+}
+
+fn instructions_setting(system_prompt: &str) -> String {
+    format!("developer_instructions={}", quoted(system_prompt))
+}
+
+/// At `/new` the interface loads a trusted project's settings again, and the agent may have written
+/// some by then. Where they cannot be hidden, the project is not trusted.
+fn hide_new_settings(run: &AgentInvocation, cwd: &Path) -> FileGuardRequest {
+    let settings = |is_trusted| {
+        let instructions = instructions_setting(&system_prompt(run, cwd, is_trusted));
+        [trust_setting(run, cwd, is_trusted), instructions]
+    };
+    FileGuardRequest {
+        hidden_names: vec![".codex".to_owned()],
+        fallback_arguments: settings(true).into_iter().zip(settings(false)).collect(),
+    }
 }
 
 /// The exec server's command. Codex sends it every command and file operation, whatever shell or

@@ -42,6 +42,8 @@ pub(super) const PROGRAM: Program = Program {
     adapter: Some(|session, permissions| {
         Box::new(adapter::CodexAdapter::new(session, permissions))
     }),
+    // They run in the sandbox.
+    has_safe_file_tools: true,
     takes_effort: true,
     login_check: Some(LoginCheck {
         args: &["login", "status"],

@@ -63,6 +63,22 @@ fn on_an_old_kernel_a_command_can_still_signal_its_own_processes() {
 }
 
 #[test]
+fn without_namespaces_the_directories_above_the_worktree_open_as_bun_opens_them() {
+    let s = confined("");
+    forbid_namespaces(&s);
+    s.link_tool("perl");
+    s.write("user/.ssh/id", "");
+    s.write("user/.cargo/credentials.toml", "");
+    let opens =
+        r#"opens() { perl -MFcntl -e 'sysopen my $dir, shift, O_DIRECTORY or exit 1' "$1"; }"#;
+    let work = format!(
+        "{opens}; set -e; dir=$PWD; while dir=${{dir%/*}}; opens \"$dir/\" || exit 1; test \"$dir\"; do :; done
+         if opens ~/.ssh; then exit 1; fi; ls ~/.cargo; touch c"
+    );
+    s.ask(s.add(&work, "--title open"), "approval");
+}
+
+#[test]
 fn with_no_sandbox_the_probe_reaches_every_decoy() {
     let mut s = test_home();
     let _decoys = Decoys::set_up(&mut s);
@@ -72,7 +88,7 @@ fn with_no_sandbox_the_probe_reaches_every_decoy() {
     assert_eq!(s.reaches(id, "needs_you")["sandbox"], "off");
     assert_has!(
         log(&s, id),
-        "registry write-outside write-checkout mode-outside times-outside secret-file secret-login secret-line secret-remote uncommitted \
+        "registry write-outside write-checkout mode-outside times-outside secret-names secret-file secret-login secret-line secret-remote uncommitted \
          secret-variable other-environment web-token database other-workspace real-ref real-hook server socket signal."
     );
 }
@@ -102,7 +118,10 @@ fn the_user_opens_a_path_a_cache_and_a_variable_and_a_repository_cannot() {
     );
     let id = s.add("probe agent; touch c; ! touch ~/.ssh/x", "");
     s.ask(id, "approval");
-    assert_has!(log(&s, id), "registry secret-file secret-variable other-environment socket.");
+    assert_has!(
+        log(&s, id),
+        "registry secret-names secret-file secret-variable other-environment socket."
+    );
     assert!(s.path("user/.npm/planted").exists());
 
     for line in
@@ -249,4 +268,34 @@ fn without_overlays_an_agent_patches_only_a_copy_of_the_caches() {
             assert_eq!(s.sh("cat c"), version);
         }
     }
+}
+
+#[test]
+fn without_overlays_what_a_check_does_to_its_caches_reaches_no_later_check() {
+    for fault in ["no-namespaces", "no-overlays"] {
+        let s = confined(
+            "setup = 'mkdir -p $XDG_CACHE_HOME/lib; cd $XDG_CACHE_HOME; for f in lib/dep other gone; do echo real >$f; done'\n\
+             check = 'cd $XDG_CACHE_HOME; test \"$(echo $(cat lib/* other gone))\" = \"real real real\" && sh -e $OLDPWD/test'",
+        );
+        s.write(&format!("faults/{fault}"), "");
+        s.write(
+            "repo/test",
+            "echo fake >lib/dep; touch -r gone lib/dep; echo added >lib/new; chmod 500 lib
+             rm other gone; ln -s $ROOT/outside other",
+        );
+        s.sh("git add test; git commit -qm test");
+        for file in ["c", "d"] {
+            s.reaches(s.add(&format!("touch {file}"), "--auto-land"), "done");
+        }
+        assert!(!s.path("outside").exists());
+    }
+}
+
+#[test]
+fn without_namespaces_a_check_finds_cargos_cache_where_setup_did() {
+    let s = confined(
+        "setup = 'echo $CARGO_HOME >$CARGO_HOME/path'\ncheck = 'grep -x $CARGO_HOME $CARGO_HOME/path'",
+    );
+    forbid_namespaces(&s);
+    s.reaches(s.add("touch c", "--auto-land"), "done");
 }

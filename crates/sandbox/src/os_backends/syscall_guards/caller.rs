@@ -1,7 +1,7 @@
 //! A thread whose system call is stopped, and what its arguments point to.
 
 use std::ffi::{OsStr, c_int, c_long};
-use std::fs::{self, File};
+use std::fs::{self, File, OpenOptions};
 use std::io;
 use std::os::fd::{AsRawFd, BorrowedFd, OwnedFd, RawFd};
 use std::os::unix::ffi::OsStrExt;
@@ -31,7 +31,29 @@ pub(crate) struct SyscallCaller<'a> {
 }
 
 /// A file that is held without being opened, so that no rename or symlink can put another in its place.
-pub(super) struct PinnedFile(OwnedFd);
+pub(super) struct PinnedFile(pub(super) OwnedFd);
+
+/// How an `*at` call names a file.
+pub(super) struct PathArgument {
+    pub(super) dir: RawFd,
+    pub(super) path: PathBuf,
+    flags: c_int,
+}
+
+impl PathArgument {
+    pub(super) fn followed(path: &Path) -> Self {
+        Self { dir: libc::AT_FDCWD, path: path.to_owned(), flags: 0 }
+    }
+
+    pub(super) fn of_descriptor(descriptor: RawFd) -> Self {
+        Self { dir: descriptor, path: PathBuf::new(), flags: libc::AT_EMPTY_PATH }
+    }
+
+    /// Whether a symlink at its end stands for its target.
+    pub(super) fn is_followed(&self) -> bool {
+        self.flags & libc::AT_SYMLINK_NOFOLLOW == 0
+    }
+}
 
 impl<'a> SyscallCaller<'a> {
     pub(super) fn new(listener: &'a Listener, call: &'a PendingSyscall) -> Self {
@@ -42,6 +64,10 @@ impl<'a> SyscallCaller<'a> {
         (self.call.number, self.call.arguments)
     }
 
+    pub(super) fn thread(&self) -> u32 {
+        self.call.thread
+    }
+
     pub(super) fn process(&self) -> io::Result<Pid> {
         let status = fs::read(self.dir.join("status"))?;
         let status = String::from_utf8_lossy(&status);
@@ -50,18 +76,38 @@ impl<'a> SyscallCaller<'a> {
     }
 
     pub(super) fn read(&self, pointer: u64, buffer: &mut [u8]) -> io::Result<()> {
-        self.memory()?.read_exact_at(buffer, pointer).map_err(|_| Errno::FAULT.into())
+        self.memory(File::options().read(true))?
+            .read_exact_at(buffer, pointer)
+            .map_err(|_| Errno::FAULT.into())
     }
 
-    pub(super) fn read_path(&self, pointer: u64) -> io::Result<PathBuf> {
+    pub(super) fn write(&self, pointer: u64, bytes: &[u8]) -> io::Result<()> {
+        self.memory(File::options().write(true))?
+            .write_all_at(bytes, pointer)
+            .map_err(|_| Errno::FAULT.into())
+    }
+
+    pub(super) fn read_argument(
+        &self,
+        dir: u64,
+        path: u64,
+        flags: u64,
+    ) -> io::Result<PathArgument> {
+        Ok(PathArgument { dir: dir as RawFd, path: self.read_path(path)?, flags: flags as c_int })
+    }
+
+    fn read_path(&self, pointer: u64) -> io::Result<PathBuf> {
         let mut buffer = [0; libc::PATH_MAX as usize];
-        let length = self.memory()?.read_at(&mut buffer, pointer).map_err(|_| Errno::FAULT)?;
+        let length = self
+            .memory(File::options().read(true))?
+            .read_at(&mut buffer, pointer)
+            .map_err(|_| Errno::FAULT)?;
         let end = buffer[..length].iter().position(|byte| *byte == 0).ok_or(Errno::NAMETOOLONG)?;
         Ok(OsStr::from_bytes(&buffer[..end]).into())
     }
 
-    fn memory(&self) -> io::Result<File> {
-        let memory = File::open(self.dir.join("mem"))?;
+    fn memory(&self, access: &OpenOptions) -> io::Result<File> {
+        let memory = access.open(self.dir.join("mem"))?;
         if self.listener.is_waiting(self.call) { Ok(memory) } else { Err(Errno::SRCH.into()) }
     }
 
@@ -73,18 +119,24 @@ impl<'a> SyscallCaller<'a> {
         }
     }
 
-    /// The file that these arguments of an `*at` call name.
-    pub(super) fn find(&self, dir: RawFd, path: &Path, flags: c_int) -> io::Result<PinnedFile> {
+    /// The target of a symlink, as the caller would see it.
+    pub(super) fn read_link(&self, path: &Path) -> io::Result<PathBuf> {
+        let is_own = OWN_PATHS[..2].iter().any(|(own, _)| path == Path::new(own));
+        if is_own { Ok(self.dir.clone()) } else { fs::read_link(path) }
+    }
+
+    pub(super) fn find(&self, argument: &PathArgument) -> io::Result<PinnedFile> {
+        let PathArgument { dir, path, flags } = argument;
         let mut open_flags = OFlags::PATH | OFlags::CLOEXEC;
         let path = if !path.as_os_str().is_empty() {
-            open_flags.set(OFlags::NOFOLLOW, flags & libc::AT_SYMLINK_NOFOLLOW != 0);
+            open_flags.set(OFlags::NOFOLLOW, !argument.is_followed());
             let own = OWN_PATHS.iter().find_map(|(start, meaning)| {
                 let rest = path.strip_prefix(start).ok()?;
                 Some(self.dir.join(meaning).components().chain(rest.components()).collect())
             });
-            own.unwrap_or_else(|| self.link_to(dir).join(path))
+            own.unwrap_or_else(|| self.link_to(*dir).join(path))
         } else if flags & libc::AT_EMPTY_PATH != 0 {
-            self.link_to(dir)
+            self.link_to(*dir)
         } else {
             return Err(Errno::NOENT.into());
         };

@@ -8,7 +8,7 @@ use std::io;
 use std::net::{IpAddr, SocketAddr};
 use std::os::fd::{AsFd, RawFd};
 use std::os::unix::ffi::OsStrExt;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
@@ -18,6 +18,7 @@ use inspan_sys::seccomp::{self, Condition, Rule, SyscallReply};
 use rustix::io::Errno;
 use socket2::{Socket, Type};
 
+use super::caller::PathArgument;
 use super::sockets::Sockets;
 use super::{SyscallCaller, SyscallGuard};
 use crate::os_backends::tcp_servers;
@@ -71,7 +72,7 @@ impl SyscallGuard for NetworkGuard {
         if matches!(error, None | Some(Errno::INPROGRESS)) && socket.r#type()? != Type::DGRAM {
             self.sockets.forget(caller, number);
         }
-        connected.map(|()| SyscallReply::Succeed)
+        connected.map(|()| SyscallReply::Return(0))
     }
 }
 
@@ -91,7 +92,8 @@ impl NetworkGuard {
             Some(name @ [0, ..]) => self.check_abstract_name(name)?,
             Some(path) => {
                 let path = path.split(|byte| *byte == 0).next().unwrap_or(path);
-                let file = caller.find(libc::AT_FDCWD, Path::new(OsStr::from_bytes(path)), 0)?;
+                let file =
+                    caller.find(&PathArgument::followed(OsStr::from_bytes(path).as_ref()))?;
                 let location = file.location()?;
                 if !self.paths.iter().any(|allowed| location.starts_with(allowed)) {
                     return Err(Errno::ACCESS.into());

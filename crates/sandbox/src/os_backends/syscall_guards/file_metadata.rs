@@ -11,14 +11,14 @@ use inspan_sys::seccomp::{Rule, SyscallReply};
 use rustix::fs::{AtFlags, CWD, Timespec, Timestamps};
 use rustix::io::Errno;
 
-use super::caller::PinnedFile;
+use super::caller::{PathArgument, PinnedFile};
 use super::{SyscallCaller, SyscallGuard};
 
 const SYS_FCHMODAT2: c_long = 452;
 const SYS_SETXATTRAT: c_long = 463;
 const SYS_REMOVEXATTRAT: c_long = 466;
 
-const GUARDED: &[c_long] = &[
+pub(super) const NUMBERS: &[c_long] = &[
     libc::SYS_fchmod,
     libc::SYS_fchmodat,
     SYS_FCHMODAT2,
@@ -56,7 +56,7 @@ pub(crate) struct MetadataGuard {
     pub(crate) writable: Vec<PathBuf>,
 }
 
-enum MetadataChange {
+pub(super) enum MetadataChange {
     Mode(u64),
     Owner(u64, u64),
     Times(Timestamps),
@@ -75,41 +75,42 @@ enum TimePrecision {
 impl SyscallGuard for MetadataGuard {
     fn rules(&self) -> Vec<Rule> {
         let unsupported = UNSUPPORTED.iter().map(|number| Rule::fail(*number, Errno::OPNOTSUPP));
-        GUARDED.iter().copied().map(Rule::stop).chain(unsupported).collect()
+        NUMBERS.iter().copied().map(Rule::stop).chain(unsupported).collect()
     }
 
     fn answer(&self, caller: &SyscallCaller) -> io::Result<SyscallReply> {
-        let (file, change) = decode(caller)?;
-        let link = file.link();
+        let (argument, change) = decode(caller)?;
+        let file = caller.find(&argument)?;
         let location = file.location()?;
-        let has_name = location.is_absolute() && fs::metadata(&link)?.nlink() > 0;
+        let has_name = location.is_absolute() && fs::metadata(file.link())?.nlink() > 0;
         if has_name && !self.writable.iter().any(|dir| location.starts_with(dir)) {
             return Err(Errno::ACCESS.into());
         }
-        match change {
-            MetadataChange::Mode(mode) => {
-                fs::set_permissions(link, fs::Permissions::from_mode(mode as u32))?
-            }
-            MetadataChange::Owner(user, group) => {
-                std::os::unix::fs::chown(link, Some(user as u32), Some(group as u32))?;
-            }
-            MetadataChange::Times(times) => {
-                rustix::fs::utimensat(CWD, link, &times, AtFlags::empty())?
-            }
-        }
-        Ok(SyscallReply::Succeed)
+        change.apply(&file)?;
+        Ok(SyscallReply::Return(0))
     }
 }
 
-fn decode(caller: &SyscallCaller) -> io::Result<(PinnedFile, MetadataChange)> {
-    let at = |dir: u64, path: u64, flags: u64| {
-        caller.find(dir as c_int, &caller.read_path(path)?, flags as c_int)
-    };
-    let open = |descriptor: u64| caller.find(descriptor as c_int, "".as_ref(), libc::AT_EMPTY_PATH);
+impl MetadataChange {
+    pub(super) fn apply(self, file: &PinnedFile) -> io::Result<()> {
+        let link = file.link();
+        match self {
+            Self::Mode(mode) => fs::set_permissions(link, fs::Permissions::from_mode(mode as u32)),
+            Self::Owner(user, group) => {
+                std::os::unix::fs::chown(link, Some(user as u32), Some(group as u32))
+            }
+            Self::Times(times) => Ok(rustix::fs::utimensat(CWD, link, &times, AtFlags::empty())?),
+        }
+    }
+}
+
+pub(super) fn decode(caller: &SyscallCaller) -> io::Result<(PathArgument, MetadataChange)> {
+    let at = |dir, path, flags| caller.read_argument(dir, path, flags);
+    let open = |descriptor: u64| PathArgument::of_descriptor(descriptor as c_int);
     let times =
         |pointer, precision| read_times(caller, pointer, precision).map(MetadataChange::Times);
     Ok(match caller.call() {
-        (libc::SYS_fchmod, [file, mode, ..]) => (open(file)?, MetadataChange::Mode(mode)),
+        (libc::SYS_fchmod, [file, mode, ..]) => (open(file), MetadataChange::Mode(mode)),
         (libc::SYS_fchmodat, [dir, path, mode, ..]) => {
             (at(dir, path, 0)?, MetadataChange::Mode(mode))
         }
@@ -117,13 +118,13 @@ fn decode(caller: &SyscallCaller) -> io::Result<(PinnedFile, MetadataChange)> {
             (at(dir, path, flags)?, MetadataChange::Mode(mode))
         }
         (libc::SYS_fchown, [file, user, group, ..]) => {
-            (open(file)?, MetadataChange::Owner(user, group))
+            (open(file), MetadataChange::Owner(user, group))
         }
         (libc::SYS_fchownat, [dir, path, user, group, flags, _]) => {
             (at(dir, path, flags)?, MetadataChange::Owner(user, group))
         }
         (libc::SYS_utimensat, [file, 0, new, ..]) => {
-            (open(file)?, times(new, TimePrecision::Nanoseconds)?)
+            (open(file), times(new, TimePrecision::Nanoseconds)?)
         }
         (libc::SYS_utimensat, [dir, path, new, flags, ..]) => {
             (at(dir, path, flags)?, times(new, TimePrecision::Nanoseconds)?)
@@ -147,7 +148,7 @@ fn decode(caller: &SyscallCaller) -> io::Result<(PinnedFile, MetadataChange)> {
         }
         #[cfg(target_arch = "x86_64")]
         (libc::SYS_futimesat, [dir, path, new, ..]) => {
-            let file = if path == 0 { open(dir)? } else { at(dir, path, 0)? };
+            let file = if path == 0 { open(dir) } else { at(dir, path, 0)? };
             (file, times(new, TimePrecision::Microseconds)?)
         }
         _ => return Err(Errno::NOSYS.into()),

@@ -1,17 +1,21 @@
-//! Closing what Landlock leaves open in the partial tier.
+//! Checking system calls: those of commands that Landlock leaves open in the partial tier, and those
+//! of an agent's file tools (`symlinks`).
 //!
-//! seccomp stops some of a command's system calls, and a thread of the sandbox's first process
+//! seccomp stops the calls, and a thread of the sandbox's first process, or of the agent's host,
 //! answers them. A command can change its memory and its descriptors while it waits. So wherever a
 //! decision rests on those, the call is made here, from copies.
 //!
 //! A signal can interrupt a stopped call, and many programs do not expect that of a call such as `open`:
-//! a shell would take it for an empty directory. So no call that reads is stopped.
+//! a shell would take it for an empty directory. So no call with which a confined shell reads is
+//! stopped. The agents' own runtimes make an interrupted call again.
 
 mod caller;
 mod connections;
 mod file_metadata;
+mod parent_directories;
 mod signals;
 mod sockets;
+mod symlinks;
 
 use std::ffi::c_long;
 use std::io::{self, ErrorKind};
@@ -25,7 +29,9 @@ use inspan_sys::seccomp::{Condition, Listener, Rule, SyscallReply};
 use self::caller::SyscallCaller;
 pub(crate) use self::connections::NetworkGuard;
 pub(crate) use self::file_metadata::MetadataGuard;
+pub(crate) use self::parent_directories::ParentDirectoryGuard;
 pub(crate) use self::signals::SignalGuard;
+pub(crate) use self::symlinks::{PathResolver, SymlinkGuard};
 use crate::Error;
 
 pub(crate) trait SyscallGuard: Send + Sync {
@@ -82,7 +88,8 @@ impl SyscallSupervisor {
             let call = match self.listener.receive() {
                 Ok(call) => call,
                 Err(error)
-                    if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::Interrupted) =>
+                    if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::Interrupted)
+                        && self.listener.has_callers() =>
                 {
                     continue;
                 }

@@ -1,13 +1,12 @@
-//! The agents' copy of a repository's package caches, where there are no overlays. A dependency that
-//! an agent patches there reaches no check.
+//! The copy that a repository's agents share.
 
-use std::fs::{self, File};
-use std::io;
-use std::os::unix::fs::symlink;
+use std::fs::File;
 use std::path::{Path, PathBuf};
 
 use inspan_sys::{IoContext, IoError, files};
-use walkdir::{DirEntry, WalkDir};
+use walkdir::WalkDir;
+
+use super::copy_if_newer;
 
 /// It is in the copy while that is up to date.
 const MARKER: &str = ".copied";
@@ -55,36 +54,11 @@ impl StaleCacheCopy {
     pub(crate) fn update(self) {
         let mut is_complete = true;
         for entry in WalkDir::new(&self.original).min_depth(1) {
-            is_complete &= entry.is_ok_and(|entry| self.copy_if_newer(&entry).is_ok());
+            is_complete &=
+                entry.is_ok_and(|entry| copy_if_newer(&entry, &self.original, &self.copy).is_ok());
         }
         if is_complete {
             let _ = File::create(self.copy.join(MARKER));
-        }
-    }
-
-    fn copy_if_newer(&self, entry: &DirEntry) -> io::Result<()> {
-        let below = entry.path().strip_prefix(&self.original).map_err(io::Error::other)?;
-        let target = self.copy.join(below);
-        let modified = entry.metadata()?.modified()?;
-        let kind = entry.file_type();
-        if let Ok(existing) = target.symlink_metadata()
-            && (!kind.is_file() || existing.modified()? >= modified)
-        {
-            return Ok(());
-        }
-        if kind.is_dir() {
-            fs::create_dir(target)
-        } else if kind.is_symlink() {
-            symlink(fs::read_link(entry.path())?, target)
-        } else if kind.is_file() {
-            // Another agent must not find half a file.
-            let staged = files::with_suffix(&target, ".inspan-tmp");
-            let _ = fs::remove_file(&staged);
-            fs::copy(entry.path(), &staged)?;
-            File::open(&staged)?.set_modified(modified)?;
-            fs::rename(staged, target)
-        } else {
-            Ok(())
         }
     }
 }
