@@ -150,8 +150,9 @@ fn file_tools_follow_no_link_that_is_swapped_in_after_their_check(agent: &'stati
     commit(&s, &[("swap.py", SWAP)]);
     let start = "setsid python3 swap.py >/dev/null 2>&1 & until test -e link; do sleep 0.1; done";
     let mut steps = vec![Reply::bash(start)];
-    for _ in 0..15 {
-        steps.extend([read(&s, "d/id"), write(&s, "d/new")]);
+    // Each file is new: OpenCode stalls if one that it is about to replace turns unreadable.
+    for number in 0..15 {
+        steps.extend([read(&s, "d/id"), write(&s, &format!("d/new{number}"))]);
     }
     let requests = steps.len();
     s.model.script(vec![("BEGIN", Reply::Steps(steps))]);
