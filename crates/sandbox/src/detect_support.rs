@@ -13,7 +13,7 @@ use inspan_core::sandbox::{SandboxPurpose, SandboxSpec, Settings, Tier};
 use inspan_sys::{IoContext, files, long_socket_paths, process};
 use rustix::process::{Pid, test_kill_process};
 
-use crate::{Error, Sandbox, SandboxDir};
+use crate::{Error, FileToolGuard, Sandbox, SandboxDir};
 
 const LONGEST_TRIAL: Duration = Duration::from_secs(600);
 /// What a confined command tries, in words that complete "It does not stop …".
@@ -33,6 +33,8 @@ pub struct ProbeResult {
     pub reasons: Vec<String>,
     /// What a confined command could do all the same.
     pub gaps: Vec<String>,
+    /// Why an agent's file tools cannot be guarded here, if they cannot.
+    pub file_guard_error: Option<Error>,
 }
 
 /// The best tier that starts here. `scratch` is a directory to try it in.
@@ -99,7 +101,7 @@ fn in_scratch<T>(
 pub fn try_out(scratch: &Path) -> Result<ProbeResult, Error> {
     let (tier, reasons) = best_tier(scratch)?;
     if tier == Tier::Off {
-        return Ok(ProbeResult { tier, reasons, gaps: Vec::new() });
+        return Ok(ProbeResult { tier, reasons, gaps: Vec::new(), file_guard_error: None });
     }
     let gaps = in_scratch(scratch, tier, |spec| {
         let dir = &spec.readable[0];
@@ -132,7 +134,10 @@ pub fn try_out(scratch: &Path) -> Result<ProbeResult, Error> {
         let has_sent = udp.recv(&mut [0]).is_ok().then_some("sending UDP");
         Ok(worked.lines().chain(has_sent).map(str::to_owned).collect())
     })?;
-    Ok(ProbeResult { tier, reasons, gaps })
+    let file_guard_error = in_scratch(scratch, tier, |spec| {
+        Ok(FileToolGuard::new(spec, &SandboxDir(spec.state.clone()), Vec::new()).err())
+    })?;
+    Ok(ProbeResult { tier, reasons, gaps, file_guard_error })
 }
 
 /// `inspan try-decoys`: prints each attempt that works.

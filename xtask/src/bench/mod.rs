@@ -36,7 +36,7 @@ pub(crate) enum Part {
     /// Terminal agents, beside tmux
     Terminal,
     /// Starting a confined command
-    TestHome,
+    Sandbox,
     /// Checks and warm workspaces in three real projects, which it fetches; beside worktrunk, if
     /// that is installed
     Projects,
@@ -70,7 +70,7 @@ pub(crate) fn run(
             Part::Landing => landing::run(inspan, earlier),
             Part::Footprint => footprint::run(inspan),
             Part::Terminal => terminal::run(inspan),
-            Part::TestHome => sandbox::run(inspan),
+            Part::Sandbox => sandbox::run(inspan),
             Part::Projects => projects::run(inspan),
             Part::Marver => marver::run(inspan),
             Part::Boards => boards::run(inspan),

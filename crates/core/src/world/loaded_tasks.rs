@@ -75,6 +75,10 @@ impl LoadedTasks {
         self.outside_backlog.iter().map(|id| &self.all[id])
     }
 
+    pub fn count_unfinished(&self) -> usize {
+        self.all.len() - self.outside_backlog().filter(|task| task.is_final()).count()
+    }
+
     /// The tasks in the backlog that come after this one.
     pub(crate) fn followers_of(&self, id: TaskId) -> impl Iterator<Item = TaskId> {
         let pairs = self.followers.range((id, TaskId(0))..=(id, TaskId(u32::MAX)));

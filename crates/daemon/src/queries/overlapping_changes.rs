@@ -25,7 +25,7 @@ fn changed_files(task: &Task) -> impl Iterator<Item = (&Path, &str)> {
 impl<'a> OverlappingChanges<'a> {
     pub(super) fn of(world: &'a World) -> Self {
         let mut writers: HashMap<_, Vec<&Task>> = HashMap::new();
-        for task in world.tasks.loaded().filter(|task| !task.is_final()) {
+        for task in world.tasks.outside_backlog().filter(|task| !task.is_final()) {
             for file in changed_files(task) {
                 writers.entry(file).or_default().push(task);
             }

@@ -39,13 +39,20 @@ fn try_sandbox(home: &inspan_sys::Home) -> Result<ProbeResult, UserError> {
     Ok(inspan_sandbox::try_out(home.dir())?)
 }
 
-fn describe(ProbeResult { tier, reasons, gaps }: ProbeResult) -> Result<String, UserError> {
+fn describe(result: ProbeResult) -> Result<String, UserError> {
+    let ProbeResult { tier, reasons, gaps, file_guard_error } = result;
     let reasons = reasons.join("; ");
-    let found = if gaps.is_empty() {
+    let mut found = if gaps.is_empty() {
         "a confined command could not write outside, read a hidden file, signal a process, or reach a socket or a server".to_owned()
     } else {
         format!("it does not stop {}", gaps.join(", or "))
     };
+    if let Some(error) = file_guard_error {
+        found += &format!(
+            ". Agents other than Claude Code and Codex ask before each command, because their file \
+             tools cannot be guarded: {error}"
+        );
+    }
     match tier {
         Tier::Full if gaps.is_empty() => Ok(format!("full: {found}")),
         Tier::Full => {

@@ -179,6 +179,10 @@ fn doctor_proves_the_tier() {
         "partial (this system does not let inspan make namespaces",
         "a confined command could not write outside"
     );
+    let asks = "Agents other than Claude Code and Codex ask before each command";
+    assert!(!s.try_sh("inspan doctor").out.contains(asks));
+    s.write("faults/no-file-tool-guard", "");
+    assert_has!(s.try_sh("inspan doctor").out, asks);
 }
 
 #[test]
