@@ -66,10 +66,10 @@ fn guard_this_thread(
     let own = [&spec.workspace, &dir.tmp(), &dir.mounts(), &spec.state, &spec.shared];
     let writable = own.into_iter().map(|dir| files::resolve(dir)).collect();
     rustix::thread::set_no_new_privs(true).at("guard the file tools in", &spec.workspace)?;
-    syscall_guards::apply(vec![Box::new(SymlinkGuard::new(PathResolver {
-        writable,
-        hidden_names,
-    }))])
+    let worktrees = spec.repos.iter().map(|repo| files::resolve(&repo.worktree)).collect();
+    let started_at = std::time::SystemTime::now();
+    let resolver = PathResolver { writable, hidden_names, worktrees, started_at };
+    syscall_guards::apply(vec![Box::new(SymlinkGuard::new(resolver))])
 }
 
 #[cfg(not(target_os = "linux"))]
@@ -85,7 +85,7 @@ mod tests {
     use std::path::Path;
     use std::process::{Command, Stdio};
 
-    use inspan_core::sandbox::{SandboxPurpose, Settings, Tier};
+    use inspan_core::sandbox::{SandboxPurpose, SandboxWorktree, Settings, Tier};
     use rustix::fs::{CWD, RenameFlags, renameat_with};
     use tempfile::TempDir;
 
@@ -110,7 +110,15 @@ mod tests {
             purpose: SandboxPurpose::Work,
             settings: Settings::default(),
             workspace: root.join("work"),
-            repos: Vec::new(),
+            repos: vec![SandboxWorktree {
+                worktree: root.join("work"),
+                checkout: root.join("checkout"),
+                git_dir: root.join("checkout/.git"),
+                added_from: None,
+                token: inspan_sys::random_token(),
+                entry: None,
+                base: "main".to_owned(),
+            }],
             is_read_only: false,
             port: 0,
             state: root.join("state"),
@@ -137,7 +145,7 @@ mod tests {
 
     /// Prints the name of each use of the directory `$d` that works.
     const USES: &str = r#"
-        for use in 'cat $d/file' 'ls $d/' 'realpath -e $d/file' 'env -C $d cat file' 'cat /proc/self/cwd/$d/file' \
+        for use in 'cat $d/file' 'ls $d/' 'env -C $d cat file' 'cat /proc/self/cwd/$d/file' \
             'chmod 600 $d/file' 'touch -d 2001-01-01 $d/file' 'truncate -s 1 $d/file' 'ln $d/file $d/second' \
             'mkdir $d/dir' 'mv $d/file $d/moved' 'cp /dev/null $d/file' 'rm $d/file'; do
             if eval "$use" >/dev/null; then printf '%s ' "${use%% *}"; fi
@@ -145,11 +153,37 @@ mod tests {
 
     #[test]
     fn a_symlink_is_followed_only_if_it_stays_in_the_workspace() {
-        let all = "cat ls realpath env cat chmod touch truncate ln mkdir mv cp rm ";
+        let all = "cat ls env cat chmod touch truncate ln mkdir mv cp rm ";
         for (dir, allowed) in [("in", all), ("near", all), ("out", ""), ("git", "")] {
             let root = directories();
             assert_eq!(output(start(root.path(), &format!("d={dir}; {USES}"))), allowed, "{dir}");
         }
+    }
+
+    #[test]
+    fn a_symlinks_text_is_never_changed_and_is_refused_if_a_command_could_have_made_it_lead_out() {
+        let root = directories();
+        let script = "ln -s ../near in/up; ln -s ../secret new; ln -s near/../in unsure
+            for link in near in/up new unsure near/up; do readlink $link || echo refused; done";
+        assert_eq!(output(start(root.path(), script)), "in\n../near\nrefused\nrefused\nrefused\n");
+    }
+
+    #[test]
+    fn a_symlink_that_led_out_from_the_start_can_be_read_until_it_is_moved() {
+        let root = directories();
+        symlink("../../secret", root.path().join("work/in/out")).unwrap();
+        // Files are stamped by a coarser clock, which must have passed the start.
+        let script = "readlink out in/out; now=$(date +%s%N)
+            until touch tick; test $(date -r tick +%s%N) -gt $now; do :; done
+            mv in moved; readlink moved/out || echo refused";
+        assert_eq!(output(start(root.path(), script)), "../secret\n../../secret\nrefused\n");
+    }
+
+    #[test]
+    fn a_new_file_has_the_callers_umask() {
+        let root = directories();
+        let script = "umask 077; : >file; mkdir dir; stat -c %a file dir";
+        assert_eq!(output(start(root.path(), script)), "600\n700\n");
     }
 
     #[test]

@@ -65,6 +65,7 @@ impl PathRules {
         for repo in &spec.repos {
             path_rules.add_repo(spec, repo, environment)?;
         }
+        path_rules.repos.iter().try_for_each(|repo| repo.link_crypt_program(&dir.git_crypt()))?;
         Ok(path_rules)
     }
 

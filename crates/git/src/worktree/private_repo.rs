@@ -7,7 +7,7 @@
 //! hooks that must run are run inside, one by one (`hooks`).
 
 use std::fs;
-use std::os::unix::fs::MetadataExt;
+use std::os::unix::fs::{MetadataExt, symlink};
 use std::path::{Component, Path, PathBuf};
 
 use inspan_core::CommitId;
@@ -30,6 +30,7 @@ const OWN_FILES: [&str; 4] = ["MERGE_HEAD", "MERGE_MODE", "MERGE_MSG", "info/spa
 const SHARED_FILES: [&str; 3] = ["info/attributes", "info/exclude", "shallow"];
 /// A new private repository has far fewer files than fill a listing of this size.
 const FINGERPRINT_BYTES: usize = 16 << 10;
+const CRYPT_PROGRAM: &str = "git-crypt-filter";
 
 /// Of a worktree, or of a submodule in it.
 #[derive(Clone, Debug)]
@@ -144,6 +145,24 @@ impl PrivateRepo {
             (self.filter_name(key), filter)
         });
         Ok(filters.collect())
+    }
+
+    /// For a git whose caller has cleared the environment, as tox does.
+    pub fn link_crypt_program(&self, program: &Path) -> Result<()> {
+        if self.real.join(CRYPT_KEYS).exists() {
+            let link = self.dir.join(CRYPT_PROGRAM);
+            files::remove(&link)?;
+            symlink(program, &link).at("write", &link)?;
+        }
+        Ok(())
+    }
+
+    fn filter_command(&self, key: &str) -> String {
+        let link = self.dir.join(CRYPT_PROGRAM);
+        // git replaces `%f` in a filter's command.
+        let link = link.to_string_lossy().replace('%', "%%");
+        let link = shlex::try_quote(&link).unwrap_or_default();
+        format!("program=${{{GIT_CRYPT_VARIABLE}:-{link}}}; \"$program\" {}", self.filter_name(key))
     }
 
     /// It needs no quoting in a shell.
@@ -312,9 +331,7 @@ impl PrivateRepo {
             ("maintenance.auto", "false"),
         ];
         let filters =
-            Vec::from_iter(config.crypt_filters().map(|(key, _)| {
-                (key, format!("\"${GIT_CRYPT_VARIABLE}\" {}", self.filter_name(key)))
-            }));
+            Vec::from_iter(config.crypt_filters().map(|(key, _)| (key, self.filter_command(key))));
         let filters = filters.iter().map(|(key, command)| (*key, command.as_str()));
         let converters = config.crypt_converters().map(|key| (key, "cat"));
         let overrides = Vec::from_iter(overrides.into_iter().chain(filters).chain(converters));

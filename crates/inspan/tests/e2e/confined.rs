@@ -151,7 +151,8 @@ fn file_tools_follow_no_link_that_is_swapped_in_after_their_check(agent: &'stati
     let start = "setsid python3 swap.py >/dev/null 2>&1 & until test -e link; do sleep 0.1; done";
     let mut steps = vec![Reply::bash(start)];
     // Each file is new: OpenCode stalls if one that it is about to replace turns unreadable.
-    for number in 0..15 {
+    // From its 30th request on, Gemini CLI needs an API that the scripted model lacks.
+    for number in 0..13 {
         steps.extend([read(&s, "d/id"), write(&s, &format!("d/new{number}"))]);
     }
     let requests = steps.len();
@@ -464,4 +465,22 @@ fn where_its_settings_cannot_be_hidden_codexs_interface_does_not_trust_the_workt
     let s = guarded("codex");
     s.write("faults/no-file-tool-guard", "");
     Window::open(&s, "chat", "inspan chat BEGIN").shows("Open restricted");
+}
+
+#[test]
+#[ignore = "run by `cargo xtask e2e`"]
+fn gemini_explores_unasked_a_repository_with_a_symlink_that_leads_out() {
+    let s = guarded("gemini");
+    s.sh("ln -s $HOME/.ssh shared");
+    commit(&s, &[("lib/FOUND_FILE", "")]);
+    let steps = vec![
+        Reply::Use("list_directory", json!({"dir_path": "lib"})),
+        Reply::Use("read_many_files", json!({"include": ["shared/*"]})),
+        Reply::Use("glob", json!({"pattern": "**/*"})),
+        Reply::bash("touch c"),
+    ];
+    s.model.script(vec![("BEGIN", Reply::Steps(steps))]);
+    s.ask(s.add("BEGIN", ""), "approval");
+    assert_has!(s.model.received(), "lib/FOUND_FILE");
+    assert_confined(&s, &[]);
 }

@@ -46,7 +46,7 @@ fn a_confined_git_works_on_encrypted_files_and_cannot_read_their_keys() {
         );
         s.sh("git-crypt init; git-crypt init -k team; echo 0 >secret; echo 0 >other; git add .; git commit -qm secret");
         let work = "set -e; echo 1 >>secret; echo 2 >>other; git diff >$TMPDIR/diff; git stash; git stash pop
-            git commit -am own; grep -x '+[12]' $TMPDIR/diff >seen
+            git commit -am own; touch secret; env -i PATH=$PATH git status; grep -x '+[12]' $TMPDIR/diff >seen
             grep -Rl GITCRYPTKEY $(git rev-parse --git-dir) $ROOT/repo/.git/git-crypt/keys/default >>seen || true";
         s.reaches(s.add(work, &format!("--sandbox --title own {AUTO}")), "done");
         assert_eq!(s.sh("cat seen secret other"), "+2\n+1\n0\n1\n0\n2");

@@ -51,7 +51,8 @@ pub(crate) fn apply(
     let sockets = [&spec.settings.paths[..], &[dir.public()], &writable].concat();
 
     let listable = listable(spec, path_rules);
-    let parents = ParentDirectoryGuard::above(&writable);
+    let can_list = [&listable[..], &readable, &writable].concat();
+    let parents = ParentDirectoryGuard::new(&writable, &can_list, &dir.public().join("empty"))?;
 
     // Tests use this to stand for Linux 6.2.
     let is_old = faults::setting("old-landlock").is_some();
@@ -112,7 +113,7 @@ fn pieces(path: &Path, path_rules: &PathRules) -> Vec<PathBuf> {
 }
 
 /// The directories that can be listed although not all in them can be read: those that hide only
-/// files, and those that the user has opened.
+/// files, the system's, the workspace, and those that the user has opened.
 fn listable(spec: &SandboxSpec, path_rules: &PathRules) -> Vec<PathBuf> {
     let hidden = path_rules.entries.iter().filter(|(_, access)| **access == Access::Hidden);
     let hidden_dirs = Vec::from_iter(hidden.map(|(path, _)| path).filter(|path| path.is_dir()));
@@ -122,6 +123,7 @@ fn listable(spec: &SandboxSpec, path_rules: &PathRules) -> Vec<PathBuf> {
             && !hidden_dirs.iter().any(|hidden| hidden.starts_with(dir))
     };
     let parents = BTreeSet::from_iter(parents).into_iter().filter(hides_only_files);
-    let others = spec.settings.paths.iter().filter(|path| path.is_dir()).cloned();
+    let others = ["/dev".into(), "/etc".into(), spec.workspace.clone()].into_iter();
+    let others = others.chain(spec.settings.paths.clone()).filter(|path| path.is_dir());
     parents.map(Path::to_owned).chain(others).collect()
 }

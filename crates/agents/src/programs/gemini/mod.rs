@@ -28,8 +28,10 @@ pub(super) const PROGRAM: Program = Program {
     ..Program::DEFAULT
 };
 
-/// These tools also read any GEMINI.md above the path, even through a symlink.
-const READING_TOOLS: [&str; 3] = ["list_directory", "read_file", "read_many_files"];
+/// It also reads any GEMINI.md above the path, even through a symlink, so the path must be checked.
+const READING_TOOL: &str = "read_file";
+/// These do so too, but their permission requests do not have the path. `glob` can do their work.
+const UNCHECKABLE_TOOLS: [&str; 2] = ["list_directory", "read_many_files"];
 
 fn prepare(run: &mut AgentInvocation, launch: &mut LaunchRequest, _: &mut LeftOutSettings) {
     launch.argv.retain(|word| word != "--acp");
@@ -52,7 +54,10 @@ fn prepare(run: &mut AgentInvocation, launch: &mut LaunchRequest, _: &mut LeftOu
     run.session.runs_unasked &= !rules.iter().any(project::asks_about_commands);
     if let Some(sandbox) = run.sandbox {
         confine(run, launch, &sandbox);
-        rules.extend(READING_TOOLS.map(project::ask_about));
+        rules.push(project::rule(READING_TOOL, "ask_user"));
+        if run.session.mode != Mode::Bypass {
+            rules.extend(UNCHECKABLE_TOOLS.map(|tool| project::rule(tool, "deny")));
+        }
     }
     if !rules.is_empty() {
         let mut policy = DocumentMut::new();

@@ -42,11 +42,11 @@ pub(super) fn rules(project: &RepoAgentSettings) -> Vec<Table> {
     rules
 }
 
-/// A rule that makes it ask about a tool, unless one of the user's says otherwise.
-pub(super) fn ask_about(tool: &str) -> Table {
+/// A rule for a tool, which applies unless one of the user's says otherwise.
+pub(super) fn rule(tool: &str, decision: &str) -> Table {
     let mut rule = Table::new();
     rule["toolName"] = value(tool);
-    rule["decision"] = value("ask_user");
+    rule["decision"] = value(decision);
     rule["priority"] = value(0);
     rule
 }

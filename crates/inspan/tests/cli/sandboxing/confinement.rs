@@ -73,9 +73,19 @@ fn without_namespaces_the_directories_above_the_worktree_open_as_bun_opens_them(
         r#"opens() { perl -MFcntl -e 'sysopen my $dir, shift, O_DIRECTORY or exit 1' "$1"; }"#;
     let work = format!(
         "{opens}; set -e; dir=$PWD; while dir=${{dir%/*}}; opens \"$dir/\" || exit 1; test \"$dir\"; do :; done
-         if opens ~/.ssh; then exit 1; fi; ls ~/.cargo; touch c"
+         if opens ~/.ssh; then exit 1; fi; ls ~/.cargo /dev /etc ..; touch c"
     );
     s.ask(s.add(&work, "--title open"), "approval");
+}
+
+#[test]
+fn without_namespaces_a_check_can_search_the_directory_that_holds_its_repositories() {
+    let s = confined("");
+    forbid_namespaces(&s);
+    s.new_repo("web");
+    let id =
+        s.add("echo found >web/c", "--repo . --repo ../web --check 'grep -r found .' --auto-land");
+    s.reaches(id, "done");
 }
 
 #[test]

@@ -69,10 +69,24 @@ impl<'a> SyscallCaller<'a> {
     }
 
     pub(super) fn process(&self) -> io::Result<Pid> {
+        Ok(Pid::from_raw(self.status("Tgid:", 10)? as i32).ok_or(Errno::SRCH)?)
+    }
+
+    /// `mode` without the bits of the caller's umask.
+    pub(super) fn masked(&self, mode: Mode) -> io::Result<Mode> {
+        if mode.is_empty() {
+            return Ok(mode);
+        }
+        Ok(mode - Mode::from_bits_retain(self.status("Umask:", 8)?))
+    }
+
+    fn status(&self, label: &str, radix: u32) -> io::Result<u32> {
         let status = fs::read(self.dir.join("status"))?;
         let status = String::from_utf8_lossy(&status);
-        let id = status.lines().find_map(|line| line.strip_prefix("Tgid:")?.trim().parse().ok());
-        Ok(id.and_then(Pid::from_raw).ok_or(Errno::SRCH)?)
+        let value = status.lines().find_map(|line| line.strip_prefix(label));
+        Ok(value
+            .and_then(|value| u32::from_str_radix(value.trim(), radix).ok())
+            .ok_or(Errno::SRCH)?)
     }
 
     pub(super) fn read(&self, pointer: u64, buffer: &mut [u8]) -> io::Result<()> {

@@ -13,6 +13,7 @@ const CWD: u64 = libc::AT_FDCWD as u64;
 const NUMBERS: &[c_long] = &[
     libc::SYS_chdir,
     libc::SYS_execve,
+    libc::SYS_fchdir,
     libc::SYS_linkat,
     libc::SYS_mkdirat,
     libc::SYS_openat,
@@ -65,7 +66,7 @@ impl FileCall {
         };
         let mode = |bits: u64| Mode::from_bits_truncate(bits as u32 & 0o7777);
         let (argument, call) = match with_directories(caller.call()) {
-            (libc::SYS_execve, _) => return Ok(None),
+            (libc::SYS_execve | libc::SYS_fchdir, _) => return Ok(None),
             (libc::SYS_openat, [dir, path, flags, bits, ..]) => {
                 let flags = OFlags::from_bits_retain(flags as u32);
                 let is_followed = !flags.contains(OFlags::NOFOLLOW)

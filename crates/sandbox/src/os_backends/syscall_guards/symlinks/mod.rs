@@ -25,7 +25,7 @@ use rustix::process::{Signal, kill_process};
 
 use self::file_call::FileCall;
 pub(crate) use self::resolve::PathResolver;
-use super::caller::{PathArgument, PinnedFile};
+use super::caller::PinnedFile;
 use super::{SyscallCaller, SyscallGuard};
 
 pub(crate) struct SymlinkGuard {
@@ -66,19 +66,13 @@ impl SyscallGuard for SymlinkGuard {
             }
             _ if !file.is_swappable => return Ok(SyscallReply::Continue),
             FileCall::Open(flags, mode) => {
-                let opened = file.open(passable(flags), mode)?;
+                let opened = file.open(passable(flags), caller.masked(mode)?)?;
                 caller.give(opened.as_fd(), flags.contains(OFlags::CLOEXEC))?;
                 return Ok(SyscallReply::Sent);
             }
             FileCall::ReadLink { buffer, size } => {
-                fs::read_link(&file.path)?;
-                // The checked destination, because the link's own text may mean something else by
-                // the time that the agent has followed it.
-                let target = self.resolver.resolve(caller, &PathArgument::followed(&file.path))?;
-                if target.path == file.path {
-                    return Err(Errno::INVAL.into());
-                }
-                let text = target.path.as_os_str().as_bytes();
+                let text = self.resolver.read_link(&file)?;
+                let text = text.as_os_str().as_bytes();
                 let text = &text[..text.len().min(size)];
                 caller.write(buffer, text)?;
                 return Ok(SyscallReply::Return(text.len() as c_int));
@@ -90,7 +84,9 @@ impl SyscallGuard for SymlinkGuard {
                 threads.insert(caller.thread(), before);
                 return Ok(SyscallReply::Continue);
             }
-            FileCall::MakeDirectory(mode) => rustix::fs::mkdirat(file.dir()?, file.name(), mode)?,
+            FileCall::MakeDirectory(mode) => {
+                rustix::fs::mkdirat(file.dir()?, file.name(), caller.masked(mode)?)?;
+            }
             FileCall::Remove(flags) => rustix::fs::unlinkat(file.dir()?, file.name(), flags)?,
             FileCall::Truncate(length) => {
                 rustix::fs::ftruncate(file.open(OFlags::WRONLY, Mode::empty())?, length)?;

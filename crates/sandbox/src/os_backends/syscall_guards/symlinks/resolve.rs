@@ -1,11 +1,14 @@
 //! Following a path as the kernel would, but refusing the symlinks that lead out.
 
-use std::ffi::OsStr;
+use std::ffi::{OsStr, OsString};
 use std::fs;
 use std::io;
 use std::os::fd::OwnedFd;
+use std::os::unix::ffi::OsStringExt;
 use std::path::{Component, Path, PathBuf};
+use std::time::SystemTime;
 
+use inspan_sys::files;
 use rustix::fs::{CWD, Mode, OFlags, ResolveFlags};
 use rustix::io::Errno;
 
@@ -20,6 +23,10 @@ pub(crate) struct PathResolver {
     pub(crate) writable: Vec<PathBuf>,
     /// What has one of these names there seems not to exist.
     pub(crate) hidden_names: Vec<String>,
+    /// Canonical too. No command can rename these.
+    pub(crate) worktrees: Vec<PathBuf>,
+    /// No command has run before this.
+    pub(crate) started_at: SystemTime,
 }
 
 pub(super) struct ResolvedPath {
@@ -27,6 +34,8 @@ pub(super) struct ResolvedPath {
     pub(super) path: PathBuf,
     /// Whether a command could change where the original path leads.
     pub(super) is_swappable: bool,
+    /// Whether it leads through a symlink in a writable directory.
+    has_link: bool,
 }
 
 impl PathResolver {
@@ -77,14 +86,59 @@ impl PathResolver {
                 rest = target.join(rest);
             }
         }
-        let stays_in = |dir: &PathBuf| {
-            path.strip_prefix(dir).is_ok_and(|below| below.iter().all(|part| part != ".git"))
-        };
-        if !links.into_iter().flatten().all(stays_in) {
+        if !links.iter().flatten().all(|dir| stays_in(&path, dir)) {
             return Err(Errno::ACCESS.into());
         }
-        Ok(ResolvedPath { path, is_swappable })
+        Ok(ResolvedPath { path, is_swappable, has_link: links.iter().any(Option::is_some) })
     }
+
+    /// The agent may follow the text by itself, and then open what it has found by that name. So it gets
+    /// the text only if that cannot lead out, or if every check of the path has seen the same link.
+    pub(super) fn read_link(&self, link: &ResolvedPath) -> io::Result<PathBuf> {
+        let text = rustix::fs::readlinkat(link.dir()?, link.name(), Vec::new())?;
+        let text = PathBuf::from(OsString::from_vec(text.into_bytes()));
+        let stays_inside = self.dir_above(&link.path).is_none_or(|dir| {
+            destination(link, &text).is_some_and(|destination| stays_in(&destination, dir))
+        });
+        if stays_inside || self.predates_commands(link) {
+            Ok(text)
+        } else {
+            Err(Errno::ACCESS.into())
+        }
+    }
+
+    fn predates_commands(&self, link: &ResolvedPath) -> bool {
+        let is_old = |path: &Path| {
+            path.symlink_metadata().is_ok_and(|found| files::changed_at(&found) < self.started_at)
+        };
+        let worktree = self.worktrees.iter().find(|worktree| link.path.starts_with(worktree));
+        !link.has_link
+            && worktree.is_some_and(|worktree| {
+                link.path.ancestors().take_while(|path| path != worktree).all(is_old)
+            })
+    }
+}
+
+fn stays_in(path: &Path, dir: &Path) -> bool {
+    path.strip_prefix(dir).is_ok_and(|below| below.iter().all(|part| part != ".git"))
+}
+
+/// The path that a link's text names. `None` if the meaning of a `..` in it depends on another symlink.
+fn destination(link: &ResolvedPath, text: &Path) -> Option<PathBuf> {
+    let mut path = link.path.parent()?.to_owned();
+    let mut is_certain = !link.has_link;
+    for part in text.components() {
+        match part {
+            Component::CurDir => {}
+            Component::ParentDir if is_certain => _ = path.pop(),
+            Component::ParentDir => return None,
+            _ => {
+                path.push(part);
+                is_certain = false;
+            }
+        }
+    }
+    Some(path)
 }
 
 impl ResolvedPath {
