@@ -35,7 +35,7 @@ pub(crate) enum Part {
     Footprint,
     /// Terminal agents, beside tmux
     Terminal,
-    /// Starting a confined command
+    /// Starting a confined command, and a search under the guard on file tools
     Sandbox,
     /// Checks and warm workspaces in three real projects, which it fetches; beside worktrunk, if
     /// that is installed

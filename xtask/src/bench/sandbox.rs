@@ -1,4 +1,4 @@
-//! How much later a command starts in a run's sandbox than outside it.
+//! What the sandbox adds to a command, and what the guard on file tools adds to a search.
 
 use std::path::Path;
 use std::time::Duration;
@@ -8,13 +8,41 @@ use inspan_sys::Home;
 use inspan_testkit::TestHome;
 
 use super::cost::timed;
+use super::queue::medians;
 use super::report::{Figure, Target, median, row};
+use super::rig::Rig;
 
 const REPEATS: usize = 201;
 
+pub(super) fn run(inspan: &Path) -> Result<()> {
+    start_of_a_command(inspan)?;
+    guarded_search(inspan)
+}
+
+/// A script stands in for an agent whose file tools are guarded. It searches once for each line.
+fn guarded_search(inspan: &Path) -> Result<()> {
+    const SEARCH: &str = "grep -r absent src; true";
+    let rig = Rig::new(inspan, 5_000, "")?;
+    let report = r#"printf . >"$ROOT/pipes/started""#;
+    let script = format!(r#"while read -r _; do {SEARCH}; {report}; done <"$ROOT/pipes/hold""#);
+    rig.program("bin/qwen", &format!("{report}; {script}"));
+    rig.add("search", "--agent qwen");
+    rig.await_starts(1)?;
+    let [guarded, bare] = medians(9, || {
+        let guarded = timed(|| {
+            std::fs::write(rig.path("pipes/hold"), "\n")?;
+            rig.await_starts(1)
+        })?;
+        Ok([guarded, timed(|| rig.run_quietly("sh", &["-c", SEARCH]))?])
+    })?;
+    let work = "`grep -r` in 5000 files, by an agent whose file tools are guarded";
+    row(work, guarded, Some(("unguarded", bare)), Target::None);
+    Ok(())
+}
+
 /// The sandbox is that of a check which waits. An agent's commands get into theirs the same way,
 /// through a shell script that runs `inspan confined`.
-pub(super) fn run(inspan: &Path) -> Result<()> {
+fn start_of_a_command(inspan: &Path) -> Result<()> {
     let test_home = TestHome::new(inspan);
     let id = test_home.add("touch made", "--check 'gate check'");
     test_home.at_gate("check");
@@ -22,10 +50,9 @@ pub(super) fn run(inspan: &Path) -> Result<()> {
     let home = Home::at(&test_home.path("home"));
     let mut scratch = home.runs().map(|place| place.scratch());
     let dir = scratch.find(|dir| dir.exists()).context("the check has no sandbox")?;
-    let worktree = test_home.sh(&format!("inspan path {id}"));
     let time = |words: &str| {
         let mut shell = test_home.command("sh");
-        shell.args(["-c", words]).current_dir(&worktree);
+        shell.args(["-c", words]).current_dir("/");
         timed(|| {
             ensure!(shell.status()?.success(), "`{words}` failed");
             Ok(())

@@ -3,7 +3,6 @@
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-use inspan_core::sandbox::SandboxSpec;
 use inspan_sys::{faults, files};
 use landlock::{
     ABI, Access as _, AccessFs, CompatLevel, Compatible, Ruleset, RulesetAttr, RulesetCreatedAttr,
@@ -50,7 +49,7 @@ pub(crate) fn apply(
     readable.extend(SOURCES.map(PathBuf::from));
     let sockets = [&spec.settings.paths[..], &[dir.public()], &writable].concat();
 
-    let listable = listable(spec, path_rules);
+    let listable = listable(start, path_rules);
     let can_list = [&listable[..], &readable, &writable].concat();
     let parents = ParentDirectoryGuard::new(&writable, &can_list, &dir.public().join("empty"))?;
 
@@ -114,9 +113,13 @@ fn pieces(path: &Path, path_rules: &PathRules) -> Vec<PathBuf> {
 
 /// The directories that can be listed although not all in them can be read: those that hide only
 /// files, the system's, the workspace, and those that the user has opened.
-fn listable(spec: &SandboxSpec, path_rules: &PathRules) -> Vec<PathBuf> {
+fn listable(start: &StartRequest, path_rules: &PathRules) -> Vec<PathBuf> {
+    let StartRequest { spec, environment, .. } = start;
+    let home = environment.path("HOME").map(files::resolve);
     let hidden = path_rules.entries.iter().filter(|(_, access)| **access == Access::Hidden);
-    let hidden_dirs = Vec::from_iter(hidden.map(|(path, _)| path).filter(|path| path.is_dir()));
+    let hidden_dirs = hidden.map(|(path, _)| path).filter(|path| path.is_dir());
+    // Elsewhere a hidden file is a tool's login, whose name tells nothing.
+    let hidden_dirs = Vec::from_iter(hidden_dirs.chain(&home));
     let parents = path_rules.entries.keys().flat_map(|path| path.ancestors().skip(1));
     let hides_only_files = |dir: &&Path| {
         *path_rules.access_to(dir) == Access::Read

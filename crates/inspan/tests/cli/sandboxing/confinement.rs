@@ -79,6 +79,20 @@ fn without_namespaces_the_directories_above_the_worktree_open_as_bun_opens_them(
 }
 
 #[test]
+fn without_namespaces_the_names_of_the_users_documents_stay_hidden() {
+    let s = confined("");
+    forbid_namespaces(&s);
+    s.link_toolchains();
+    s.write("user/taxes.pdf", "");
+    let as_bun_does = "import os, sys; print(os.listdir(os.open(sys.argv[1], os.O_DIRECTORY)))";
+    let id = s.add_auto(&format!(
+        "exec >seen; ls ~; for d in ~ $ROOT; do python3 -c '{as_bun_does}' $d; done; true"
+    ));
+    s.reaches(id, "done");
+    assert_eq!(s.read("repo/seen").trim_end(), "[]");
+}
+
+#[test]
 fn without_namespaces_a_check_can_search_the_directory_that_holds_its_repositories() {
     let s = confined("");
     forbid_namespaces(&s);
