@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use inspan_agents::{LoginCheck, TestedRelease};
 use inspan_config::Profile;
+use inspan_core::agent::AgentKind;
 use inspan_core::{UserError, text};
 use inspan_sys::files;
 use semver::{Version, VersionReq};
@@ -18,6 +19,9 @@ const TIMEOUT: Duration = Duration::from_secs(20);
 pub(super) async fn check(profile: &Profile, cx: &Context) -> Result<Diagnosis, UserError> {
     let found = installation(profile, cx).await?;
     let detail = match profile.agent.why_unconfined() {
+        Some(condition) if profile.agent.kind == AgentKind::Command => {
+            format!("{found}; {condition}")
+        }
         Some(reason) => format!("{found}; its commands are not confined: {reason}"),
         None => format!("{found}; its commands can be confined"),
     };

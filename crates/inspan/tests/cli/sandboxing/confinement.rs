@@ -204,7 +204,8 @@ fn doctor_proves_the_tier() {
         "a confined command could not write outside"
     );
     let asks = "Agents other than Claude Code and Codex ask before each command";
-    assert!(!s.try_sh("inspan doctor").out.contains(asks));
+    let report = s.try_sh("inspan doctor").out;
+    assert!(!report.contains(asks) && !report.contains("are not confined"), "{report}");
     s.write("faults/no-file-tool-guard", "");
     assert_has!(s.try_sh("inspan doctor").out, asks);
 }
