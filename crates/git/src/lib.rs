@@ -25,7 +25,7 @@ pub use self::repo::split_change::{ChangedFile, FileVersion};
 pub use self::repo::{Checkout, Repo};
 pub use self::worktree::for_checks::TrackedPaths;
 pub use self::worktree::read_only_violations::ChangesByCheck;
-pub use self::worktree::{CryptFilter, PrivateRepo, Worktree};
+pub use self::worktree::{CryptFilter, GitLink, PrivateRepo, Worktree};
 
 #[derive(Debug, thiserror::Error)]
 pub enum GitError {

@@ -68,7 +68,8 @@ fn guard_this_thread(
     rustix::thread::set_no_new_privs(true).at("guard the file tools in", &spec.workspace)?;
     let worktrees = spec.repos.iter().map(|repo| files::resolve(&repo.worktree)).collect();
     let started_at = std::time::SystemTime::now();
-    let resolver = PathResolver { writable, hidden_names, worktrees, started_at };
+    let git_link_targets = files::resolve(&inspan_git::GitLink::targets_dir(spec));
+    let resolver = PathResolver { writable, hidden_names, worktrees, git_link_targets, started_at };
     syscall_guards::apply(vec![Box::new(SymlinkGuard::new(resolver))])
 }
 

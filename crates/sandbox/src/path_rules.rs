@@ -1,12 +1,12 @@
 //! What a confined command may read and write. Each tier enforces the same path rules in its own way.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::path::{Path, PathBuf};
 
 use inspan_core::Environment;
 use inspan_core::sandbox::{SandboxPurpose, SandboxSpec, SandboxWorktree};
-use inspan_git::{Git, PrivateRepo};
+use inspan_git::{Git, GitLink, PrivateRepo};
 use inspan_sys::files;
 
 use crate::ipc_protocol::StartRequest;
@@ -38,7 +38,8 @@ pub(crate) enum Access {
 #[derive(Debug, Default)]
 pub(crate) struct PathRules {
     pub(crate) entries: BTreeMap<PathBuf, Access>,
-    pub(crate) repos: Vec<PrivateRepo>,
+    /// The `.git` of each worktree and submodule, and the git directory that commands get from it.
+    pub(crate) git_links: Vec<(GitLink, PathBuf)>,
 }
 
 impl PathRules {
@@ -63,9 +64,8 @@ impl PathRules {
         path_rules.set(dir.public(), Access::Read);
         path_rules.set(dir.tmp(), Access::Write);
         for repo in &spec.repos {
-            path_rules.add_repo(spec, repo, environment)?;
+            path_rules.add_repo(start, repo)?;
         }
-        path_rules.repos.iter().try_for_each(|repo| repo.link_crypt_program(&dir.git_crypt()))?;
         Ok(path_rules)
     }
 
@@ -153,28 +153,26 @@ impl PathRules {
         }
     }
 
-    fn add_repo(
-        &mut self,
-        spec: &SandboxSpec,
-        repo: &SandboxWorktree,
-        environment: &Environment,
-    ) -> Result<(), Error> {
+    fn add_repo(&mut self, start: &StartRequest, repo: &SandboxWorktree) -> Result<(), Error> {
+        let StartRequest { spec, environment, dir, .. } = start;
         self.set(&repo.worktree, if spec.is_read_only { Access::Read } else { Access::Write });
+        let git = Git::new(environment.clone());
+        let all = PrivateRepo::all(&git, spec, repo)?;
+        let links = all.iter().map(|private| (private, private.git_link(spec, &repo.worktree)));
         if spec.purpose == SandboxPurpose::Filter {
             // A filter keeps its keys there, as git-crypt does.
             self.set(&repo.git_dir, Access::Read);
             repo.entry.iter().for_each(|entry| self.set(entry, Access::Read));
-            let link = fs::read_to_string(repo.worktree.join(".git")).unwrap_or_default();
-            self.protect_link(&repo.worktree, link);
+            links.for_each(|(_, link)| self.add_git_link(link.real.clone(), link));
         } else {
             self.set(&repo.git_dir, Access::Hidden);
-            let git = Git::new(environment.clone());
-            for private in PrivateRepo::all(&git, spec, repo)? {
+            for (private, link) in links {
                 let needed = private.open(&git, spec.purpose)?;
                 needed.iter().for_each(|path| self.set(path, Access::Read));
+                private.link_crypt_program(&dir.git_crypt())?;
+                private.ignore_foreign_gitlinks(&git, &all)?;
                 self.set(&private.dir, Access::Write);
-                self.protect_link(&private.worktree, private.link());
-                self.repos.push(private);
+                self.add_git_link(private.dir.clone(), link);
             }
         }
         for checkout in redirect_to_worktree::coverable(spec, repo, environment) {
@@ -183,11 +181,19 @@ impl PathRules {
         Ok(())
     }
 
-    fn protect_link(&mut self, worktree: &Path, text: String) {
-        let link = worktree.join(".git");
-        if link.symlink_metadata().is_ok_and(|found| found.is_file()) {
-            self.entries.insert(link, Access::Replaced { text, variable: None });
+    fn add_git_link(&mut self, git_dir: PathBuf, link: GitLink) {
+        if link.path.is_file() {
+            let text = String::from_utf8_lossy(&GitLink::text(&git_dir)).into_owned();
+            self.entries.insert(link.path.clone(), Access::Replaced { text, variable: None });
         }
+        self.git_links.push((link, git_dir));
+    }
+
+    /// The directories that commands could rename to put another repository in a submodule's place.
+    pub(crate) fn dirs_above_git_links(&self) -> BTreeSet<&Path> {
+        let dirs = self.git_links.iter().flat_map(|(link, _)| link.path.ancestors().skip(1));
+        let is_writable = |dir: &Path| *self.access_to(dir) == Access::Write;
+        dirs.filter(|dir| !self.entries.contains_key(*dir) && is_writable(dir)).collect()
     }
 
     /// Shows the worktree's files in place of the checkout's, so that whatever names the checkout,

@@ -7,9 +7,9 @@ use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Stdio};
 
-use inspan_core::sandbox::{NetworkHost, SandboxBlock, SandboxPurpose, SandboxSpec, Tier};
+use inspan_core::sandbox::{NetworkHost, SandboxBlock, SandboxPurpose, SandboxSpec};
 use inspan_core::{Environment, MARK_VARIABLE, RUN_HOME_VARIABLE};
-use inspan_git::{Git, PrivateRepo};
+use inspan_git::{Git, GitLink, PrivateRepo};
 use inspan_sys::{IoContext, IoError, faults, files, long_socket_paths, process};
 use serde::de::DeserializeOwned;
 
@@ -25,8 +25,8 @@ pub struct Sandbox {
     control: UnixStream,
     process: Child,
     failures: BlockedAccessLog,
-    /// Those whose `.git` leads to the private repository until the sandbox ends.
-    relinked: Vec<PrivateRepo>,
+    /// To restore when it has ended.
+    git_links: Vec<GitLink>,
     /// The directory of the shared caches, if it adds to them.
     fills: Option<PathBuf>,
 }
@@ -53,17 +53,17 @@ impl Sandbox {
         let (control, process) = spawn(environment).at("start a sandbox in", &dir.0)?;
         let fills = (spec.purpose == SandboxPurpose::BaseSetup).then(|| spec.shared.clone());
         let mut sandbox =
-            Self { control, process, failures: dir.failures(), relinked: Vec::new(), fills };
+            Self { control, process, failures: dir.failures(), git_links: Vec::new(), fills };
         ipc_protocol::send(&sandbox.control, &start, &[]).map_err(|_| Error::Killed)?;
+        let git = Git::new(environment.clone());
+        let mut repos = Vec::new();
+        for repo in &spec.repos {
+            for private in PrivateRepo::all(&git, spec, repo)? {
+                sandbox.git_links.push(private.git_link(spec, &repo.worktree));
+                repos.push(private);
+            }
+        }
         if spec.purpose != SandboxPurpose::Filter {
-            let git = Git::new(environment.clone());
-            let mut repos = Vec::new();
-            for repo in &spec.repos {
-                repos.extend(PrivateRepo::all(&git, spec, repo)?);
-            }
-            if spec.tier == Tier::Partial {
-                sandbox.relinked.clone_from(&repos);
-            }
             git_crypt::serve(&repos, environment, dir)?;
         }
         let daemon = match &spec.daemon_socket {
@@ -131,8 +131,8 @@ impl Drop for Sandbox {
         // A host may have collected it already.
         let _ = self.process.wait();
         // If this fails or is never reached, the next job on the worktree does it.
-        for repo in &self.relinked {
-            let _ = repo.unlink_worktree();
+        for link in &self.git_links {
+            let _ = link.restore();
         }
         // If this fails, agents download what their copy lacks.
         let _ = self.fills.as_deref().map(cache_copies::for_agents::mark_stale);

@@ -190,6 +190,24 @@ impl Listener {
         unsafe { self.request(libc::SECCOMP_IOCTL_NOTIF_ADDFD, &mut addition) }
     }
 
+    /// Puts a copy of `file` in the place of one of the caller's descriptors, as `dup2` would.
+    pub fn replace_descriptor(
+        &self,
+        call: &PendingSyscall,
+        descriptor: RawFd,
+        file: BorrowedFd,
+    ) -> io::Result<()> {
+        let mut addition = libc::seccomp_notif_addfd {
+            id: call.id,
+            flags: libc::SECCOMP_ADDFD_FLAG_SETFD as u32,
+            srcfd: file.as_raw_fd().cast_unsigned(),
+            newfd: descriptor.cast_unsigned(),
+            newfd_flags: libc::O_CLOEXEC as u32,
+        };
+        // SAFETY: this request reads one `seccomp_notif_addfd`.
+        unsafe { self.request(libc::SECCOMP_IOCTL_NOTIF_ADDFD, &mut addition) }.map(drop)
+    }
+
     /// # Safety
     ///
     /// `T` must be the type that the request takes.

@@ -62,7 +62,7 @@ impl SandboxGuard {
     ) {
         let real = entry_in_sandbox(repo);
         if dir == repo.worktree {
-            // Without mounts, a command can rewrite the worktree's `.git`.
+            // Whatever the worktree's `.git` says.
             to.env("GIT_DIR", &real).env("GIT_WORK_TREE", dir);
         }
         to.args(["-c", "core.hooksPath=/dev/null"]);

@@ -9,7 +9,7 @@ use std::io::{BufRead, BufReader, Read, Seek, SeekFrom};
 use std::path::{Path, PathBuf};
 
 use inspan_core::CommitId;
-use inspan_core::sandbox::{SandboxPurpose, Tier};
+use inspan_core::sandbox::SandboxPurpose;
 use inspan_sys::{IoContext, faults, files};
 
 use crate::Result;
@@ -44,6 +44,8 @@ struct ExportedState {
 struct Export<'a> {
     git: &'a Git,
     repo: &'a PrivateRepo,
+    /// The worktree's, and those of its submodules.
+    all: &'a [PrivateRepo],
     start: RealRepoState,
 }
 
@@ -57,9 +59,7 @@ impl Worktree {
         }
         let git = &self.repo.git;
         let all = PrivateRepo::all(git, &guard.spec, repo)?;
-        if guard.spec.tier == Tier::Partial {
-            all.iter().try_for_each(PrivateRepo::unlink_worktree)?;
-        }
+        all.iter().try_for_each(|repo| repo.git_link(&guard.spec, self.path()).restore())?;
         // The worktree's own comes last, as its directory is the sign that there is work to do.
         for (index, repo) in all.iter().enumerate().rev().filter(|_| self.is_linked()) {
             let Some(start) = repo.start() else { continue };
@@ -68,7 +68,7 @@ impl Worktree {
                 continue;
             }
             self.clear_locks()?;
-            let export = Export { git, repo, start };
+            let export = Export { git, repo, all: &all, start };
             let Some(state) = export.fetch(guard, &self.branch_ref())? else {
                 // Its files are still in the worktree, and are committed from there.
                 repo.discard()?;
@@ -246,6 +246,7 @@ impl Export<'_> {
     fn copy_index_and_merge(&self, state: &ExportedState) -> Result<()> {
         if let Some(tree) = &state.index {
             self.git("reset --quiet --no-refresh").arg(tree).args(["--", ":/"]).run()?;
+            self.repo.ignore_foreign_gitlinks(self.git, self.all)?;
         }
         let file = |name| self.repo.real.join(name);
         match &state.merge_head {

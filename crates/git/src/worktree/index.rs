@@ -44,16 +44,20 @@ impl Worktree {
     }
 
     /// Clears the flags that hide a file's edits from git. A path that a sparse checkout leaves out
-    /// keeps its own.
+    /// keeps its own, and so does a repository that git must not enter.
     pub(crate) fn clear_hidden_flags(&self, index: &Path) -> Result<()> {
         let listed = self.git("ls-files -z -v").index(index).text()?;
         let entries = listed.split('\0').filter_map(|entry| entry.split_once(' '));
-        let hidden = entries
-            .filter(|(tag, path)| ["h", "s", "S"].contains(tag) && self.path().join(path).exists());
-        let hidden: Vec<&str> = hidden.map(|(_, path)| path).collect();
+        let hidden = entries.filter(|(tag, path)| match *tag {
+            "s" | "S" => self.path().join(path).exists(),
+            tag => tag == "h",
+        });
+        let mut hidden: Vec<&str> = hidden.map(|(_, path)| path).collect();
         if hidden.is_empty() {
             return Ok(());
         }
+        let foreign = self.foreign_repos()?;
+        hidden.retain(|path| foreign.iter().all(|repo| repo != Path::new(path)));
         for flag in ["--no-assume-unchanged", "--no-skip-worktree"] {
             self.git("update-index -z")
                 .args([flag, "--stdin"])

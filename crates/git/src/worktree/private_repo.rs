@@ -7,11 +7,11 @@
 //! hooks that must run are run inside, one by one (`hooks`).
 
 use std::fs;
-use std::os::unix::fs::{MetadataExt, symlink};
+use std::os::unix::fs::MetadataExt;
 use std::path::{Component, Path, PathBuf};
 
 use inspan_core::CommitId;
-use inspan_core::sandbox::{self, GIT_CRYPT_VARIABLE, SandboxPurpose, SandboxSpec};
+use inspan_core::sandbox::{self, SandboxPurpose, SandboxSpec};
 use inspan_sys::{IoContext, files};
 use serde::{Deserialize, Serialize};
 use walkdir::WalkDir;
@@ -21,7 +21,8 @@ use crate::command::Command;
 use crate::command::Git;
 use crate::command::private_repo_config::EffectiveGitConfig;
 use crate::find_worktree_entry::entry_in_sandbox;
-use crate::repo::inherit_checkout_settings::{CRYPT_KEYS, users_checkouts};
+use crate::repo::inherit_checkout_settings::users_checkouts;
+use crate::worktree::GitLink;
 use crate::worktree::index::copy_index;
 use crate::worktree::per_task_stash::{self, StashEntry};
 
@@ -30,7 +31,6 @@ const OWN_FILES: [&str; 4] = ["MERGE_HEAD", "MERGE_MODE", "MERGE_MSG", "info/spa
 const SHARED_FILES: [&str; 3] = ["info/attributes", "info/exclude", "shallow"];
 /// A new private repository has far fewer files than fill a listing of this size.
 const FINGERPRINT_BYTES: usize = 16 << 10;
-const CRYPT_PROGRAM: &str = "git-crypt-filter";
 
 /// Of a worktree, or of a submodule in it.
 #[derive(Clone, Debug)]
@@ -42,12 +42,6 @@ pub struct PrivateRepo {
     common: PathBuf,
     /// Where the user's hooks may be, best first.
     checkouts: Vec<PathBuf>,
-}
-
-/// A filter from the user's own config. It finds its key in `git_dir`.
-pub struct CryptFilter {
-    pub git_dir: PathBuf,
-    pub command: String,
 }
 
 /// Where the real repository stood when the private one was made. While this record exists, the
@@ -105,6 +99,16 @@ impl PrivateRepo {
         spec.state.join("git").join(&name[..12])
     }
 
+    /// `top` is the task's worktree, of which this may be a submodule.
+    pub fn git_link(&self, spec: &SandboxSpec, top: &Path) -> GitLink {
+        GitLink {
+            path: self.worktree.join(".git"),
+            target: GitLink::targets_dir(spec).join(self.dir.file_name().unwrap_or_default()),
+            real: self.real.clone(),
+            staging_dir: top.with_file_name(""),
+        }
+    }
+
     /// Makes it as the real one now is, unless it has commits to keep. Returns the parts of the real
     /// repository that it needs to read.
     pub fn open(&self, git: &Git, purpose: SandboxPurpose) -> Result<Vec<PathBuf>> {
@@ -133,70 +137,8 @@ impl PrivateRepo {
         Ok(locks.try_for_each(|lock| files::remove(lock.path()))?)
     }
 
-    /// git-crypt's keys stay outside the sandbox, so its filters run there. Returns each, by the name
-    /// that git inside gives to the program in [`GIT_CRYPT_VARIABLE`].
-    pub fn crypt_filters(&self, git: &Git) -> Result<Vec<(String, CryptFilter)>> {
-        if !self.real.join(CRYPT_KEYS).exists() {
-            return Ok(Vec::new());
-        }
-        let config = self.real_config(git)?;
-        let filters = config.crypt_filters().map(|(key, command)| {
-            let filter = CryptFilter { git_dir: self.real.clone(), command: command.to_owned() };
-            (self.filter_name(key), filter)
-        });
-        Ok(filters.collect())
-    }
-
-    /// For a git whose caller has cleared the environment, as tox does.
-    pub fn link_crypt_program(&self, program: &Path) -> Result<()> {
-        if self.real.join(CRYPT_KEYS).exists() {
-            let link = self.dir.join(CRYPT_PROGRAM);
-            files::remove(&link)?;
-            symlink(program, &link).at("write", &link)?;
-        }
-        Ok(())
-    }
-
-    fn filter_command(&self, key: &str) -> String {
-        let link = self.dir.join(CRYPT_PROGRAM);
-        // git replaces `%f` in a filter's command.
-        let link = link.to_string_lossy().replace('%', "%%");
-        let link = shlex::try_quote(&link).unwrap_or_default();
-        format!("program=${{{GIT_CRYPT_VARIABLE}:-{link}}}; \"$program\" {}", self.filter_name(key))
-    }
-
-    /// It needs no quoting in a shell.
-    fn filter_name(&self, key: &str) -> String {
-        inspan_sys::digest(self.dir.join(key).as_os_str().as_encoded_bytes())
-    }
-
-    fn real_config(&self, git: &Git) -> Result<EffectiveGitConfig> {
+    pub(super) fn real_config(&self, git: &Git) -> Result<EffectiveGitConfig> {
         Ok(EffectiveGitConfig::parse(&self.real_git(git, "config --list -z").text()?))
-    }
-
-    /// What the worktree's `.git` holds inside the sandbox.
-    pub fn link(&self) -> String {
-        format!("gitdir: {}\n", self.dir.display())
-    }
-
-    /// For a sandbox that cannot mount another file over `.git`.
-    pub fn link_worktree(&self) -> Result<()> {
-        self.write_link(&self.link())
-    }
-
-    /// Undoes that, and whatever else was written to `.git`. A directory there is left for a person.
-    pub fn unlink_worktree(&self) -> Result<()> {
-        self.write_link(&format!("gitdir: {}\n", self.real.display()))
-    }
-
-    fn write_link(&self, text: &str) -> Result<()> {
-        let link = self.worktree.join(".git");
-        let is_in_place = self.worktree.canonicalize().is_ok_and(|path| path == self.worktree);
-        if !is_in_place || link.symlink_metadata().is_ok_and(|found| found.is_dir()) {
-            return Ok(());
-        }
-        files::remove(&link)?;
-        Ok(fs::write(&link, text).at("write", &link)?)
     }
 
     fn record(&self) -> PathBuf {

@@ -66,8 +66,8 @@ impl Worktree {
 
     /// Makes the tracked files newer than `time`, so that no build tool takes older output for fresh.
     pub fn make_newer_than(&self, time: SystemTime) -> Result<()> {
-        // The link is written before any file is checked out.
-        let linked = self.path().join(".git").metadata().and_then(|found| found.modified());
+        // The entry is written before any file is checked out.
+        let linked = self.entry.join("commondir").metadata().and_then(|found| found.modified());
         if linked.is_ok_and(|linked| linked > time) {
             return Ok(());
         }

@@ -8,9 +8,9 @@ use std::sync::Mutex;
 use inspan_core::CommitId;
 
 use crate::Result;
-use crate::command::Git;
+use crate::command::{Command, Git, records};
 use crate::find_worktree_entry::linked_git_dir;
-use crate::worktree::Worktree;
+use crate::worktree::{PrivateRepo, Worktree};
 
 /// `submodule init` writes the repository's config, which takes one writer at a time.
 static INITIALISING: Mutex<()> = Mutex::new(());
@@ -39,12 +39,7 @@ impl Git {
 
     /// Where the index links to another repository, declared as a submodule or not.
     pub(crate) fn gitlinks(&self, dir: &Path) -> Result<Vec<PathBuf>> {
-        let entries = self.at(dir, "ls-files -z --stage").records()?;
-        let link = |entry: &PathBuf| {
-            let rest = entry.as_os_str().as_bytes().strip_prefix(b"160000 ")?;
-            Some(PathBuf::from(OsStr::from_bytes(rest.splitn(2, |byte| *byte == b'\t').nth(1)?)))
-        };
-        Ok(entries.iter().filter_map(link).collect())
+        listed_paths(self.at(dir, "ls-files -z --stage"), "160000 ")
     }
 
     /// Clones from the user's own copies under `users`, where it can: that needs no network.
@@ -104,6 +99,29 @@ impl Git {
     }
 }
 
+/// The paths of the entries that start with `prefix`, in the output of `ls-files -z --stage`.
+fn listed_paths(listing: Command, prefix: &str) -> Result<Vec<PathBuf>> {
+    let path = |entry: &[u8]| {
+        let rest = entry.strip_prefix(prefix.as_bytes())?;
+        Some(PathBuf::from(OsStr::from_bytes(rest.splitn(2, |byte| *byte == b'\t').nth(1)?)))
+    };
+    Ok(records(&listing.bytes()?).filter_map(path).collect())
+}
+
+impl PrivateRepo {
+    /// `git status` enters each repository that the index links to, and obeys its config. A command
+    /// could make one wherever inspan has checked none out. So in the real index, which the user's
+    /// git and an agent's own read, those links are marked as unchanged.
+    pub fn ignore_foreign_gitlinks(&self, git: &Git, all: &[Self]) -> Result<()> {
+        let mut links = listed_paths(self.real_git(git, "ls-files -z --stage -v"), "H 160000 ")?;
+        links.retain(|link| all.iter().all(|own| own.worktree != self.worktree.join(link)));
+        if links.is_empty() {
+            return Ok(());
+        }
+        self.real_git(git, "update-index -z --assume-unchanged --stdin").paths(&links).run()
+    }
+}
+
 /// Where the user's own clone of the submodule at `path` would be.
 fn local_copy(users: &Path, submodules: &[Submodule], path: &Path) -> PathBuf {
     let declared = submodules.iter().find(|submodule| submodule.path == path);
@@ -155,8 +173,10 @@ impl Worktree {
             let absolute: PathBuf = self.path().join(&dir).components().collect();
             for link in self.repo.git.gitlinks(&absolute)? {
                 let file = absolute.join(&link).join(".git");
-                let Ok(found) = file.symlink_metadata() else { continue };
-                let target = found.is_file().then(|| linked_git_dir(&file)).flatten();
+                if file.symlink_metadata().is_err() {
+                    continue;
+                }
+                let target = file.is_file().then(|| linked_git_dir(&file)).flatten();
                 if target.is_some_and(|target| target.starts_with(self.entry.join("modules"))) {
                     dirs.push(dir.join(link));
                 } else {

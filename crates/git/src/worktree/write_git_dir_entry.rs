@@ -20,7 +20,7 @@ const UNFINISHED: &str = "inspan-unfinished";
 impl Worktree {
     /// Whether git, run in it, would find this worktree and not some repository above it.
     pub(crate) fn is_linked(&self) -> bool {
-        // While a sandbox without mounts runs, it leads to the private repository.
+        // While a sandbox runs on macOS, it leads to the private repository.
         let private = self.guard().map(|guard| PrivateRepo::dir_for(&guard.spec, self.path()));
         let leads_to = |dir: &PathBuf| points_at(&self.path().join(".git"), "gitdir: ", dir);
         [&self.entry].into_iter().chain(&private).any(leads_to) && self.entry.join("HEAD").exists()
@@ -41,9 +41,9 @@ impl Worktree {
     /// A worktree that the user has moved is theirs, and its entry must be left alone.
     pub(crate) fn must_be_in_place(&self) -> Result<()> {
         let link = fs::read_to_string(self.entry.join("gitdir")).unwrap_or_default();
-        let link = files::resolve(&self.entry.join(link.trim_end()));
+        let link = self.entry.join(link.trim_end());
         let path = self.path();
-        match link.parent().filter(|now| link.is_file() && *now != path) {
+        match link.parent().map(files::resolve).filter(|now| link.is_file() && now != path) {
             Some(now) => Err(GitError::Unusable(format!(
                 "the worktree has been moved to {}\nMove it back to {} with `git worktree move`, or remove it.",
                 now.display(),
@@ -58,7 +58,11 @@ impl Worktree {
         let write = |path: PathBuf, text: String| fs::write(&path, text + "\n").at("write", path);
         let make = |path: &Path| fs::create_dir_all(path).at("create", path);
         make(self.path())?;
-        write(self.path().join(".git"), format!("gitdir: {}", self.entry.display()))?;
+        let link = self.path().join(".git");
+        if link.is_symlink() {
+            files::remove(&link)?;
+        }
+        write(link, format!("gitdir: {}", self.entry.display()))?;
         if self.entry.join("HEAD").exists() {
             return Ok(());
         }

@@ -1,13 +1,12 @@
 //! Confining this process, at the tier that it was told to.
 
-use std::fs;
+use std::fs::{self, File};
 use std::net::{Ipv4Addr, TcpListener};
 use std::os::unix::net::UnixListener;
 use std::path::Path;
 
 use inspan_core::sandbox::{NetworkHost, Tier};
 use inspan_core::workspace::PORTS_PER_TASK;
-use inspan_git::PrivateRepo;
 use inspan_sys::{IoContext, files, long_socket_paths, process};
 
 use super::detect_refused_connections::RefusedPorts;
@@ -30,6 +29,8 @@ pub(super) struct RunningSandbox {
     pub(super) variables: CommandEnvironment,
     pub(super) refusals: RefusedPorts,
     pub(super) last_step: Option<DeferredSetup>,
+    /// To hold until every command has ended.
+    pub(super) git_link_locks: Vec<File>,
 }
 
 /// What each tier prepares in its own way.
@@ -37,6 +38,7 @@ struct TierSetup {
     caches: Caches,
     listeners: Listeners,
     last_step: Option<DeferredSetup>,
+    git_link_locks: Vec<File>,
 }
 
 pub(super) fn confine(start: &StartRequest) -> Result<RunningSandbox, Error> {
@@ -49,7 +51,7 @@ pub(super) fn confine(start: &StartRequest) -> Result<RunningSandbox, Error> {
     }
     let cargo_config = cargo_config(environment);
     let requests = long_socket_paths::bind(&dir.socket()).at("listen on", dir.socket())?;
-    let TierSetup { mut caches, listeners, last_step } = match spec.tier {
+    let TierSetup { mut caches, listeners, last_step, git_link_locks } = match spec.tier {
         Tier::Full => with_namespaces(start, &mut path_rules)?,
         Tier::Partial | Tier::Off => without_namespaces(start, &mut path_rules)?,
     };
@@ -68,7 +70,15 @@ pub(super) fn confine(start: &StartRequest) -> Result<RunningSandbox, Error> {
     }
     caches.copy_cargo_config(cargo_config.as_deref());
     let variables = CommandEnvironment::new(start, caches, redirect, port_of(&listeners[0].1)?);
-    Ok(RunningSandbox { requests, listeners, path_rules, variables, refusals, last_step })
+    Ok(RunningSandbox {
+        requests,
+        listeners,
+        path_rules,
+        variables,
+        refusals,
+        last_step,
+        git_link_locks,
+    })
 }
 
 #[cfg(target_os = "linux")]
@@ -81,6 +91,8 @@ fn with_namespaces(start: &StartRequest, path_rules: &mut PathRules) -> Result<T
     }
     // For files beside the worktrees. Each worktree is a mount of its own, and so stays in place.
     path_rules.set(&start.spec.workspace, Access::Write);
+    // A sandbox of the other tier may have been killed.
+    path_rules.git_links.iter().try_for_each(|(link, _)| link.restore())?;
     // Before its mounts are copied: one with a file open for writing cannot be made read-only.
     let filling = Caches::lock(&start.spec)?;
     namespaces::enter()?;
@@ -89,7 +101,7 @@ fn with_namespaces(start: &StartRequest, path_rules: &mut PathRules) -> Result<T
     })?;
     let listeners = forward(start, path_rules)?;
     namespaces::apply(path_rules, &start.dir)?;
-    Ok(TierSetup { caches, listeners, last_step: None })
+    Ok(TierSetup { caches, listeners, last_step: None, git_link_locks: Vec::new() })
 }
 
 #[cfg(not(target_os = "linux"))]
@@ -137,7 +149,7 @@ fn without_namespaces(
             caches.variables.push((variable, copy));
         }
     }
-    path_rules.repos.iter().try_for_each(PrivateRepo::link_worktree)?;
+    let git_link_locks = protect_git_links(path_rules)?;
     // Without a network of its own it still has the machine's resolver, whose file may be in /run.
     path_rules.set(Path::new("/etc/resolv.conf"), Access::Read);
     let proxy = proxy()?;
@@ -145,7 +157,33 @@ fn without_namespaces(
     let forwarded = start.forwarded.iter().filter_map(|host| host.port);
     let ports: Vec<u16> = own.chain(forwarded).chain([port_of(&proxy)?]).collect();
     let last_step = restrict(start, path_rules, ports)?;
-    Ok(TierSetup { caches, listeners: vec![(None, proxy)], last_step })
+    Ok(TierSetup { caches, listeners: vec![(None, proxy)], last_step, git_link_locks })
+}
+
+/// For a git outside, each `.git` still names the real repository. A guard shows commands another text.
+#[cfg(not(target_os = "macos"))]
+fn protect_git_links(path_rules: &mut PathRules) -> Result<Vec<File>, Error> {
+    let mut locks = Vec::new();
+    for (link, _) in &path_rules.git_links {
+        locks.push(link.protect(&link.real)?);
+        path_rules.entries.insert(files::resolve(&link.target), Access::Read);
+    }
+    Ok(locks)
+}
+
+/// Seatbelt cannot show commands another text. So each `.git` names the private repository, which
+/// only a git inside can use.
+#[cfg(target_os = "macos")]
+fn protect_git_links(path_rules: &mut PathRules) -> Result<Vec<File>, Error> {
+    let mut locks = Vec::new();
+    for (link, git_dir) in &path_rules.git_links {
+        if *git_dir != link.real {
+            os_backends::seatbelt::close_to_outside_git(git_dir)?;
+            locks.push(link.protect(git_dir)?);
+        }
+        path_rules.entries.insert(files::resolve(&link.target), Access::Read);
+    }
+    Ok(locks)
 }
 
 #[cfg(target_os = "linux")]

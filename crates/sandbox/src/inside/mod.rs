@@ -24,11 +24,18 @@ use crate::os_backends;
 pub fn serve() -> io::Result<()> {
     let owner = UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
     let (start, _): (StartRequest, _) = ipc_protocol::receive(&owner)?;
-    let RunningSandbox { requests, listeners, path_rules, variables, refusals, last_step } =
-        match confine_self::confine(&start) {
-            Ok(confined) => confined,
-            Err(error) => return ipc_protocol::send(&owner, &StartReply::Err(error), &[]),
-        };
+    let RunningSandbox {
+        requests,
+        listeners,
+        path_rules,
+        variables,
+        refusals,
+        last_step,
+        git_link_locks,
+    } = match confine_self::confine(&start) {
+        Ok(confined) => confined,
+        Err(error) => return ipc_protocol::send(&owner, &StartReply::Err(error), &[]),
+    };
     let commands = CommandRunner::new(start.spec.tier, path_rules, variables, refusals);
     let serving = Arc::clone(&commands);
     let (sender, last_result) = mpsc::channel();
@@ -70,5 +77,6 @@ pub fn serve() -> io::Result<()> {
         }
     }
     commands.end_all();
+    drop(git_link_locks);
     Ok(())
 }

@@ -10,7 +10,7 @@ use landlock::{
 };
 
 use super::syscall_guards::{
-    MetadataGuard, NetworkGuard, ParentDirectoryGuard, SignalGuard, SyscallGuard,
+    GitLinkGuard, MetadataGuard, NetworkGuard, ParentDirectoryGuard, SignalGuard, SyscallGuard,
 };
 use crate::Error;
 use crate::ipc_protocol::StartRequest;
@@ -37,7 +37,7 @@ pub(crate) fn apply(
     for (path, access) in &path_rules.entries {
         match access {
             Access::Read => readable.extend(pieces(path, path_rules)),
-            // The link to its repository cannot be kept from a command that may write beside it.
+            // Landlock cannot keep `.git` from a command that may write beside it. A guard does.
             Access::Write if spec.repos.iter().any(|repo| repo.worktree == *path) => {
                 writable.push(path.clone())
             }
@@ -52,6 +52,7 @@ pub(crate) fn apply(
     let listable = listable(start, path_rules);
     let can_list = [&listable[..], &readable, &writable].concat();
     let parents = ParentDirectoryGuard::new(&writable, &can_list, &dir.public().join("empty"))?;
+    let git_links = GitLinkGuard::new(path_rules);
 
     // Tests use this to stand for Linux 6.2.
     let is_old = faults::setting("old-landlock").is_some();
@@ -87,6 +88,7 @@ pub(crate) fn apply(
     }
     let mut guards: Vec<Box<dyn SyscallGuard>> = vec![
         Box::new(parents),
+        Box::new(git_links),
         Box::new(MetadataGuard { writable }),
         Box::new(NetworkGuard::new(forwarded, ports, &sockets)),
     ];

@@ -2,7 +2,10 @@
 
 use std::collections::BTreeSet;
 use std::fmt::Write;
+use std::fs;
 use std::path::{Path, PathBuf};
+
+use inspan_sys::{IoContext, IoError};
 
 use crate::path_rules::{Access, PathRules};
 
@@ -18,6 +21,18 @@ const PREAMBLE: &str = r#"(version 1)
 "#;
 /// macOS gives out ports from here up. Seatbelt cannot tell a test's own server from the user's.
 const FIRST_FREE_PORT: u16 = 49_152;
+
+/// The file in a git directory that names the directory with its config and objects.
+const COMMON_DIR: &str = "commondir";
+
+/// Has git refuse a private repository, with a file that the profile hides from a git inside.
+pub(crate) fn close_to_outside_git(git_dir: &Path) -> Result<(), IoError> {
+    let file = git_dir.join(COMMON_DIR);
+    if file.exists() {
+        return Ok(());
+    }
+    fs::write(&file, "/dev/null/an agent is at work here; use inspan diff\n").at("write", &file)
+}
 
 /// `ports` and `sockets` are what commands may connect to, besides sockets that they can write to.
 pub(crate) fn profile(path_rules: &PathRules, ports: &[u16], sockets: &[PathBuf]) -> String {
@@ -41,7 +56,13 @@ pub(crate) fn profile(path_rules: &PathRules, ports: &[u16], sockets: &[PathBuf]
             Access::Link(_) => {}
         }
     }
+    let private = path_rules.git_links.iter().filter(|(link, git_dir)| *git_dir != link.real);
+    let private = Vec::from_iter(private.map(|(_, git_dir)| git_dir.as_path()));
+    private.iter().for_each(|dir| rule("deny", "file-read* file-write*", &dir.join(COMMON_DIR)));
     sockets.iter().for_each(|path| rule("allow", "network*", path));
+    for dir in private.into_iter().chain(path_rules.dirs_above_git_links()) {
+        let _ = writeln!(profile, "(deny file-write-unlink (literal \"{}\"))", quoted(dir));
+    }
     // Bun does not start unless it can open each directory above its project.
     let writable = path_rules.entries.iter().filter(|(_, access)| **access == Access::Write);
     for parent in BTreeSet::from_iter(writable.flat_map(|(path, _)| path.ancestors().skip(1))) {
@@ -63,6 +84,19 @@ pub(crate) fn apply(profile: &str) -> Result<(), crate::Error> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_git_that_sees_the_hidden_file_refuses_the_private_repository() {
+        let root = tempfile::tempdir().unwrap();
+        let git = |verb| {
+            let mut git = std::process::Command::new("git");
+            git.arg(verb).current_dir(root.path()).env_clear().env("PATH", "/usr/bin:/bin");
+            git.output().unwrap().status.success()
+        };
+        assert!(git("init") && git("status"));
+        close_to_outside_git(&root.path().join(".git")).unwrap();
+        assert!(!git("status"));
+    }
 
     #[test]
     fn a_deeper_entry_comes_later_and_so_wins_and_paths_stay_quoted() {

@@ -21,7 +21,7 @@ use crate::Terminal;
 
 /// All that is on the test home's `PATH`, besides inspan: what git's scripts and the tests use.
 const TOOLS: &str = "basename bash cat chmod chown cp cut df dirname env expr find flock git grep head id ln ls \
-                     mkdir mkfifo mv rm sed seq setsid sh sleep sort stty tail touch tr uname wc yes";
+                     mkdir mkfifo mv rm sed seq setsid sh sleep sort stty tail touch tr uname unlink wc yes";
 
 const NOBODY: u32 = 65_534;
 

@@ -224,3 +224,76 @@ fn a_half_done_rebase_goes_on_after_cleaning_and_restoring() {
         assert_eq!(s.landed(), ["y", "x"]);
     }
 }
+
+/// Makes `git status` in the repository at `$1` leave a file in the home directory.
+const PLANT: &str = "plant() { git -C \"$1\" config core.fsmonitor 'touch ~/escaped; false'; }";
+
+/// Runs `work`, and then the user's own `git status` in the worktree while the run lasts.
+fn status_during(s: &TestHome, work: &str) -> String {
+    let id = s.add(&format!("{PLANT}; {work}; echo WAITS$TURN; sleep 600"), "");
+    inspan_testkit::eventually("the work", || log(s, id).contains("\nWAITS"));
+    s.sh(&format!("cd $(inspan path {id}); git diff HEAD >/dev/null; git status --short"))
+}
+
+#[test]
+fn the_users_git_in_a_running_worktree_finds_the_real_repository() {
+    for s in each_tier("") {
+        let work = "touch c; git add c; git commit -qm one; plant .; git init -q $TMPDIR/r; plant $TMPDIR/r; \
+            echo \"gitdir: $TMPDIR/r/.git\" >$TMPDIR/link; ln -s $PWD $TMPDIR/here; cp $TMPDIR/link link; \
+            for try in 'cp link .git' 'chmod 666 .git' 'rm -f .git' 'rm -f $TMPDIR/here/.git' 'mv .git old' \
+                'mv -T link .git' 'mv -T link .//.git' 'unlink /proc/self/cwd/.git'; do \
+                eval \"$try\" 2>/dev/null && echo \"WORKED $try\"; done; rm link; git log -1 --format=IN:%s";
+        assert_eq!(status_during(&s, work), "?? c");
+        assert!(!s.path("user/escaped").exists());
+        assert_has!(log(&s, 1), "\nIN:one");
+        assert!(!log(&s, 1).contains("\nWORKED"), "{}", log(&s, 1));
+        s.sh("inspan pause 1");
+        inspan_testkit::eventually("an ordinary .git file", || {
+            s.sh("cd $(inspan path 1); test -L .git || wc -l <.git") == "1"
+        });
+    }
+}
+
+#[test]
+fn the_users_git_enters_no_repository_that_was_put_in_a_submodules_place() {
+    for s in each_tier("") {
+        s.new_repo("lib");
+        s.sh("git -c protocol.file.allow=always submodule add -q ../lib libs/lib; mkdir empty; \
+              git update-index --add --cacheinfo 160000,$(git rev-parse HEAD),empty; git commit -qm lib");
+        let work = "plant libs/lib; git mv a libs/a; mv libs/lib moved; mv libs/ moved; rm -f libs/lib/.git; \
+                    for dir in libs/lib empty; do git init -q $dir; git -C $dir commit -q --allow-empty -m x; plant $dir; done";
+        assert_eq!(status_during(&s, work), " D a\n?? libs/a");
+        assert!(!s.path("user/escaped").exists());
+    }
+}
+
+#[test]
+fn the_users_git_enters_no_repository_that_the_agent_has_committed_a_link_to() {
+    for s in each_tier("check_rounds = 0") {
+        let work = "git init -q inner; git -C inner commit -q --allow-empty -m x; git add inner; \
+                    git commit -qm link; plant inner; touch c; echo 'rm -rf inner heard repair.sh' >repair.sh";
+        let id = s.add(&format!("{PLANT}; {work}"), "--auto-land --no-check");
+        let ask = s.ask(id, "exhausted");
+        s.sh("cd $(inspan path 1); git status; git diff HEAD");
+        assert!(!s.path("user/escaped").exists());
+        s.answer(&ask, "retry");
+        s.reaches(id, "done");
+        assert_eq!(s.sh("git show --format= --name-only"), "c");
+    }
+}
+
+#[test]
+fn files_are_renamed_and_removed_as_they_are_outside() {
+    let script = "mkdir -p t/d/e; cd t; touch f g d/h; ln -s d l; \
+        for try in 'unlink f/' 'unlink d' 'unlink l/' 'unlink d/.' 'unlink /' 'unlink \"\"' 'unlink none/x' 'mv -T f g/' \
+            'mv -T d/e/ e2/' 'mv -n f g' 'mv l/h l/../i' 'mv -T d d/x' 'unlink l' 'rm -r e2 g'; do \
+            eval \"$try\" 2>&1; echo \"$try: $?\"; done; ls -R; cd ..; rm -r t";
+    for s in each_tier("") {
+        s.write("repo/try.sh", script);
+        s.sh("git add .; git commit -qm script");
+        let outside = s.sh("bash try.sh");
+        assert_has!(outside, "unlink f/: 1", "unlink l: 0");
+        s.reaches(s.add("bash try.sh >said", REBASE), "done");
+        assert_eq!(s.sh("cat said"), outside);
+    }
+}

@@ -157,6 +157,25 @@ impl<'a> SyscallCaller<'a> {
         Ok(PinnedFile(rustix::fs::open(path, open_flags, Mode::empty())?))
     }
 
+    /// The directory that has the path's last part, and that part with any slashes after it.
+    pub(super) fn find_parent<'p>(
+        &self,
+        argument: &'p PathArgument,
+    ) -> io::Result<(PinnedFile, &'p OsStr)> {
+        let bytes = argument.path.as_os_str().as_bytes();
+        let start = bytes.windows(2).rposition(|pair| pair[0] == b'/' && pair[1] != b'/');
+        let (dir, name) = bytes.split_at(start.map_or(0, |slash| slash + 1));
+        let path = OsStr::from_bytes(dir).into();
+        let dir =
+            self.find(&PathArgument { dir: argument.dir, path, flags: libc::AT_EMPTY_PATH })?;
+        Ok((dir, OsStr::from_bytes(name)))
+    }
+
+    /// Puts a copy of `file` in the place of one of its descriptors.
+    pub(super) fn replace(&self, descriptor: RawFd, file: BorrowedFd) -> io::Result<()> {
+        self.listener.replace_descriptor(self.call, descriptor, file)
+    }
+
     /// Ends the call with a copy of `file` as its result. Returns the copy's number.
     pub(super) fn give(&self, file: BorrowedFd, close_on_exec: bool) -> io::Result<RawFd> {
         self.listener.answer_with(self.call, file, close_on_exec)

@@ -6,7 +6,6 @@
 //!
 //! The agent itself is trusted not to change a call's arguments, so the kernel makes all other calls.
 
-mod file_call;
 mod resolve;
 
 use std::collections::BTreeMap;
@@ -23,9 +22,9 @@ use rustix::fs::{AtFlags, Mode, OFlags};
 use rustix::io::Errno;
 use rustix::process::{Signal, kill_process};
 
-use self::file_call::FileCall;
 pub(crate) use self::resolve::PathResolver;
 use super::caller::PinnedFile;
+use super::file_call::FileCall;
 use super::{SyscallCaller, SyscallGuard};
 
 pub(crate) struct SymlinkGuard {

@@ -1,12 +1,12 @@
-//! The system calls through which a file tool reads or changes what a path names.
+//! The system calls through which a program reads or changes what a path names.
 
 use std::ffi::{c_int, c_long};
 use std::io;
 
 use rustix::fs::{AtFlags, Mode, OFlags, RenameFlags};
 
-use crate::os_backends::syscall_guards::caller::{PathArgument, SyscallCaller};
-use crate::os_backends::syscall_guards::file_metadata::{self, MetadataChange};
+use super::caller::{PathArgument, SyscallCaller};
+use super::file_metadata::{self, MetadataChange};
 
 const CWD: u64 = libc::AT_FDCWD as u64;
 
