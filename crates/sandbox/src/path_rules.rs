@@ -170,7 +170,6 @@ impl PathRules {
                 let needed = private.open(&git, spec.purpose)?;
                 needed.iter().for_each(|path| self.set(path, Access::Read));
                 private.link_crypt_program(&dir.git_crypt())?;
-                private.ignore_foreign_gitlinks(&git, &all)?;
                 self.set(&private.dir, Access::Write);
                 self.add_git_link(private.dir.clone(), link);
             }

@@ -55,15 +55,17 @@ impl Sandbox {
         let mut sandbox =
             Self { control, process, failures: dir.failures(), git_links: Vec::new(), fills };
         ipc_protocol::send(&sandbox.control, &start, &[]).map_err(|_| Error::Killed)?;
+        // Meanwhile the sandbox confines itself.
         let git = Git::new(environment.clone());
         let mut repos = Vec::new();
         for repo in &spec.repos {
-            for private in PrivateRepo::all(&git, spec, repo)? {
-                sandbox.git_links.push(private.git_link(spec, &repo.worktree));
-                repos.push(private);
-            }
+            let all = PrivateRepo::all(&git, spec, repo)?;
+            sandbox.git_links.extend(all.iter().map(|own| own.git_link(spec, &repo.worktree)));
+            repos.extend(all);
         }
+        // The git that runs a filter may have locked the index.
         if spec.purpose != SandboxPurpose::Filter {
+            repos.iter().try_for_each(|repo| repo.ignore_foreign_gitlinks(&git, &repos))?;
             git_crypt::serve(&repos, environment, dir)?;
         }
         let daemon = match &spec.daemon_socket {

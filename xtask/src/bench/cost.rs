@@ -30,6 +30,11 @@ pub(super) fn pss(pids: &[u32]) -> f64 {
     pids.iter().map(|pid| 1024.0 * sum(format!("/proc/{pid}/smaps_rollup").as_ref(), "Pss:")).sum()
 }
 
+/// The part of a process's memory that is not pages of a file, such as its own program.
+pub(super) fn anonymous_memory(pid: u32) -> f64 {
+    1024.0 * sum(format!("/proc/{pid}/smaps_rollup").as_ref(), "Pss_Anon:")
+}
+
 /// How often their threads wake in a second, once those that were idle have ended.
 pub(super) fn wakeups(pids: &[u32]) -> f64 {
     const WINDOW: Duration = Duration::from_secs(20);

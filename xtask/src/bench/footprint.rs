@@ -9,7 +9,7 @@ use inspan_sys::process;
 use inspan_sys::run_processes::RunProcesses;
 use inspan_testkit::TIMEOUT;
 
-use super::cost::{pss, sync_disk, wakeups};
+use super::cost::{anonymous_memory, pss, sync_disk, wakeups};
 use super::report::{Figure, Target, median, row};
 use super::rig::Rig;
 
@@ -40,6 +40,8 @@ fn memory_and_wakeups(inspan: &Path) -> Result<()> {
     let at_most = |mebibytes| Target::AtMost(Figure::mebibytes(mebibytes));
     let own = Figure::Bytes(pss(&[daemon]));
     row("Memory: the daemon, with 100 live runs", own, None, at_most(13.4));
+    let data = Figure::Bytes(anonymous_memory(daemon));
+    row("Memory: of that, all but the pages of its program", data, None, Target::None);
     row("Memory: each headless host, of 100", each(&hosts), None, at_most(0.63));
     row("Memory: each run's sandbox, with one command", each(&sandboxes), None, Target::None);
     Ok(())

@@ -29,8 +29,9 @@ pub struct GitLink {
 }
 
 impl GitLink {
-    /// Of the target. It is longer than any path, and no buffer is likely to have it by chance.
-    pub const SIZE: usize = 4421;
+    /// Of the target. Few buffers have this size. It is a multiple of the usual ones, so a buffered
+    /// reader asks for all of it at once, and is below gitoxide's limit of 64 KiB.
+    pub const SIZE: usize = 56 << 10;
 
     /// The directory that has the targets.
     pub fn targets_dir(spec: &SandboxSpec) -> PathBuf {

@@ -1,17 +1,17 @@
 //! Doing for a worktree's `.git` what a mount over it does in the full tier: commands cannot replace
 //! it, and their git finds the private repository through it, while a git outside finds the real one.
 //!
-//! git and its libraries read `.git` with one call that asks for the file's size. That size is an
-//! unusual one ([`GitLink::SIZE`]), so hardly any other read is stopped. A program that reads the file
-//! in another way learns only the path of the real repository, which is hidden.
+//! Stopping every `open` would be slow. But git and most libraries read `.git` with one call that asks
+//! for the file's size, and that is an unusual one, so few other reads are stopped. A program that
+//! reads the file in another way learns only the path of the real repository, which is hidden.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::ffi::{OsStr, c_int, c_long};
 use std::fs::{self, File};
 use std::io;
 use std::os::fd::{AsFd, OwnedFd, RawFd};
 use std::os::unix::fs::{FileExt, MetadataExt};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use inspan_git::GitLink;
 use inspan_sys::seccomp::{Condition, Rule, SyscallReply};
@@ -33,12 +33,16 @@ const NUMBERS: &[c_long] = &[
     libc::SYS_unlink,
 ];
 
+/// What the first read of a `.git` asks for: its size; a byte more, to find the end; and the buffers
+/// of Go's `io.ReadAll` and of Python 3.14.
+const READ_SIZES: [usize; 4] = [GitLink::SIZE, GitLink::SIZE + 1, 512, 128 << 10];
+
 /// A device and an inode.
 type FileId = (u64, u64);
 
 pub(crate) struct GitLinkGuard {
-    /// For what each `.git` holds, what commands read there.
-    texts: BTreeMap<Vec<u8>, Vec<u8>>,
+    /// Each real git directory, and the one that commands find in its place.
+    git_dirs: Vec<(PathBuf, PathBuf)>,
     /// What must stay where it is: the directory that has it, and itself.
     fixed: BTreeSet<(FileId, FileId)>,
 }
@@ -46,24 +50,25 @@ pub(crate) struct GitLinkGuard {
 impl GitLinkGuard {
     pub(crate) fn new(path_rules: &PathRules) -> Self {
         let links = &path_rules.git_links;
-        let texts = links.iter().map(|(link, git_dir)| {
-            (GitLink::padded_text(&link.real), GitLink::padded_text(git_dir))
-        });
+        let git_dirs = links.iter().map(|(link, inside)| (link.real.clone(), inside.clone()));
         let id = |path: &Path| path.symlink_metadata().ok().map(|found| (found.dev(), found.ino()));
         let paths = links.iter().map(|(link, _)| link.path.as_path());
         let fixed = paths.chain(path_rules.dirs_above_git_links());
         let fixed = fixed.filter_map(|path| Some((id(path.parent()?)?, id(path)?)));
-        Self { texts: texts.collect(), fixed: fixed.collect() }
+        Self { git_dirs: git_dirs.collect(), fixed: fixed.collect() }
     }
 
     /// If the caller is about to read a `.git`, or a copy of one, it gets another file to read.
     fn swap_if_git_link(&self, caller: &SyscallCaller, descriptor: RawFd) -> io::Result<()> {
         let path = caller.link_to(descriptor);
-        if path.metadata()?.len() == GitLink::SIZE as u64
-            && let Some(text) = self.texts.get(&fs::read(&path)?)
-        {
+        if path.metadata()?.len() != GitLink::SIZE as u64 {
+            return Ok(());
+        }
+        let text = fs::read(&path)?;
+        let named = self.git_dirs.iter().find(|(real, _)| text.starts_with(&GitLink::text(real)));
+        if let Some((_, inside)) = named {
             let file = File::from(memfd_create("git-link", MemfdFlags::CLOEXEC)?);
-            file.write_all_at(text, 0)?;
+            file.write_all_at(&GitLink::padded_text(inside), 0)?;
             caller.replace(descriptor, file.as_fd())?;
         }
         Ok(())
@@ -91,10 +96,8 @@ impl GitLinkGuard {
 
 impl SyscallGuard for GitLinkGuard {
     fn rules(&self) -> Vec<Rule> {
-        // Some ask for one byte more, to find the end.
-        let sizes = [GitLink::SIZE, GitLink::SIZE + 1];
         let reads =
-            sizes.map(|size| Rule::stop(libc::SYS_read).when(Condition::Equals(2, size as c_int)));
+            READ_SIZES.map(|size| Rule::stop(libc::SYS_read).when(Condition::Equals(2, size as c_int)));
         // The directories are never empty, so their removal needs no guard.
         let unlink = Rule::stop(libc::SYS_unlinkat).when(Condition::Equals(2, 0));
         NUMBERS.iter().copied().map(Rule::stop).chain([unlink]).chain(reads).collect()
