@@ -3,12 +3,12 @@
 
 use std::path::Path;
 
-use inspan_agents::{Effect, program_named};
+use inspan_agents::{HostEffect, program_named};
 use inspan_core::agent::{AgentKind, Mode};
-use inspan_core::review::{ChosenOption, Review};
+use inspan_core::review::{ChosenOption, ParsedReview};
 use inspan_core::run::{RequestAnswer, RunEvent};
 use inspan_core::shell_command::Exit;
-use inspan_protocol::host::{AgentSession, Driver, UserMessage};
+use inspan_protocol::host::{AgentSessionSettings, Driver, UserMessage};
 use serde_json::Value;
 
 pub(crate) fn run(input: &[u8]) {
@@ -43,7 +43,7 @@ pub(crate) fn run(input: &[u8]) {
                 adapter.hook(id as u64, &serde_json::from_str(&rest).unwrap_or_default(), &mut out)
             }
             b'?' => {
-                let _ = Review::read(&rest);
+                let _ = ParsedReview::read(&rest);
                 let _ = ChosenOption::read(&rest, &["a".into(), "b".into()]);
             }
             _ => line.chunks(61).for_each(|piece| adapter.read(piece, &mut out)),
@@ -54,8 +54,8 @@ pub(crate) fn run(input: &[u8]) {
     let speaks_json = !driver.in_terminal() && !driver.is_command();
     for effect in out {
         match effect {
-            Effect::Event(event) => crate::assert_round_trips(&event),
-            Effect::Write(line) if speaks_json => {
+            HostEffect::Event(event) => crate::assert_round_trips(&event),
+            HostEffect::Write(line) if speaks_json => {
                 assert!(serde_json::from_str::<Value>(&line).is_ok() && line.lines().count() == 1);
             }
             _ => {}
@@ -67,9 +67,9 @@ fn driver(words: &str) -> Driver {
     let modes = [("read-only", Mode::ReadOnly), ("auto", Mode::Auto)];
     let mode =
         modes.iter().find(|(name, _)| words.contains(name)).map_or(Mode::Edit, |(_, mode)| *mode);
-    let session = AgentSession {
+    let session = AgentSessionSettings {
         resumes: words.contains("resumes").then(|| "s".to_owned()),
-        ..AgentSession::new(mode)
+        ..AgentSessionSettings::new(mode)
     };
     match words.split_whitespace().next() {
         Some(name)
@@ -84,9 +84,9 @@ fn driver(words: &str) -> Driver {
     }
 }
 
-fn request(effect: &Effect) -> Option<String> {
+fn request(effect: &HostEffect) -> Option<String> {
     match effect {
-        Effect::Event(RunEvent::Asked { request, .. }) => Some(request.clone()),
+        HostEffect::Event(RunEvent::Asked { request, .. }) => Some(request.clone()),
         _ => None,
     }
 }

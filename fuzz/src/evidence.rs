@@ -2,7 +2,7 @@
 //! command, and its text before and after.
 
 use inspan_evidence::{
-    CheckCommands, inline_tests, manifest_test_config, secret_scan, test_file_patterns,
+    ParsedCheckCommands, inline_tests, manifest_test_config, secret_scan, test_file_patterns,
 };
 
 pub(crate) fn run(input: &[u8]) {
@@ -10,7 +10,7 @@ pub(crate) fn run(input: &[u8]) {
     let mut parts = text.split("\n====\n");
     let [path, check, old, new] = [(); 4].map(|()| parts.next().unwrap_or_default());
 
-    let mut commands = CheckCommands::new(&[check]);
+    let mut commands = ParsedCheckCommands::new(&[check]);
     commands.follow(|script| (script == path).then(|| old.to_owned()));
     commands.runs(path);
     test_file_patterns::role(path, None);

@@ -3,7 +3,7 @@
 
 use std::path::Path;
 
-use inspan_config::{Config, FlowLoader, RepoFiles, Section};
+use inspan_config::{Config, FlowLoader, RepoFiles, TaskSettingsLayer};
 use inspan_core::Environment;
 use inspan_core::prompt::PromptContext;
 
@@ -32,7 +32,7 @@ pub(crate) fn run(input: &[u8]) {
     let files = Files(text.split("\n====\n").collect());
     let config_file = Path::new("/none/config");
     let config = files.0.get(3).unwrap_or(&"");
-    let _ = Section::of_repo("config", config.as_bytes());
+    let _ = TaskSettingsLayer::of_repo("config", config.as_bytes());
     let config = &Config::parse(config_file, config, Some(Path::new("/none"))).unwrap_or_default();
     let environment = &Environment::default();
     match (FlowLoader { config, repo: Some(&files), config_file, environment }).load("main") {

@@ -1,6 +1,6 @@
 //! The short texts that people type, and the commands that allow patterns are matched against.
 
-use inspan_core::allow::{AllowList, ToolUse, check_pattern};
+use inspan_core::allow_rules::{AllowList, ToolUse, check_pattern};
 use inspan_core::sandbox::NetworkHost;
 use inspan_core::trace::TraceParent;
 use inspan_core::{AskId, TaskId};

@@ -3,11 +3,11 @@
 
 use std::collections::BTreeMap;
 
-use inspan_setup::{LockFilePolicy, Project};
+use inspan_setup::{LockFilePolicy, ProjectFileSource};
 
 struct Files<'a>(BTreeMap<&'a str, &'a str>);
 
-impl Project for Files<'_> {
+impl ProjectFileSource for Files<'_> {
     fn names(&self, dir: &str) -> Vec<String> {
         let prefix = if dir == "." { String::new() } else { format!("{dir}/") };
         let below = self.0.keys().filter_map(|path| path.strip_prefix(&prefix)?.split('/').next());

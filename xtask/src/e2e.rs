@@ -8,7 +8,7 @@ use anyhow::{Result, ensure};
 use inspan_agents::PROGRAMS;
 use inspan_sys::files;
 
-use crate::pinned::{self, Releases, Scope};
+use crate::pinned_programs::{self, AgentReleaseChoice, ProgramSet};
 use crate::{output, succeed};
 
 /// Moves the loopback routing rule down, so that a test can put a rule before it to cut a worker
@@ -35,20 +35,20 @@ const PREREQUISITES: [(&str, &str); 12] = [
 const FOR_SERVERS: [(&str, &str); 1] = [("micromamba", "conda-forge")];
 const FOR_POOLS: [(&str, &str); 2] = [("ssh", "OpenSSH's client"), ("sshd", "OpenSSH's server")];
 
-pub(crate) fn run(filters: &[String], mut scope: Scope) -> Result<()> {
-    if scope == Scope::Pools && !is_root() {
+pub(crate) fn run(filters: &[String], mut scope: ProgramSet) -> Result<()> {
+    if scope == ProgramSet::Pools && !is_root() {
         ensure!(env::var_os("CI").is_none(), "the tests of pools and --host need root");
         eprintln!("Skipped: the tests of pools and --host need root, to act as other users.");
-        scope = Scope::Servers;
+        scope = ProgramSet::Servers;
     }
     let Some(mut sealed) = sealed_with_programs(scope)? else { return Ok(()) };
-    pinned::install_browser_driver()?;
+    pinned_programs::install_browser_driver()?;
     sealed.arg(crate::build("test", "e2e")?).args(["--ignored", THREADS]).args(filters);
     sealed.args(["--skip", "real_projects::"]);
-    if scope < Scope::Servers {
+    if scope < ProgramSet::Servers {
         sealed.args(["--skip", "gitea::", "--skip", "ntfy::"]);
     }
-    if scope < Scope::Pools {
+    if scope < ProgramSet::Pools {
         sealed.args(["--skip", "pools::"]);
     }
     succeed(&mut sealed, "the end-to-end tests failed")
@@ -59,7 +59,9 @@ pub(crate) fn run_newest(agent: Option<&str>) -> Result<()> {
     let tested = PROGRAMS.iter().filter(|program| program.tested.is_some());
     let names = Vec::from_iter(tested.map(|program| program.info.name));
     ensure!(agent.is_none_or(|agent| names.contains(&agent)), "name one of: {}", names.join(", "));
-    let Some(mut sealed) = sealed_with(Scope::Agents, Releases::Newest)? else { return Ok(()) };
+    let Some(mut sealed) = sealed_with(ProgramSet::Agents, AgentReleaseChoice::Newest)? else {
+        return Ok(());
+    };
     let module = agent.map(|agent| format!("{agent}::")).unwrap_or_default();
     sealed.arg(crate::build("test", "e2e")?).args(["--ignored", THREADS]);
     sealed.args(["conformance", "confined"].map(|suite| format!("{suite}::{module}")));
@@ -72,11 +74,11 @@ fn is_root() -> bool {
 
 /// A command that runs its further arguments with only loopback and the pinned programs. `None` if
 /// this machine lacks a prerequisite.
-pub(crate) fn sealed_with_programs(scope: Scope) -> Result<Option<Command>> {
-    sealed_with(scope, Releases::Tested)
+pub(crate) fn sealed_with_programs(scope: ProgramSet) -> Result<Option<Command>> {
+    sealed_with(scope, AgentReleaseChoice::Tested)
 }
 
-fn sealed_with(scope: Scope, releases: Releases) -> Result<Option<Command>> {
+fn sealed_with(scope: ProgramSet, releases: AgentReleaseChoice) -> Result<Option<Command>> {
     // rustup finds no toolchain without `HOME`, and in a user namespace it would look in root's.
     let rust = output(Command::new("rustc").args(["--print", "sysroot"]))?;
     let own = env::var("PATH").unwrap_or_default();
@@ -86,9 +88,13 @@ fn sealed_with(scope: Scope, releases: Releases) -> Result<Option<Command>> {
         eprintln!("Skipped: the end-to-end tests need {missing}.");
         return Ok(None);
     }
-    let dir = if releases == Releases::Newest { "e2e/newest" } else { "e2e/agents" };
-    let programs =
-        pinned::install(&files::resolve(&crate::target_dir().join(dir)), &path, scope, releases)?;
+    let dir = if releases == AgentReleaseChoice::Newest { "e2e/newest" } else { "e2e/agents" };
+    let programs = pinned_programs::install(
+        &files::resolve(&crate::target_dir().join(dir)),
+        &path,
+        scope,
+        releases,
+    )?;
     let chromium = files::find_program("chromium", Some(path.as_ref())).unwrap_or_default();
     let mut sealed = sealed(&path);
     sealed.env("INSPAN_E2E_PROGRAMS", programs).env("INSPAN_E2E_CHROMIUM", chromium);
@@ -112,15 +118,15 @@ fn sealed(path: &str) -> Command {
     unshare
 }
 
-fn missing_prerequisite(path: &str, scope: Scope) -> Option<String> {
+fn missing_prerequisite(path: &str, scope: ProgramSet) -> Option<String> {
     if !cfg!(target_os = "linux") {
         return Some("Linux, for its network namespaces".to_owned());
     }
     let mut needed = PREREQUISITES.to_vec();
-    if scope >= Scope::Servers {
+    if scope >= ProgramSet::Servers {
         needed.extend(FOR_SERVERS);
     }
-    if scope >= Scope::Pools {
+    if scope >= ProgramSet::Pools {
         needed.extend(FOR_POOLS);
     }
     let is_missing =

@@ -4,8 +4,8 @@ mod bench;
 mod chaos;
 mod e2e;
 mod fuzz;
-mod pinned;
-mod projects;
+mod pinned_programs;
+mod public_projects;
 
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
@@ -14,10 +14,10 @@ use anyhow::{Context, Result, ensure};
 use clap::Parser;
 use serde_json::Value;
 
-use crate::pinned::Scope;
+use crate::pinned_programs::ProgramSet;
 
 #[derive(Parser)]
-enum Chore {
+enum XtaskCommand {
     /// Install the pinned agent CLIs under target/, and test inspan against them with no network
     E2e {
         /// Only the tests with one of these in their names
@@ -42,7 +42,7 @@ enum Chore {
     /// Measure the release binary
     Bench {
         /// [default: all]
-        parts: Vec<bench::Part>,
+        parts: Vec<bench::BenchSuite>,
         /// Measure this binary instead of building one
         #[arg(long, value_name = "PATH")]
         binary: Option<PathBuf>,
@@ -65,17 +65,21 @@ enum Chore {
 }
 
 fn main() -> Result<()> {
-    match Chore::parse() {
-        Chore::E2e { filters, no_servers: true, .. } => e2e::run(&filters, Scope::Agents),
-        Chore::E2e { filters, no_pools: true, .. } => e2e::run(&filters, Scope::Servers),
-        Chore::E2e { filters, .. } => e2e::run(&filters, Scope::Pools),
-        Chore::Newest { agent } => e2e::run_newest(agent.as_deref()),
-        Chore::Projects { filter } => projects::run(filter),
-        Chore::Bench { parts, binary, earlier, sealed } => {
+    match XtaskCommand::parse() {
+        XtaskCommand::E2e { filters, no_servers: true, .. } => {
+            e2e::run(&filters, ProgramSet::Agents)
+        }
+        XtaskCommand::E2e { filters, no_pools: true, .. } => {
+            e2e::run(&filters, ProgramSet::Servers)
+        }
+        XtaskCommand::E2e { filters, .. } => e2e::run(&filters, ProgramSet::Pools),
+        XtaskCommand::Newest { agent } => e2e::run_newest(agent.as_deref()),
+        XtaskCommand::Projects { filter } => public_projects::run(filter),
+        XtaskCommand::Bench { parts, binary, earlier, sealed } => {
             bench::run(&parts, binary.as_deref(), earlier.as_deref(), sealed.as_deref())
         }
-        Chore::Fuzz { targets, seconds } => fuzz::run(&targets, seconds),
-        Chore::Chaos(options) => chaos::run(&options),
+        XtaskCommand::Fuzz { targets, seconds } => fuzz::run(&targets, seconds),
+        XtaskCommand::Chaos(options) => chaos::run(&options),
     }
 }
 

@@ -6,7 +6,7 @@ use inspan_protocol::host::{Driver, FileGuardRequest, LaunchRequest};
 use crate::adapter::message_formatting::{escape_command, join_messages};
 use crate::launch_inputs::AgentInvocation;
 use crate::programs::program_of;
-use crate::project::LeftOutSettings;
+use crate::repo_config::LeftOutSettings;
 
 /// Linux rejects a single argument of 128 KiB.
 const ARGUMENT_BYTES: usize = 100 << 10;

@@ -2,20 +2,20 @@
 
 use inspan_core::UserError;
 use inspan_core::agent::{AgentKind, Mode, ProgramInfo, UsageReporting};
-use inspan_protocol::host::{AgentSession, LaunchRequest};
+use inspan_protocol::host::{AgentSessionSettings, LaunchRequest};
 
 use crate::adapter::Adapter;
 use crate::adapter::acp_dialect::AcpDialect;
 use crate::adapter::permission_requests::PermissionPolicy;
 use crate::launch_inputs::AgentInvocation;
 use crate::permission_flags::KnownFlags;
-use crate::project::{LeftOutSettings, RepoAgentSettings, StartupFiles, WorktreeFiles};
+use crate::repo_config::{LeftOutSettings, RepoAgentSettings, StartupFiles, WorktreeFiles};
 
-type NewAdapter = fn(AgentSession, PermissionPolicy) -> Box<dyn Adapter>;
+type AdapterConstructor = fn(AgentSessionSettings, PermissionPolicy) -> Box<dyn Adapter>;
 
 /// An agent program that inspan has built-in support for. Each is declared in its own module under
-/// `programs`, starting from [`Program::DEFAULT`].
-pub struct Program {
+/// `programs`, starting from [`AgentProgram::DEFAULT`].
+pub struct AgentProgram {
     /// What the planner needs to know.
     pub info: ProgramInfo,
     /// Its name in messages.
@@ -29,7 +29,7 @@ pub struct Program {
     pub(crate) prepare: fn(&mut AgentInvocation, &mut LaunchRequest, &mut LeftOutSettings),
     /// The adapter for its own protocol, which makes its name a `kind` in the config. `None` if it
     /// speaks ACP.
-    pub(crate) adapter: Option<NewAdapter>,
+    pub(crate) adapter: Option<AdapterConstructor>,
     /// How its ACP differs from the usual.
     pub(crate) dialect: AcpDialect,
     /// Whether its file tools are safe from a symlink that appears after they have checked a path.
@@ -49,7 +49,7 @@ pub struct Program {
     /// Reads every project setting that needs trust, so that `inspan trust` can list them.
     pub(crate) find_untrusted: fn(&RepoAgentSettings, &mut LeftOutSettings),
     pub(crate) startup: StartupFiles,
-    pub sandbox_override: Option<SandboxOverride>,
+    pub sandbox_override: Option<SandboxBypassSetting>,
 }
 
 /// The release that the end-to-end tests install.
@@ -67,13 +67,13 @@ pub struct LoginCheck {
 
 /// A machine-wide setting that takes precedence over inspan's, and so would keep the agent's
 /// commands out of the sandbox.
-pub struct SandboxOverride {
+pub struct SandboxBypassSetting {
     /// Files, or directories of files, that may contain it.
     pub paths: &'static [&'static str],
     pub setting: &'static str,
 }
 
-impl Program {
+impl AgentProgram {
     /// An ACP agent that reads nothing from the repository.
     pub(crate) const DEFAULT: Self = Self {
         info: ProgramInfo {

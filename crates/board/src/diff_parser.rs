@@ -16,12 +16,12 @@ const SKIPPED_HEADERS: [&str; 4] = ["index ", "--- ", "similarity ", "new file m
 
 #[derive(Clone, Debug, Default)]
 pub struct Patch {
-    pub files: Vec<File>,
+    pub files: Vec<PatchFile>,
     pub rows: Vec<Row>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct File {
+pub struct PatchFile {
     /// The new path; for a deleted file, the old one.
     pub path: String,
     pub added: usize,
@@ -69,7 +69,7 @@ impl Patch {
         for line in show_invisibles(diff).split_terminator('\n') {
             if let Some(paths) = line.strip_prefix("diff --git ") {
                 let path = last_path(paths);
-                patch.files.push(File { path, added: 0, removed: 0, start: patch.rows.len() });
+                patch.files.push(PatchFile { path, added: 0, removed: 0, start: patch.rows.len() });
                 patch.push(RowKind::File, "", None);
                 lines = None;
             } else if line.starts_with("@@") {

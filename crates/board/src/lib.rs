@@ -25,7 +25,7 @@ pub use self::action_buttons::{
     join_commits, removal_question, verify_question,
 };
 pub use self::brief_text::{BriefEntry, BriefSection, brief_sections, brief_summary};
-pub use self::diff_parser::{File, Patch, Row, RowKind};
+pub use self::diff_parser::{Patch, PatchFile, Row, RowKind};
 pub use self::goal_text::{goal_spending, goal_standing, goal_status, metric_scale, plotted};
 pub use self::invisible_chars::show_invisibles;
 pub use self::markdown::{StyledLine, markdown_lines};

@@ -5,8 +5,8 @@ use std::ffi::OsStr;
 use std::num::NonZeroU64;
 use std::time::Duration;
 
-use inspan_agents::{KnownFlags, PROGRAMS, Program};
-use inspan_core::agent::{Agent, Mode, Prices};
+use inspan_agents::{AgentProgram, KnownFlags, PROGRAMS};
+use inspan_core::agent::{Agent, Mode, TokenPrices};
 use inspan_sys::files;
 
 use crate::ConfigError;
@@ -71,7 +71,7 @@ pub struct Profile {
 }
 
 impl Profile {
-    pub(crate) fn built_in(program: &Program) -> (String, Self) {
+    pub(crate) fn built_in(program: &AgentProgram) -> (String, Self) {
         let profile = File::new("", "").parse(|empty| Self::read(program.info.name, empty));
         profile.expect("a built-in profile needs no settings")
     }
@@ -148,7 +148,7 @@ impl Profile {
             ));
         }
         profile.agent.prices = match (given.input_price, given.output_price) {
-            (Some(input), Some(output)) => Some(Prices { input, output }),
+            (Some(input), Some(output)) => Some(TokenPrices { input, output }),
             (None, None) => None,
             _ => {
                 return Err(fault(
@@ -167,7 +167,7 @@ impl Profile {
 }
 
 /// The titles of the programs that `keep` accepts, as in "A, B or C".
-pub(crate) fn titles(keep: fn(&Program) -> bool, conjunction: &str) -> String {
+pub(crate) fn titles(keep: fn(&AgentProgram) -> bool, conjunction: &str) -> String {
     let titles: Vec<&str> =
         PROGRAMS.iter().filter(|program| keep(program)).map(|program| program.title).collect();
     match titles.split_last() {

@@ -4,14 +4,14 @@ use crate::agent_profile::ProfileTable;
 use crate::forge::{ForgeTable, JiraTable};
 use crate::global_settings::{GlobalSettings, TraceTable};
 use crate::setting_macros::{KeyDeclaration, WhoMaySet};
-use crate::{NotifySettings, Pool, Section};
+use crate::{NotifySettings, Pool, TaskSettingsLayer};
 
 const PAGE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../docs/configuration.md");
 
 /// Each goes between `<!-- generated: NAME -->` and the next `<!-- end -->`.
 const TABLES: [(&str, &[KeyDeclaration]); 8] = [
     ("global", GlobalSettings::KEYS),
-    ("repository", Section::KEYS),
+    ("repository", TaskSettingsLayer::KEYS),
     ("agents", ProfileTable::KEYS),
     ("forges", ForgeTable::KEYS),
     ("jira", JiraTable::KEYS),

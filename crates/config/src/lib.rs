@@ -21,16 +21,16 @@ use std::fmt;
 pub use agent_profile::Profile;
 pub use edit_file::{TableHeading, with_setting};
 pub use flows::{
-    DEFAULT_FLOW, ExpandedFlow, FileOwner, FlowLoader, READ_BYTES, RepoFiles, SourceFile,
+    DEFAULT_FLOW, ExpandedFlow, FileOrigin, FlowLoader, FlowOrSkillFile, READ_BYTES, RepoFiles,
 };
 pub use global_settings::{GlobalSettings, OtlpCollector};
 use inspan_core::UserError;
 pub use merge_layers::ConfigLayers;
 pub use notify::NotifySettings;
-pub use task_settings::{REPO_FILE, Section, flag_forbidden_to_agents};
+pub use task_settings::{REPO_FILE, TaskSettingsLayer, flag_forbidden_to_agents};
 pub use user::Config;
 pub use value_types::{QuietHours, parse_dollars, parse_duration};
-pub use worker_pool::{Constraint, Pool};
+pub use worker_pool::{NomadConstraint, Pool};
 
 /// A fault in a config file.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]

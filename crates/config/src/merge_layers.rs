@@ -11,9 +11,9 @@ use inspan_core::landing::LandMethod;
 use inspan_core::permission_grant::{Grant, GrantKind};
 use inspan_core::sandbox::SandboxSetting;
 use inspan_core::shell_command::Script;
-use inspan_core::spec::{CheckFlag, Flags, Settings, TaskSpec};
+use inspan_core::spec::{CheckFlag, Flags, TaskSettings, TaskSpec};
 
-use crate::{Config, DEFAULT_FLOW, Profile, Section};
+use crate::{Config, DEFAULT_FLOW, Profile, TaskSettingsLayer};
 
 /// A detected setup may compile the tests.
 const DETECTED_SETUP_TIMEOUT: Duration = Duration::from_secs(60 * 60);
@@ -22,11 +22,11 @@ const DETECTED_SETUP_TIMEOUT: Duration = Duration::from_secs(60 * 60);
 pub struct ConfigLayers<'a> {
     repo: &'a Path,
     /// The user's `[repos."PATH"]` section.
-    user: Section,
+    user: TaskSettingsLayer,
     /// The repository's own file.
-    own: Section,
+    own: TaskSettingsLayer,
     /// `user`, then `own`, then the user's defaults.
-    merged: Section,
+    merged: TaskSettingsLayer,
 }
 
 impl ConfigLayers<'_> {
@@ -53,7 +53,7 @@ impl ConfigLayers<'_> {
     }
 }
 
-fn command(section: &Section, kind: GrantKind) -> Option<String> {
+fn command(section: &TaskSettingsLayer, kind: GrantKind) -> Option<String> {
     match kind {
         GrantKind::Setup => section.setup.clone(),
         GrantKind::Teardown => section.teardown.clone(),
@@ -82,7 +82,7 @@ fn scripts(repos: &[ConfigLayers], kind: GrantKind, needs: &mut Vec<Grant>) -> V
 
 impl Config {
     /// `own` is the repository's own file, as its base has it.
-    pub fn layers<'a>(&self, repo: &'a Path, own: Section) -> ConfigLayers<'a> {
+    pub fn layers<'a>(&self, repo: &'a Path, own: TaskSettingsLayer) -> ConfigLayers<'a> {
         let user = self.section(repo).cloned().unwrap_or_default();
         let merged = user.clone().or(&own).or(&self.defaults);
         ConfigLayers { repo, user, own, merged }
@@ -112,7 +112,7 @@ impl Config {
         repos: &[ConfigLayers],
         flow: &Flow,
         path: Option<&OsStr>,
-    ) -> Result<Settings, UserError> {
+    ) -> Result<TaskSettings, UserError> {
         let first = repos.first().ok_or_else(|| {
             UserError::bad_input("the task has no repository", "name one with --repo")
         })?;
@@ -150,7 +150,7 @@ impl Config {
         let allow = [&first.user.allow(), &self.defaults.allow(), &profile.allow, &flags.allow];
         let paths: Vec<&Path> = repos.iter().map(|layers| layers.repo).collect();
 
-        let mut settings = Settings {
+        let mut settings = TaskSettings {
             agent,
             reviewer,
             mode,
@@ -205,9 +205,9 @@ impl Config {
 mod tests {
     use super::*;
 
-    fn settings(user: &str, own: &str, flags: Flags) -> Settings {
+    fn settings(user: &str, own: &str, flags: Flags) -> TaskSettings {
         let config = Config::parse(Path::new("c.toml"), user, None).unwrap();
-        let own = Section::of_repo("own", own.as_bytes()).unwrap();
+        let own = TaskSettingsLayer::of_repo("own", own.as_bytes()).unwrap();
         let flags = Flags { agent: Some("claude".into()), ..flags };
         let config_file = Path::new("/none/c.toml");
         let environment = &Default::default();
@@ -243,7 +243,7 @@ mod tests {
         let waived = Flags { check: Some(CheckFlag::NoCheck), ..Flags::default() };
         assert!(!settings("auto_land = true", "", Flags::default()).auto_land);
         assert!(settings("auto_land = true", "", waived).auto_land);
-        let error = Section::of_repo("own", b"auto_land = true").unwrap_err();
+        let error = TaskSettingsLayer::of_repo("own", b"auto_land = true").unwrap_err();
         assert_eq!(error.to_string(), "own:1: a repository cannot set `auto_land`");
     }
 }

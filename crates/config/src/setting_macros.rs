@@ -109,7 +109,7 @@ macro_rules! setting {
             name: stringify!($key),
             set_by: &[$($crate::setting_macros::WhoMaySet::$setter),*],
             #[cfg(test)]
-            type_name: <$format as $crate::toml_reader::Setting>::TYPE_NAME,
+            type_name: <$format as $crate::toml_reader::FromTomlItem>::TYPE_NAME,
             #[cfg(test)]
             default: stringify!($($default)?),
             #[cfg(test)]

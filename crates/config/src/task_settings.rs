@@ -9,7 +9,7 @@ use inspan_core::budget::Budget;
 use inspan_core::forge::{MergeMethod, PullSettings};
 use inspan_core::landing::LandMethod;
 use inspan_core::sandbox::SandboxSetting;
-use inspan_core::spec::{Flags, Settings};
+use inspan_core::spec::{Flags, TaskSettings};
 
 use crate::ConfigError;
 use crate::global_settings::GlobalSettings;
@@ -26,7 +26,7 @@ const TABLES: [&str; 7] = ["agents", "forges", "jira", "notify", "pools", "repos
 
 layered_settings! {
     /// The user's defaults, a `[repos."PATH"]` section, or a repository's own file.
-    pub struct Section {
+    pub struct TaskSettingsLayer {
         /// The [agent](agents.md). If unset, the first known CLI on `PATH`.
         #[set_by(Repository, Agent)]
         agent: String;
@@ -157,7 +157,7 @@ layered_settings! {
     }
 }
 
-impl Section {
+impl TaskSettingsLayer {
     /// Reads a repository's own file. `name` is what to call the file in an error.
     pub fn of_repo(name: &str, bytes: &[u8]) -> Result<Self, ConfigError> {
         File::new(name, &toml_reader::read(name, bytes)?).parse(|table| {
@@ -182,11 +182,11 @@ impl Section {
 
     /// A task's settings as far as these keys and its flags decide them. The caller fills in what
     /// also depends on the agent's profile or on the task's other repositories.
-    pub(crate) fn task_settings(&self, flags: &Flags) -> Settings {
+    pub(crate) fn task_settings(&self, flags: &Flags) -> TaskSettings {
         let budget =
             Budget { micro_usd: self.budget, tokens: self.token_budget, time: self.time_limit };
         let merge = flags.merge.unwrap_or(self.merge());
-        Settings {
+        TaskSettings {
             model: self.model.clone(),
             mode: self.mode(),
             budget: flags.budget.or(budget),
@@ -229,7 +229,9 @@ impl Section {
 /// setting, and one that is not declared with `set_by(Agent)` is refused.
 pub fn flag_forbidden_to_agents(flags: &Flags) -> Option<String> {
     let is_allowed = |name: &str| {
-        Section::KEYS.iter().any(|key| key.name == name && key.set_by.contains(&WhoMaySet::Agent))
+        TaskSettingsLayer::KEYS
+            .iter()
+            .any(|key| key.name == name && key.set_by.contains(&WhoMaySet::Agent))
     };
     let given = serde_json::json!(flags);
     let unset = serde_json::json!(Flags::default());
@@ -248,14 +250,14 @@ mod tests {
     fn a_repository_is_told_which_keys_are_the_users() {
         for line in ["auto_land = true", "log_limit = '1MiB'", "max_live = 2", "pools = {}"] {
             let key = line.split(' ').next().unwrap();
-            let error = Section::of_repo("own", line.as_bytes()).unwrap_err();
+            let error = TaskSettingsLayer::of_repo("own", line.as_bytes()).unwrap_err();
             assert_eq!(error.to_string(), format!("own:1: a repository cannot set `{key}`"));
         }
     }
 
     #[test]
     fn a_repository_is_not_pointed_to_a_key_that_it_cannot_set() {
-        let error = Section::of_repo("own", b"auto_lnd = true").unwrap_err();
+        let error = TaskSettingsLayer::of_repo("own", b"auto_lnd = true").unwrap_err();
         assert!(!error.remedy.contains("auto_land"), "{}", error.remedy);
     }
 

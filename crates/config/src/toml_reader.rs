@@ -8,7 +8,7 @@ use inspan_core::{input_limits, text};
 use inspan_sys::files::{self, TextError};
 use toml_edit::{Document, Item, TableLike};
 
-use crate::value_types::{Value, absolute, wrappers};
+use crate::value_types::{SettingValue, absolute, wrappers};
 use crate::{ConfigError, nearest};
 
 /// A config file's name and text.
@@ -70,12 +70,15 @@ impl<'a> Table<'a> {
         Self { file, entries, valid: Vec::new(), forbidden: Vec::new() }
     }
 
-    pub(crate) fn get<T: Setting>(&mut self, key: &'static str) -> Result<Option<T>, ConfigError> {
+    pub(crate) fn get<T: FromTomlItem>(
+        &mut self,
+        key: &'static str,
+    ) -> Result<Option<T>, ConfigError> {
         self.valid.push(key);
         self.entries.get(key).map(|item| T::from_item(item, key, self)).transpose()
     }
 
-    pub(crate) fn require<T: Value>(&mut self, key: &'static str) -> Result<T, ConfigError> {
+    pub(crate) fn require<T: SettingValue>(&mut self, key: &'static str) -> Result<T, ConfigError> {
         if let Some(value) = self.get(key)? {
             return Ok(value);
         }
@@ -214,14 +217,14 @@ impl<'a> Table<'a> {
     }
 }
 
-/// A type that a key can be read as. Most are a [`Value`]; the others name what is wrong themselves.
-pub(crate) trait Setting: Sized {
+/// A type that a key can be read as. Most are a [`SettingValue`]; the others name what is wrong themselves.
+pub(crate) trait FromTomlItem: Sized {
     #[cfg(test)]
     const TYPE_NAME: &str;
     fn from_item(item: &Item, key: &'static str, table: &Table) -> Result<Self, ConfigError>;
 }
 
-impl<T: Value> Setting for T {
+impl<T: SettingValue> FromTomlItem for T {
     #[cfg(test)]
     const TYPE_NAME: &str = T::NAME;
 
@@ -234,7 +237,7 @@ impl<T: Value> Setting for T {
 }
 
 /// Reads a declared default, which is TOML.
-pub(crate) fn parse_default<T: Setting>(toml: &str) -> T {
+pub(crate) fn parse_default<T: FromTomlItem>(toml: &str) -> T {
     let value = File::new("", &format!("key = {toml}")).parse(|table| table.get("key"));
     value.ok().flatten().expect("a declared default has its setting's type")
 }
@@ -247,7 +250,7 @@ wrappers! {
     Globs(Vec<String>);
 }
 
-impl Setting for Paths {
+impl FromTomlItem for Paths {
     #[cfg(test)]
     const TYPE_NAME: &str = "list of paths";
 
@@ -265,21 +268,21 @@ impl Setting for Paths {
     }
 }
 
-impl Setting for AllowPatterns {
+impl FromTomlItem for AllowPatterns {
     #[cfg(test)]
     const TYPE_NAME: &str = "list";
 
     fn from_item(item: &Item, key: &'static str, table: &Table) -> Result<Self, ConfigError> {
         let patterns = Vec::<String>::from_item(item, key, table)?;
         for pattern in &patterns {
-            inspan_core::allow::check_pattern(pattern)
+            inspan_core::allow_rules::check_pattern(pattern)
                 .map_err(|error| table.fault(key, error.message, &error.remedy))?;
         }
         Ok(Self(patterns))
     }
 }
 
-impl Setting for Globs {
+impl FromTomlItem for Globs {
     #[cfg(test)]
     const TYPE_NAME: &str = "list";
 

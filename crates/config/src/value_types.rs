@@ -18,7 +18,7 @@ use jiff::civil::Time;
 use jiff::{Span, SpanRelativeTo};
 use toml_edit::Item;
 
-pub(crate) trait Value: Sized {
+pub(crate) trait SettingValue: Sized {
     /// For the config reference.
     #[cfg(test)]
     const NAME: &str;
@@ -29,7 +29,7 @@ pub(crate) trait Value: Sized {
 
 macro_rules! value {
     ($type:ty, $name:literal, $expected:expr, |$item:ident| $read:expr) => {
-        impl Value for $type {
+        impl SettingValue for $type {
             #[cfg(test)]
             const NAME: &str = $name;
 

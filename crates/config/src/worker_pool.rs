@@ -8,7 +8,7 @@ use toml_edit::Item;
 
 use crate::ConfigError;
 use crate::setting_macros::settings;
-use crate::toml_reader::{Setting, Table};
+use crate::toml_reader::{FromTomlItem, Table};
 use crate::value_types::{Count, Size, Url};
 
 /// Nomad refuses less.
@@ -24,7 +24,7 @@ settings! {
         pub node_pool: String;
         /// Which workers may be used, such as
         /// `[{ attribute = "${meta.role}", operator = "=", value = "agents" }]`.
-        pub constraints: Vec<Constraint> = [];
+        pub constraints: Vec<NomadConstraint> = [];
         /// MHz for each run.
         pub cpu: u64 as NonZeroU64 = 1000;
         /// Memory for each run. A Nomad that runs as root kills a run that uses more.
@@ -42,7 +42,7 @@ settings! {
 
 /// As in a Nomad job.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Constraint {
+pub struct NomadConstraint {
     pub attribute: String,
     pub operator: String,
     pub value: String,
@@ -63,13 +63,13 @@ impl Pool {
     }
 }
 
-impl Setting for Vec<Constraint> {
+impl FromTomlItem for Vec<NomadConstraint> {
     #[cfg(test)]
     const TYPE_NAME: &str = "list of tables";
 
     fn from_item(_: &Item, key: &'static str, table: &Table) -> Result<Self, ConfigError> {
         let read = |table: &mut Table| {
-            Ok(Constraint {
+            Ok(NomadConstraint {
                 operator: table.get("operator")?.unwrap_or_else(|| "=".to_owned()),
                 value: table.get("value")?.unwrap_or_default(),
                 attribute: table.require("attribute")?,

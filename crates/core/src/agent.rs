@@ -62,7 +62,7 @@ pub struct Agent {
     pub fallback: Option<String>,
     /// In percent. It replaces the one for all agents.
     pub quota_reserve: Option<u8>,
-    pub prices: Option<Prices>,
+    pub prices: Option<TokenPrices>,
 }
 
 impl Agent {
@@ -175,12 +175,12 @@ impl Agent {
 
 /// Millionths of a dollar for a million tokens.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Prices {
+pub struct TokenPrices {
     pub input: u64,
     pub output: u64,
 }
 
-impl Prices {
+impl TokenPrices {
     /// `usage`, with its cost worked out from its tokens.
     pub fn apply(self, usage: Usage) -> Usage {
         let cost =

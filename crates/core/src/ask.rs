@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use crate::allow::ToolUse;
+use crate::allow_rules::ToolUse;
 use crate::id::{AskId, CommitId, TaskId};
 use crate::permission_grant::Grant;
 use crate::sandbox::SandboxBlock;

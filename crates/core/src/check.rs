@@ -29,7 +29,7 @@ word_enum! {
 
 /// A check that is under way. It holds its directory, and a check slot, until it has been inspected.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct CleanCheck {
+pub struct CheckInProgress {
     pub target: CheckTarget,
     pub script: Script,
     /// One for each repository.
@@ -69,7 +69,7 @@ impl CheckResult {
 
 /// What is found once a check has ended.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct CheckInspection {
+pub struct PostCheckFindings {
     /// The tracked files that it changed.
     pub changed: Vec<String>,
     /// The untracked files that it left, and the directory that they were moved to.

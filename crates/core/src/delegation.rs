@@ -11,7 +11,7 @@ use crate::input_limits;
 
 /// A task's children and notes, and its agent's calls to inspan.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Delegation {
+pub struct DelegationState {
     /// The children whose end has not been reported to the task.
     pub children: Vec<TaskId>,
     /// The most recent former children, each with its title and how it ended.
@@ -28,7 +28,7 @@ pub struct Delegation {
     pub sent: Vec<Timestamp>,
 }
 
-impl Delegation {
+impl DelegationState {
     /// The agent has added a task, asked or chosen to wait, so it is neither finished nor idle.
     pub(crate) fn keep_going(&mut self) {
         self.intent.finishes = false;

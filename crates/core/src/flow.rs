@@ -35,7 +35,7 @@ pub struct Step {
 #[serde(tag = "kind", rename_all = "snake_case")]
 pub enum StepKind {
     Work {
-        assignment: StepAssignment,
+        assignment: StepAgentAndPrompt,
         /// Always starts a new conversation.
         is_fresh: bool,
     },
@@ -44,27 +44,27 @@ pub enum StepKind {
         command: Option<String>,
     },
     Review {
-        assignment: StepAssignment,
+        assignment: StepAgentAndPrompt,
     },
     Approve,
     Choose {
-        assignment: StepAssignment,
-        paths: Vec<ChoicePath>,
+        assignment: StepAgentAndPrompt,
+        paths: Vec<ChooseStepOption>,
     },
     /// Once an attempt is picked, it is a work step like any other.
     Fork {
-        assignment: StepAssignment,
+        assignment: StepAgentAndPrompt,
         /// One for each attempt. `None` is the task's own agent.
         agents: Vec<Option<String>>,
         /// Without one, a person picks.
-        judge: Option<StepAssignment>,
+        judge: Option<StepAgentAndPrompt>,
     },
     Land,
 }
 
 /// The agent and prompt of a step. What is left out comes from the task.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct StepAssignment {
+pub struct StepAgentAndPrompt {
     pub agent: Option<String>,
     pub model: Option<String>,
     /// This can only narrow the task's mode.
@@ -85,7 +85,7 @@ pub enum Prompt {
 
 /// A path that a `choose` step offers.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct ChoicePath {
+pub struct ChooseStepOption {
     pub name: String,
     pub to: usize,
 }
@@ -105,7 +105,7 @@ impl Step {
             && self.assignment().is_some_and(|assignment| assignment.mode != Some(Mode::ReadOnly))
     }
 
-    pub fn assignment(&self) -> Option<&StepAssignment> {
+    pub fn assignment(&self) -> Option<&StepAgentAndPrompt> {
         match &self.kind {
             StepKind::Work { assignment, .. }
             | StepKind::Review { assignment }

@@ -48,7 +48,7 @@ impl ImportedStage {
 
 /// What a tool was waiting for a person to decide, besides a review or a failure.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum OpenDecision {
+pub enum ImportedAsk {
     /// The answer is for the agent.
     Question { text: String, detail: Option<String>, choices: Vec<String> },
     /// Something blocks the task.
@@ -79,7 +79,7 @@ pub struct ImportedHistory {
     pub attempts: Vec<RunRecord>,
     pub events: Vec<ImportedEvent>,
     pub artifacts: Vec<Artifact>,
-    pub decisions: Vec<OpenDecision>,
+    pub decisions: Vec<ImportedAsk>,
 }
 
 /// A task that is being imported.
@@ -93,7 +93,7 @@ pub struct ImportedTask {
 /// All that one import adds.
 #[derive(Clone, Debug)]
 pub struct ImportBatch {
-    pub import: Import,
+    pub import: ImportRecord,
     pub imported_tasks: Vec<ImportedTask>,
     pub schedules: Vec<Schedule>,
 }
@@ -149,7 +149,7 @@ impl fmt::Display for ImportCounts {
 
 /// The record of an import, which keeps it from being repeated and lets it be undone.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Import {
+pub struct ImportRecord {
     pub id: u32,
     pub tool: ImportTool,
     pub source: PathBuf,

@@ -7,20 +7,20 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use crate::check::{CheckInspection, CheckResult, PreparedCheck};
+use crate::check::{CheckResult, PostCheckFindings, PreparedCheck};
 use crate::error::UserError;
 use crate::evidence::ChangeReport;
 use crate::flow::Flow;
 use crate::forge::MergeResult;
 use crate::id::{CommitId, RandomId, RunId, TaskId};
-use crate::landing::{BaseMove, BatchMember, LandingObstacle};
+use crate::landing::{BaseBranchUpdate, BatchMember, LandingObstacle};
 use crate::sandbox::SandboxBlock;
 use crate::shell_command::Script;
-use crate::spec::{Settings, TaskSpec};
+use crate::spec::{TaskSettings, TaskSpec};
 use crate::workspace::{SnapshotCopy, WorktreeRecord};
 
 /// Declares each job once, as `Variant { inputs } => method -> Outcome;`. That gives it a variant of
-/// [`Job`], a variant of [`Outcome`], and a method in its group's trait, all with the same types.
+/// [`Job`], a variant of [`JobOutcome`], and a method in its group's trait, all with the same types.
 macro_rules! jobs {
     ($(
         $(#[$group_doc:meta])*
@@ -37,7 +37,7 @@ macro_rules! jobs {
 
         /// What a job returned, followed by the job's inputs.
         #[derive(Clone, Debug, PartialEq, Eq)]
-        pub enum Outcome {
+        pub enum JobOutcome {
             $($( $Job($Outcome $($(, $Input)*)?), )*)*
         }
 
@@ -50,9 +50,9 @@ macro_rules! jobs {
         )*
 
         impl Job {
-            pub fn run<E: Sized $(+ $Group)*>(self, executor: &mut E) -> JobResult<Outcome> {
+            pub fn run<E: Sized $(+ $Group)*>(self, executor: &mut E) -> JobResult<JobOutcome> {
                 Ok(match self {$($(
-                    Self::$Job $({ $($input),* })? => Outcome::$Job(
+                    Self::$Job $({ $($input),* })? => JobOutcome::$Job(
                         executor.$method($($($input.clone()),*)?)?
                         $($(, $input)*)?
                     ),
@@ -68,11 +68,11 @@ jobs! {
         /// Read the bases as they are now, and find a free branch name and ports.
         Resolve { taken_ports: Vec<u16> } => resolve -> Box<WorkspacePlan>;
         /// Make every worktree, or none.
-        Make => make -> MadeWorkspace;
+        Make => make -> CreatedWorkspace;
         /// Save each worktree under a ref, and return the refs.
         Save => save -> Vec<String>;
         Remove => remove -> ();
-        Restore => restore -> MadeWorkspace;
+        Restore => restore -> CreatedWorkspace;
     }
 
     /// The work before and after `setup` runs.
@@ -104,7 +104,7 @@ jobs! {
         /// Move the worktrees to an attempt's commits.
         AdoptAttempt { attempt: TaskId, plans: Vec<Option<MergeWithBase>> } => adopt_attempt -> ();
         /// See what an agent that may only read did to the worktrees.
-        Inspect { run: RunId } => inspect -> UnexpectedChanges;
+        Inspect { run: RunId } => inspect -> ReadOnlyViolations;
         /// Bring the worktrees back to their recorded heads. Returns the refs that hold whatever
         /// that would have lost.
         Reset => reset -> Vec<String>;
@@ -126,7 +126,7 @@ jobs! {
         /// Record what setup changed there, so that it does not count as the check's doing.
         RecordCheckSetup => record_check_setup -> ();
         /// See what the check did there, and what it printed.
-        InspectCheck { run: RunId, result: Box<CheckResult> } => inspect_check -> CheckInspection;
+        InspectCheck { run: RunId, result: Box<CheckResult> } => inspect_check -> PostCheckFindings;
         /// Read the task's changes, and build the commits that test its tests.
         Assess => assess -> Box<ChangeReport>;
     }
@@ -135,15 +135,15 @@ jobs! {
     trait LandingJobs {
         /// Build the commits to land, and look for anything in their way. Returns `None` for a
         /// repository with nothing to land.
-        Stage => stage -> Vec<Option<BaseMove>>;
+        Stage => stage -> Vec<Option<BaseBranchUpdate>>;
         /// Build these tasks' landings one on top of the other, leaving out those that do not fit.
         Assemble { tasks: Vec<TaskId> } => assemble -> BuiltBatch;
         /// Return the tasks of a passed batch that were edited, or have something in their way.
         Confirm => confirm -> Vec<TaskId>;
         /// Move the bases. Once this job is stored, `cancel` is too late.
-        Land { moves: Vec<Option<BaseMove>> } => land -> LandingResult;
+        Land { moves: Vec<Option<BaseBranchUpdate>> } => land -> LandingResult;
         /// See whether the task has landed since the backup that the store was restored from.
-        FindLanding => find_landing -> Vec<Option<BaseMove>>;
+        FindLanding => find_landing -> Vec<Option<BaseBranchUpdate>>;
     }
 
     /// Pushing, opening and merging pull requests.
@@ -151,7 +151,7 @@ jobs! {
         /// Push each head, and make sure that it has a pull request.
         Publish => publish -> PushResult;
         /// Bring a worktree up to what others have pushed to its pull request.
-        MergeRemote { repo: usize } => merge_remote -> RemoteMerge;
+        MergeRemote { repo: usize } => merge_remote -> RemoteBranchMergeResult;
         /// Ask the forge to merge one repository's pull request. From here on, `cancel` is too late.
         Merge { repo: usize } => merge -> MergeResult;
     }
@@ -218,7 +218,7 @@ impl From<UserError> for JobError {
 pub struct WorkspacePlan {
     /// What was resolved. If the task has been edited since, the rest is stale.
     pub spec: Arc<TaskSpec>,
-    pub settings: Settings,
+    pub settings: TaskSettings,
     pub flow: Arc<Flow>,
     pub dir: PathBuf,
     pub branch: String,
@@ -227,7 +227,7 @@ pub struct WorkspacePlan {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct MadeWorkspace {
+pub struct CreatedWorkspace {
     /// For each repository, the ignored files that were copied in.
     pub copied: Vec<Vec<String>>,
     /// Whether it is a spare workspace whose setup stands.
@@ -250,7 +250,7 @@ pub struct Conflicts {
 
 /// What a run that should have changed nothing did to the worktrees.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct UnexpectedChanges {
+pub struct ReadOnlyViolations {
     pub changed: Vec<String>,
     /// The files that the run left, which have been moved to `aside`.
     pub untracked: Vec<String>,
@@ -297,7 +297,7 @@ pub enum PushResult {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct RemoteMerge {
+pub struct RemoteBranchMergeResult {
     pub theirs: CommitId,
     pub conflicts: Vec<String>,
 }

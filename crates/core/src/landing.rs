@@ -20,7 +20,7 @@ word_enum! {
 
 /// A base branch's move from one commit to another.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct BaseMove {
+pub struct BaseBranchUpdate {
     pub from: CommitId,
     pub to: CommitId,
 }
@@ -44,7 +44,7 @@ pub enum LandingObstacle {
 /// A task's place in the merge queue of its bases.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum QueueStatus {
+pub enum MergeQueueStatus {
     Unlocked(BatchEligibility),
     /// The task holds the merge lock, so no other task lands on its bases.
     Locked(BatchEligibility),
@@ -63,7 +63,7 @@ pub enum BatchEligibility {
     Alone,
 }
 
-impl QueueStatus {
+impl MergeQueueStatus {
     pub fn has_lock(self) -> bool {
         matches!(self, Self::Locked(_))
     }
@@ -88,25 +88,25 @@ impl QueueStatus {
 
 /// The landings of several tasks, each built on top of the one before, which are checked together.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Batch {
+pub struct LandingBatch {
     pub members: Vec<BatchMember>,
     pub script: Script,
-    pub check: BatchCheck,
+    pub check: BatchCheckState,
 }
 
 /// A batch whose check fails is dropped.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum BatchCheck {
+pub enum BatchCheckState {
     Pending,
     Passed { counts: Option<TestCounts> },
 }
 
-impl Batch {
+impl LandingBatch {
     pub(crate) fn counts(&self) -> Option<TestCounts> {
         match self.check {
-            BatchCheck::Pending => None,
-            BatchCheck::Passed { counts } => counts,
+            BatchCheckState::Pending => None,
+            BatchCheckState::Passed { counts } => counts,
         }
     }
 
@@ -115,9 +115,9 @@ impl Batch {
     }
 
     /// The one move of the base that lands the whole batch.
-    pub fn landing(&self) -> Option<BaseMove> {
+    pub fn landing(&self) -> Option<BaseBranchUpdate> {
         let (first, last) = self.members.first().zip(self.members.last())?;
-        Some(BaseMove { from: first.landing.from.clone(), to: last.landing.to.clone() })
+        Some(BaseBranchUpdate { from: first.landing.from.clone(), to: last.landing.to.clone() })
     }
 
     /// What is checked. A batch has one repository.
@@ -131,7 +131,7 @@ pub struct BatchMember {
     pub task: TaskId,
     /// What the task's landing was built from. If any of it changes, the batch is dropped.
     pub inputs: LandingInputs,
-    pub landing: BaseMove,
+    pub landing: BaseBranchUpdate,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

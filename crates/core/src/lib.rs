@@ -1,6 +1,6 @@
 //! inspan's data model and its planner.
 //!
-//! This crate does no I/O and reads no clock: [`plan`] maps a [`World`], a [`planner_input::Input`] and
+//! This crate does no I/O and reads no clock: [`plan`] maps a [`World`], a [`planner_input::PlannerInput`] and
 //! the time to the next world. What must be done next is part of that world, as each task's [`task::Activity`],
 //! so running live and recovering from a crash are the same thing.
 //!
@@ -9,7 +9,7 @@
 //! other basics. A subject's rules and wording are in its folder under `planner`.
 
 pub mod agent;
-pub mod allow;
+pub mod allow_rules;
 pub mod ask;
 pub mod budget;
 pub mod check;

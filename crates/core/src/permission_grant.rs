@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use crate::allow::host_of;
+use crate::allow_rules::host_of;
 use crate::string_enum::word_enum;
 
 /// Something that a person has allowed in one repository, until they revoke it.

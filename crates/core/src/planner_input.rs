@@ -9,21 +9,21 @@ use crate::delegation::{AgentQuestion, NoteEdit, NotesOwner};
 use crate::flow::Flow;
 use crate::forge::ForgeUpdate;
 use crate::id::{AskId, JobId, MessageId, ProcessId, RandomId, RunId, ScheduleId, TaskId};
-use crate::import::{Import, ImportBatch};
-use crate::job::{JobResult, Outcome};
+use crate::import::{ImportBatch, ImportRecord};
+use crate::job::{JobOutcome, JobResult};
 use crate::permission_grant::Grant;
 use crate::review::ReviewComment;
-use crate::run::{LeftoverResult, PoolUpdate, RunEvent, WorkerLeftover};
+use crate::run::{PendingWorkerCleanup, PoolRunUpdate, RunEvent, WorkerCleanupResult};
 use crate::schedule::ScheduleCommand;
-use crate::spec::{NewTask, Settings, TaskSpec};
+use crate::spec::{NewTask, TaskSettings, TaskSpec};
 use crate::trace::Span;
 
 #[derive(Clone, Debug)]
-pub enum Input {
+pub enum PlannerInput {
     /// From a person. It may be refused.
     Command(Command),
     /// From the executor. A stale or repeated one changes nothing.
-    Observation(TaskId, Observation),
+    Observation(TaskId, ExecutorReport),
     /// Time has passed, or the policy has changed.
     Wake,
 }
@@ -31,7 +31,7 @@ pub enum Input {
 #[derive(Clone, Debug)]
 pub enum Command {
     Add(Box<NewTask>),
-    Batch(Vec<BatchItem>),
+    Batch(Vec<BatchAddItem>),
     Import(Arc<ImportBatch>),
     /// `tasks` are the import's own, and those that wait for any of them.
     UndoImport {
@@ -44,7 +44,7 @@ pub enum Command {
         task: TaskId,
         was: Arc<TaskSpec>,
         spec: Arc<TaskSpec>,
-        settings: Arc<Settings>,
+        settings: Arc<TaskSettings>,
         flow: Arc<Flow>,
     },
     Answer {
@@ -56,7 +56,7 @@ pub enum Command {
     Approve {
         task: TaskId,
         commit: Option<String>,
-        verify: VerifyAnswers,
+        verify: VerifyItemAnswers,
         /// Replaces the message of the commit.
         message: Option<String>,
     },
@@ -122,8 +122,8 @@ pub enum Command {
     },
     /// What a task left on a worker has been saved and removed, or given up.
     LeftoverCleared {
-        leftover: WorkerLeftover,
-        result: LeftoverResult,
+        leftover: PendingWorkerCleanup,
+        result: WorkerCleanupResult,
     },
     Schedule(ScheduleCommand),
     Grant(Vec<Grant>),
@@ -146,7 +146,7 @@ pub enum Command {
 
 /// What a person says, with an approval, about the things that they were to verify.
 #[derive(Clone, Debug, Default)]
-pub struct VerifyAnswers {
+pub struct VerifyItemAnswers {
     /// Confirms all that are not waived.
     pub confirm: bool,
     /// Numbered from 1.
@@ -154,7 +154,7 @@ pub struct VerifyAnswers {
 }
 
 #[derive(Clone, Debug)]
-pub struct BatchItem {
+pub struct BatchAddItem {
     pub task: NewTask,
     /// The earlier items that it comes after.
     pub after: Vec<usize>,
@@ -190,8 +190,8 @@ pub enum AgentCall {
 }
 
 #[derive(Clone, Debug)]
-pub enum Observation {
-    Job { job: JobId, result: JobResult<Outcome> },
+pub enum ExecutorReport {
+    Job { job: JobId, result: JobResult<JobOutcome> },
     Run { run: RunId, update: RunUpdate },
     Forge(ForgeUpdate),
 }
@@ -215,7 +215,7 @@ pub enum RunUpdate {
     /// The run was not started, because it would run an agent's code and nothing here can confine
     /// that.
     NoSandbox,
-    Pool(PoolUpdate),
+    Pool(PoolRunUpdate),
 }
 
 /// What a command did. It is stored with the request's id, so that a retry gets the same answer.
@@ -227,7 +227,7 @@ pub struct CommandReply {
     pub import: Option<u32>,
     /// The import that was undone. This is its only remaining record.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub undone: Option<Box<Import>>,
+    pub undone: Option<Box<ImportRecord>>,
 }
 
 impl Command {
@@ -274,7 +274,7 @@ impl Command {
             | Self::Write(NoteEdit { notebook: NotesOwner::Task(task), .. })
             | Self::Retry { task, .. }
             | Self::Restore { task, .. }
-            | Self::LeftoverCleared { leftover: WorkerLeftover { task, .. }, .. }
+            | Self::LeftoverCleared { leftover: PendingWorkerCleanup { task, .. }, .. }
             | Self::Pause(task)
             | Self::Resume(task)
             | Self::Cancel(task)

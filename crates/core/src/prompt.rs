@@ -6,8 +6,8 @@ use std::io;
 use minijinja::{Environment, UndefinedBehavior, Value};
 
 use crate::agent::Mode;
-use crate::flow::{Flow, Prompt, Step, StepAssignment, StepKind};
-use crate::run::OpeningMessage;
+use crate::flow::{Flow, Prompt, Step, StepAgentAndPrompt, StepKind};
+use crate::run::OpeningMessageState;
 use crate::task::Task;
 use crate::text::fenced;
 use crate::{input_limits, text};
@@ -98,7 +98,7 @@ impl PromptContext {
         let conversation = &task.conversation;
         let remembers = task.is_working()
             && conversation.id.is_some()
-            && conversation.opening == OpeningMessage::Assignment;
+            && conversation.opening == OpeningMessageState::Assignment;
         Self {
             id: task.id.to_string(),
             title: task.spec.title.clone(),
@@ -194,8 +194,11 @@ impl Flow {
     pub fn for_lead(agents: &[&str]) -> Self {
         let variables = [("agents".to_owned(), agents.join(", "))].into();
         let prompt = Some(Prompt::Template { text: LEAD.to_owned(), variables });
-        let assignment =
-            StepAssignment { mode: Some(Mode::ReadOnly), prompt, ..StepAssignment::default() };
+        let assignment = StepAgentAndPrompt {
+            mode: Some(Mode::ReadOnly),
+            prompt,
+            ..StepAgentAndPrompt::default()
+        };
         let step = Step::new("lead", StepKind::Work { assignment, is_fresh: false });
         Self { name: "lead".to_owned(), steps: vec![step], needs: Vec::new() }
     }
@@ -230,7 +233,7 @@ impl Flow {
     fn compose(
         &self,
         kind: &StepKind,
-        assignment: &StepAssignment,
+        assignment: &StepAgentAndPrompt,
         usual: &str,
         closing: &str,
         facts: &PromptContext,

@@ -67,7 +67,7 @@ word_enum! {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Review {
+pub struct ParsedReview {
     pub verdict: ReviewVerdict,
     pub comments: Vec<ReviewComment>,
     /// The text before the verdict.
@@ -129,28 +129,28 @@ impl ReviewComment {
     }
 }
 
-impl Review {
+impl ParsedReview {
     /// The error completes "Your answer is not valid: …".
     pub fn read(answer: &str) -> Result<Self, String> {
         #[derive(Deserialize)]
-        struct Verdict {
+        struct RawVerdict {
             verdict: ReviewVerdict,
-            findings: Option<Vec<Given>>,
+            findings: Option<Vec<RawFinding>>,
         }
         #[derive(Deserialize)]
-        struct Given {
+        struct RawFinding {
             title: String,
             file: Option<String>,
             line: Option<u32>,
             blocking: Option<bool>,
         }
 
-        let (words, Verdict { verdict, findings }) = closing_object(answer)?;
+        let (words, RawVerdict { verdict, findings }) = closing_object(answer)?;
         let findings = findings.unwrap_or_default();
         if findings.len() > input_limits::FINDINGS {
             return Err(format!("it has more than {} findings", input_limits::FINDINGS));
         }
-        let remark = |given: Given| {
+        let remark = |given: RawFinding| {
             let title = text::head(text::printable(&given.title).trim(), TITLE_BYTES);
             let file = given.file.map(|file| text::head(&text::one_line(&file), TITLE_BYTES));
             // A missing `blocking` must not turn into an approval.
@@ -178,12 +178,12 @@ impl Review {
 impl ChosenOption {
     pub fn read(answer: &str, options: &[String]) -> Result<Self, String> {
         #[derive(Deserialize)]
-        struct Given {
+        struct RawChoice {
             choice: String,
             reason: Option<String>,
         }
 
-        let (words, Given { choice, reason }) = closing_object(answer)?;
+        let (words, RawChoice { choice, reason }) = closing_object(answer)?;
         let index = options.iter().position(|option| option.eq_ignore_ascii_case(choice.trim()));
         let index = index.ok_or_else(|| {
             format!("`{}` is not one of: {}", text::subject(&choice), options.join(", "))
@@ -223,7 +223,7 @@ mod tests {
             "Fine.\r\n```json\r\n{\r\n  \"verdict\": \"approve\",\r\n  \"findings\": [\n{\"title\": \"x\", \"blocking\": false}\n]}\r\n```",
         ] {
             assert_eq!(
-                Review::read(answer).map(|review| review.verdict),
+                ParsedReview::read(answer).map(|review| review.verdict),
                 Ok(ReviewVerdict::Approve),
                 "{answer}"
             );
@@ -246,9 +246,9 @@ mod tests {
             r#"{"verdict": "approve", "findings": [{"title": "x"}]}"#,
             r#"{"verdict": "approve", "findings": [{"title": " ", "blocking": false}]}"#,
         ] {
-            assert!(Review::read(answer).is_err(), "{answer}");
+            assert!(ParsedReview::read(answer).is_err(), "{answer}");
         }
         let blocked = r#"{"verdict": "approve", "findings": [{"title": "x", "blocking": true}]}"#;
-        assert_eq!(Review::read(blocked).unwrap().verdict, ReviewVerdict::Changes);
+        assert_eq!(ParsedReview::read(blocked).unwrap().verdict, ReviewVerdict::Changes);
     }
 }

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use crate::allow::ToolUse;
+use crate::allow_rules::ToolUse;
 use crate::id::RandomId;
 use crate::string_enum::word_enum;
 
@@ -55,7 +55,7 @@ impl From<bool> for SandboxSetting {
 
 /// What the user has allowed. It is read from the config at each start.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Settings {
+pub struct SandboxAllowances {
     /// Commands may write here.
     pub caches: Vec<PathBuf>,
     /// Commands may read these, and connect to the sockets among them.
@@ -71,7 +71,7 @@ pub struct SandboxSpec {
     /// With `Off` nothing is confined, but a command is still pointed at its own worktree.
     pub tier: Tier,
     pub purpose: SandboxPurpose,
-    pub settings: Settings,
+    pub settings: SandboxAllowances,
     pub workspace: PathBuf,
     pub repos: Vec<SandboxWorktree>,
     /// Whether the worktrees may only be read.

@@ -9,7 +9,7 @@ use crate::flow::Flow;
 use crate::forge::IssueFilter;
 use crate::goal::Goal;
 use crate::id::{RandomId, ScheduleId, TaskId};
-use crate::spec::{Settings, TaskSpec};
+use crate::spec::{TaskSettings, TaskSpec};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Schedule {
@@ -20,7 +20,7 @@ pub struct Schedule {
     pub environment: RandomId,
     pub spec: TaskSpec,
     /// As they were when the schedule was added. Each task reads them again when it starts.
-    pub settings: Settings,
+    pub settings: TaskSettings,
     pub flow: Arc<Flow>,
     pub created_at: Timestamp,
     /// The next firing. `None` while the schedule is paused.

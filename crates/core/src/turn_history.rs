@@ -13,7 +13,7 @@ const TURNS_KEPT: usize = 50;
 pub struct TurnHistory {
     /// The newest, oldest first.
     pub turns: Vec<FinishedTurn>,
-    pub last_review: Option<LastReview>,
+    pub last_review: Option<LastRejectedRevision>,
     /// The last rewind, until another turn has ended.
     pub rewind: Option<Rewind>,
     /// The message that the work will land with, if anybody has written one.
@@ -44,7 +44,7 @@ pub struct FinishedTurn {
 
 /// The work that a person last sent back.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct LastReview {
+pub struct LastRejectedRevision {
     pub revision: Revision,
     /// The same work, after any clean merges of the base.
     pub heads: Vec<CommitId>,

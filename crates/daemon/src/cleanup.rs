@@ -7,7 +7,7 @@ use inspan_core::planner_input::Command;
 use inspan_core::task::Lifecycle;
 use inspan_core::{RandomId, Task, TaskId, UserError};
 use inspan_git::Git;
-use inspan_setup::{CheckDir, Snapshots};
+use inspan_setup::{CheckDir, SnapshotStore};
 use inspan_store::Pruner;
 use inspan_sys::files;
 use jiff::Timestamp;
@@ -142,7 +142,7 @@ impl Cleaner {
             };
             cleaned.or_log("clean up after a task");
         }
-        Snapshots::new(home.snapshots(), config.min_free_disk)
+        SnapshotStore::new(home.snapshots(), config.min_free_disk)
             .prune()
             .or_log("prune the snapshots");
         self.remove_check_dirs(CHECK_DIRS_KEPT_FOR).or_log("remove old check directories");

@@ -7,10 +7,10 @@ use std::sync::Arc;
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::Duration;
 
-use inspan_core::planner_input::{Command, CommandReply, Input, Observation};
+use inspan_core::planner_input::{Command, CommandReply, ExecutorReport, PlannerInput};
 use inspan_core::trace::Span;
 use inspan_core::{TaskId, UserError, World, plan};
-use inspan_store::{Records, Store, StoreError};
+use inspan_store::{ChangeRecords, Store, StoreError};
 use inspan_sys::{Home, IoContext};
 use jiff::Timestamp;
 use tokio::sync::{mpsc::UnboundedSender, oneshot, watch};
@@ -34,7 +34,7 @@ pub(crate) struct Engine {
 }
 
 struct QueuedInput {
-    input: Input,
+    input: PlannerInput,
     /// The client's request id for a command.
     request: Option<String>,
     done: oneshot::Sender<PlanResult>,
@@ -42,7 +42,7 @@ struct QueuedInput {
 
 impl QueuedInput {
     fn wake() -> Self {
-        Self { input: Input::Wake, request: None, done: oneshot::channel().0 }
+        Self { input: PlannerInput::Wake, request: None, done: oneshot::channel().0 }
     }
 
     fn answer(self, answer: PlanResult) {
@@ -61,11 +61,11 @@ struct EngineThread {
 }
 
 /// A batch's changes, before they are stored.
-struct Transaction {
+struct UnsavedChanges {
     /// As stored, with the tasks that were loaded for the batch.
     before: World,
     after: World,
-    records: Records,
+    records: ChangeRecords,
 }
 
 impl Engine {
@@ -96,14 +96,14 @@ impl Engine {
     }
 
     pub(crate) async fn command(&self, command: Command, request: Option<String>) -> PlanResult {
-        self.send(Input::Command(command), request).await.unwrap_or_else(|_| {
+        self.send(PlannerInput::Command(command), request).await.unwrap_or_else(|_| {
             Err(UserError::failure("the daemon's engine has stopped", "see `inspan daemon log`"))
         })
     }
 
     /// Returns once the observation is stored, for however long the store keeps failing.
-    pub(crate) async fn observe(&self, task: TaskId, observation: Observation) {
-        if self.send(Input::Observation(task, observation), None).await.is_err() {
+    pub(crate) async fn observe(&self, task: TaskId, observation: ExecutorReport) {
+        if self.send(PlannerInput::Observation(task, observation), None).await.is_err() {
             std::future::pending().await
         }
     }
@@ -115,7 +115,7 @@ impl Engine {
     }
 
     /// The receiver fails if the engine has stopped.
-    fn send(&self, input: Input, request: Option<String>) -> oneshot::Receiver<PlanResult> {
+    fn send(&self, input: PlannerInput, request: Option<String>) -> oneshot::Receiver<PlanResult> {
         let (done, answer) = oneshot::channel();
         let _ = self.inbox.send(QueuedInput { input, request, done });
         answer
@@ -161,8 +161,8 @@ impl EngineThread {
                     {
                         tracing::error!("cannot store changes: {user_error}");
                     }
-                    for message in
-                        batch.extract_if(.., |message| matches!(message.input, Input::Command(_)))
+                    for message in batch
+                        .extract_if(.., |message| matches!(message.input, PlannerInput::Command(_)))
                     {
                         message.answer(Err(user_error.clone()));
                     }
@@ -179,11 +179,11 @@ impl EngineThread {
         let before = World::clone(&self.world.borrow());
         let after =
             World { policy: Arc::new(self.config.in_force().policy.clone()), ..before.clone() };
-        let mut transaction = Transaction { before, after, records: Records::default() };
+        let mut transaction = UnsavedChanges { before, after, records: ChangeRecords::default() };
         let answers = batch.iter().map(|message| self.apply(message, &mut transaction, now));
         let answers = answers.collect::<Result<_, _>>()?;
 
-        let Transaction { before, mut after, mut records } = transaction;
+        let UnsavedChanges { before, mut after, mut records } = transaction;
         self.hide_secrets(&mut records.spans, &after);
         self.store.commit(&before, &after, &records)?;
         if after.counters.task != before.counters.task {
@@ -203,7 +203,7 @@ impl EngineThread {
     fn apply(
         &self,
         message: &QueuedInput,
-        transaction: &mut Transaction,
+        transaction: &mut UnsavedChanges,
         now: Timestamp,
     ) -> Result<PlanResult, StoreError> {
         if let Some(request) = &message.request
@@ -212,7 +212,7 @@ impl EngineThread {
         {
             return Ok(Ok(reply));
         }
-        if let Input::Command(command) = &message.input {
+        if let PlannerInput::Command(command) = &message.input {
             self.load_for(command, transaction)?;
         }
         Ok(plan(&transaction.after, message.input.clone(), now).map(|plan| {
@@ -249,7 +249,11 @@ impl EngineThread {
     }
 
     /// Loads the settled tasks that a command is about.
-    fn load_for(&self, command: &Command, transaction: &mut Transaction) -> Result<(), StoreError> {
+    fn load_for(
+        &self,
+        command: &Command,
+        transaction: &mut UnsavedChanges,
+    ) -> Result<(), StoreError> {
         let mut ids = command.names();
         for key in command.keys() {
             ids.extend(self.store.tasks_with_key(key)?);

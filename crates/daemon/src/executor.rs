@@ -5,14 +5,14 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use inspan_core::run::WorkerLeftover;
+use inspan_core::run::PendingWorkerCleanup;
 use inspan_core::task::Activity;
 use inspan_core::{JobId, RunId, Task, TaskId};
 use tokio::sync::watch;
 
 use crate::forge_sync::ForgeSync;
 use crate::jobs::JobRunner;
-use crate::pools::LeftoverCleaner;
+use crate::pools::WorkerCleaner;
 use crate::runs::RunSupervisor;
 use crate::state_reader::StateReader;
 
@@ -21,7 +21,7 @@ pub(crate) struct Executor {
     pub(crate) jobs: JobRunner,
     pub(crate) supervisor: RunSupervisor,
     pub(crate) forge_sync: ForgeSync,
-    pub(crate) leftovers: LeftoverCleaner,
+    pub(crate) leftovers: WorkerCleaner,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -32,7 +32,7 @@ enum WorkKind {
 }
 
 /// Sends a worker each new version of its task. Dropping it tells the worker that it is not needed.
-type TaskSender = watch::Sender<Arc<Task>>;
+type TaskUpdateSender = watch::Sender<Arc<Task>>;
 
 fn work_of(task: &Task) -> impl Iterator<Item = WorkKind> + use<> {
     let activity = match &task.activity {
@@ -46,8 +46,8 @@ fn work_of(task: &Task) -> impl Iterator<Item = WorkKind> + use<> {
 impl Executor {
     pub(crate) async fn run(self) {
         let mut worlds = self.state.subscribe();
-        let mut workers: BTreeMap<(TaskId, WorkKind), TaskSender> = BTreeMap::new();
-        let mut known_leftovers: Vec<WorkerLeftover> = Vec::new();
+        let mut workers: BTreeMap<(TaskId, WorkKind), TaskUpdateSender> = BTreeMap::new();
+        let mut known_leftovers: Vec<PendingWorkerCleanup> = Vec::new();
         // An earlier daemon may have begun whatever the first world holds.
         let mut is_inherited = true;
         loop {
@@ -80,7 +80,7 @@ impl Executor {
         }
     }
 
-    fn start(&self, task: &Arc<Task>, work: WorkKind, is_inherited: bool) -> TaskSender {
+    fn start(&self, task: &Arc<Task>, work: WorkKind, is_inherited: bool) -> TaskUpdateSender {
         let (worker, watch) = watch::channel(Arc::clone(task));
         match work {
             WorkKind::Job(id) => tokio::spawn(self.jobs.clone().run(watch, id, is_inherited)),

@@ -15,13 +15,13 @@ use inspan_sys::Home;
 use crate::live_config::LiveConfig;
 
 #[derive(Clone)]
-pub(crate) struct Forges {
+pub(crate) struct ForgeClients {
     home: Arc<Home>,
     config: LiveConfig,
     apis: Arc<ApiCache>,
 }
 
-impl Forges {
+impl ForgeClients {
     pub(crate) fn new(home: Arc<Home>, config: LiveConfig, environment: &Environment) -> Self {
         Self { home, config, apis: Arc::new(ApiCache::new(environment)) }
     }

@@ -4,14 +4,14 @@
 use std::sync::Arc;
 
 use inspan_core::forge::{ForgeProblem, ForgeUpdate, Issue, IssueUpdate, PullState};
-use inspan_core::planner_input::{Command, Observation};
+use inspan_core::planner_input::{Command, ExecutorReport};
 use inspan_core::{Environment, Task, UserError};
 use inspan_forge::KnownPull;
 use inspan_sys::faults;
 
 use crate::blocking_calls::RunBlocking;
 use crate::engine::Engine;
-use crate::forge_clients::{ForgeFailure, Forges};
+use crate::forge_clients::{ForgeClients, ForgeFailure};
 use crate::live_config::LiveConfig;
 use crate::state_reader::TaskWatch;
 use crate::task_files::TaskFiles;
@@ -21,7 +21,7 @@ pub(crate) struct ForgeSync {
     engine: Engine,
     config: LiveConfig,
     files: TaskFiles,
-    forges: Forges,
+    forges: ForgeClients,
 }
 
 /// The parts of a task whose change calls for a sync before the next poll is due.
@@ -39,7 +39,7 @@ impl ForgeSync {
         engine: Engine,
         config: LiveConfig,
         files: TaskFiles,
-        forges: Forges,
+        forges: ForgeClients,
     ) -> Self {
         Self { engine, config, files, forges }
     }
@@ -63,7 +63,7 @@ impl ForgeSync {
                 updates.push(ForgeUpdate::Problem(problem));
             }
             for item in updates {
-                self.engine.observe(id, Observation::Forge(item)).await;
+                self.engine.observe(id, ExecutorReport::Forge(item)).await;
             }
             let change = watch.wait_for(|task| triggers(task) != before);
             if let Ok(Err(_)) = tokio::time::timeout(self.config.cached().poll_every, change).await

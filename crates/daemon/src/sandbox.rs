@@ -93,13 +93,13 @@ pub(crate) fn paths_in(command: &str) -> impl Iterator<Item = PathBuf> {
 
 /// Gives each task its sandbox, and a git that runs the agent's hooks and filters inside it.
 #[derive(Clone)]
-pub(crate) struct Sandboxes {
+pub(crate) struct TaskSandboxFactory {
     files: TaskFiles,
     config: LiveConfig,
     state: StateReader,
 }
 
-impl Sandboxes {
+impl TaskSandboxFactory {
     pub(crate) fn new(files: TaskFiles, config: LiveConfig, state: StateReader) -> Self {
         Self { files, config, state }
     }

@@ -21,7 +21,7 @@ const GENERATED_MARKERS: [&str; 2] = ["CACHEDIR.TAG", "pyvenv.cfg"];
 
 /// What becomes of a worktree's ignored files. Paths are from its top.
 #[derive(Default)]
-pub(crate) struct SavedIgnoredFiles {
+pub(crate) struct IgnoredFilesPlan {
     /// Files, symlinks and whole repositories.
     kept: Vec<PathBuf>,
     /// The largest files, if the rest is over the limit.
@@ -31,9 +31,9 @@ pub(crate) struct SavedIgnoredFiles {
 }
 
 /// `checkout` is where files were copied in from. Fails if a repository would be lost.
-pub(crate) fn select(worktree: &Worktree, checkout: &Path) -> Result<SavedIgnoredFiles, GitError> {
+pub(crate) fn select(worktree: &Worktree, checkout: &Path) -> Result<IgnoredFilesPlan, GitError> {
     let root = worktree.root();
-    let mut selection = SavedIgnoredFiles::default();
+    let mut selection = IgnoredFilesPlan::default();
     let mut files: Vec<(u64, PathBuf)> = Vec::new();
     let mut room = KEPT_BYTES;
     let mut generated: Option<PathBuf> = None;

@@ -16,30 +16,33 @@ use tokio::sync::mpsc;
 use tokio::task::AbortHandle;
 
 use crate::api::{
-    self, ApiListener, ChangesApi, RequestGuard, RequestRecorder, StatusApi, StopApi, StreamsApi,
+    self, ApiListener, CallerMiddleware, RequestRecorder, StatusApi, StopApi, StreamsApi,
+    TaskChangesApi,
 };
 use crate::cleanup::Cleaner;
+use crate::cursor_file::CursorFile;
 use crate::engine::Engine;
 use crate::executor::Executor;
-use crate::forge_clients::Forges;
+use crate::forge_clients::ForgeClients;
 use crate::forge_sync::ForgeSync;
 use crate::import::Importer;
 use crate::intake::Intake;
 use crate::jobs::JobRunner;
 use crate::live_config::LiveConfig;
 use crate::log_errors::LogErrorExt;
-use crate::notifier::{Notifier, NotifyProblems, ReplyHandler};
+use crate::notifier::{ChannelErrors, Notifier, ReplyHandler};
 use crate::orphaned_worktrees::OrphanFinder;
-use crate::pools::{LeftoverCleaner, Pools};
+use crate::pools::{Pools, WorkerCleaner};
 use crate::queries::Queries;
-use crate::read_position::CursorFile;
-use crate::runs::{HostConnections, Launcher, LocalRunner, PoolRunner, RunSupervisor, Runner};
-use crate::sandbox::Sandboxes;
-use crate::scheduler::Scheduler;
+use crate::runs::{
+    HostConnectionCounter, LaunchRequestBuilder, LocalRunner, PoolRunner, RunSupervisor, Runner,
+};
+use crate::sandbox::TaskSandboxFactory;
+use crate::schedule_runner::ScheduleRunner;
 use crate::shutdown::{ShutdownSignal, StopScope};
-use crate::spares::{Restocker, Spares};
+use crate::spares::{SpareRefiller, Spares};
 use crate::task_files::TaskFiles;
-use crate::trace::{ExportStatus, Exporter, OtlpClient, SpanCollector};
+use crate::trace::{ExportStatus, Exporter, OfflineSpanImporter, OtlpClient};
 use crate::web::WebServer;
 use crate::{config_watcher, http_responses, keep_awake, web_pages};
 
@@ -66,22 +69,32 @@ pub(crate) async fn serve(
     let (engine, state) = Engine::start(store, home.clone(), config.clone(), settled_sender)?;
 
     // Services that several parts use.
-    let sandboxes = Sandboxes::new(files.clone(), config.clone(), state.clone());
-    let forges = Forges::new(home.clone(), config.clone(), &environment);
+    let sandboxes = TaskSandboxFactory::new(files.clone(), config.clone(), state.clone());
+    let forges = ForgeClients::new(home.clone(), config.clone(), &environment);
     let pools = Pools::new(files.clone(), config.clone());
     let spares = Spares::new(home.clone());
     let cleaner = Cleaner::new(files.clone(), config.clone(), engine.clone(), state.clone());
-    let spans = SpanCollector::new(home.clone(), engine.clone(), state.clone());
+    let spans = OfflineSpanImporter::new(home.clone(), engine.clone(), state.clone());
     let export_status = ExportStatus::default();
-    let connections = HostConnections::default();
-    let notify_problems = NotifyProblems::default();
+    let connections = HostConnectionCounter::default();
+    let notify_problems = ChannelErrors::default();
 
     // The parts that carry out what the planner decides.
     let (relay_sender, relayed) = mpsc::unbounded_channel();
-    let launcher = Launcher::new(files.clone(), config.clone(), state.clone());
+    let launch_builder = LaunchRequestBuilder::new(files.clone(), config.clone(), state.clone());
     let runners: Vec<Box<dyn Runner>> = vec![
-        Box::new(PoolRunner::new(launcher.clone(), pools.clone(), sandboxes.clone(), relay_sender)),
-        Box::new(LocalRunner::new(launcher, files.clone(), config.clone(), sandboxes.clone())),
+        Box::new(PoolRunner::new(
+            launch_builder.clone(),
+            pools.clone(),
+            sandboxes.clone(),
+            relay_sender,
+        )),
+        Box::new(LocalRunner::new(
+            launch_builder,
+            files.clone(),
+            config.clone(),
+            sandboxes.clone(),
+        )),
     ];
     let jobs = JobRunner::new(
         engine.clone(),
@@ -103,7 +116,7 @@ pub(crate) async fn serve(
             runners,
         ),
         forge_sync: ForgeSync::new(engine.clone(), config.clone(), files.clone(), forges.clone()),
-        leftovers: LeftoverCleaner::new(
+        leftovers: WorkerCleaner::new(
             home.clone(),
             engine.clone(),
             state.clone(),
@@ -129,7 +142,8 @@ pub(crate) async fn serve(
         pools,
         export_status.clone(),
     );
-    let scheduler = Scheduler::new(engine.clone(), state.clone(), intake.clone(), cleaner.clone());
+    let scheduler =
+        ScheduleRunner::new(engine.clone(), state.clone(), intake.clone(), cleaner.clone());
     let importer = Importer::new(
         engine.clone(),
         state.clone(),
@@ -147,7 +161,7 @@ pub(crate) async fn serve(
         queries: queries.clone(),
         shutdown: shutdown.clone(),
     };
-    let changes = ChangesApi {
+    let changes = TaskChangesApi {
         intake: intake.clone(),
         notify_problems: notify_problems.clone(),
         engine: engine.clone(),
@@ -206,7 +220,7 @@ pub(crate) async fn serve(
     );
     let stopper =
         StopApi { engine: engine.clone(), state: state.clone(), shutdown: shutdown.clone() };
-    let guard = RequestGuard {
+    let guard = CallerMiddleware {
         version: version.clone(),
         config: config.clone(),
         state: state.clone(),
@@ -221,8 +235,8 @@ pub(crate) async fn serve(
     let mut interrupt = signal(SignalKind::interrupt()).at("handle signals for", &socket)?;
 
     // The background loops.
-    let restocker =
-        Restocker::new(spares.clone(), config.clone(), state.clone(), environment.clone());
+    let refiller =
+        SpareRefiller::new(spares.clone(), config.clone(), state.clone(), environment.clone());
     let answers = ReplyHandler {
         notifier: notifier.clone(),
         intake,
@@ -238,7 +252,7 @@ pub(crate) async fn serve(
     };
     let on_config_edit = move || {
         engine.wake();
-        spares.request_restock();
+        spares.request_refill();
     };
     let _watcher = config_watcher::start(&home, &socket, shutdown.clone(), on_config_edit)
         .or_log("watch the config");
@@ -248,7 +262,7 @@ pub(crate) async fn serve(
     spawn("cleaner", cleaner.run(settled));
 
     spawn("span exporter", exporter.run(newest_span));
-    spawn("restocker", restocker.run());
+    spawn("refiller", refiller.run());
     spawn("sleep inhibitor", keep_awake::run(state.clone(), environment));
     let executor = spawn("executor", executor.run());
     let scheduler = spawn("scheduler", scheduler.run());

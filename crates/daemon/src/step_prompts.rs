@@ -3,7 +3,7 @@
 use inspan_core::agent::AgentKind;
 use inspan_core::flow::StepKind;
 use inspan_core::prompt::PromptContext;
-use inspan_core::run::OpeningMessage;
+use inspan_core::run::OpeningMessageState;
 use inspan_core::{Task, UserError, World, text};
 use inspan_git::{Git, GitError};
 
@@ -57,7 +57,7 @@ pub(crate) fn preview(
     let resumes = matches!(steps[step].kind, StepKind::Work { is_fresh: false, .. })
         && task.conversation.steps.first().is_some_and(|first| *first < step);
     task.conversation.opening =
-        if resumes { OpeningMessage::Assignment } else { OpeningMessage::Prompt };
+        if resumes { OpeningMessageState::Assignment } else { OpeningMessageState::Prompt };
     if !steps[..step].iter().any(|step| step.writes()) {
         task.workspace = None;
     }

@@ -9,7 +9,7 @@ use inspan_core::{Environment, RandomId, Task, UserError, input_limits, text};
 use inspan_sys::{Home, IoContext, IoError, files, random_token};
 
 use crate::log_errors::LogErrorExt;
-use crate::process_marks;
+use crate::process_env_markers;
 
 #[derive(Clone)]
 pub(crate) struct TaskFiles {
@@ -75,7 +75,7 @@ impl TaskFiles {
         mark: &str,
     ) -> Result<Environment, IoError> {
         let mut environment = self.environment_of(task)?;
-        process_marks::set(&mut environment, task, mark, self.home.dir());
+        process_env_markers::set(&mut environment, task, mark, self.home.dir());
         Ok(environment)
     }
 

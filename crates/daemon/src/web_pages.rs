@@ -35,17 +35,17 @@ pub(crate) fn routes(queries: Queries, streams: StreamsApi) -> Router {
         .route("/parts/{id}/log", get(log).with_state(streams))
         .route("/parts/{id}/diff", get(diff_chunk))
         .route("/assets/{name}", get(asset))
-        .fallback(async |page: Page| page.render(|_, _| Err(no_page())).await)
+        .fallback(async |page: PageRequest| page.render(|_, _| Err(no_page())).await)
         .with_state(queries)
 }
 
 /// A request for a page.
-struct Page {
+struct PageRequest {
     queries: Queries,
     context: PageContext,
 }
 
-impl FromRequestParts<Queries> for Page {
+impl FromRequestParts<Queries> for PageRequest {
     type Rejection = StatusCode;
 
     async fn from_request_parts(parts: &mut Parts, queries: &Queries) -> Result<Self, StatusCode> {
@@ -62,7 +62,7 @@ impl FromRequestParts<Queries> for Page {
     }
 }
 
-impl Page {
+impl PageRequest {
     async fn render(
         self,
         render: impl FnOnce(&Queries, &PageContext) -> Result<String, UserError> + Send + 'static,
@@ -80,16 +80,16 @@ fn no_page() -> UserError {
     UserError::new(UserErrorKind::NotFound, "there is no such page", "the board has every task")
 }
 
-async fn board(page: Page, Query(query): Query<BoardQuery>) -> Response {
+async fn board(page: PageRequest, Query(query): Query<BoardQuery>) -> Response {
     page.render(move |queries, context| Ok(html::board(context, &query, &queries.board(&query)?)))
         .await
 }
 
-async fn brief(page: Page, Query(query): Query<BriefQuery>) -> Response {
+async fn brief(page: PageRequest, Query(query): Query<BriefQuery>) -> Response {
     page.render(move |queries, context| Ok(html::brief(context, &queries.brief(query)?))).await
 }
 
-async fn edit_schedule(page: Page, Path(id): Path<ScheduleId>) -> Response {
+async fn edit_schedule(page: PageRequest, Path(id): Path<ScheduleId>) -> Response {
     page.render(move |queries, context| {
         let schedule = queries
             .schedules()
@@ -102,26 +102,26 @@ async fn edit_schedule(page: Page, Path(id): Path<ScheduleId>) -> Response {
     .await
 }
 
-async fn new_task(page: Page, Query(query): Query<RepoQuery>) -> Response {
+async fn new_task(page: PageRequest, Query(query): Query<RepoQuery>) -> Response {
     empty_form(page, query, FormKind::Task).await
 }
 
-async fn new_schedule(page: Page, Query(query): Query<RepoQuery>) -> Response {
+async fn new_schedule(page: PageRequest, Query(query): Query<RepoQuery>) -> Response {
     empty_form(page, query, FormKind::Schedule).await
 }
 
-async fn empty_form(page: Page, query: RepoQuery, kind: FormKind<'static>) -> Response {
+async fn empty_form(page: PageRequest, query: RepoQuery, kind: FormKind<'static>) -> Response {
     page.render(move |queries, context| {
         Ok(html::form(context, &queries.catalog(query.repo)?, kind))
     })
     .await
 }
 
-async fn schedules(page: Page) -> Response {
+async fn schedules(page: PageRequest) -> Response {
     page.render(|queries, context| Ok(html::schedules(context, &queries.schedules()))).await
 }
 
-async fn usage(page: Page) -> Response {
+async fn usage(page: PageRequest) -> Response {
     page.render(|queries, context| {
         let report = queries.report(inspan_board::report_start(context.now, &context.zone))?;
         Ok(html::usage(context, &queries.capacity(), &report))
@@ -142,7 +142,7 @@ struct TaskQuery {
 }
 
 async fn task(
-    page: Page,
+    page: PageRequest,
     Path(path): Path<TaskPath>,
     Query(query): Query<TaskQuery>,
     Query(part): Query<DiffQuery>,
@@ -179,7 +179,7 @@ struct DiffChunkQuery {
 }
 
 async fn diff_chunk(
-    Page { queries, context }: Page,
+    PageRequest { queries, context }: PageRequest,
     Path(id): Path<TaskId>,
     Query(DiffChunkQuery { from, digest }): Query<DiffChunkQuery>,
     Query(part): Query<DiffQuery>,

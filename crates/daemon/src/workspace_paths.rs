@@ -6,7 +6,7 @@ use inspan_config::Config;
 use inspan_core::workspace::Workspace;
 use inspan_core::{Environment, Task, UserError, text};
 use inspan_git::{Git, Repo, Worktree};
-use inspan_setup::{CheckDir, SnapshotTarget, Snapshots};
+use inspan_setup::{CheckDir, SnapshotStore, SnapshotTarget};
 use inspan_sys::{Home, digest, files};
 
 use crate::log_errors::LogErrorExt;
@@ -45,7 +45,7 @@ pub(crate) fn setup_files_dir(home: &Home, worktree: &Path) -> PathBuf {
 /// failure is only logged.
 pub(crate) fn keep_setup_output(
     home: &Home,
-    snapshots: &Snapshots,
+    snapshots: &SnapshotStore,
     target: &SnapshotTarget,
     takes_snapshot: bool,
 ) {

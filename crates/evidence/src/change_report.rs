@@ -4,10 +4,10 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use inspan_core::CommitId;
-use inspan_core::evidence::{ChangeReport, NotableChange, NotableKind, TestTree};
+use inspan_core::evidence::{ChangeReport, MixedCodeTestCommits, NotableChange, NotableKind};
 use inspan_git::{GitError, Repo};
 
-use crate::check_scripts::{CheckCommands, is_test_script};
+use crate::check_scripts::{ParsedCheckCommands, is_test_script};
 use crate::test_changes::{TestChanges, TestFileRules};
 use crate::test_file_patterns::{TestFileKind, role};
 use crate::{notable_changes, secret_scan};
@@ -40,7 +40,7 @@ pub fn read_change(
     secrets: &[&str],
 ) -> Result<ChangeReport, GitError> {
     let mut report = ChangeReport { only_adds_to_tests: true, ..ChangeReport::default() };
-    let mut old_tests = TestTree { commits: Vec::new(), files: Vec::new() };
+    let mut old_tests = MixedCodeTestCommits { commits: Vec::new(), files: Vec::new() };
     let mut new_tests = old_tests.clone();
     let mut notable: BTreeMap<NotableKind, Vec<String>> = BTreeMap::new();
     for change in repos {
@@ -83,7 +83,7 @@ pub fn read_change(
                 named_tests.is_some() || repo.paths_at(base)?.iter().any(may_hold_tests);
         }
         let read = |path: &str| repo.file_at(base, path, SCRIPT_BYTES).ok().flatten();
-        let mut commands = CheckCommands::new(&change.checks);
+        let mut commands = ParsedCheckCommands::new(&change.checks);
         if files.iter().any(|file| is_test_script(&file.path)) {
             commands.follow(|path| read(path).map(|bytes| String::from_utf8_lossy(&bytes).into()));
         }

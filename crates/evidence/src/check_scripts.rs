@@ -17,14 +17,14 @@ const TEST_SCRIPT_WORDS: &str = "check checks ci integration lint test tests uni
 const PACKAGE_MANAGERS: &str = "bun lerna npm npx nx pnpm turbo yarn";
 
 #[derive(Default)]
-pub struct CheckCommands {
+pub struct ParsedCheckCommands {
     words: BTreeSet<String>,
     /// Each as the command names it, which may be from a subdirectory.
     scripts: BTreeSet<String>,
     changes_directory: bool,
 }
 
-impl CheckCommands {
+impl ParsedCheckCommands {
     pub fn new(commands: &[&str]) -> Self {
         let mut found = Self::default();
         let simple_commands =
@@ -114,7 +114,7 @@ mod tests {
 
     #[test]
     fn a_check_runs_its_scripts_and_not_the_files_that_it_reads() {
-        let runs = |command, path| CheckCommands::new(&[command]).runs(path);
+        let runs = |command, path| ParsedCheckCommands::new(&[command]).runs(path);
         assert!(runs("CI=1 ./ci/run --fast", "ci/run"));
         assert!(runs("uv run python -u check.py src/a.py", "check.py"));
         assert!(runs("cd api && bash -e verify.sh", "api/verify.sh"));

@@ -14,5 +14,5 @@ mod test_counts;
 pub mod test_file_patterns;
 
 pub use self::change_report::{RepoChange, read_change};
-pub use self::check_scripts::CheckCommands;
+pub use self::check_scripts::ParsedCheckCommands;
 pub use self::test_counts::test_counts;

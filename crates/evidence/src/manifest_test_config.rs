@@ -7,7 +7,7 @@ use serde_json::Value;
 use serde_json::value::RawValue;
 use toml_edit::{DocumentMut, Item};
 
-use crate::check_scripts::CheckCommands;
+use crate::check_scripts::ParsedCheckCommands;
 
 const PACKAGE_KEYS: [&str; 8] = ["ava", "c8", "jasmine", "jest", "mocha", "nyc", "tap", "vitest"];
 /// Setup runs these before the check.
@@ -40,7 +40,7 @@ pub fn has_test_settings(path: &str) -> bool {
 }
 
 /// The new text with the old test settings. `None` if those are the same.
-pub fn restore(path: &str, old: &str, new: &str, checks: &CheckCommands) -> Option<String> {
+pub fn restore(path: &str, old: &str, new: &str, checks: &ParsedCheckCommands) -> Option<String> {
     // A new package has no old tests, but Python's settings apply to the tests that are there.
     match name_of(path) {
         _ if new.is_empty() => None,
@@ -57,7 +57,7 @@ pub fn restore(path: &str, old: &str, new: &str, checks: &CheckCommands) -> Opti
 }
 
 /// The text is edited in place, because the order of keys matters and a linter may read it.
-fn restore_package(old: &str, new: &str, checks: &CheckCommands) -> Option<String> {
+fn restore_package(old: &str, new: &str, checks: &ParsedCheckCommands) -> Option<String> {
     let old_fields = fields(old)?;
     let mut restored = new.to_owned();
     for key in PACKAGE_KEYS.into_iter().chain(["scripts"]) {
@@ -90,7 +90,7 @@ fn fields(text: &str) -> Option<BTreeMap<String, &RawValue>> {
 }
 
 /// Whether a script differs that the check runs, directly or through others.
-fn changes_test_scripts(old: &Value, new: &Value, checks: &CheckCommands) -> bool {
+fn changes_test_scripts(old: &Value, new: &Value, checks: &ParsedCheckCommands) -> bool {
     let names: BTreeSet<&String> =
         [old, new].into_iter().filter_map(Value::as_object).flat_map(|all| all.keys()).collect();
     let mut pending: Vec<&str> = checks.package_scripts().chain(INSTALL_SCRIPTS).collect();
@@ -168,7 +168,7 @@ mod tests {
     use super::*;
 
     fn restored(path: &str, old: &str, new: &str) -> Option<String> {
-        restore(path, old, new, &CheckCommands::new(&["npm run ci"]))
+        restore(path, old, new, &ParsedCheckCommands::new(&["npm run ci"]))
     }
 
     #[test]

@@ -7,14 +7,14 @@ use inspan_core::CommitId;
 use inspan_core::evidence::InlineTests;
 use inspan_git::{ChangedFile, FileVersion, GitError, Repo};
 
-use crate::check_scripts::CheckCommands;
+use crate::check_scripts::ParsedCheckCommands;
 use crate::test_file_patterns::{self, TestFileKind};
 use crate::{inline_tests, manifest_test_config};
 
 const REPO_CONFIG: &str = ".inspan/config.toml";
 
 pub(crate) struct TestFileRules<'a> {
-    pub(crate) commands: CheckCommands,
+    pub(crate) commands: ParsedCheckCommands,
     /// The prefix of each path, for a check that runs in a parent directory.
     pub(crate) prefix: &'a str,
     /// The changed paths that the `tests` key matches, if it is set.
@@ -164,7 +164,7 @@ impl<'a> TestChanges<'a> {
         &mut self,
         file: &'a ChangedFile,
         text: &OldAndNewText,
-        commands: &CheckCommands,
+        commands: &ParsedCheckCommands,
     ) {
         if let Some(restored) =
             manifest_test_config::restore(&file.path, &text.old, &text.new, commands)

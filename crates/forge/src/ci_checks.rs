@@ -1,6 +1,6 @@
 //! A commit's checks, in the one form that every forge gives them.
 
-use inspan_core::forge::{PullFeedback, PullObservation, PullRequest};
+use inspan_core::forge::{PullFeedback, PullRequest, PullRequestSnapshot};
 use inspan_core::text;
 
 use crate::error::{Result, optional};
@@ -54,7 +54,7 @@ pub(crate) fn record(
     api: &ApiClient,
     mut checks: Vec<Check>,
     known: &PullRequest,
-    observed: &mut PullObservation,
+    observed: &mut PullRequestSnapshot,
     log_route: impl Fn(&Check) -> Result<Option<String>>,
 ) -> Result<()> {
     // Another order must not look like a change.

@@ -7,13 +7,14 @@ use std::time::Duration;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use inspan_core::forge::{Issue, IssueFilter};
 use inspan_core::{Environment, UserError, text};
-use inspan_http::Network;
+use inspan_http::NetworkSettings;
 use serde_json::Value;
 
 use crate::forge::Forge;
 use crate::http_client::{ApiCache, ApiClient};
 use crate::kinds_and_settings::{
-    Connection, ForgeKind, ForgeSettings, Settings, TrackerKind, TrackerResult,
+    ForgeAndTrackerSettings, ForgeKind, ForgeRepoConnection, ForgeSettings, TrackerKind,
+    TrackerResult,
 };
 use crate::repo_url::RepoAddress;
 use crate::tracker::Tracker;
@@ -24,7 +25,7 @@ const PROBE_TIMEOUT: Duration = Duration::from_secs(3);
 /// The forges and trackers that can be reached with one environment's tokens.
 pub struct ForgesAndTrackers<'a> {
     pub apis: &'a ApiCache,
-    pub settings: Settings,
+    pub settings: ForgeAndTrackerSettings,
     /// Named in errors, as the place to declare a forge.
     pub config_file: &'a Path,
     pub environment: &'a Environment,
@@ -58,7 +59,7 @@ impl ForgesAndTrackers<'_> {
             forge.api.clone().unwrap_or_else(|| (forge.kind.api_root)(&address.host, &web_root));
         let authorization = format!("{} {}", forge.kind.auth_scheme, self.token(&address, &forge)?);
         let api = self.apis.get(root, authorization, self.environment)?;
-        Ok((forge.kind.client)(Connection { api, address, fork, web_root }))
+        Ok((forge.kind.client)(ForgeRepoConnection { api, address, fork, web_root }))
     }
 
     pub fn is_on_forge(&self, urls: &[String]) -> bool {
@@ -164,7 +165,7 @@ impl ForgesAndTrackers<'_> {
     }
 }
 
-impl Settings {
+impl ForgeAndTrackerSettings {
     /// Every variable that may hold the token of a forge or a tracker.
     pub fn token_variables(&self) -> impl Iterator<Item = &str> {
         let forges = FORGES.iter().flat_map(|kind| kind.token_variables);
@@ -213,7 +214,7 @@ pub struct DetectedForge {
 /// Looks a remote's `urls` up in the settings, or else asks the first host, without a token.
 pub fn detect(
     urls: &[String],
-    settings: &Settings,
+    settings: &ForgeAndTrackerSettings,
     environment: &Environment,
 ) -> Option<DetectedForge> {
     if let Some((address, forge)) = settings.find_forge(urls, environment) {
@@ -221,14 +222,14 @@ pub fn detect(
     }
     let address = addresses(urls).next()?;
     let asked = address.clone();
-    let network = Network::new(environment);
+    let network = NetworkSettings::new(environment);
     let (sender, receiver) = mpsc::channel();
     std::thread::spawn(move || sender.send(probe(&asked, &network)));
     let kind = receiver.recv_timeout(PROBE_TIMEOUT).ok()??;
     Some(DetectedForge { host: address.host, kind, is_known: false })
 }
 
-fn probe(address: &RepoAddress, network: &Network) -> Option<ForgeKind> {
+fn probe(address: &RepoAddress, network: &NetworkSettings) -> Option<ForgeKind> {
     FORGES.iter().copied().rfind(|kind| {
         let (route, field) = kind.probe;
         let address = address.clone();
@@ -263,11 +264,11 @@ mod tests {
     use crate::kinds_and_settings::JiraSettings;
     use crate::linear::LINEAR;
 
-    fn settings() -> Settings {
+    fn settings() -> ForgeAndTrackerSettings {
         let url = "https://acme.atlassian.net".to_owned();
         let (email, started, done) = Default::default();
         let jira = Some(JiraSettings { url, email, api: None, started, done });
-        Settings { forges: Default::default(), linear_api: String::new(), jira }
+        ForgeAndTrackerSettings { forges: Default::default(), linear_api: String::new(), jira }
     }
 
     #[test]

@@ -1,7 +1,7 @@
 //! What inspan needs from a forge.
 
 use inspan_core::forge::{
-    MergeMethod, MergeResult, Mergeability, PullObservation, PullRequest, PullState,
+    MergeMethod, MergeResult, Mergeability, PullRequest, PullRequestSnapshot, PullState,
 };
 use inspan_core::{CommitId, text};
 
@@ -20,7 +20,7 @@ pub trait Forge: Tracker {
     fn pull_state(&self, number: u64) -> Result<PullState>;
 
     /// Reads its state, checks and new comments, and fails if any part cannot be read.
-    fn read_pull(&self, known: KnownPull) -> Result<PullObservation>;
+    fn read_pull(&self, known: KnownPull) -> Result<PullRequestSnapshot>;
 
     /// Puts the pushed head in its base's merge queue. `None` if that has no queue.
     fn enqueue(&self, pull: &PullRequest, method: MergeMethod) -> Result<Option<MergeResult>>;
@@ -89,7 +89,7 @@ impl KnownPull<'_> {
         &self,
         target: &str,
         is_draft: bool,
-        observed: &mut PullObservation,
+        observed: &mut PullRequestSnapshot,
     ) {
         observed.moved_to = (target != self.base).then(|| text::subject(target));
         observed.hold = match &observed.moved_to {

@@ -8,7 +8,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use inspan_core::{Environment, UserError, text};
-use inspan_http::Network;
+use inspan_http::NetworkSettings;
 use jiff::Timestamp;
 use reqwest::blocking::{Client, RequestBuilder, Response};
 use reqwest::header::{AUTHORIZATION, HeaderMap, HeaderValue};
@@ -31,7 +31,7 @@ const MAX_PAUSE: Duration = Duration::from_secs(2 * 3_600);
 /// One client for each service and token, so that all tasks share its rate limit and its cache.
 pub struct ApiCache {
     /// For an environment that names no proxy or CA file.
-    default_network: Network,
+    default_network: NetworkSettings,
     apis: Mutex<HashMap<ApiCacheKey, Arc<ApiClient>>>,
 }
 
@@ -39,12 +39,12 @@ pub struct ApiCache {
 struct ApiCacheKey {
     root: String,
     authorization: String,
-    network: Network,
+    network: NetworkSettings,
 }
 
 impl ApiCache {
     pub fn new(own_environment: &Environment) -> Self {
-        Self { default_network: Network::new(own_environment), apis: Mutex::default() }
+        Self { default_network: NetworkSettings::new(own_environment), apis: Mutex::default() }
     }
 
     pub(crate) fn get(
@@ -53,7 +53,7 @@ impl ApiCache {
         authorization: String,
         environment: &Environment,
     ) -> Result<Arc<ApiClient>, UserError> {
-        let network = Network::new(environment).or(&self.default_network);
+        let network = NetworkSettings::new(environment).or(&self.default_network);
         let mut apis = self.apis.lock().unwrap_or_else(PoisonError::into_inner);
         match apis.entry(ApiCacheKey { root, authorization, network }) {
             Entry::Occupied(entry) => Ok(Arc::clone(entry.get())),
@@ -97,7 +97,7 @@ impl ApiClient {
     pub(crate) fn new(
         root: &str,
         authorization: Option<&str>,
-        network: &Network,
+        network: &NetworkSettings,
     ) -> Result<Self, UserError> {
         let mut headers = HeaderMap::new();
         headers.insert("accept", HeaderValue::from_static("application/json"));

@@ -32,11 +32,11 @@ pub struct ForgeKind {
     pub(crate) api_root: fn(host: &str, web_root: &str) -> String,
     /// Whether a repository's owner may be a group within others.
     pub(crate) has_subgroups: bool,
-    pub(crate) client: fn(Connection) -> Box<dyn Forge>,
+    pub(crate) client: fn(ForgeRepoConnection) -> Box<dyn Forge>,
 }
 
 /// One repository on a forge, and the way to it.
-pub(crate) struct Connection {
+pub(crate) struct ForgeRepoConnection {
     pub(crate) api: Arc<ApiClient>,
     pub(crate) address: RepoAddress,
     /// Where branches are pushed, if that is not the repository itself.
@@ -48,23 +48,23 @@ pub(crate) struct Connection {
 /// How to recognise the issues of a tracker that is not part of a forge, and make its client.
 pub(crate) struct TrackerKind {
     /// The name of the issue that a user's text refers to, if it is in this tracker's form.
-    pub(crate) parse_name: fn(&str, &Settings) -> Option<String>,
+    pub(crate) parse_name: fn(&str, &ForgeAndTrackerSettings) -> Option<String>,
     /// Whether the user has given a sign of using this tracker.
-    pub(crate) is_set_up: fn(&Settings, &Environment) -> bool,
+    pub(crate) is_set_up: fn(&ForgeAndTrackerSettings, &Environment) -> bool,
     /// Whether a task's stored issue came from this tracker.
     pub(crate) owns: fn(&Issue) -> bool,
     /// Whether a watch asks for this tracker.
     pub(crate) is_watched_by: fn(&IssueFilter) -> bool,
     /// Every variable that may hold its token. These are withheld from agents.
     pub(crate) token_variables: &'static [&'static str],
-    pub(crate) client: fn(&ApiCache, &Settings, &Environment) -> TrackerResult,
+    pub(crate) client: fn(&ApiCache, &ForgeAndTrackerSettings, &Environment) -> TrackerResult,
 }
 
 pub(crate) type TrackerResult = Result<Box<dyn Tracker>, UserError>;
 
 /// What the user's config says about forges and trackers.
 #[derive(Clone, Debug)]
-pub struct Settings {
+pub struct ForgeAndTrackerSettings {
     /// By host.
     pub forges: BTreeMap<String, ForgeSettings>,
     pub linear_api: String,

@@ -26,7 +26,9 @@ pub use self::error::{ForgeError, Result};
 pub use self::forge::{Forge, KnownPull, NewPull};
 pub use self::http_client::ApiCache;
 use self::kinds_and_settings::TrackerKind;
-pub use self::kinds_and_settings::{ForgeKind, ForgeSettings, JiraSettings, Settings};
+pub use self::kinds_and_settings::{
+    ForgeAndTrackerSettings, ForgeKind, ForgeSettings, JiraSettings,
+};
 pub use self::tracker::{OpenIssue, Tracker};
 
 /// List a fork after its parent: it answers the parent's probe too, and the last match wins.

@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 
 use crate::error::{ForgeError, Result};
 use crate::http_client::{ApiCache, ApiClient, MAX_PAGES};
-use crate::kinds_and_settings::{Settings, TrackerKind, TrackerResult};
+use crate::kinds_and_settings::{ForgeAndTrackerSettings, TrackerKind, TrackerResult};
 use crate::tracker::{OpenIssue, Tracker, parse_key};
 
 pub(crate) const LINEAR: TrackerKind = TrackerKind {
@@ -60,7 +60,11 @@ fn parse_name(text: &str) -> Option<String> {
     parse_key(name)
 }
 
-fn client(apis: &ApiCache, settings: &Settings, environment: &Environment) -> TrackerResult {
+fn client(
+    apis: &ApiCache,
+    settings: &ForgeAndTrackerSettings,
+    environment: &Environment,
+) -> TrackerResult {
     let key = environment.text(KEY_VARIABLE).ok_or_else(|| {
         UserError::bad_input("there is no key for Linear", format!("set {KEY_VARIABLE}"))
     })?;

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use inspan_core::forge::{PullFeedback, PullObservation};
+use inspan_core::forge::{PullFeedback, PullRequestSnapshot};
 use inspan_core::text;
 
 use crate::error::Result;
@@ -39,7 +39,7 @@ pub(crate) fn record<'a>(
     known: KnownPull,
     objectors: impl Iterator<Item = &'a str>,
     remarks: impl Iterator<Item = PullComment<'a>>,
-    observed: &mut PullObservation,
+    observed: &mut PullRequestSnapshot,
     can_write: impl Fn(&str) -> Result<Option<bool>>,
 ) -> Result<()> {
     let mut answers = BTreeMap::new();

@@ -19,13 +19,13 @@ pub use self::command::{Git, KILLED};
 pub use self::landing::CommitMessage;
 pub use self::remote::{PushStatus, Remote};
 pub use self::repo::diff::DiffText;
-pub use self::repo::portable_settings::PortableSettings;
 pub use self::repo::read_committed_files::{CommittedFile, PathTarget};
+pub use self::repo::repo_copy_settings::RepoCopySettings;
 pub use self::repo::split_change::{ChangedFile, FileVersion};
 pub use self::repo::{Checkout, Repo};
 pub use self::worktree::for_checks::TrackedPaths;
 pub use self::worktree::read_only_violations::ChangesByCheck;
-pub use self::worktree::{CryptFilter, GitLink, PrivateRepo, Worktree};
+pub use self::worktree::{CryptFilter, DotGitSymlink, PrivateRepo, Worktree};
 
 #[derive(Debug, thiserror::Error)]
 pub enum GitError {

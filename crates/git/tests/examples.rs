@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use inspan_core::job::{CommitProblem, CommitResult, MergeWithBase};
-use inspan_core::landing::{BaseMove, LandMethod, LandingObstacle};
+use inspan_core::landing::{BaseBranchUpdate, LandMethod, LandingObstacle};
 use inspan_core::workspace::WorktreeRecord;
 use inspan_core::{Environment, RandomId};
 use inspan_git::{CommitMessage, Git, Worktree};
@@ -58,7 +58,7 @@ impl Example {
         Ok(position)
     }
 
-    fn stage(&self, how: LandMethod) -> Result<Option<BaseMove>, LandingObstacle> {
+    fn stage(&self, how: LandMethod) -> Result<Option<BaseBranchUpdate>, LandingObstacle> {
         let wording = CommitMessage {
             subject: "Title".to_owned(),
             body: "Prompt".to_owned(),
@@ -67,7 +67,7 @@ impl Example {
         self.worktree().stage(how, &wording).unwrap()
     }
 
-    fn land(&self, landing: &BaseMove) -> Option<LandingObstacle> {
+    fn land(&self, landing: &BaseBranchUpdate) -> Option<LandingObstacle> {
         self.worktree().land(landing, &[]).unwrap()
     }
 }

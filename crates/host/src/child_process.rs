@@ -29,14 +29,14 @@ pub(crate) struct Child {
     /// `None` if it exited before it could be identified.
     pub(crate) id: Option<ProcessId>,
     input: Option<mpsc::UnboundedSender<String>>,
-    pub(crate) output: Stream,
+    pub(crate) output: OutputPipe,
     /// Standard error, if it is not part of `output`.
-    pub(crate) errors: Stream,
+    pub(crate) errors: OutputPipe,
     process_tree: RunProcesses,
 }
 
 /// A pipe from the process; `None` once it has ended.
-pub(crate) struct Stream(Option<nonblocking_io::Reader>);
+pub(crate) struct OutputPipe(Option<nonblocking_io::Reader>);
 
 /// This end of a process's standard streams.
 struct Stdio {
@@ -81,8 +81,8 @@ impl Child {
         };
         let id = process::identify(pid).ok().flatten();
         let input = stdio.input.map(spawn_writer).transpose()?;
-        let output = Stream::new(Some(stdio.output))?;
-        let errors = Stream::new(stdio.errors)?;
+        let output = OutputPipe::new(Some(stdio.output))?;
+        let errors = OutputPipe::new(stdio.errors)?;
         Ok((Self { pid, id, input, output, errors, process_tree }, terminal))
     }
 
@@ -199,7 +199,7 @@ fn spawn_writer(pipe: OwnedFd) -> io::Result<mpsc::UnboundedSender<String>> {
     Ok(sender)
 }
 
-impl Stream {
+impl OutputPipe {
     const PIECE_BYTES: usize = 64 << 10;
 
     fn new(reader: Option<OwnedFd>) -> io::Result<Self> {

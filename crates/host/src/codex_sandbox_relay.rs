@@ -11,7 +11,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use futures_util::{Sink, SinkExt, Stream, StreamExt};
-use inspan_agents::ExecServerFrames;
+use inspan_agents::ExecServerFrameRewriter;
 use inspan_core::Environment;
 use inspan_protocol::host::{Driver, LaunchRequest};
 use inspan_sandbox::{BlockedAccessExplainer, SandboxDir};
@@ -123,7 +123,7 @@ impl ExecServer {
         mut codex: impl Sink<Message, Error = tungstenite::Error> + Unpin,
     ) -> io::Result<()> {
         let mut lines = FramedRead::new(server, LinesCodec::new_with_max_length(FRAME_BYTES));
-        let mut frames = ExecServerFrames::default();
+        let mut frames = ExecServerFrameRewriter::default();
         let mut explainer = BlockedAccessExplainer::new(&self.sandbox, self.environment.clone());
         loop {
             let line = match frames.deadline() {

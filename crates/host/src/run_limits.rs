@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use inspan_core::agent::Prices;
+use inspan_core::agent::TokenPrices;
 use inspan_core::budget::{Budget, Spent, Usage};
 use inspan_core::shell_command::Exit;
 use inspan_protocol::host::LaunchRequest;
@@ -20,7 +20,7 @@ pub(crate) struct RunLimits {
     stall_after: Option<Duration>,
     quiet_after: Option<Duration>,
     budget: Budget,
-    prices: Option<Prices>,
+    prices: Option<TokenPrices>,
     context_tokens: Option<u64>,
     /// The context's size at the first request. Zero for a resumed conversation.
     first_size: Option<u64>,

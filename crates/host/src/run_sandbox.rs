@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::mpsc::{SyncSender, sync_channel};
 
-use inspan_core::allow::ToolUse;
+use inspan_core::allow_rules::ToolUse;
 use inspan_core::run::{AgentRequest, RunEvent};
 use inspan_core::sandbox::{SandboxBlock, Tier};
 use inspan_core::shell_command::Exit;
@@ -18,12 +18,12 @@ use crate::{git_stash_wrapper, nonblocking_io};
 const REQUEST_PREFIX: &str = "inspan-host:";
 
 /// A network host that a command wants to reach, and the channel for the answer.
-type HostRequest = (String, SyncSender<bool>);
+type NetworkAccessRequest = (String, SyncSender<bool>);
 
 pub(crate) struct RunSandbox {
     sandbox: Sandbox,
     ended: Option<nonblocking_io::Reader>,
-    requests: mpsc::UnboundedReceiver<HostRequest>,
+    requests: mpsc::UnboundedReceiver<NetworkAccessRequest>,
     hosts: BTreeMap<String, NetworkDecision>,
 }
 

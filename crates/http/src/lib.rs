@@ -13,7 +13,7 @@ const LOOPBACK: &str = "localhost,127.0.0.0/8,::1";
 
 /// What an environment says about reaching other machines.
 #[derive(Clone, Default, PartialEq, Eq, Hash)]
-pub struct Network {
+pub struct NetworkSettings {
     proxies: Option<Proxies>,
     /// Replaces the system's CA store.
     ca_file: Option<PathBuf>,
@@ -26,7 +26,7 @@ struct Proxies {
     exceptions: String,
 }
 
-impl Network {
+impl NetworkSettings {
     /// Reads `SSL_CERT_FILE`, and `http_proxy`, `https_proxy`, `all_proxy` and `no_proxy` in either
     /// case.
     pub fn new(environment: &Environment) -> Self {
@@ -148,11 +148,13 @@ mod tests {
         url
     }
 
-    fn network(variables: &[(&str, &str)]) -> Network {
-        Network::new(&variables.iter().map(|(name, value)| (name.into(), value.into())).collect())
+    fn network(variables: &[(&str, &str)]) -> NetworkSettings {
+        NetworkSettings::new(
+            &variables.iter().map(|(name, value)| (name.into(), value.into())).collect(),
+        )
     }
 
-    fn get(network: &Network, url: &str) -> Result<String, String> {
+    fn get(network: &NetworkSettings, url: &str) -> Result<String, String> {
         let response = network.blocking_client(Duration::from_secs(30)).unwrap().get(url).send();
         let body = response.and_then(|response| response.error_for_status()?.text());
         body.map_err(|error| cause(&error))

@@ -21,7 +21,7 @@ use jiff::Timestamp;
 
 /// All that a tool has stored.
 #[derive(Debug, Default)]
-pub struct ToolData {
+pub struct SourceToolData {
     /// Its directory.
     pub source: PathBuf,
     /// Oldest first.
@@ -73,10 +73,10 @@ pub fn read(
     path: Option<&Path>,
     environment: &Environment,
     scratch: &Path,
-) -> Result<ToolData, UserError> {
+) -> Result<SourceToolData, UserError> {
     let file = locate(tool, path, environment)?;
     let source = file.parent().unwrap_or(&file).to_owned();
-    let mut data = ToolData { source, ..ToolData::default() };
+    let mut data = SourceToolData { source, ..SourceToolData::default() };
     match tool {
         ImportTool::Dealer => agent_dealer::read(&file, scratch, &mut data),
         ImportTool::Agent007 => agent007::read(&file, &mut data),

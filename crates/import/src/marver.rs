@@ -4,7 +4,7 @@ use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
 
 use inspan_core::budget::Usage;
-use inspan_core::import::{ImportedStage, OpenDecision};
+use inspan_core::import::{ImportedAsk, ImportedStage};
 use inspan_core::run::RunRecord;
 use inspan_core::spec::ImportTool;
 use inspan_core::{UserError, text};
@@ -12,7 +12,7 @@ use serde_json::Value;
 
 use crate::sqlite_reader::Database;
 use crate::untyped_row::{self, RecordGroups, UntypedRow, fault};
-use crate::{ImportEntry, RecordedRepo, ToolData, bare_attempt, must_be_stopped};
+use crate::{ImportEntry, RecordedRepo, SourceToolData, bare_attempt, must_be_stopped};
 
 const NEWEST_VERSION: u64 = 7;
 const STATES: [(&str, ImportedStage); 6] = [
@@ -24,7 +24,11 @@ const STATES: [(&str, ImportedStage); 6] = [
     ("cancelled", ImportedStage::Cancelled),
 ];
 
-pub(crate) fn read(file: &Path, scratch: &Path, data: &mut ToolData) -> Result<(), UserError> {
+pub(crate) fn read(
+    file: &Path,
+    scratch: &Path,
+    data: &mut SourceToolData,
+) -> Result<(), UserError> {
     let pid_file = data.source.join("daemon.pid");
     let pid = untyped_row::read_file(&pid_file).ok().and_then(|pid| pid.trim().parse().ok());
     must_be_stopped(ImportTool::Marver, &pid_file, pid)?;
@@ -125,7 +129,7 @@ fn entry(
         history.conversation = session.clone();
     }
     if task["blocked_kind"] == "question" {
-        let question = |text| OpenDecision::Question { text, detail: None, choices: Vec::new() };
+        let question = |text| ImportedAsk::Question { text, detail: None, choices: Vec::new() };
         history.decisions.extend(task.text("blocked_reason").map(text::one_line).map(question));
     }
     if entry.branch.is_some() || session.is_some() {

@@ -4,7 +4,7 @@ use std::process::ExitCode;
 
 use inspan_core::{UserError, UserErrorKind};
 
-pub(crate) type Outcome = Result<Exit, UserError>;
+pub(crate) type ExitResult = Result<Exit, UserError>;
 
 /// The documented exit codes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -11,7 +11,7 @@ use inspan_sandbox::SandboxDir;
 use inspan_sys::{IoContext, RunDir};
 
 use crate::client::DETACHED_DAEMON;
-use crate::commands::{self, agent_hook, remote_helpers};
+use crate::commands::{self, agent_hook, relay_and_worker};
 use crate::context::Context;
 use crate::exit::Exit;
 use crate::printer::Printer;
@@ -119,10 +119,10 @@ impl InternalCommand {
             }
             Self::Relay { task, run } => {
                 let client = Context::new(environment, None, out)?.client;
-                block_on(remote_helpers::relay(task.zip(run), client))?
+                block_on(relay_and_worker::relay(task.zip(run), client))?
             }
             Self::WorkerAgent { task, run, briefly } => {
-                block_on(remote_helpers::run_worker_agent(&task, &run, briefly, environment))?
+                block_on(relay_and_worker::run_worker_agent(&task, &run, briefly, environment))?
             }
         };
         Ok(exit.into())

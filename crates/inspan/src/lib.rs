@@ -23,9 +23,9 @@ use inspan_core::{Environment, UserError};
 
 use self::args::{Args, Command, DaemonCommand};
 use self::client::ssh::Ssh;
-use self::commands::demo::DemoBoard;
+use self::commands::demo::DemoInterface;
 use self::context::Context;
-use self::exit::{Exit, Outcome};
+use self::exit::{Exit, ExitResult};
 use self::internal_commands::InternalCommand;
 use self::printer::Printer;
 use self::runtime::block_on;
@@ -53,7 +53,7 @@ pub fn main() -> ExitCode {
     })
 }
 
-fn run(command: Option<Command>, ssh: Option<Ssh>, out: Printer) -> Outcome {
+fn run(command: Option<Command>, ssh: Option<Ssh>, out: Printer) -> ExitResult {
     inspan_sys::inherit_nothing();
     let environment: Environment = std::env::vars_os().collect();
     let Some(command) = command else {
@@ -80,7 +80,7 @@ fn run(command: Option<Command>, ssh: Option<Ssh>, out: Printer) -> Outcome {
         Command::Man { dir } => commands::man_and_completions::man(&dir, out),
         Command::Demo { board, web } => {
             let audience =
-                if board { Some(DemoBoard::Board) } else { web.then_some(DemoBoard::Web) };
+                if board { Some(DemoInterface::Board) } else { web.then_some(DemoInterface::Web) };
             block_on(commands::demo::demo(environment, audience, out))
         }
         Command::Daemon(DaemonCommand::Run) => commands::daemon::run(environment, false),
@@ -94,7 +94,7 @@ fn run(command: Option<Command>, ssh: Option<Ssh>, out: Printer) -> Outcome {
 }
 
 /// clap reports `--help` and `--version` as errors too.
-fn usage_error(error: &clap::Error, json: bool) -> Outcome {
+fn usage_error(error: &clap::Error, json: bool) -> ExitResult {
     if json && !matches!(error.kind(), ErrorKind::DisplayHelp | ErrorKind::DisplayVersion) {
         return Err(UserError::bad_input(args::error_summary(error), "see `inspan help`"));
     }

@@ -86,7 +86,7 @@ pub struct ChangeNotice {
 /// The choices for a new task.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[schema(as = Catalog)]
-pub struct TaskChoices {
+pub struct NewTaskChoices {
     /// Recently used repositories first, then those under `scan_roots`.
     #[schema(value_type = Vec<String>)]
     pub repos: Vec<PathBuf>,

@@ -5,8 +5,8 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use inspan_core::Environment;
-use inspan_core::agent::{Mode, Prices};
-use inspan_core::allow::AllowList;
+use inspan_core::agent::{Mode, TokenPrices};
+use inspan_core::allow_rules::AllowList;
 use inspan_core::budget::Budget;
 use inspan_core::run::{RequestAnswer, RunEvent};
 use inspan_core::sandbox::SandboxSpec;
@@ -42,7 +42,7 @@ pub struct LaunchRequest {
     pub quiet_after: Option<Duration>,
     /// What is left to spend. The host enforces it even while the daemon is down.
     pub budget: Budget,
-    pub prices: Option<Prices>,
+    pub prices: Option<TokenPrices>,
     /// The size of the context window, overriding what the agent reports.
     pub context_tokens: Option<u64>,
     /// A script or a `command` agent runs inside it. For any other agent, only its commands do.
@@ -82,12 +82,12 @@ pub enum Driver {
     /// In the program's own protocol.
     Native {
         program: String,
-        session: AgentSession,
+        session: AgentSessionSettings,
     },
-    Acp(AgentSession),
+    Acp(AgentSessionSettings),
     /// In a terminal, with hooks.
     HookedTerminal {
-        session: AgentSession,
+        session: AgentSessionSettings,
         by_person: bool,
     },
     /// In a terminal, without hooks. `has_prompt` says that the first messages are among the
@@ -98,7 +98,7 @@ pub enum Driver {
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct AgentSession {
+pub struct AgentSessionSettings {
     pub mode: Mode,
     pub model: Option<String>,
     pub resumes: Option<String>,
@@ -189,7 +189,7 @@ impl Driver {
     }
 }
 
-impl AgentSession {
+impl AgentSessionSettings {
     pub fn new(mode: Mode) -> Self {
         Self {
             mode,
@@ -225,7 +225,7 @@ pub struct JournalEntry {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Role {
+pub enum ViewerRole {
     Controller,
     Observer,
 }
@@ -234,7 +234,7 @@ pub enum Role {
 #[serde(tag = "type", rename_all = "snake_case")]
 pub enum ToHost {
     Hello {
-        role: Role,
+        role: ViewerRole,
         from: Option<u64>,
         /// Leaves out what is only for people to read.
         #[serde(default)]
@@ -272,7 +272,7 @@ pub enum ToHost {
 #[serde(tag = "type", rename_all = "snake_case")]
 pub enum FromHost {
     Welcome {
-        role: Role,
+        role: ViewerRole,
         seq: u64,
         snapshot: HostSnapshot,
     },

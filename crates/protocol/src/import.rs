@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use inspan_core::import::{Import, ImportCounts};
+use inspan_core::import::{ImportCounts, ImportRecord};
 use inspan_core::spec::ImportTool;
 use inspan_core::{Environment, ScheduleId, TaskId};
 use serde::{Deserialize, Serialize};
@@ -66,9 +66,10 @@ pub struct BatchEntry {
 }
 
 impl ImportReport {
-    pub fn of(import: &Import) -> Self {
-        let Import { tool, source, counts, already, tasks, schedules, backup, warnings, .. } =
-            import.clone();
+    pub fn of(import: &ImportRecord) -> Self {
+        let ImportRecord {
+            tool, source, counts, already, tasks, schedules, backup, warnings, ..
+        } = import.clone();
         Self { tool, source, counts, already, tasks, schedules, backup, warnings }
     }
 }

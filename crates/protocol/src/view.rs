@@ -12,7 +12,7 @@ use inspan_core::forge::{Issue, IssueFilter, MergeMethod};
 use inspan_core::goal::{Better, GoalTask, MetricValue, Round};
 use inspan_core::landing::LandMethod;
 use inspan_core::review::Finding;
-use inspan_core::run::MessageReceipt;
+use inspan_core::run::MessageDeliveryStatus;
 use inspan_core::sandbox::Tier;
 use inspan_core::spec::ImportSource;
 use inspan_core::task::State;
@@ -154,7 +154,7 @@ pub struct TaskView {
     pub attachments: Vec<PathBuf>,
     pub port: Option<u16>,
     /// The newest messages that it was sent.
-    pub messages: Vec<MessageReceipt>,
+    pub messages: Vec<MessageDeliveryStatus>,
     /// Why cleaning or restoring the workspace stopped.
     pub workspace_error: Option<String>,
     /// Why the daemon cannot store changes just now, which is why the task makes no progress.

@@ -9,7 +9,7 @@ use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
 use inspan_core::Environment;
-use inspan_core::sandbox::{SandboxPurpose, SandboxSpec, Settings, Tier};
+use inspan_core::sandbox::{SandboxAllowances, SandboxPurpose, SandboxSpec, Tier};
 use inspan_sys::{IoContext, files, long_socket_paths, process};
 use rustix::process::{Pid, test_kill_process};
 
@@ -80,7 +80,7 @@ fn in_scratch<T>(
         is_read_only: false,
         tier,
         purpose: SandboxPurpose::Export,
-        settings: Settings::default(),
+        settings: SandboxAllowances::default(),
         workspace: dir.join("workspace"),
         repos: Vec::new(),
         port: 0,

@@ -14,7 +14,7 @@ use inspan_sys::long_socket_paths;
 use rustix::fs::{Access, access};
 use rustix::process::{Signal, getpid, kill_process};
 
-use crate::ipc_protocol::{self, CommandResult, Request};
+use crate::ipc_protocol::{self, CommandResult, ExecRequest};
 use crate::{SandboxDir, os_backends};
 
 /// The signals that say a command was ended from outside. For any other it exits as a shell does.
@@ -47,7 +47,7 @@ pub(crate) fn run(
 ) -> io::Result<(ExitStatus, Vec<SandboxBlock>)> {
     let mut refused = dir.refused();
     let sandbox = long_socket_paths::connect(&dir.socket())?;
-    let request = Request { argv, cwd: std::env::current_dir()?.into(), environment };
+    let request = ExecRequest { argv, cwd: std::env::current_dir()?.into(), environment };
     ipc_protocol::send(
         &sandbox,
         &request,

@@ -9,7 +9,7 @@ use inspan_sys::long_socket_paths;
 
 use crate::SandboxDir;
 use crate::exec_client::{confirmed, note};
-use crate::ipc_protocol::{self, CommandResult, Request};
+use crate::ipc_protocol::{self, CommandResult, ExecRequest};
 use crate::runtime_dir::BlockedAccessLog;
 
 pub struct BlockedAccessExplainer {
@@ -29,7 +29,7 @@ impl BlockedAccessExplainer {
     pub fn explain(&mut self, output: &str) -> io::Result<String> {
         let output = output.replace('\0', "");
         let argv = ["/bin/sh", "-c", "printf %s \"$0\"; exit 1", &output].map(Into::into).into();
-        let request = Request { argv, cwd: "/".into(), environment: self.environment.clone() };
+        let request = ExecRequest { argv, cwd: "/".into(), environment: self.environment.clone() };
         let nowhere = File::options().read(true).write(true).open("/dev/null")?;
         let sandbox = long_socket_paths::connect(&self.dir.socket())?;
         ipc_protocol::send(&sandbox, &request, &[nowhere.as_fd(); 3])?;

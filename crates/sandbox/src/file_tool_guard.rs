@@ -10,11 +10,11 @@ use inspan_core::sandbox::SandboxSpec;
 
 use crate::{Error, SandboxDir};
 
-type StartProgram = Box<dyn FnOnce() -> io::Result<Child> + Send>;
+type SpawnFn = Box<dyn FnOnce() -> io::Result<Child> + Send>;
 
 /// A thread that waits to start one program. The guard applies to that thread and all that it starts.
 pub struct FileToolGuard {
-    start: Sender<StartProgram>,
+    start: Sender<SpawnFn>,
     child: Receiver<io::Result<Child>>,
 }
 
@@ -26,7 +26,7 @@ impl FileToolGuard {
         hidden_names: Vec<String>,
     ) -> Result<Self, Error> {
         let (result_sender, result) = mpsc::channel();
-        let (start, starts) = mpsc::channel::<StartProgram>();
+        let (start, starts) = mpsc::channel::<SpawnFn>();
         let (child_sender, child) = mpsc::channel();
         let spec = spec.clone();
         let dir = dir.clone();
@@ -68,8 +68,8 @@ fn guard_this_thread(
     rustix::thread::set_no_new_privs(true).at("guard the file tools in", &spec.workspace)?;
     let worktrees = spec.repos.iter().map(|repo| files::resolve(&repo.worktree)).collect();
     let started_at = std::time::SystemTime::now();
-    let git_link_targets = files::resolve(&inspan_git::GitLink::targets_dir(spec));
-    let resolver = PathResolver { writable, hidden_names, worktrees, git_link_targets, started_at };
+    let dot_git_targets = files::resolve(&inspan_git::DotGitSymlink::targets_dir(spec));
+    let resolver = PathResolver { writable, hidden_names, worktrees, dot_git_targets, started_at };
     syscall_guards::apply(vec![Box::new(SymlinkGuard::new(resolver))])
 }
 
@@ -86,7 +86,7 @@ mod tests {
     use std::path::Path;
     use std::process::{Command, Stdio};
 
-    use inspan_core::sandbox::{SandboxPurpose, SandboxWorktree, Settings, Tier};
+    use inspan_core::sandbox::{SandboxAllowances, SandboxPurpose, SandboxWorktree, Tier};
     use rustix::fs::{CWD, RenameFlags, renameat_with};
     use tempfile::TempDir;
 
@@ -109,7 +109,7 @@ mod tests {
         let spec = SandboxSpec {
             tier: Tier::Full,
             purpose: SandboxPurpose::Work,
-            settings: Settings::default(),
+            settings: SandboxAllowances::default(),
             workspace: root.join("work"),
             repos: vec![SandboxWorktree {
                 worktree: root.join("work"),

@@ -48,7 +48,7 @@ pub(crate) enum PortRequest {
 
 /// From a client, with its standard input, output and error.
 #[derive(Serialize, Deserialize)]
-pub(crate) struct Request {
+pub(crate) struct ExecRequest {
     pub(crate) argv: Vec<OsString>,
     pub(crate) cwd: OsString,
     pub(crate) environment: Environment,

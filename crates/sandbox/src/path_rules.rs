@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use inspan_core::Environment;
 use inspan_core::sandbox::{SandboxPurpose, SandboxSpec, SandboxWorktree};
-use inspan_git::{Git, GitLink, PrivateRepo};
+use inspan_git::{DotGitSymlink, Git, PrivateRepo};
 use inspan_sys::files;
 
 use crate::ipc_protocol::StartRequest;
@@ -39,7 +39,7 @@ pub(crate) enum Access {
 pub(crate) struct PathRules {
     pub(crate) entries: BTreeMap<PathBuf, Access>,
     /// The `.git` of each worktree and submodule, and the git directory that commands get from it.
-    pub(crate) git_links: Vec<(GitLink, PathBuf)>,
+    pub(crate) dot_gits: Vec<(DotGitSymlink, PathBuf)>,
 }
 
 impl PathRules {
@@ -158,12 +158,12 @@ impl PathRules {
         self.set(&repo.worktree, if spec.is_read_only { Access::Read } else { Access::Write });
         let git = Git::new(environment.clone());
         let all = PrivateRepo::all(&git, spec, repo)?;
-        let links = all.iter().map(|private| (private, private.git_link(spec, &repo.worktree)));
+        let links = all.iter().map(|private| (private, private.dot_git(spec, &repo.worktree)));
         if spec.purpose == SandboxPurpose::Filter {
             // A filter keeps its keys there, as git-crypt does.
             self.set(&repo.git_dir, Access::Read);
             repo.entry.iter().for_each(|entry| self.set(entry, Access::Read));
-            links.for_each(|(_, link)| self.add_git_link(link.real.clone(), link));
+            links.for_each(|(_, link)| self.add_dot_git(link.real.clone(), link));
         } else {
             self.set(&repo.git_dir, Access::Hidden);
             for (private, link) in links {
@@ -171,7 +171,7 @@ impl PathRules {
                 needed.iter().for_each(|path| self.set(path, Access::Read));
                 private.link_crypt_program(&dir.git_crypt())?;
                 self.set(&private.dir, Access::Write);
-                self.add_git_link(private.dir.clone(), link);
+                self.add_dot_git(private.dir.clone(), link);
             }
         }
         for checkout in redirect_to_worktree::coverable(spec, repo, environment) {
@@ -180,17 +180,17 @@ impl PathRules {
         Ok(())
     }
 
-    fn add_git_link(&mut self, git_dir: PathBuf, link: GitLink) {
+    fn add_dot_git(&mut self, git_dir: PathBuf, link: DotGitSymlink) {
         if link.path.is_file() {
-            let text = String::from_utf8_lossy(&GitLink::text(&git_dir)).into_owned();
+            let text = String::from_utf8_lossy(&DotGitSymlink::text(&git_dir)).into_owned();
             self.entries.insert(link.path.clone(), Access::Replaced { text, variable: None });
         }
-        self.git_links.push((link, git_dir));
+        self.dot_gits.push((link, git_dir));
     }
 
     /// The directories that commands could rename to put another repository in a submodule's place.
-    pub(crate) fn dirs_above_git_links(&self) -> BTreeSet<&Path> {
-        let dirs = self.git_links.iter().flat_map(|(link, _)| link.path.ancestors().skip(1));
+    pub(crate) fn dirs_above_dot_gits(&self) -> BTreeSet<&Path> {
+        let dirs = self.dot_gits.iter().flat_map(|(link, _)| link.path.ancestors().skip(1));
         let is_writable = |dir: &Path| *self.access_to(dir) == Access::Write;
         dirs.filter(|dir| !self.entries.contains_key(*dir) && is_writable(dir)).collect()
     }

@@ -9,7 +9,7 @@ use std::process::{Child, Stdio};
 
 use inspan_core::sandbox::{NetworkHost, SandboxBlock, SandboxPurpose, SandboxSpec};
 use inspan_core::{Environment, MARK_VARIABLE, RUN_HOME_VARIABLE};
-use inspan_git::{Git, GitLink, PrivateRepo};
+use inspan_git::{DotGitSymlink, Git, PrivateRepo};
 use inspan_sys::{IoContext, IoError, faults, files, long_socket_paths, process};
 use serde::de::DeserializeOwned;
 
@@ -26,7 +26,7 @@ pub struct Sandbox {
     process: Child,
     failures: BlockedAccessLog,
     /// To restore when it has ended.
-    git_links: Vec<GitLink>,
+    dot_gits: Vec<DotGitSymlink>,
     /// The directory of the shared caches, if it adds to them.
     fills: Option<PathBuf>,
 }
@@ -53,14 +53,14 @@ impl Sandbox {
         let (control, process) = spawn(environment).at("start a sandbox in", &dir.0)?;
         let fills = (spec.purpose == SandboxPurpose::BaseSetup).then(|| spec.shared.clone());
         let mut sandbox =
-            Self { control, process, failures: dir.failures(), git_links: Vec::new(), fills };
+            Self { control, process, failures: dir.failures(), dot_gits: Vec::new(), fills };
         ipc_protocol::send(&sandbox.control, &start, &[]).map_err(|_| Error::Killed)?;
         // Meanwhile the sandbox confines itself.
         let git = Git::new(environment.clone());
         let mut repos = Vec::new();
         for repo in &spec.repos {
             let all = PrivateRepo::all(&git, spec, repo)?;
-            sandbox.git_links.extend(all.iter().map(|own| own.git_link(spec, &repo.worktree)));
+            sandbox.dot_gits.extend(all.iter().map(|own| own.dot_git(spec, &repo.worktree)));
             repos.extend(all);
         }
         // The git that runs a filter may have locked the index.
@@ -133,7 +133,7 @@ impl Drop for Sandbox {
         // A host may have collected it already.
         let _ = self.process.wait();
         // If this fails or is never reached, the next job on the worktree does it.
-        for link in &self.git_links {
+        for link in &self.dot_gits {
             let _ = link.restore();
         }
         // If this fails, agents download what their copy lacks.

@@ -7,5 +7,7 @@ mod detect;
 mod snapshot;
 
 pub use self::check_dir::{CheckDir, ExtraFiles, describe_changes, written_since};
-pub use self::detect::{Directory, LockFilePolicy, MANIFEST_BYTES, Project, detect, propose_check};
-pub use self::snapshot::{FilesFromSetup, Snapshot, SnapshotTarget, Snapshots, is_installed};
+pub use self::detect::{
+    Directory, LockFilePolicy, MANIFEST_BYTES, ProjectFileSource, detect, propose_check,
+};
+pub use self::snapshot::{FilesFromSetup, Snapshot, SnapshotStore, SnapshotTarget, is_installed};

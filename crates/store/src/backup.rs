@@ -3,14 +3,14 @@
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 
-use inspan_core::planner_input::{Command, Input};
+use inspan_core::planner_input::{Command, PlannerInput};
 use inspan_core::world::IdCounters;
 use inspan_core::{TaskId, plan};
 use inspan_sys::{IoContext, Lock, faults, files};
 use jiff::Timestamp;
 
 use crate::database_file::{self, SIDE_FILES, StagedCopy};
-use crate::{Reader, Records, Result, Store, StoreError, VERSION, migrations};
+use crate::{ChangeRecords, Reader, Result, Store, StoreError, VERSION, migrations};
 
 #[derive(Debug)]
 pub struct RestoreResult {
@@ -101,10 +101,11 @@ fn pause_unfinished(mut store: Store, floor: IdCounters) -> Result<Vec<TaskId>> 
     let before = store.world()?;
     let mut raised = before.clone();
     raised.counters = before.counters.max(floor);
-    let Ok(plan) = plan(&raised, Input::Command(Command::Restored), Timestamp::now()) else {
+    let Ok(plan) = plan(&raised, PlannerInput::Command(Command::Restored), Timestamp::now()) else {
         unreachable!("the planner always accepts a restored database");
     };
-    let records = Records { events: plan.events, spans: plan.spans, ..Records::default() };
+    let records =
+        ChangeRecords { events: plan.events, spans: plan.spans, ..ChangeRecords::default() };
     store.commit(&before, &plan.world, &records)?;
     Ok(plan.reply.tasks)
 }

@@ -14,6 +14,6 @@ pub use error::StoreError;
 pub use migrations::VERSION;
 pub use read::Reader;
 pub use retention::{OldEvents, Pruner};
-pub use write::{Records, Store};
+pub use write::{ChangeRecords, Store};
 
 type Result<T> = std::result::Result<T, StoreError>;

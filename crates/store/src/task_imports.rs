@@ -1,6 +1,6 @@
 //! Recording an import once its counts are verified, and removing one.
 
-use inspan_core::import::{Import, ImportCounts};
+use inspan_core::import::{ImportCounts, ImportRecord};
 use inspan_sys::faults;
 use rusqlite::Transaction;
 use serde_json::to_string as json;
@@ -8,8 +8,12 @@ use serde_json::to_string as json;
 use crate::{Result, StoreError};
 
 /// Must come last in its transaction, when everything that a new import adds has been written.
-pub(crate) fn record(transaction: &Transaction, before: &[Import], after: &[Import]) -> Result<()> {
-    let contains = |imports: &[Import], id| imports.iter().any(|import| import.id == id);
+pub(crate) fn record(
+    transaction: &Transaction,
+    before: &[ImportRecord],
+    after: &[ImportRecord],
+) -> Result<()> {
+    let contains = |imports: &[ImportRecord], id| imports.iter().any(|import| import.id == id);
     for added in after.iter().filter(|import| !contains(before, import.id)) {
         add(transaction, added)?;
     }
@@ -19,7 +23,7 @@ pub(crate) fn record(transaction: &Transaction, before: &[Import], after: &[Impo
     Ok(())
 }
 
-fn add(transaction: &Transaction, import: &Import) -> Result<()> {
+fn add(transaction: &Transaction, import: &ImportRecord) -> Result<()> {
     transaction.execute("INSERT INTO imports VALUES (?, ?)", (import.id, json(import)?))?;
     faults::point("import-before-verifying");
     let stored = count(transaction, import)?;
@@ -30,7 +34,7 @@ fn add(transaction: &Transaction, import: &Import) -> Result<()> {
     Ok(())
 }
 
-fn remove(transaction: &Transaction, import: &Import) -> Result<()> {
+fn remove(transaction: &Transaction, import: &ImportRecord) -> Result<()> {
     let tasks = json(&import.tasks)?;
     for table in ["artifacts", "events", "specs", "runs"] {
         let sql = format!("DELETE FROM {table} WHERE task IN (SELECT value FROM json_each(?))");
@@ -43,7 +47,7 @@ fn remove(transaction: &Transaction, import: &Import) -> Result<()> {
     Ok(())
 }
 
-fn count(transaction: &Transaction, import: &Import) -> Result<ImportCounts> {
+fn count(transaction: &Transaction, import: &ImportRecord) -> Result<ImportCounts> {
     let tasks = json(&import.tasks)?;
     let schedules = json(&import.schedules)?;
     let sum = |what: &str, rows: &str, ids: &str| {

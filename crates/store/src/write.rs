@@ -22,7 +22,7 @@ const REQUEST_RETENTION: i64 = 7 * 86_400;
 
 /// What is stored with a change.
 #[derive(Default)]
-pub struct Records {
+pub struct ChangeRecords {
     pub events: Vec<Event>,
     pub spans: Vec<Span>,
     pub artifacts: Vec<(TaskId, Artifact)>,
@@ -60,7 +60,7 @@ impl Store {
     }
 
     /// Stores the difference between two worlds, with its records, in one durable transaction.
-    pub fn commit(&mut self, before: &World, after: &World, records: &Records) -> Result<()> {
+    pub fn commit(&mut self, before: &World, after: &World, records: &ChangeRecords) -> Result<()> {
         // Events and artifacts need no test here: both come with a change to the world.
         if is_same(before, after) && records.spans.is_empty() && records.replies.is_empty() {
             return Ok(());
@@ -132,7 +132,7 @@ fn write_tasks(to: &Transaction, before: &World, after: &World) -> Result<()> {
     Ok(())
 }
 
-fn write_history(to: &Transaction, records: &Records) -> Result<()> {
+fn write_history(to: &Transaction, records: &ChangeRecords) -> Result<()> {
     for event in &records.events {
         let row = (event.seq.cast_signed(), event.task.0, json(event)?);
         execute(to, "INSERT INTO events VALUES (?, ?, ?)", row)?;

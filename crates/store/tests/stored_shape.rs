@@ -30,7 +30,7 @@ const RECORDS: [(&str, &str); 12] = [
     ("spans", "Span"),
     ("requests", "CommandReply"),
     ("schedules", "Schedule"),
-    ("imports", "Import"),
+    ("imports", "ImportRecord"),
     ("grants", "Grant"),
     ("counters", "IdCounters"),
     ("ledger", "CrossTaskState"),

@@ -2,23 +2,23 @@
 //! failure.
 #![allow(clippy::unwrap_used)]
 
-mod disk;
 mod gitea;
-pub mod mirror;
-pub mod model;
+pub mod mock_model;
 pub mod nomad;
-pub mod projects;
+pub mod public_projects;
+pub mod registry_mirror;
 mod terminal;
 mod test_home;
+mod tmpfs_disk;
 
 use std::net::TcpListener;
 use std::sync::atomic::{AtomicU16, Ordering};
 use std::time::{Duration, Instant};
 
-pub use self::disk::Disk;
 pub use self::gitea::GiteaServer;
 pub use self::terminal::Terminal;
 pub use self::test_home::{AUTO, CommandOutput, TestHome, is_alive, kill, until_dead};
+pub use self::tmpfs_disk::TmpfsDisk;
 
 /// Only a test that is going to fail waits this long.
 pub const TIMEOUT: Duration = Duration::from_secs(90);

@@ -4,25 +4,25 @@ use std::path::Path;
 
 use anyhow::Result;
 
-use super::cost::{pss, timed};
+use super::fixture::BenchFixture;
 use super::queue::medians;
 use super::report::{Figure, Target, row};
-use super::rig::Rig;
+use super::resource_usage::{pss, timed};
 
 pub(super) fn run(inspan: &Path) -> Result<()> {
     let [many, few] = [with_open(inspan, 10_000)?, with_open(inspan, 1_000)?];
-    let change = |rig: &Rig| {
+    let change = |fixture: &BenchFixture| {
         let text = fastrand::u64(..).to_string();
-        timed(|| rig.run_quietly("inspan", &["notes", "1", "--set", &text]))
+        timed(|| fixture.run_quietly("inspan", &["notes", "1", "--set", &text]))
     };
     let [time, few_time] = medians(41, || Ok([change(&many)?, change(&few)?]))?;
     row("A change, with 10000 open tasks", time, Some(("with 1000", few_time)), Target::Ratio(1.3));
 
     // Each is measured while the other is stopped, as they would share the binary's pages.
-    let memory = |rig: &Rig, other: &Rig| -> Result<Figure> {
+    let memory = |fixture: &BenchFixture, other: &BenchFixture| -> Result<Figure> {
         other.sh("inspan daemon stop --all");
-        change(rig)?;
-        Ok(Figure::Bytes(pss(&[rig.daemon()?])))
+        change(fixture)?;
+        Ok(Figure::Bytes(pss(&[fixture.daemon()?])))
     };
     let bytes = memory(&many, &few)?;
     let beside = Some(("with 1000", memory(&few, &many)?));
@@ -32,16 +32,16 @@ pub(super) fn run(inspan: &Path) -> Result<()> {
 }
 
 /// Half of them are drafts, and half wait for a slot.
-fn with_open(inspan: &Path, count: u32) -> Result<Rig> {
-    let rig = Rig::confined(inspan, 3)?;
-    rig.write(
+fn with_open(inspan: &Path, count: u32) -> Result<BenchFixture> {
+    let fixture = BenchFixture::confined(inspan, 3)?;
+    fixture.write(
         "home/config.toml",
-        rig.read("home/config.toml").replace("slots = 1000", "slots = 1"),
+        fixture.read("home/config.toml").replace("slots = 1000", "slots = 1"),
     );
-    rig.start_many(1, "")?;
-    let draft = rig.add("a draft", "--paused");
-    let queued = rig.add("a task", "");
-    rig.has_reason(queued, "slot");
-    rig.copy_tasks([draft, queued], count)?;
-    Ok(rig)
+    fixture.start_many(1, "")?;
+    let draft = fixture.add("a draft", "--paused");
+    let queued = fixture.add("a task", "");
+    fixture.has_reason(queued, "slot");
+    fixture.copy_tasks([draft, queued], count)?;
+    Ok(fixture)
 }

@@ -8,8 +8,8 @@ use anyhow::{Context, Result};
 use inspan_sys::files;
 use inspan_testkit::CommandOutput;
 
+use super::fixture::BenchFixture;
 use super::report::{Target, median, row};
-use super::rig::Rig;
 
 const REPEATS: usize = 5;
 const TASKS: u32 = 10_000;
@@ -53,7 +53,7 @@ pub(super) fn run(inspan: &Path) -> Result<()> {
         files::find_program(name, path.as_deref())
             .with_context(|| format!("the web page's part needs {name}"))
     };
-    crate::pinned::install_browser_driver()?;
+    crate::pinned_programs::install_browser_driver()?;
     home.link("node", &find("node")?);
     let mut node = home.command("node");
     node.arg(crate::root().join("xtask/src/bench/browser/boards.js")).arg(REPEATS.to_string());
@@ -69,17 +69,17 @@ pub(super) fn run(inspan: &Path) -> Result<()> {
 
 /// Tasks 1 and 2 wait for approval, with the log and the diff. The rest are copies of one that has
 /// landed and of a draft, half and half.
-fn seeded(inspan: &Path) -> Result<Rig> {
-    let rig = Rig::new(inspan, 3, "")?;
-    let home = &rig.home;
+fn seeded(inspan: &Path) -> Result<BenchFixture> {
+    let fixture = BenchFixture::new(inspan, 3, "")?;
+    let home = &fixture.home;
     home.configure("log_limit = '100MiB'");
     home.ask(home.add(LOG, "--title log --check true"), "approval");
     home.ask(home.add(DIFF, "--title diff --check true"), "approval");
     home.reaches(home.add("touch needle", "--title Haystack --auto-land --check true"), "done");
     home.reaches(home.add_auto("touch landed"), "done");
     home.add("a draft", "--paused");
-    rig.copy_tasks([4, 5], TASKS)?;
-    Ok(rig)
+    fixture.copy_tasks([4, 5], TASKS)?;
+    Ok(fixture)
 }
 
 fn report(work: &str, times: Vec<Duration>) {

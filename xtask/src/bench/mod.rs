@@ -3,15 +3,15 @@
 
 mod backlog;
 mod boards;
-mod cost;
-mod footprint;
+mod compare_with_marver;
+mod fixture;
 mod landing;
-mod marver;
+mod live_run_overhead;
 mod pool;
 mod projects;
 mod queue;
 mod report;
-mod rig;
+mod resource_usage;
 mod sandbox;
 mod start;
 mod terminal;
@@ -22,7 +22,7 @@ use anyhow::Result;
 use clap::ValueEnum;
 
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
-pub(crate) enum Part {
+pub(crate) enum BenchSuite {
     /// From `add` to the agent's start
     Start,
     /// Many tasks that start, end and land at once; `list`
@@ -50,7 +50,7 @@ pub(crate) enum Part {
 
 /// `sealed` is given only when this runs itself again, in a network of its own.
 pub(crate) fn run(
-    parts: &[Part],
+    parts: &[BenchSuite],
     binary: Option<&Path>,
     earlier: Option<&Path>,
     sealed: Option<&Path>,
@@ -61,20 +61,20 @@ pub(crate) fn run(
     let inspan = &binary.map_or_else(crate::release, |path| Ok(path.canonicalize()?))?;
     report::heading();
     for part in
-        Part::value_variants().iter().filter(|part| parts.is_empty() || parts.contains(part))
+        BenchSuite::value_variants().iter().filter(|part| parts.is_empty() || parts.contains(part))
     {
         match part {
-            Part::Start => start::run(inspan),
-            Part::Queue => queue::run(inspan),
-            Part::Backlog => backlog::run(inspan),
-            Part::Landing => landing::run(inspan, earlier),
-            Part::Footprint => footprint::run(inspan),
-            Part::Terminal => terminal::run(inspan),
-            Part::Sandbox => sandbox::run(inspan),
-            Part::Projects => projects::run(inspan),
-            Part::Marver => marver::run(inspan),
-            Part::Boards => boards::run(inspan),
-            Part::Pool => pool::run(inspan),
+            BenchSuite::Start => start::run(inspan),
+            BenchSuite::Queue => queue::run(inspan),
+            BenchSuite::Backlog => backlog::run(inspan),
+            BenchSuite::Landing => landing::run(inspan, earlier),
+            BenchSuite::Footprint => live_run_overhead::run(inspan),
+            BenchSuite::Terminal => terminal::run(inspan),
+            BenchSuite::Sandbox => sandbox::run(inspan),
+            BenchSuite::Projects => projects::run(inspan),
+            BenchSuite::Marver => compare_with_marver::run(inspan),
+            BenchSuite::Boards => boards::run(inspan),
+            BenchSuite::Pool => pool::run(inspan),
         }?;
     }
     Ok(())

@@ -7,17 +7,17 @@ use anyhow::{Context, Result};
 use inspan_setup::{Directory, LockFilePolicy, detect, propose_check};
 use inspan_sys::files;
 use inspan_testkit::TestHome;
-use inspan_testkit::projects::{JAVASCRIPT, PYTHON, Project, RUST};
+use inspan_testkit::public_projects::{JAVASCRIPT, PYTHON, Project, RUST};
 use jiff::Timestamp;
 use serde_json::Value;
 
-use super::cost::{sync_disk, timed};
 use super::report::{Target, median, row};
+use super::resource_usage::{sync_disk, timed};
 
 const REPEATS: usize = 3;
 
 pub(super) fn run(inspan: &Path) -> Result<()> {
-    let fetched = crate::projects::fetch()?;
+    let fetched = crate::public_projects::fetch()?;
     for project in [PYTHON, JAVASCRIPT, RUST] {
         let home = TestHome::new(inspan);
         home.add_projects(&fetched, &[project]);

@@ -8,9 +8,9 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 
-use super::cost::{sync_disk, timed};
+use super::fixture::BenchFixture;
 use super::report::{Figure, Target, growth, median, row};
-use super::rig::Rig;
+use super::resource_usage::{sync_disk, timed};
 
 const REPEATS: usize = 3;
 
@@ -25,9 +25,9 @@ pub(super) fn medians<const N: usize>(
 
 pub(super) fn run(inspan: &Path) -> Result<()> {
     let [start, floor, ended, asked, status] =
-        medians(REPEATS, || start_and_end(Rig::confined(inspan, 100)?, 50))?;
+        medians(REPEATS, || start_and_end(BenchFixture::confined(inspan, 100)?, 50))?;
     let [few_start, _, few_ended, ..] =
-        medians(REPEATS, || start_and_end(Rig::confined(inspan, 100)?, 5))?;
+        medians(REPEATS, || start_and_end(BenchFixture::confined(inspan, 100)?, 5))?;
     let [one_by_one, its_floor] = medians(REPEATS, || add_one_by_one(inspan, 50))?;
     let [floor, its_floor] =
         [floor, its_floor].map(|time| Some(("50 of that floor in turn", time)));
@@ -66,17 +66,18 @@ pub(super) fn run(inspan: &Path) -> Result<()> {
     Ok(())
 }
 
-fn start_and_end(mut rig: Rig, count: usize) -> Result<[Duration; 5]> {
-    rig.daemon().and_then(|_| sync_disk())?;
-    let start = timed(|| rig.start_many(count, ""))?;
-    let floor = floor_in_turn(&rig, count)?;
+fn start_and_end(mut fixture: BenchFixture, count: usize) -> Result<[Duration; 5]> {
+    fixture.daemon().and_then(|_| sync_disk())?;
+    let start = timed(|| fixture.start_many(count, ""))?;
+    let floor = floor_in_turn(&fixture, count)?;
     // Until its files are older than its index, git reads them all to tell their status.
     std::thread::sleep(Duration::from_secs(1));
-    let status_of = |n| rig.run_quietly("git", &["-C", &format!("../floor/floor-{n}"), "status"]);
+    let status_of =
+        |n| fixture.run_quietly("git", &["-C", &format!("../floor/floor-{n}"), "status"]);
     (0..count).try_for_each(status_of).and_then(|()| sync_disk())?;
     let status = timed(|| (0..count).try_for_each(status_of))?;
 
-    let mut follower = rig
+    let mut follower = fixture
         .command("inspan")
         .args(["events", "--follow", "--json"])
         .stdout(Stdio::piped())
@@ -93,7 +94,7 @@ fn start_and_end(mut rig: Rig, count: usize) -> Result<[Duration; 5]> {
     };
     await_all("run_started")?;
     let released = Instant::now();
-    rig.release();
+    fixture.release();
     let ended = await_all("run_ended")? - released;
     let asked = await_all("ask_opened")? - released;
     follower.kill().and_then(|()| follower.wait())?;
@@ -101,20 +102,20 @@ fn start_and_end(mut rig: Rig, count: usize) -> Result<[Duration; 5]> {
 }
 
 fn add_one_by_one(inspan: &Path, count: usize) -> Result<[Duration; 2]> {
-    let rig = Rig::confined(inspan, 100)?;
-    rig.daemon().and_then(|_| sync_disk())?;
-    let add = || (0..count).try_for_each(|_| rig.run_quietly("inspan", &["add", "a task"]));
-    let ours = timed(|| add().and_then(|()| rig.await_starts(count)))?;
-    Ok([ours, floor_in_turn(&rig, count)?])
+    let fixture = BenchFixture::confined(inspan, 100)?;
+    fixture.daemon().and_then(|_| sync_disk())?;
+    let add = || (0..count).try_for_each(|_| fixture.run_quietly("inspan", &["add", "a task"]));
+    let ours = timed(|| add().and_then(|()| fixture.await_starts(count)))?;
+    Ok([ours, floor_in_turn(&fixture, count)?])
 }
 
 /// The baseline for `count` tasks that have just started.
-fn floor_in_turn(rig: &Rig, count: usize) -> Result<Duration> {
-    rig.hosts(count).and_then(|_| sync_disk())?;
+fn floor_in_turn(fixture: &BenchFixture, count: usize) -> Result<Duration> {
+    fixture.hosts(count).and_then(|_| sync_disk())?;
     let mut agents = Vec::new();
     let time = timed(|| {
         (0..count)
-            .try_for_each(|n| rig.floor(&format!("floor-{n}")).map(|agent| agents.push(agent)))
+            .try_for_each(|n| fixture.floor(&format!("floor-{n}")).map(|agent| agents.push(agent)))
     })?;
     for mut agent in agents {
         agent.kill().and_then(|()| agent.wait())?;
@@ -124,29 +125,29 @@ fn floor_in_turn(rig: &Rig, count: usize) -> Result<Duration> {
 
 /// Each has passed its check on the old base, and all are approved at once.
 fn land(inspan: &Path, count: usize) -> Result<[Duration; 2]> {
-    let mut rig = Rig::new(inspan, 100, "check_slots = 20")?;
-    rig.start_many(count, "--check 'sleep 2'")?;
-    rig.release();
+    let mut fixture = BenchFixture::new(inspan, 100, "check_slots = 20")?;
+    fixture.start_many(count, "--check 'sleep 2'")?;
+    fixture.release();
     let ids = (1..=count).map(|id| id.to_string()).collect::<Vec<_>>().join(" ");
-    rig.try_sh(&format!("inspan wait {ids}")).ends(3);
-    rig.configure("");
-    rig.daemon().and_then(|_| sync_disk())?;
+    fixture.try_sh(&format!("inspan wait {ids}")).ends(3);
+    fixture.configure("");
+    fixture.daemon().and_then(|_| sync_disk())?;
     let landed = timed(|| {
-        rig.run_quietly("sh", &["-c", &format!("inspan approve {ids} && inspan wait {ids}")])
+        fixture.run_quietly("sh", &["-c", &format!("inspan approve {ids} && inspan wait {ids}")])
     })?;
-    anyhow::ensure!(rig.landed().len() == count + 1, "not every task has landed");
-    Ok([landed, timed(|| rig.run_quietly("sh", &["-c", "sleep 2"]))? * count.try_into()?])
+    anyhow::ensure!(fixture.landed().len() == count + 1, "not every task has landed");
+    Ok([landed, timed(|| fixture.run_quietly("sh", &["-c", "sleep 2"]))? * count.try_into()?])
 }
 
 fn list(inspan: &Path, open: usize, total: u32) -> Result<[Figure; 2]> {
-    let rig = Rig::new(inspan, 100, "")?;
-    rig.reaches(rig.add("touch landed", "--agent script --auto-land --check true"), "done");
-    rig.start_many(open, "")?;
-    rig.copy_tasks([1, 1], total).and_then(|()| sync_disk())?;
+    let fixture = BenchFixture::new(inspan, 100, "")?;
+    fixture.reaches(fixture.add("touch landed", "--agent script --auto-land --check true"), "done");
+    fixture.start_many(open, "")?;
+    fixture.copy_tasks([1, 1], total).and_then(|()| sync_disk())?;
     medians(201, || {
         Ok([
-            timed(|| rig.run_quietly("inspan", &["list"]))?,
-            timed(|| rig.run_quietly("git", &["--version"]))?,
+            timed(|| fixture.run_quietly("inspan", &["list"]))?,
+            timed(|| fixture.run_quietly("git", &["--version"]))?,
         ])
     })
 }

@@ -7,10 +7,10 @@ use anyhow::{Context, Result, ensure};
 use inspan_sys::Home;
 use inspan_testkit::TestHome;
 
-use super::cost::timed;
+use super::fixture::BenchFixture;
 use super::queue::medians;
 use super::report::{Figure, Target, median, row};
-use super::rig::Rig;
+use super::resource_usage::timed;
 
 const REPEATS: usize = 201;
 
@@ -22,18 +22,18 @@ pub(super) fn run(inspan: &Path) -> Result<()> {
 /// A script stands in for an agent whose file tools are guarded. It searches once for each line.
 fn guarded_search(inspan: &Path) -> Result<()> {
     const SEARCH: &str = "grep -r absent src; true";
-    let rig = Rig::new(inspan, 5_000, "")?;
+    let fixture = BenchFixture::new(inspan, 5_000, "")?;
     let report = r#"printf . >"$ROOT/pipes/started""#;
     let script = format!(r#"while read -r _; do {SEARCH}; {report}; done <"$ROOT/pipes/hold""#);
-    rig.program("bin/qwen", &format!("{report}; {script}"));
-    rig.add("search", "--agent qwen");
-    rig.await_starts(1)?;
+    fixture.program("bin/qwen", &format!("{report}; {script}"));
+    fixture.add("search", "--agent qwen");
+    fixture.await_starts(1)?;
     let [guarded, bare] = medians(9, || {
         let guarded = timed(|| {
-            std::fs::write(rig.path("pipes/hold"), "\n")?;
-            rig.await_starts(1)
+            std::fs::write(fixture.path("pipes/hold"), "\n")?;
+            fixture.await_starts(1)
         })?;
-        Ok([guarded, timed(|| rig.run_quietly("sh", &["-c", SEARCH]))?])
+        Ok([guarded, timed(|| fixture.run_quietly("sh", &["-c", SEARCH]))?])
     })?;
     let work = "`grep -r` in 5000 files, by an agent whose file tools are guarded";
     row(work, guarded, Some(("unguarded", bare)), Target::None);

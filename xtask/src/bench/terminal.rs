@@ -9,9 +9,9 @@ use anyhow::{Context, Result, ensure};
 use pty_process::Size;
 use pty_process::blocking::{Command, Pty};
 
-use super::cost::{pss, timed};
+use super::fixture::{AGENT, BenchFixture};
 use super::report::{Figure, Target, growth, median, row};
-use super::rig::{AGENT, Rig};
+use super::resource_usage::{pss, timed};
 
 const TMUX: &str = "tmux -S $ROOT/tmux -f $ROOT/tmux.conf";
 /// Each fills a row of 120 columns.
@@ -46,14 +46,14 @@ pub(super) fn run(inspan: &Path) -> Result<()> {
     Ok(())
 }
 
-/// A rig whose terminal agent is `program`, and whether tmux is installed.
-fn rig(inspan: &Path, program: &str) -> Result<(Rig, bool)> {
+/// A fixture whose terminal agent is `program`, and whether tmux is installed.
+fn fixture(inspan: &Path, program: &str) -> Result<(BenchFixture, bool)> {
     let profile = "[agents.shown]\nkind = 'terminal'\nquiet_after = '1h'\ncommand = ['sh', '-c', 'exec sh $ROOT/program', '{prompt}']";
-    let rig = Rig::new(inspan, 3, profile)?;
-    rig.write("program", program);
-    rig.write("tmux.conf", "set -g status off\nset -g default-shell /bin/sh\n");
-    let has_tmux = rig.link_if_installed("tmux");
-    Ok((rig, has_tmux))
+    let fixture = BenchFixture::new(inspan, 3, profile)?;
+    fixture.write("program", program);
+    fixture.write("tmux.conf", "set -g status off\nset -g default-shell /bin/sh\n");
+    let has_tmux = fixture.link_if_installed("tmux");
+    Ok((fixture, has_tmux))
 }
 
 fn lines(count: usize) -> String {
@@ -62,17 +62,17 @@ fn lines(count: usize) -> String {
 
 /// The memory of all the hosts, and that of tmux's server.
 fn memory(inspan: &Path, count: usize) -> Result<(f64, Option<f64>)> {
-    let (rig, has_tmux) = rig(inspan, &format!("cat $ROOT/lines; {AGENT}"))?;
-    rig.write("lines", lines(2_036));
-    rig.start_many(count, "--agent shown")?;
+    let (fixture, has_tmux) = fixture(inspan, &format!("cat $ROOT/lines; {AGENT}"))?;
+    fixture.write("lines", lines(2_036));
+    fixture.start_many(count, "--agent shown")?;
     if has_tmux {
         for _ in 0..count {
-            rig.sh(&format!("{TMUX} new-session -d -x 120 -y 36 sh $ROOT/program"));
-            rig.await_starts(1)?;
+            fixture.sh(&format!("{TMUX} new-session -d -x 120 -y 36 sh $ROOT/program"));
+            fixture.await_starts(1)?;
         }
     }
-    let hosts = rig.hosts(count)?;
-    let server = has_tmux.then(|| rig.sh(&format!("{TMUX} display -p '#{{pid}}'")));
+    let hosts = fixture.hosts(count)?;
+    let server = has_tmux.then(|| fixture.sh(&format!("{TMUX} display -p '#{{pid}}'")));
     // Let the last of the output be read.
     std::thread::sleep(Duration::from_secs(1));
     Ok((pss(&hosts), server.map(|pid| pid.parse()).transpose()?.map(|pid| pss(&[pid]))))
@@ -83,18 +83,19 @@ fn both(
     inspan: &Path,
     program: &str,
     repeats: usize,
-    work: impl Fn(&mut Viewer) -> Result<()>,
+    work: impl Fn(&mut NullTerminal) -> Result<()>,
 ) -> Result<(Figure, Option<Figure>)> {
-    let (rig, has_tmux) = rig(inspan, program)?;
+    let (fixture, has_tmux) = fixture(inspan, program)?;
     if program == DRAIN {
         for megabytes in [10, 100] {
-            rig.write(&megabytes.to_string(), lines(megabytes * 1_000_000 / LINE_BYTES));
+            fixture.write(&megabytes.to_string(), lines(megabytes * 1_000_000 / LINE_BYTES));
         }
     }
-    rig.live_run(rig.add("a task", "--agent shown"));
-    let mut viewers = vec![Viewer::open(&rig, "inspan attach 1")?];
+    fixture.live_run(fixture.add("a task", "--agent shown"));
+    let mut viewers = vec![NullTerminal::open(&fixture, "inspan attach 1")?];
     if has_tmux {
-        viewers.push(Viewer::open(&rig, &format!("{TMUX} new-session sh $ROOT/program"))?);
+        viewers
+            .push(NullTerminal::open(&fixture, &format!("{TMUX} new-session sh $ROOT/program"))?);
     }
     let mut times = vec![Vec::new(); viewers.len()];
     for _ in 0..repeats {
@@ -108,23 +109,25 @@ fn both(
 }
 
 /// A terminal that draws nothing, and so keeps up with anything.
-struct Viewer {
+struct NullTerminal {
     pty: Pty,
     child: Child,
 }
 
-impl Viewer {
-    fn open(rig: &Rig, script: &str) -> Result<Self> {
+impl NullTerminal {
+    fn open(fixture: &BenchFixture, script: &str) -> Result<Self> {
         let (pty, device) = pty_process::blocking::open()?;
-        let model = rig.command("sh");
+        let model = fixture.command("sh");
         pty.resize(Size::new(36, 120))?;
         let variables = model.get_envs().filter_map(|(name, value)| Some((name, value?)));
         let command = Command::new("/bin/sh")
             .args(["-c", &format!("exec {script}")])
             .env_clear()
             .envs(variables);
-        let child =
-            command.env("TERM", "xterm-256color").current_dir(rig.path("repo")).spawn(device)?;
+        let child = command
+            .env("TERM", "xterm-256color")
+            .current_dir(fixture.path("repo"))
+            .spawn(device)?;
         let mut viewer = Self { pty, child };
         viewer.until_shown("", "READY")?;
         std::thread::sleep(Duration::from_secs(1));
@@ -154,7 +157,7 @@ impl Viewer {
     }
 }
 
-impl Drop for Viewer {
+impl Drop for NullTerminal {
     fn drop(&mut self) {
         let _ = self.child.kill().and_then(|()| self.child.wait());
     }

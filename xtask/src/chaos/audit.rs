@@ -6,9 +6,9 @@ use std::path::Path;
 
 use anyhow::{Result, ensure};
 use inspan_sys::files;
-use inspan_testkit::{Disk, TestHome};
+use inspan_testkit::{TestHome, TmpfsDisk};
 
-use super::client::{Client, flow_of};
+use super::simulated_user::{SimulatedUser, flow_of};
 
 pub(super) fn users_changes(home: &TestHome) -> String {
     home.sh("git status --short; git diff; git diff --cached")
@@ -26,12 +26,12 @@ pub(super) fn not_notified(home: &TestHome, accepted: usize) -> Option<usize> {
 /// Returns what it found. `minutes` began while the schedule was active, and `memory` is the goal's.
 pub(super) fn audit(
     home: &TestHome,
-    client: &Client,
+    client: &SimulatedUser,
     minutes: u64,
     changes_before: &str,
     memory: &str,
 ) -> Result<String> {
-    let Client { accepted, pulls, ref held, .. } = *client;
+    let SimulatedUser { accepted, pulls, ref held, .. } = *client;
     let left = home.processes();
     ensure!(left.is_empty(), "processes are left: {left:?}");
     let unconfined = home.read("records/unconfined");
@@ -190,7 +190,7 @@ fn mounts_under(root: &Path) -> BTreeSet<String> {
     let tables: String = tables.collect();
     tables
         .lines()
-        .filter(|line| line.contains(&*root.to_string_lossy()) && !line.contains(Disk::SOURCE))
+        .filter(|line| line.contains(&*root.to_string_lossy()) && !line.contains(TmpfsDisk::SOURCE))
         .map(str::to_owned)
         .collect()
 }

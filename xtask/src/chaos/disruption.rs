@@ -6,7 +6,7 @@ use anyhow::Result;
 use fastrand::Rng;
 use inspan_sys::process::{Process, Signal};
 
-use super::rig::Rig;
+use super::fixture::ChaosFixture;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Disruption {
@@ -43,8 +43,8 @@ impl Disruption {
     }
 
     /// Returns whether there was a process to disrupt. `choice` picks among several.
-    pub(super) fn start(self, rig: &Rig, choice: usize) -> Result<bool> {
-        let mut candidates = rig.processes();
+    pub(super) fn start(self, fixture: &ChaosFixture, choice: usize) -> Result<bool> {
+        let mut candidates = fixture.processes();
         candidates.retain(|process| match self {
             Self::KillDaemon | Self::Stop | Self::StopAll => leads_session(process, "daemon"),
             Self::KillHost | Self::Upgrade => leads_session(process, "host"),
@@ -57,16 +57,16 @@ impl Disruption {
         let victim = &candidates[choice % candidates.len()];
         match self {
             Self::KillDaemon | Self::KillHost | Self::KillAgent => victim.signal(Signal::KILL),
-            Self::KillAll => rig.reboot(),
+            Self::KillAll => fixture.reboot(),
             Self::Stop => victim.signal(Signal::TERM),
             Self::StopAll => {
-                let mut stop = rig.command("inspan");
+                let mut stop = fixture.command("inspan");
                 stop.args(["daemon", "stop", "--all"]).stdout(Stdio::null()).stderr(Stdio::null());
                 let mut stop = stop.spawn()?;
                 std::thread::spawn(move || stop.wait());
             }
-            Self::FullDisk => rig.disk(choice).fill(0),
-            Self::Upgrade => rig.upgrade()?,
+            Self::FullDisk => fixture.disk(choice).fill(0),
+            Self::Upgrade => fixture.upgrade()?,
         }
         Ok(true)
     }

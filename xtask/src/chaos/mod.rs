@@ -2,9 +2,9 @@
 //! timing of each kill; what is alive at that moment is up to the machine.
 
 mod audit;
-mod client;
 mod disruption;
-mod rig;
+mod fixture;
+mod simulated_user;
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -14,10 +14,10 @@ use std::time::{Duration, Instant, SystemTime};
 use anyhow::{Result, ensure};
 use fastrand::Rng;
 
-use self::client::Client;
 use self::disruption::Disruption;
-use self::rig::Rig;
-use crate::pinned::Scope;
+use self::fixture::ChaosFixture;
+use self::simulated_user::SimulatedUser;
+use crate::pinned_programs::ProgramSet;
 
 const MAX_INTERVAL_MS: u64 = 500;
 /// How long a disk stays full, at most.
@@ -49,47 +49,48 @@ pub(crate) struct Options {
 
 pub(crate) fn run(options: &Options) -> Result<()> {
     if let Some(inspan) = &options.sealed {
-        let rig = Rig::new(inspan, options.upgrade_from.as_deref(), !options.no_servers)?;
-        return run_and_audit(&rig, options).inspect_err(|_| keep(&rig.root, options.seed));
+        let fixture =
+            ChaosFixture::new(inspan, options.upgrade_from.as_deref(), !options.no_servers)?;
+        return run_and_audit(&fixture, options).inspect_err(|_| keep(&fixture.root, options.seed));
     }
-    let scope = if options.no_servers { Scope::Agents } else { Scope::Servers };
+    let scope = if options.no_servers { ProgramSet::Agents } else { ProgramSet::Servers };
     let Some(mut sealed) = crate::e2e::sealed_with_programs(scope)? else { return Ok(()) };
     let inspan = options.binary.clone().map_or_else(|| crate::build("bin", "inspan"), Ok)?;
     sealed.arg(std::env::current_exe()?).args(std::env::args_os().skip(1));
     crate::succeed(sealed.arg("--sealed").arg(inspan), "the chaos run failed")
 }
 
-fn run_and_audit(rig: &Rig, options: &Options) -> Result<()> {
+fn run_and_audit(fixture: &ChaosFixture, options: &Options) -> Result<()> {
     let started = Instant::now();
     let mut run = ChaosRun {
-        rig,
-        client: Client::new(rig),
+        fixture,
+        client: SimulatedUser::new(fixture),
         rng: Rng::with_seed(options.seed),
         counts: BTreeMap::new(),
     };
-    let users_changes = audit::users_changes(rig);
+    let users_changes = audit::users_changes(fixture);
     if options.upgrade_from.is_some() {
         run.upgrade()?;
     }
     let first_minute = minute()?;
-    rig.add_schedules();
+    fixture.add_schedules();
     while run.kills() < options.kills {
         let disruption = Disruption::random(&mut run.rng);
         run.disrupt(disruption)?;
     }
 
     // It also ends a stop that is still under way.
-    rig.reboot();
-    rig.pause_schedules();
+    fixture.reboot();
+    fixture.pause_schedules();
     let minutes = minute()? - first_minute;
     run.drain()?;
-    let memory = rig.sh("inspan notes --goal goal");
-    rig.sh(
+    let memory = fixture.sh("inspan notes --goal goal");
+    fixture.sh(
         "inspan wait $(inspan list --all | tail -n +2 | cut -d' ' -f1) --timeout 60s || test $? = 4
          inspan daemon stop",
     );
 
-    let findings = audit::audit(rig, &run.client, minutes, &users_changes, &memory)?;
+    let findings = audit::audit(fixture, &run.client, minutes, &users_changes, &memory)?;
     let seconds = started.elapsed().as_secs();
     println!("{} kills with seed {} in {seconds} s: {:?}", run.kills(), options.seed, run.counts);
     println!("{findings}");
@@ -97,8 +98,8 @@ fn run_and_audit(rig: &Rig, options: &Options) -> Result<()> {
 }
 
 struct ChaosRun<'a> {
-    rig: &'a Rig,
-    client: Client<'a>,
+    fixture: &'a ChaosFixture,
+    client: SimulatedUser<'a>,
     rng: Rng,
     counts: BTreeMap<Disruption, u32>,
 }
@@ -113,12 +114,12 @@ impl ChaosRun<'_> {
     fn disrupt(&mut self, disruption: Disruption) -> Result<bool> {
         self.work_for(MAX_INTERVAL_MS)?;
         let choice = self.rng.usize(..);
-        if !disruption.start(self.rig, choice)? {
+        if !disruption.start(self.fixture, choice)? {
             return Ok(false);
         }
         if disruption == Disruption::FullDisk {
             self.work_for(MAX_FULL_MS)?;
-            self.rig.disk(choice).free();
+            self.fixture.disk(choice).free();
         }
         *self.counts.entry(disruption).or_default() += 1;
         Ok(true)
@@ -152,7 +153,7 @@ impl ChaosRun<'_> {
             self.must_be_in_time(started, "tasks are left")?;
             self.client.step()?;
         }
-        while let Some(job) = audit::not_notified(self.rig, self.client.accepted) {
+        while let Some(job) = audit::not_notified(self.fixture, self.client.accepted) {
             self.must_be_in_time(started, &format!("nobody was told that job {job} is done"))?;
             std::thread::sleep(Duration::from_millis(100));
         }
@@ -160,7 +161,7 @@ impl ChaosRun<'_> {
     }
 
     fn must_be_in_time(&self, since: Instant, problem: &str) -> Result<()> {
-        ensure!(since.elapsed() < DRAIN_TIMEOUT, "{problem}:\n{}", self.rig.sh("inspan list"));
+        ensure!(since.elapsed() < DRAIN_TIMEOUT, "{problem}:\n{}", self.fixture.sh("inspan list"));
         Ok(())
     }
 }

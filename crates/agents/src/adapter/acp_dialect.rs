@@ -7,7 +7,7 @@ use serde_json::Value;
 pub(crate) struct AcpDialect {
     /// Reads what a call would do from its raw input, where ACP's own fields do not say.
     pub(crate) read_input: fn(ToolKind, &Value) -> Option<ToolCallInput<'_>>,
-    pub(crate) tokens: TokenReports,
+    pub(crate) tokens: TokenReportingStyle,
     /// Set if a provider's error comes as the last piece of a reply, and starts with this.
     pub(crate) error_prefix: Option<&'static str>,
 }
@@ -21,7 +21,7 @@ pub(crate) enum ToolCallInput<'a> {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum TokenReports {
+pub(crate) enum TokenReportingStyle {
     /// In the answer to each prompt, for that prompt.
     ForPrompt,
     /// In the answer to each prompt, for all since the process started.
@@ -33,6 +33,9 @@ pub(crate) enum TokenReports {
 }
 
 impl AcpDialect {
-    pub(crate) const USUAL: Self =
-        Self { read_input: |_, _| None, tokens: TokenReports::ForPrompt, error_prefix: None };
+    pub(crate) const USUAL: Self = Self {
+        read_input: |_, _| None,
+        tokens: TokenReportingStyle::ForPrompt,
+        error_prefix: None,
+    };
 }

@@ -1,6 +1,6 @@
 //! What an adapter asks its host to do, and constructors for the common effects.
 
-use inspan_core::allow::ToolUse;
+use inspan_core::allow_rules::ToolUse;
 use inspan_core::budget::Usage;
 use inspan_core::input_limits::ANSWER_BYTES;
 use inspan_core::run::{Delivery, RunEvent, TurnEnd};
@@ -13,7 +13,7 @@ const RESULT_BYTES: usize = 4 << 10;
 const DIFF_BYTES: usize = 16 << 10;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Effect {
+pub enum HostEffect {
     Write(String),
     CloseInput,
     /// Text for a terminal, to be pasted and entered.
@@ -32,43 +32,43 @@ pub enum Effect {
     },
 }
 
-pub(crate) fn write(frame: &Value) -> Effect {
-    Effect::Write(format!("{frame}\n"))
+pub(crate) fn write(frame: &Value) -> HostEffect {
+    HostEffect::Write(format!("{frame}\n"))
 }
 
 /// Lets a hook exit with no output, so the agent does what it would by default.
-pub(crate) fn release_hook(hook: u64) -> Effect {
-    Effect::HookReply { hook, output: String::new() }
+pub(crate) fn release_hook(hook: u64) -> HostEffect {
+    HostEffect::HookReply { hook, output: String::new() }
 }
 
-pub(crate) fn notice(text: impl Into<String>) -> Effect {
-    Effect::Event(RunEvent::Notice { text: text.into() })
+pub(crate) fn notice(text: impl Into<String>) -> HostEffect {
+    HostEffect::Event(RunEvent::Notice { text: text.into() })
 }
 
-pub(crate) fn assistant_text(text: impl Into<String>) -> Effect {
-    Effect::Event(RunEvent::Text { text: text.into() })
+pub(crate) fn assistant_text(text: impl Into<String>) -> HostEffect {
+    HostEffect::Event(RunEvent::Text { text: text.into() })
 }
 
-pub(crate) fn conversation(id: impl Into<String>) -> Effect {
-    Effect::Event(RunEvent::Conversation { id: id.into() })
+pub(crate) fn conversation(id: impl Into<String>) -> HostEffect {
+    HostEffect::Event(RunEvent::Conversation { id: id.into() })
 }
 
-pub(crate) fn model(name: &Value) -> Option<Effect> {
-    name.as_str().map(|name| Effect::Event(RunEvent::Model { name: name.to_owned() }))
+pub(crate) fn model(name: &Value) -> Option<HostEffect> {
+    name.as_str().map(|name| HostEffect::Event(RunEvent::Model { name: name.to_owned() }))
 }
 
 /// The agent has accepted a message.
-pub(crate) fn delivered(UserMessage { id, text }: UserMessage, delivery: Delivery) -> Effect {
-    Effect::Event(RunEvent::Message { id, text, delivery })
+pub(crate) fn delivered(UserMessage { id, text }: UserMessage, delivery: Delivery) -> HostEffect {
+    HostEffect::Event(RunEvent::Message { id, text, delivery })
 }
 
-pub(crate) fn usage_event(usage: Usage) -> Effect {
-    Effect::Event(RunEvent::Usage(usage))
+pub(crate) fn usage_event(usage: Usage) -> HostEffect {
+    HostEffect::Event(RunEvent::Usage(usage))
 }
 
 /// `id` is the agent's own for the call. `diff` is empty unless the call is an edit.
-pub(crate) fn tool_call(id: &str, call: ToolUse, diff: &str) -> Effect {
-    Effect::Event(RunEvent::ToolCall {
+pub(crate) fn tool_call(id: &str, call: ToolUse, diff: &str) -> HostEffect {
+    HostEffect::Event(RunEvent::ToolCall {
         tool: call.tool,
         subject: text::head(&call.subject, RESULT_BYTES),
         call: non_empty(id),
@@ -76,9 +76,9 @@ pub(crate) fn tool_call(id: &str, call: ToolUse, diff: &str) -> Effect {
     })
 }
 
-pub(crate) fn tool_result(id: &str, ok: bool, text: &str) -> Effect {
+pub(crate) fn tool_result(id: &str, ok: bool, text: &str) -> HostEffect {
     let text = text::head(text, RESULT_BYTES);
-    Effect::Event(RunEvent::ToolResult { ok, text, call: non_empty(id) })
+    HostEffect::Event(RunEvent::ToolResult { ok, text, call: non_empty(id) })
 }
 
 fn non_empty(text: &str) -> Option<String> {
@@ -91,6 +91,6 @@ pub(crate) fn finished(last_reply: &str) -> TurnEnd {
 }
 
 /// For a headless agent, which exits once its input is closed.
-pub(crate) fn end_turn(end: TurnEnd) -> [Effect; 2] {
-    [Effect::Event(RunEvent::TurnEnded { end }), Effect::CloseInput]
+pub(crate) fn end_turn(end: TurnEnd) -> [HostEffect; 2] {
+    [HostEffect::Event(RunEvent::TurnEnded { end }), HostEffect::CloseInput]
 }

@@ -5,10 +5,10 @@ use std::collections::BTreeMap;
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::host_effect::{Effect, write};
+use super::host_effect::{HostEffect, write};
 
 /// Tracks outgoing requests. `P` says what a request was for, and is returned with its response.
-pub(crate) struct Rpc<P> {
+pub(crate) struct RpcRequestTracker<P> {
     last_id: u64,
     pending: BTreeMap<u64, P>,
 }
@@ -20,12 +20,17 @@ pub(crate) enum IncomingFrame<'a, P> {
     Notification { method: &'a str, params: &'a Value },
 }
 
-impl<P> Rpc<P> {
+impl<P> RpcRequestTracker<P> {
     pub(crate) fn new() -> Self {
         Self { last_id: 0, pending: BTreeMap::new() }
     }
 
-    pub(crate) fn request(&mut self, purpose: P, method: &str, params: impl Serialize) -> Effect {
+    pub(crate) fn request(
+        &mut self,
+        purpose: P,
+        method: &str,
+        params: impl Serialize,
+    ) -> HostEffect {
         self.last_id += 1;
         self.pending.insert(self.last_id, purpose);
         write(&json!({"jsonrpc": "2.0", "id": self.last_id, "method": method, "params": params}))
@@ -47,16 +52,16 @@ impl<P> Rpc<P> {
     }
 }
 
-pub(crate) fn notify(method: &str, params: impl Serialize) -> Effect {
+pub(crate) fn notify(method: &str, params: impl Serialize) -> HostEffect {
     write(&json!({"jsonrpc": "2.0", "method": method, "params": params}))
 }
 
-pub(crate) fn respond(id: &Value, result: impl Serialize) -> Effect {
+pub(crate) fn respond(id: &Value, result: impl Serialize) -> HostEffect {
     write(&json!({"jsonrpc": "2.0", "id": id, "result": result}))
 }
 
 /// A request that is left unanswered would hang the turn.
-pub(crate) fn unsupported(id: &Value) -> Effect {
+pub(crate) fn unsupported(id: &Value) -> HostEffect {
     write(
         &json!({"jsonrpc": "2.0", "id": id, "error": {"code": -32601, "message": "not supported"}}),
     )

@@ -17,36 +17,40 @@ use inspan_core::shell_command::Exit;
 use inspan_protocol::host::UserMessage;
 use serde_json::Value;
 
-pub use self::host_effect::Effect;
+pub use self::host_effect::HostEffect;
 
 /// Resolves the symlinks in a path. The host supplies it, because it reads the disk.
-pub type PathResolver = fn(&Path) -> PathBuf;
+pub type SymlinkResolver = fn(&Path) -> PathBuf;
 
 /// A state machine that turns an agent's output into inspan's events, and inspan's messages into
-/// the agent's input. The host calls it and carries out the [`Effect`]s that it adds to `out`.
+/// the agent's input. The host calls it and carries out the [`HostEffect`]s that it adds to `out`.
 pub trait Adapter {
     /// Offers a message. A `RunEvent::Message` follows when the agent accepts it. `Err` says why it
     /// cannot be delivered.
-    fn deliver(&mut self, message: UserMessage, out: &mut Vec<Effect>) -> Result<(), &'static str>;
+    fn deliver(
+        &mut self,
+        message: UserMessage,
+        out: &mut Vec<HostEffect>,
+    ) -> Result<(), &'static str>;
 
     /// The process has started, and its first messages have been offered.
-    fn begin(&mut self, out: &mut Vec<Effect>);
+    fn begin(&mut self, out: &mut Vec<HostEffect>);
 
-    fn read(&mut self, bytes: &[u8], out: &mut Vec<Effect>);
+    fn read(&mut self, bytes: &[u8], out: &mut Vec<HostEffect>);
 
     /// The terminal's screen has not changed for a moment.
-    fn screen_idle(&mut self, _out: &mut Vec<Effect>) {}
+    fn screen_idle(&mut self, _out: &mut Vec<HostEffect>) {}
 
-    /// One of the agent's hooks has been called, and waits for its [`Effect::HookReply`].
-    fn hook(&mut self, hook: u64, _payload: &Value, out: &mut Vec<Effect>) {
+    /// One of the agent's hooks has been called, and waits for its [`HostEffect::HookReply`].
+    fn hook(&mut self, hook: u64, _payload: &Value, out: &mut Vec<HostEffect>) {
         out.push(host_effect::release_hook(hook));
     }
 
     /// Answers a permission request or a question. Does nothing if the request is not open.
-    fn answer(&mut self, _request: &str, _verdict: RequestAnswer, _out: &mut Vec<Effect>) {}
+    fn answer(&mut self, _request: &str, _verdict: RequestAnswer, _out: &mut Vec<HostEffect>) {}
 
     /// Asks the agent to end its turn. Returns false if it cannot be asked.
-    fn interrupt(&mut self, _out: &mut Vec<Effect>) -> bool {
+    fn interrupt(&mut self, _out: &mut Vec<HostEffect>) -> bool {
         false
     }
 
@@ -56,7 +60,7 @@ pub trait Adapter {
     }
 
     /// The agent has waited for its background commands until the stall timeout.
-    fn stop_waiting(&mut self, _out: &mut Vec<Effect>) {}
+    fn stop_waiting(&mut self, _out: &mut Vec<HostEffect>) {}
 
-    fn exited(&mut self, _exit: &Exit, _out: &mut Vec<Effect>) {}
+    fn exited(&mut self, _exit: &Exit, _out: &mut Vec<HostEffect>) {}
 }

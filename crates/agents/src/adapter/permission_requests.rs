@@ -6,14 +6,14 @@ use std::path::{Component, Path, PathBuf};
 use std::time::Duration;
 
 use inspan_core::agent::Mode;
-use inspan_core::allow::ToolUse;
+use inspan_core::allow_rules::ToolUse;
 use inspan_core::run::{AgentRequest, RequestAnswer, RunEvent};
 use inspan_core::text;
-use inspan_protocol::host::{AgentSession, CommandRule, UserMessage};
+use inspan_protocol::host::{AgentSessionSettings, CommandRule, UserMessage};
 use similar::TextDiff;
 
 use super::command_rule_check::FORBIDDEN;
-use super::{Effect, PathResolver};
+use super::{HostEffect, SymlinkResolver};
 
 pub(crate) const READ_ONLY: &str = "This task is read-only. Report what you found instead.";
 pub(crate) const UNSHARED_TMP: &str = "Your commands do not see that /tmp. Keep scratch files in the \
@@ -44,17 +44,17 @@ pub(crate) struct PermissionPolicy {
     pub(crate) sandbox_tmp: Option<PathBuf>,
     /// The names of files that an agent may load from any directory above a file that it touches.
     instruction_files: BTreeSet<&'static str>,
-    resolve: PathResolver,
+    resolve: SymlinkResolver,
 }
 
 impl PermissionPolicy {
     pub(crate) fn new(
-        session: &AgentSession,
+        session: &AgentSessionSettings,
         cwd: &Path,
         instruction_files: BTreeSet<&'static str>,
-        resolve: PathResolver,
+        resolve: SymlinkResolver,
     ) -> Self {
-        let AgentSession { mode, runs_unasked, rules, sandbox_tmp, .. } = session;
+        let AgentSessionSettings { mode, runs_unasked, rules, sandbox_tmp, .. } = session;
         Self {
             mode: *mode,
             cwd: cwd.to_owned(),
@@ -168,7 +168,7 @@ impl PermissionPolicy {
 #[cfg(test)]
 impl PermissionPolicy {
     /// In `/work`, where `link` and `docs/AGENTS.md` are symlinks to `/secret`. `/cache` is one to `/work`.
-    pub(crate) fn for_tests(session: &AgentSession) -> Self {
+    pub(crate) fn for_tests(session: &AgentSessionSettings) -> Self {
         Self::new(session, Path::new("/work"), ["AGENTS.md"].into(), |path| {
             if let Ok(rest) = path.strip_prefix("/cache") {
                 return Path::new("/work").join(rest);
@@ -187,12 +187,15 @@ pub(crate) fn permission(call: ToolUse, detail: &str) -> AgentRequest {
     AgentRequest::Permission { tool_use: call, detail }
 }
 
-pub(crate) fn ask(request: &str, call: ToolUse, detail: &str) -> Effect {
-    Effect::Event(RunEvent::Asked { request: request.to_owned(), about: permission(call, detail) })
+pub(crate) fn ask(request: &str, call: ToolUse, detail: &str) -> HostEffect {
+    HostEffect::Event(RunEvent::Asked {
+        request: request.to_owned(),
+        about: permission(call, detail),
+    })
 }
 
-pub(crate) fn resolved(request: impl Into<String>) -> Effect {
-    Effect::Event(RunEvent::Settled { request: request.into() })
+pub(crate) fn resolved(request: impl Into<String>) -> HostEffect {
+    HostEffect::Event(RunEvent::Settled { request: request.into() })
 }
 
 const DIFF_CONTEXT: usize = 3;
@@ -248,7 +251,7 @@ mod tests {
 
     #[test]
     fn edit_mode_allows_only_edits_that_stay_in_the_workspace() {
-        let permissions = PermissionPolicy::for_tests(&AgentSession::new(Mode::Edit));
+        let permissions = PermissionPolicy::for_tests(&AgentSessionSettings::new(Mode::Edit));
         for path in ["a", "./src/a", "/work/src/a"] {
             assert_eq!(
                 permissions.verdict(&ToolUse::shell("ls"), &ToolAccess::Edit(vec![path])),

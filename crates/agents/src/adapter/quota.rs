@@ -5,7 +5,7 @@ use inspan_core::run::RunEvent;
 use jiff::Timestamp;
 use serde_json::Value;
 
-use super::Effect;
+use super::HostEffect;
 
 /// The windows that were reported last.
 #[derive(Default)]
@@ -13,10 +13,10 @@ pub(crate) struct LastReportedQuota(Vec<QuotaWindow>);
 
 impl LastReportedQuota {
     /// Agents repeat their windows with each request, and only a change is worth a journal entry.
-    pub(crate) fn update(&mut self, windows: Vec<QuotaWindow>) -> Option<Effect> {
+    pub(crate) fn update(&mut self, windows: Vec<QuotaWindow>) -> Option<HostEffect> {
         let is_news = !windows.is_empty() && windows != self.0;
         self.0.clone_from(&windows);
-        is_news.then_some(Effect::Event(RunEvent::Quota { windows }))
+        is_news.then_some(HostEffect::Event(RunEvent::Quota { windows }))
     }
 
     /// When the last of the windows that are used up resets.

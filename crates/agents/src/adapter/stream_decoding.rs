@@ -4,7 +4,7 @@ use inspan_core::run::RunEvent;
 use inspan_protocol::host::FRAME_BYTES;
 use serde_json::Value;
 
-use super::host_effect::{Effect, notice};
+use super::host_effect::{HostEffect, notice};
 
 /// Decodes UTF-8 whose characters may be split between pieces. What is invalid becomes `�`.
 pub struct Utf8Decoder(encoding_rs::Decoder);
@@ -36,7 +36,7 @@ impl Default for FrameReader {
 
 impl FrameReader {
     /// Returns the frames that `piece` completes. A line that is not JSON goes to the log.
-    pub(crate) fn read(&mut self, piece: &[u8], out: &mut Vec<Effect>) -> Vec<Value> {
+    pub(crate) fn read(&mut self, piece: &[u8], out: &mut Vec<HostEffect>) -> Vec<Value> {
         let mut frames = Vec::new();
         for line in self.0.split(piece) {
             let Some(line) = line else {
@@ -46,7 +46,7 @@ impl FrameReader {
             let text = String::from_utf8_lossy(&line);
             match serde_json::from_str(&text) {
                 Ok(frame) => frames.push(frame),
-                Err(_) => out.push(Effect::Event(RunEvent::Output { text: text.into_owned() })),
+                Err(_) => out.push(HostEffect::Event(RunEvent::Output { text: text.into_owned() })),
             }
         }
         frames

@@ -7,16 +7,16 @@ mod terminal_with_hooks;
 
 use std::path::Path;
 
-use inspan_protocol::host::{AgentSession, Driver};
+use inspan_protocol::host::{AgentSessionSettings, Driver};
 
 use crate::adapter::acp_dialect::AcpDialect;
 use crate::adapter::permission_requests::PermissionPolicy;
-use crate::adapter::{Adapter, PathResolver};
+use crate::adapter::{Adapter, SymlinkResolver};
 use crate::programs::{PROGRAMS, program_named};
 
 /// The adapter for a process that starts in `cwd`. `None` if the driver names an unknown program.
-pub fn adapter(driver: &Driver, cwd: &Path, resolve: PathResolver) -> Option<Box<dyn Adapter>> {
-    let permissions = |session: &AgentSession| {
+pub fn adapter(driver: &Driver, cwd: &Path, resolve: SymlinkResolver) -> Option<Box<dyn Adapter>> {
+    let permissions = |session: &AgentSessionSettings| {
         // An unknown ACP agent may load any program's instruction files.
         let names = PROGRAMS.iter().flat_map(|program| program.nested_instructions);
         PermissionPolicy::new(session, cwd, names.copied().collect(), resolve)
@@ -33,9 +33,9 @@ pub fn adapter(driver: &Driver, cwd: &Path, resolve: PathResolver) -> Option<Box
             let dialect = program.map_or(AcpDialect::USUAL, |program| program.dialect);
             Box::new(acp::AcpAdapter::new(session.clone(), permissions(session), dialect))
         }
-        Driver::HookedTerminal { session, by_person } => {
-            Box::new(terminal_with_hooks::HookAdapter::new(*by_person, permissions(session)))
-        }
+        Driver::HookedTerminal { session, by_person } => Box::new(
+            terminal_with_hooks::HookedTerminalAdapter::new(*by_person, permissions(session)),
+        ),
         Driver::Terminal { has_prompt } => {
             Box::new(plain_terminal::TerminalAdapter::new(*has_prompt))
         }

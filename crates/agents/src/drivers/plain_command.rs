@@ -8,7 +8,7 @@ use inspan_protocol::host::UserMessage;
 
 use crate::adapter::host_effect::{delivered, finished};
 use crate::adapter::stream_decoding::Utf8Decoder;
-use crate::adapter::{Adapter, Effect};
+use crate::adapter::{Adapter, HostEffect};
 
 #[derive(Default)]
 pub(crate) struct CommandAdapter {
@@ -29,7 +29,11 @@ impl CommandAdapter {
 }
 
 impl Adapter for CommandAdapter {
-    fn deliver(&mut self, message: UserMessage, out: &mut Vec<Effect>) -> Result<(), &'static str> {
+    fn deliver(
+        &mut self,
+        message: UserMessage,
+        out: &mut Vec<HostEffect>,
+    ) -> Result<(), &'static str> {
         if !std::mem::take(&mut self.takes_message) {
             return Err("this run takes no message once it has started");
         }
@@ -37,11 +41,11 @@ impl Adapter for CommandAdapter {
         Ok(())
     }
 
-    fn begin(&mut self, _: &mut Vec<Effect>) {
+    fn begin(&mut self, _: &mut Vec<HostEffect>) {
         self.takes_message = false;
     }
 
-    fn read(&mut self, bytes: &[u8], out: &mut Vec<Effect>) {
+    fn read(&mut self, bytes: &[u8], out: &mut Vec<HostEffect>) {
         let text = self.decoder.text(bytes);
         if self.is_agent {
             self.last_reply += &text;
@@ -49,13 +53,13 @@ impl Adapter for CommandAdapter {
                 self.last_reply = text::tail(&self.last_reply, ANSWER_BYTES);
             }
         }
-        out.push(Effect::Event(RunEvent::Output { text }));
+        out.push(HostEffect::Event(RunEvent::Output { text }));
     }
 
-    fn exited(&mut self, exit: &Exit, out: &mut Vec<Effect>) {
+    fn exited(&mut self, exit: &Exit, out: &mut Vec<HostEffect>) {
         if self.is_agent && *exit == Exit::Code(0) {
             let end = finished(&text::printable(&self.last_reply));
-            out.push(Effect::Event(RunEvent::TurnEnded { end }));
+            out.push(HostEffect::Event(RunEvent::TurnEnded { end }));
         }
     }
 }

@@ -7,7 +7,7 @@ use inspan_core::shell_command::Exit;
 use inspan_protocol::host::UserMessage;
 
 use crate::adapter::host_effect::{delivered, finished};
-use crate::adapter::{Adapter, Effect};
+use crate::adapter::{Adapter, HostEffect};
 
 pub(crate) struct TerminalAdapter {
     /// Whether the first messages are on its command line.
@@ -22,28 +22,35 @@ impl TerminalAdapter {
 }
 
 impl Adapter for TerminalAdapter {
-    fn deliver(&mut self, message: UserMessage, _: &mut Vec<Effect>) -> Result<(), &'static str> {
+    fn deliver(
+        &mut self,
+        message: UserMessage,
+        _: &mut Vec<HostEffect>,
+    ) -> Result<(), &'static str> {
         self.unsent.push_back(message);
         Ok(())
     }
 
-    fn begin(&mut self, out: &mut Vec<Effect>) {
+    fn begin(&mut self, out: &mut Vec<HostEffect>) {
         if self.has_prompt {
             out.extend(self.unsent.drain(..).map(|message| delivered(message, Delivery::Prompt)));
         }
     }
 
-    fn read(&mut self, _: &[u8], _: &mut Vec<Effect>) {}
+    fn read(&mut self, _: &[u8], _: &mut Vec<HostEffect>) {}
 
-    fn screen_idle(&mut self, out: &mut Vec<Effect>) {
+    fn screen_idle(&mut self, out: &mut Vec<HostEffect>) {
         if let Some(message) = self.unsent.pop_front() {
-            out.extend([Effect::Paste(message.text.clone()), delivered(message, Delivery::Prompt)]);
+            out.extend([
+                HostEffect::Paste(message.text.clone()),
+                delivered(message, Delivery::Prompt),
+            ]);
         }
     }
 
-    fn exited(&mut self, exit: &Exit, out: &mut Vec<Effect>) {
+    fn exited(&mut self, exit: &Exit, out: &mut Vec<HostEffect>) {
         if *exit == Exit::Code(0) {
-            out.push(Effect::Event(RunEvent::TurnEnded { end: finished("") }));
+            out.push(HostEffect::Event(RunEvent::TurnEnded { end: finished("") }));
         }
     }
 }

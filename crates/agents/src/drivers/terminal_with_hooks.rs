@@ -4,7 +4,7 @@
 use std::collections::BTreeMap;
 
 use inspan_core::agent::Mode;
-use inspan_core::allow::SHELL_TOOL;
+use inspan_core::allow_rules::SHELL_TOOL;
 use inspan_core::run::{Delivery, RequestAnswer, RunEvent, TurnEnd};
 use inspan_core::shell_command::Exit;
 use inspan_protocol::host::UserMessage;
@@ -14,11 +14,11 @@ use crate::adapter::host_effect::{
     assistant_text, conversation, delivered, finished, notice, release_hook, tool_call,
 };
 use crate::adapter::permission_requests::{self, PermissionPolicy, ask, resolved};
-use crate::adapter::{Adapter, Effect, command_rule_check};
+use crate::adapter::{Adapter, HostEffect, command_rule_check};
 use crate::lenient_json::str_of;
 use crate::programs::claude::{self, BackgroundCommands};
 
-pub(crate) struct HookAdapter {
+pub(crate) struct HookedTerminalAdapter {
     permissions: PermissionPolicy,
     /// A person answers the dialogs, and ends the run by exiting.
     by_person: bool,
@@ -39,7 +39,7 @@ enum PermissionPromptKind {
     Rule,
 }
 
-impl HookAdapter {
+impl HookedTerminalAdapter {
     pub(crate) fn new(by_person: bool, permissions: PermissionPolicy) -> Self {
         Self {
             permissions,
@@ -54,7 +54,7 @@ impl HookAdapter {
     }
 
     /// The hook blocks until the request is answered.
-    fn permission(&mut self, hook: u64, tool: &str, input: &Value, out: &mut Vec<Effect>) {
+    fn permission(&mut self, hook: u64, tool: &str, input: &Value, out: &mut Vec<HostEffect>) {
         self.open.insert(hook, PermissionPromptKind::Permission);
         if self.permissions.mode == Mode::ReadOnly {
             let verdict = RequestAnswer::Deny { note: Some(permission_requests::READ_ONLY.into()) };
@@ -71,7 +71,7 @@ impl HookAdapter {
     }
 
     /// Logs a tool call and checks it against the repository's rules.
-    fn before_tool(&mut self, hook: u64, tool: &str, input: &Value, out: &mut Vec<Effect>) {
+    fn before_tool(&mut self, hook: u64, tool: &str, input: &Value, out: &mut Vec<HostEffect>) {
         self.waiting = None;
         let call = claude::tool_use(tool, input, &self.permissions);
         out.push(tool_call("", call.clone(), &claude::edit_of(input)));
@@ -96,7 +96,7 @@ impl HookAdapter {
     }
 
     /// The turn ends, unless there is something in the background to wait for.
-    fn stop(&mut self, hook: u64, payload: &Value, out: &mut Vec<Effect>) {
+    fn stop(&mut self, hook: u64, payload: &Value, out: &mut Vec<HostEffect>) {
         let text = str_of(&payload["last_assistant_message"]);
         out.push(assistant_text(text));
         self.background.set(&payload["background_tasks"]);
@@ -104,7 +104,7 @@ impl HookAdapter {
             self.end(finished(text), out);
         } else if let Some(reminder) = self.background.reminder() {
             let output = json!({"decision": "block", "reason": reminder}).to_string();
-            return out.push(Effect::HookReply { hook, output });
+            return out.push(HostEffect::HookReply { hook, output });
         } else {
             out.push(notice(format!("Waiting for the background: {}.", self.background.listing())));
             self.waiting = Some(text.to_owned());
@@ -113,17 +113,17 @@ impl HookAdapter {
     }
 
     /// A dialog that was answered at the keyboard leaves its hook waiting.
-    fn release_open_hooks(&mut self, out: &mut Vec<Effect>) {
+    fn release_open_hooks(&mut self, out: &mut Vec<HostEffect>) {
         for hook in std::mem::take(&mut self.open).into_keys() {
             out.extend([resolved(request(hook)), release_hook(hook)]);
         }
     }
 
-    fn end(&mut self, end: TurnEnd, out: &mut Vec<Effect>) {
+    fn end(&mut self, end: TurnEnd, out: &mut Vec<HostEffect>) {
         self.release_open_hooks(out);
         self.waiting = None;
         if !self.by_person {
-            out.push(Effect::Event(RunEvent::TurnEnded { end }));
+            out.push(HostEffect::Event(RunEvent::TurnEnded { end }));
         }
     }
 }
@@ -132,8 +132,12 @@ fn request(hook: u64) -> String {
     format!("hook-{hook}")
 }
 
-impl Adapter for HookAdapter {
-    fn deliver(&mut self, message: UserMessage, _: &mut Vec<Effect>) -> Result<(), &'static str> {
+impl Adapter for HookedTerminalAdapter {
+    fn deliver(
+        &mut self,
+        message: UserMessage,
+        _: &mut Vec<HostEffect>,
+    ) -> Result<(), &'static str> {
         if self.has_begun {
             return Err(
                 "typing it in could answer a dialog; `inspan send` holds it for the next turn",
@@ -143,13 +147,13 @@ impl Adapter for HookAdapter {
         Ok(())
     }
 
-    fn begin(&mut self, _: &mut Vec<Effect>) {
+    fn begin(&mut self, _: &mut Vec<HostEffect>) {
         self.has_begun = true;
     }
 
-    fn read(&mut self, _: &[u8], _: &mut Vec<Effect>) {}
+    fn read(&mut self, _: &[u8], _: &mut Vec<HostEffect>) {}
 
-    fn hook(&mut self, hook: u64, payload: &Value, out: &mut Vec<Effect>) {
+    fn hook(&mut self, hook: u64, payload: &Value, out: &mut Vec<HostEffect>) {
         let tool = str_of(&payload["tool_name"]);
         let input = &payload["tool_input"];
         let session = payload["session_id"].as_str().filter(|id| !id.is_empty());
@@ -186,7 +190,7 @@ impl Adapter for HookAdapter {
         out.push(release_hook(hook));
     }
 
-    fn answer(&mut self, asked: &str, verdict: RequestAnswer, out: &mut Vec<Effect>) {
+    fn answer(&mut self, asked: &str, verdict: RequestAnswer, out: &mut Vec<HostEffect>) {
         let Some((hook, question)) =
             self.open.extract_if(.., |hook, _| request(*hook) == asked).next()
         else {
@@ -212,7 +216,7 @@ impl Adapter for HookAdapter {
             }
         };
         let output = json!({"hookSpecificOutput": specific});
-        out.extend([resolved(asked), Effect::HookReply { hook, output: output.to_string() }]);
+        out.extend([resolved(asked), HostEffect::HookReply { hook, output: output.to_string() }]);
     }
 
     fn is_waiting(&self) -> bool {
@@ -220,7 +224,7 @@ impl Adapter for HookAdapter {
     }
 
     /// The agent cannot be sent a message between turns, so the turn just ends.
-    fn stop_waiting(&mut self, out: &mut Vec<Effect>) {
+    fn stop_waiting(&mut self, out: &mut Vec<HostEffect>) {
         if let Some(last_reply) = self.waiting.take() {
             out.push(notice(format!("No longer waiting for: {}.", self.background.listing())));
             self.end(finished(&last_reply), out);
@@ -228,7 +232,7 @@ impl Adapter for HookAdapter {
     }
 
     /// A person who attached may have ended the turn by leaving the program.
-    fn exited(&mut self, exit: &Exit, out: &mut Vec<Effect>) {
+    fn exited(&mut self, exit: &Exit, out: &mut Vec<HostEffect>) {
         if *exit == Exit::Code(0) && self.unconfirmed.is_empty() {
             self.end(finished(""), out);
         }
@@ -237,14 +241,16 @@ impl Adapter for HookAdapter {
 
 #[cfg(test)]
 mod tests {
-    use inspan_protocol::host::AgentSession;
+    use inspan_protocol::host::AgentSessionSettings;
 
     use super::*;
 
     #[test]
     fn a_malformed_or_merely_informational_hook_changes_nothing() {
-        let mut hooked =
-            HookAdapter::new(false, PermissionPolicy::for_tests(&AgentSession::new(Mode::Edit)));
+        let mut hooked = HookedTerminalAdapter::new(
+            false,
+            PermissionPolicy::for_tests(&AgentSessionSettings::new(Mode::Edit)),
+        );
         hooked.hook(
             0,
             &json!({"hook_event_name": "UserPromptSubmit", "session_id": "s"}),

@@ -8,11 +8,11 @@ mod system_prompt;
 use std::path::{Path, PathBuf};
 
 use inspan_core::agent::{Agent, AgentKind};
-use inspan_core::allow::MCP_SERVER;
-use inspan_protocol::host::{AGENT_DIR, AgentSession, LaunchFile, LaunchRequest};
+use inspan_core::allow_rules::MCP_SERVER;
+use inspan_protocol::host::{AGENT_DIR, AgentSessionSettings, LaunchFile, LaunchRequest};
 
 use self::system_prompt::system_prompt;
-use crate::project::{LeftOutSettings, ProjectMcpServer, RepoAgentSettings};
+use crate::repo_config::{LeftOutSettings, ProjectMcpServer, RepoAgentSettings};
 
 /// The hook command. The host sets the variable, so no path has to be quoted for the shell.
 pub(crate) const HOOK: &str = "\"$INSPAN_RUN_PROGRAM\" hook";
@@ -33,7 +33,7 @@ const EARLY_VARIABLES: [&str; 8] =
 
 pub struct AgentInvocation<'a> {
     pub agent: &'a Agent,
-    pub session: AgentSession,
+    pub session: AgentSessionSettings,
     pub effort: Option<&'a str>,
     /// Whether a person has the conversation, in the agent's own interface.
     pub by_person: bool,
@@ -45,12 +45,12 @@ pub struct AgentInvocation<'a> {
     /// The run's directory. The launch's files go in its `agent` subdirectory.
     pub run_dir: &'a Path,
     /// `None` if the agent's commands are not confined.
-    pub sandbox: Option<Confinement<'a>>,
+    pub sandbox: Option<SandboxPaths<'a>>,
 }
 
 /// The sandbox that the host keeps for a run's commands.
 #[derive(Clone, Copy)]
-pub struct Confinement<'a> {
+pub struct SandboxPaths<'a> {
     /// Holds `confined`, which runs a program inside.
     pub bin: &'a Path,
     /// Writable inside, and the same directory outside.

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use inspan_protocol::host::{AGENT_DIR, LaunchFile, LaunchRequest, PATH_DIR};
 
-use super::{AgentInvocation, Confinement};
+use super::{AgentInvocation, SandboxPaths};
 use crate::shell_quoting::quoted;
 
 const WRAPPER: &str = "confined";
@@ -63,7 +63,7 @@ impl AgentInvocation<'_> {
     pub(crate) fn add_confining_script(
         &self,
         launch: &mut LaunchRequest,
-        sandbox: &Confinement,
+        sandbox: &SandboxPaths,
         name: &str,
         body: &str,
     ) -> String {
@@ -79,7 +79,7 @@ impl AgentInvocation<'_> {
     /// Adds the scripts that every confined agent needs. The git that an agent runs by itself is
     /// confined too, because a repository that its commands created could name programs for git to
     /// run.
-    pub(crate) fn add_common_scripts(&self, launch: &mut LaunchRequest, sandbox: &Confinement) {
+    pub(crate) fn add_common_scripts(&self, launch: &mut LaunchRequest, sandbox: &SandboxPaths) {
         self.add_confining_script(launch, sandbox, WRAPPER, "exec \"$confined\" \"$@\"\n");
         self.add_confining_script(
             launch,
@@ -90,7 +90,7 @@ impl AgentInvocation<'_> {
     }
 
     /// For an agent that runs its commands with `bash -c`.
-    pub(crate) fn redirect_bash(&self, launch: &mut LaunchRequest, sandbox: &Confinement) {
+    pub(crate) fn redirect_bash(&self, launch: &mut LaunchRequest, sandbox: &SandboxPaths) {
         let bash = self.add_confining_script(launch, sandbox, &format!("{PATH_DIR}/bash"), BASH);
         // The agent may name another bash, or find it first. Any bash reads this before its command.
         let redirect = format!(

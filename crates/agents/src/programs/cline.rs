@@ -10,11 +10,15 @@ use crate::adapter::acp_dialect::{AcpDialect, ToolCallInput};
 use crate::launch_inputs::{AgentInvocation, push_words};
 use crate::lenient_json::fields;
 use crate::permission_flags::{Flag, KnownFlags, PermissionFlag};
-use crate::program::{Program, TestedRelease};
-use crate::project::{LeftOutSettings, StartupFiles};
+use crate::program::{AgentProgram, TestedRelease};
+use crate::repo_config::{LeftOutSettings, StartupFiles};
 
-pub(super) const PROGRAM: Program = Program {
-    info: ProgramInfo { name: "cline", reports: UsageReporting::Nothing, ..Program::DEFAULT.info },
+pub(super) const PROGRAM: AgentProgram = AgentProgram {
+    info: ProgramInfo {
+        name: "cline",
+        reports: UsageReporting::Nothing,
+        ..AgentProgram::DEFAULT.info
+    },
     title: "Cline",
     tested: Some(TestedRelease { npm_package: "cline", version: "3.0.76" }),
     flags: KnownFlags {
@@ -29,7 +33,7 @@ pub(super) const PROGRAM: Program = Program {
         plugin_directories: &[".cline/hooks", ".cline/plugins", ".clinerules/hooks"],
         ..StartupFiles::NOTHING
     },
-    ..Program::DEFAULT
+    ..AgentProgram::DEFAULT
 };
 
 /// It ignores `--model` here, so the model is left for the protocol to set.

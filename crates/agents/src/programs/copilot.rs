@@ -1,19 +1,19 @@
 //! GitHub Copilot CLI. It asks about every command and edit, and about reads outside the workspace.
 
 use inspan_core::agent::{Mode, ProgramInfo};
-use inspan_core::allow::MCP_SERVER;
+use inspan_core::allow_rules::MCP_SERVER;
 use inspan_protocol::host::{LaunchRequest, McpServer};
 use serde_json::{Value, json};
 
-use crate::adapter::acp_dialect::{AcpDialect, TokenReports};
+use crate::adapter::acp_dialect::{AcpDialect, TokenReportingStyle};
 use crate::launch_inputs::{AgentInvocation, push_words};
 use crate::lenient_json::fields;
 use crate::permission_flags::{KnownFlags, PermissionFlag};
-use crate::program::{Program, TestedRelease};
-use crate::project::{LeftOutSettings, StartupFiles};
+use crate::program::{AgentProgram, TestedRelease};
+use crate::repo_config::{LeftOutSettings, StartupFiles};
 
-pub(super) const PROGRAM: Program = Program {
-    info: ProgramInfo { name: "copilot", ..Program::DEFAULT.info },
+pub(super) const PROGRAM: AgentProgram = AgentProgram {
+    info: ProgramInfo { name: "copilot", ..AgentProgram::DEFAULT.info },
     title: "Copilot CLI",
     tested: Some(TestedRelease { npm_package: "@github/copilot", version: "1.0.102" }),
     flags: KnownFlags {
@@ -31,7 +31,7 @@ pub(super) const PROGRAM: Program = Program {
     },
     prepare,
     dialect: AcpDialect {
-        tokens: TokenReports::RunningTotal,
+        tokens: TokenReportingStyle::RunningTotal,
         error_prefix: Some("Error: "),
         ..AcpDialect::USUAL
     },
@@ -58,7 +58,7 @@ pub(super) const PROGRAM: Program = Program {
         plugin_directories: &[".github/extensions", ".github/hooks"],
         ..StartupFiles::NOTHING
     },
-    ..Program::DEFAULT
+    ..AgentProgram::DEFAULT
 };
 
 /// It starts a login shell only to copy that shell's variables, for programs outside the sandbox

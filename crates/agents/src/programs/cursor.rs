@@ -6,17 +6,17 @@ use inspan_protocol::host::LaunchRequest;
 
 use crate::launch_inputs::AgentInvocation;
 use crate::permission_flags::{KnownFlags, PermissionFlag};
-use crate::program::Program;
-use crate::project::{LeftOutSettings, StartupFiles};
+use crate::program::AgentProgram;
+use crate::repo_config::{LeftOutSettings, StartupFiles};
 
-pub(super) const PROGRAM: Program = Program {
+pub(super) const PROGRAM: AgentProgram = AgentProgram {
     info: ProgramInfo {
         name: "cursor",
         // It is not known to ask before it edits.
         modes: &[Mode::Edit, Mode::Bypass],
         reports: UsageReporting::Nothing,
         can_be_confined: false,
-        ..Program::DEFAULT.info
+        ..AgentProgram::DEFAULT.info
     },
     title: "Cursor",
     // `cursor` is the editor, and its other name, `agent`, could be anything.
@@ -35,7 +35,7 @@ pub(super) const PROGRAM: Program = Program {
         configs: &[".cursor/cli.json", ".cursor/hooks.json", ".cursor/mcp.json"],
         ..StartupFiles::NOTHING
     },
-    ..Program::DEFAULT
+    ..AgentProgram::DEFAULT
 };
 
 fn prepare(run: &mut AgentInvocation, launch: &mut LaunchRequest, _: &mut LeftOutSettings) {

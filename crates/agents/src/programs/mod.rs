@@ -15,11 +15,11 @@ use std::path::{Path, PathBuf};
 
 use inspan_core::agent::{Agent, AgentKind};
 
-use crate::program::Program;
-use crate::project::{LeftOutSettings, ProjectFiles, RepoAgentSettings};
+use crate::program::AgentProgram;
+use crate::repo_config::{LeftOutSettings, ProjectFiles, RepoAgentSettings};
 
 /// A task that names no agent gets the first of these that is installed.
-pub static PROGRAMS: &[Program] = &[
+pub static PROGRAMS: &[AgentProgram] = &[
     claude::PROGRAM,
     codex::PROGRAM,
     gemini::PROGRAM,
@@ -31,11 +31,11 @@ pub static PROGRAMS: &[Program] = &[
     cursor::PROGRAM,
 ];
 
-pub fn program_named(name: &str) -> Option<&'static Program> {
+pub fn program_named(name: &str) -> Option<&'static AgentProgram> {
     PROGRAMS.iter().find(|program| program.info.name == name)
 }
 
-pub fn program_of(agent: &Agent) -> Option<&'static Program> {
+pub fn program_of(agent: &Agent) -> Option<&'static AgentProgram> {
     program_named(agent.program?.name)
 }
 

@@ -1,7 +1,7 @@
 //! The page that lists the schedules.
 
 use inspan_core::text;
-use inspan_protocol::api::ScheduleVerb;
+use inspan_protocol::api::ScheduleAction;
 use inspan_protocol::view::ScheduleView;
 
 use maud::{Markup, html};
@@ -26,7 +26,7 @@ pub fn schedules(cx: &PageContext, schedules: &[ScheduleView]) -> String {
 }
 
 fn card(cx: &PageContext, schedule: &ScheduleView) -> Markup {
-    let post = |verb: ScheduleVerb| PostButton {
+    let post = |verb: ScheduleAction| PostButton {
         route: Some(verb.route(schedule.id)),
         body: "{}".to_owned(),
         ..PostButton::default()
@@ -59,10 +59,10 @@ fn card(cx: &PageContext, schedule: &ScheduleView) -> Markup {
             }
             @if cx.may_act {
                 div.buttons {
-                    (post(ScheduleVerb::Run).button("Run now"))
-                    @if schedule.paused { (post(ScheduleVerb::Resume).button("Resume")) } @else { (post(ScheduleVerb::Pause).button("Pause")) }
+                    (post(ScheduleAction::Run).button("Run now"))
+                    @if schedule.paused { (post(ScheduleAction::Resume).button("Resume")) } @else { (post(ScheduleAction::Pause).button("Pause")) }
                     a.button href={ "/schedules/" (schedule.id) "/edit" } { "Edit" }
-                    (PostButton { class: "quiet", confirm, ..post(ScheduleVerb::Remove) }.button("Remove"))
+                    (PostButton { class: "quiet", confirm, ..post(ScheduleAction::Remove) }.button("Remove"))
                 }
             }
         }

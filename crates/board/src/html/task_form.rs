@@ -6,7 +6,7 @@ use crate::RepoNames;
 use inspan_core::budget::to_dollars;
 use inspan_core::landing::LandMethod;
 use inspan_core::text;
-use inspan_protocol::board::TaskChoices;
+use inspan_protocol::board::NewTaskChoices;
 use inspan_protocol::view::ScheduleView;
 use inspan_protocol::view::TaskView;
 use maud::{Markup, html};
@@ -29,7 +29,7 @@ pub enum FormKind<'a> {
     EditSchedule(&'a ScheduleView),
 }
 
-pub fn form(cx: &PageContext, catalog: &TaskChoices, kind: FormKind) -> String {
+pub fn form(cx: &PageContext, catalog: &NewTaskChoices, kind: FormKind) -> String {
     let (title, route, values) = match kind {
         FormKind::Task => ("New task".to_owned(), None, FormValues::default()),
         FormKind::Schedule => ("New schedule".to_owned(), None, FormValues::default()),
@@ -154,7 +154,7 @@ fn attachments(names: &[String]) -> Markup {
     }
 }
 
-fn repos(cx: &PageContext, catalog: &TaskChoices, own: &[PathBuf]) -> Markup {
+fn repos(cx: &PageContext, catalog: &NewTaskChoices, own: &[PathBuf]) -> Markup {
     let others = catalog.repos.iter().filter(|path| !own.contains(path));
     let shown: Vec<&PathBuf> = own.iter().chain(others).take(REPOS_SHOWN.max(own.len())).collect();
     let names: RepoNames = shown.iter().copied().collect();

@@ -14,16 +14,16 @@ use ratatui::style::Color;
 
 use super::brief_screen::BriefScreen;
 use crate::form_errors::with_field_names;
+use crate::tui::accidental_answer_guard::AccidentalAnswerGuard;
 use crate::tui::agents_screen::AgentsScreen;
 use crate::tui::canvas::{Canvas, ClickTarget, Line, bottom, highlight, pack, wrap};
-use crate::tui::decision_guard::DecisionGuard;
 use crate::tui::form::Form;
-use crate::tui::help::Help;
+use crate::tui::help::HelpScreen;
 use crate::tui::home::HomeScreen;
 use crate::tui::key_event::{HELP, Key, KeyHint, cycle_index};
 use crate::tui::schedules::SchedulesScreen;
 use crate::tui::screen::{EventResult, Screen};
-use crate::tui::{Effect, FetchedData, Request, Subscription, UnsentText};
+use crate::tui::{ApiRequest, FetchedData, IoAction, Subscription, UnsentText};
 
 const PAGES: [&str; 4] = ["Board", "Schedules", "Agents", "Brief"];
 const BRIEF_PAGE: usize = 3;
@@ -34,12 +34,12 @@ pub struct App {
     /// The screens opened on top of that page, the topmost last.
     stack: Vec<Box<dyn Screen>>,
     /// The request in flight, and the depth of the stack when it was made.
-    pending: Option<(Box<Request>, usize)>,
+    pending: Option<(Box<ApiRequest>, usize)>,
     notice: Option<(ColourRole, String)>,
     /// `None` while the daemon is unreachable.
     open_asks: Option<usize>,
     targets: Vec<(Rect, ClickTarget)>,
-    guard: DecisionGuard,
+    guard: AccidentalAnswerGuard,
     zone: TimeZone,
     has_colour: bool,
     /// Whether no data has arrived and no key has been pressed yet.
@@ -64,7 +64,7 @@ impl App {
             notice: None,
             open_asks: Some(0),
             targets: Vec::new(),
-            guard: DecisionGuard::default(),
+            guard: AccidentalAnswerGuard::default(),
             zone,
             has_colour,
             is_new: true,
@@ -121,7 +121,7 @@ impl App {
                 }
             }
             (Ok(_), None) => {}
-            (Err(error), Some((request, _))) if !matches!(*request, Request::Act(_)) => {
+            (Err(error), Some((request, _))) if !matches!(*request, ApiRequest::Act(_)) => {
                 let message = with_field_names(&format!("{}; {}", error.message, error.remedy));
                 self.notice = Some((ColourRole::Bad, message));
             }
@@ -140,7 +140,7 @@ impl App {
         self.notice = Some((ColourRole::Bad, format!("{}; {}", error.message, error.remedy)));
     }
 
-    pub fn event(&mut self, event: &Event) -> Option<Effect> {
+    pub fn event(&mut self, event: &Event) -> Option<IoAction> {
         let effect = self.handle(event);
         self.save_drafts();
         effect
@@ -161,12 +161,12 @@ impl App {
         }
     }
 
-    fn handle(&mut self, event: &Event) -> Option<Effect> {
+    fn handle(&mut self, event: &Event) -> Option<IoAction> {
         self.is_new &= !matches!(event, Event::Key(_));
         let target = match event {
             Event::Key(key) if key.kind == KeyEventKind::Release => return None,
-            Event::Key(key) if Key::of(*key) == Key::Ctrl('c') => return Some(Effect::Quit),
-            Event::Key(key) if Key::of(*key) == Key::Ctrl('z') => return Some(Effect::Suspend),
+            Event::Key(key) if Key::of(*key) == Key::Ctrl('c') => return Some(IoAction::Quit),
+            Event::Key(key) if Key::of(*key) == Key::Ctrl('z') => return Some(IoAction::Suspend),
             Event::Key(_) | Event::Paste(_) if self.topmost().on_text_input(event) => None,
             Event::Key(key) => Some(ClickTarget::Key(Key::of(*key))),
             Event::Mouse(mouse) => Some(match mouse.kind {
@@ -217,11 +217,11 @@ impl App {
 
     fn common_key(&mut self, key: Key) -> EventResult {
         match (key, key.horizontal()) {
-            (Key::Char('?'), _) => EventResult::open(Help::default()),
+            (Key::Char('?'), _) => EventResult::open(HelpScreen::default()),
             (Key::Char('a'), _) => EventResult::NewTask,
             (Key::Char('b'), _) => self.go_to(BRIEF_PAGE),
             (Key::Char('q') | Key::Esc, _) if !self.stack.is_empty() => EventResult::Leave,
-            (Key::Char('q'), _) => EventResult::Effect(Effect::Quit),
+            (Key::Char('q'), _) => EventResult::Effect(IoAction::Quit),
             (Key::Esc, _) => self.go_to(0),
             (Key::Char('i'), _) => {
                 self.go_to(0);
@@ -235,12 +235,12 @@ impl App {
         }
     }
 
-    fn apply(&mut self, next: EventResult) -> Option<Effect> {
+    fn apply(&mut self, next: EventResult) -> Option<IoAction> {
         match next {
             EventResult::Handled | EventResult::Unhandled => {}
-            EventResult::Effect(Effect::Request(_)) if self.pending.is_some() => {}
+            EventResult::Effect(IoAction::Request(_)) if self.pending.is_some() => {}
             EventResult::Effect(effect) => {
-                if let Effect::Request(request) = &effect {
+                if let IoAction::Request(request) = &effect {
                     self.pending = Some((request.clone(), self.stack.len()));
                 }
                 return Some(effect);
@@ -345,6 +345,6 @@ impl App {
 }
 
 fn is_answer(next: &EventResult) -> bool {
-    let EventResult::Effect(Effect::Request(request)) = next else { return false };
-    matches!(**request, Request::Act(Action::Answer { .. } | Action::Approve { .. }))
+    let EventResult::Effect(IoAction::Request(request)) = next else { return false };
+    matches!(**request, ApiRequest::Act(Action::Answer { .. } | Action::Approve { .. }))
 }

@@ -8,11 +8,11 @@ use inspan_protocol::api::Action;
 use inspan_protocol::view::AskView;
 
 use super::canvas::markdown;
+use crate::tui::accidental_answer_guard::key_name;
 use crate::tui::canvas::{Line, labelled, pack, wrap};
-use crate::tui::decision_guard::key_name;
 use crate::tui::key_event::Key;
 use crate::tui::screen::EventResult;
-use crate::tui::{Request, dialog};
+use crate::tui::{ApiRequest, dialog};
 
 const LABEL_WIDTH: usize = 10;
 
@@ -141,7 +141,7 @@ pub(crate) fn key(ask: &AskView, key: Key) -> EventResult {
         None => EventResult::Unhandled,
         Some(choice) if choice.cancels_task => dialog::confirm(
             cancel_question(ask.task, ask.open_children),
-            Request::Act(answer(&choice.choice, None)),
+            ApiRequest::Act(answer(&choice.choice, None)),
         ),
         Some(choice) if choice.needs_note || key == Key::Char('n') => {
             let title = if choice.needs_note {

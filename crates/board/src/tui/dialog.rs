@@ -6,15 +6,15 @@ use inspan_protocol::api::Action;
 use ratatui::crossterm::event::Event;
 use ratatui::layout::Rect;
 
-use crate::tui::Request;
+use crate::tui::ApiRequest;
+use crate::tui::accidental_answer_guard::PendingAnswer;
 use crate::tui::canvas::{Canvas, bottom, wrap};
-use crate::tui::decision_guard::Decision;
 use crate::tui::key_event::{Key, KeyHint};
 use crate::tui::screen::{EventResult, Screen};
 use crate::tui::text_field::TextField;
 
 /// Sends `request` if the answer is yes.
-pub(crate) fn confirm(question: String, request: Request) -> EventResult {
+pub(crate) fn confirm(question: String, request: ApiRequest) -> EventResult {
     EventResult::open(ConfirmDialog {
         question,
         on_submit: Box::new(move || EventResult::request(request.clone())),
@@ -86,7 +86,7 @@ impl Screen for TextDialog {
         }
     }
 
-    fn on_success(&mut self, _: &Request, _: Option<TaskId>) -> EventResult {
+    fn on_success(&mut self, _: &ApiRequest, _: Option<TaskId>) -> EventResult {
         EventResult::Close
     }
 
@@ -118,8 +118,8 @@ struct ConfirmDialog {
 }
 
 impl Screen for ConfirmDialog {
-    fn decision(&self) -> Option<Decision> {
-        Some(Decision::Confirmation(self.question.clone()))
+    fn decision(&self) -> Option<PendingAnswer> {
+        Some(PendingAnswer::Confirmation(self.question.clone()))
     }
 
     fn key(&mut self, key: Key) -> EventResult {
@@ -130,7 +130,7 @@ impl Screen for ConfirmDialog {
         }
     }
 
-    fn on_success(&mut self, _: &Request, _: Option<TaskId>) -> EventResult {
+    fn on_success(&mut self, _: &ApiRequest, _: Option<TaskId>) -> EventResult {
         EventResult::Close
     }
 

@@ -54,11 +54,11 @@ const COLUMNS: [[(&str, &str); 19]; 2] = [
 ];
 
 #[derive(Default)]
-pub(crate) struct Help {
+pub(crate) struct HelpScreen {
     offset: usize,
 }
 
-impl Screen for Help {
+impl Screen for HelpScreen {
     fn key(&mut self, key: Key) -> EventResult {
         let Some(by) = key.vertical() else { return EventResult::Close };
         self.offset = self.offset.saturating_add_signed(by);

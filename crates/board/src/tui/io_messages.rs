@@ -5,10 +5,10 @@ use std::path::PathBuf;
 use inspan_core::event::Event;
 use inspan_core::{RunId, ScheduleId, TaskId};
 use inspan_protocol::api::{
-    Action, Diff, LogItem, Report, ScheduleRequest, ScheduleVerb, TaskRequest,
+    Action, Diff, LogItem, Report, ScheduleAction, ScheduleRequest, TaskRequest,
 };
 use inspan_protocol::api::{Brief, DiffQuery, ScheduleEdit};
-use inspan_protocol::board::{AgentCapacity, Board, BoardQuery, TaskChoices};
+use inspan_protocol::board::{AgentCapacity, Board, BoardQuery, NewTaskChoices};
 use inspan_protocol::host::Cells;
 use inspan_protocol::view::{ScheduleView, TaskView};
 
@@ -46,13 +46,13 @@ pub enum FetchedData {
     Schedules(Vec<ScheduleView>),
     Capacity(AgentCapacity),
     Report(Box<Report>),
-    Catalog(TaskChoices),
+    Catalog(NewTaskChoices),
 }
 
 #[derive(Clone, Debug)]
-pub enum Effect {
+pub enum IoAction {
     /// The response must be passed to [`super::App::on_response`].
-    Request(Box<Request>),
+    Request(Box<ApiRequest>),
     /// Hand the terminal to another program until that exits.
     Launch(ExternalProgram, TaskId),
     Suspend,
@@ -61,7 +61,7 @@ pub enum Effect {
 
 /// An API request. Paths in it are still as the user typed them.
 #[derive(Clone, Debug)]
-pub enum Request {
+pub enum ApiRequest {
     Act(Action),
     Add(TaskRequest),
     Edit(TaskId, TaskRequest),
@@ -70,7 +70,7 @@ pub enum Request {
     EditSchedule(ScheduleId, ScheduleEdit),
     /// Starts the preview of a task, or stops it.
     Preview(TaskId, bool),
-    Schedule(ScheduleId, ScheduleVerb),
+    Schedule(ScheduleId, ScheduleAction),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -1,14 +1,14 @@
 //! The terminal board, without its I/O.
 //!
 //! An [`App`] lists the [`Subscription`]s that it needs. The caller fetches those and passes in the
-//! [`FetchedData`], passes in keyboard and mouse events, and carries out the [`Effect`]s that come back.
+//! [`FetchedData`], passes in keyboard and mouse events, and carries out the [`IoAction`]s that come back.
 
+mod accidental_answer_guard;
 mod agents_screen;
 mod app;
 mod ask_panel;
 mod brief_screen;
 mod canvas;
-mod decision_guard;
 mod dialog;
 mod form;
 mod help;
@@ -23,5 +23,5 @@ mod text_field;
 mod unsent_text;
 
 pub use self::app::App;
-pub use self::io_messages::{Effect, ExternalProgram, FetchedData, Request, Subscription};
+pub use self::io_messages::{ApiRequest, ExternalProgram, FetchedData, IoAction, Subscription};
 pub use self::unsent_text::UnsentText;

@@ -2,7 +2,7 @@
 
 use crate::ColourRole;
 use inspan_core::{ScheduleId, text};
-use inspan_protocol::api::ScheduleVerb;
+use inspan_protocol::api::ScheduleAction;
 use inspan_protocol::view::ScheduleView;
 use ratatui::layout::Rect;
 
@@ -11,7 +11,7 @@ use crate::tui::canvas::{Canvas, ClickTarget, Line, fit};
 use crate::tui::key_event::{HELP, Key, KeyHint, move_index};
 use crate::tui::screen::{EventResult, Screen};
 use crate::tui::task::TaskPage;
-use crate::tui::{FetchedData, Request, Subscription, dialog};
+use crate::tui::{ApiRequest, FetchedData, Subscription, dialog};
 use crate::{goal_spending, goal_standing, goal_status};
 
 #[derive(Default)]
@@ -82,16 +82,16 @@ impl Screen for SchedulesScreen {
             return EventResult::NewSchedule;
         }
         let Some(schedule) = self.all().get(self.selected()) else { return EventResult::Unhandled };
-        let request = |verb| Request::Schedule(schedule.id, verb);
+        let request = |verb| ApiRequest::Schedule(schedule.id, verb);
         match key {
             Key::Char('p') if schedule.paused => {
-                EventResult::request(request(ScheduleVerb::Resume))
+                EventResult::request(request(ScheduleAction::Resume))
             }
-            Key::Char('p') => EventResult::request(request(ScheduleVerb::Pause)),
-            Key::Char('r') => EventResult::request(request(ScheduleVerb::Run)),
+            Key::Char('p') => EventResult::request(request(ScheduleAction::Pause)),
+            Key::Char('r') => EventResult::request(request(ScheduleAction::Run)),
             Key::Char('e') => EventResult::EditSchedule(Box::new(schedule.clone())),
             Key::Char('x') => {
-                dialog::confirm(crate::removal_question(schedule), request(ScheduleVerb::Remove))
+                dialog::confirm(crate::removal_question(schedule), request(ScheduleAction::Remove))
             }
             Key::Enter => schedule
                 .last_task

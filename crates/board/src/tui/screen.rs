@@ -9,8 +9,8 @@ use ratatui::layout::Rect;
 use crate::tui::canvas::{Canvas, ClickTarget};
 use crate::tui::key_event::{Key, KeyHint};
 
-use crate::tui::decision_guard::Decision;
-use crate::tui::{Effect, FetchedData, Request, Subscription};
+use crate::tui::accidental_answer_guard::PendingAnswer;
+use crate::tui::{ApiRequest, FetchedData, IoAction, Subscription};
 
 /// A full screen, or a dialog on top of one.
 pub(crate) trait Screen {
@@ -40,12 +40,12 @@ pub(crate) trait Screen {
     }
 
     /// Called when a request from this screen has succeeded, with the task that it affected.
-    fn on_success(&mut self, _: &Request, _: Option<TaskId>) -> EventResult {
+    fn on_success(&mut self, _: &ApiRequest, _: Option<TaskId>) -> EventResult {
         EventResult::Handled
     }
 
     /// What a single key press would answer right now.
-    fn decision(&self) -> Option<Decision> {
+    fn decision(&self) -> Option<PendingAnswer> {
         None
     }
 
@@ -73,7 +73,7 @@ pub(crate) enum EventResult {
     Handled,
     /// The screen did not handle the key.
     Unhandled,
-    Effect(Effect),
+    Effect(IoAction),
     Open(Box<dyn Screen>),
     /// Closes this screen, and forgets its draft.
     Close,
@@ -93,12 +93,12 @@ pub(crate) enum EventResult {
 }
 
 impl EventResult {
-    pub(crate) fn request(request: Request) -> Self {
-        Self::Effect(Effect::Request(Box::new(request)))
+    pub(crate) fn request(request: ApiRequest) -> Self {
+        Self::Effect(IoAction::Request(Box::new(request)))
     }
 
     pub(crate) fn act(action: Action) -> Self {
-        Self::request(Request::Act(action))
+        Self::request(ApiRequest::Act(action))
     }
 
     pub(crate) fn open(screen: impl Screen + 'static) -> Self {

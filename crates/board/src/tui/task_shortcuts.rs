@@ -9,7 +9,7 @@ use inspan_protocol::view::TaskRow;
 use super::dialog::TextDialog;
 use crate::tui::key_event::{Key, KeyHint};
 use crate::tui::screen::EventResult;
-use crate::tui::{Effect, ExternalProgram, Request, dialog};
+use crate::tui::{ApiRequest, ExternalProgram, IoAction, dialog};
 
 const PROGRAMS: [(KeyHint, ExternalProgram); 4] = [
     ((Key::Char('A'), "A", "attach"), ExternalProgram::Attach),
@@ -53,12 +53,12 @@ pub(crate) fn hints(task: &TaskRow) -> Vec<KeyHint> {
 pub(crate) fn key(task: &TaskRow, key: Key) -> EventResult {
     let id = task.id;
     if let Some((_, program)) = PROGRAMS.into_iter().find(|(hint, _)| hint.0 == key) {
-        return EventResult::Effect(Effect::Launch(program, id));
+        return EventResult::Effect(IoAction::Launch(program, id));
     }
     match (key, controls(task).into_iter().find(|control| hint(*control).0 == key)) {
         (_, Some(TaskButton::Cancel)) => dialog::confirm(
             cancel_question(id, task.open_children),
-            Request::Act(TaskButton::Cancel.action(id)),
+            ApiRequest::Act(TaskButton::Cancel.action(id)),
         ),
         (_, Some(control)) => EventResult::act(control.action(id)),
         (Key::Char('e'), _) if can_be_edited(task) => EventResult::EditTask(id),
@@ -87,6 +87,6 @@ pub(crate) fn follow_up(task: TaskId) -> EventResult {
         }
         let request =
             TaskRequest { prompt: Some(text), follow_up: Some(task), ..TaskRequest::default() };
-        EventResult::request(Request::Add(request))
+        EventResult::request(ApiRequest::Add(request))
     }))
 }

@@ -5,7 +5,7 @@
 mod decisions;
 mod fixtures;
 
-use inspan_board::tui::{App, Effect, Request, Subscription};
+use inspan_board::tui::{ApiRequest, App, IoAction, Subscription};
 use inspan_core::UserError;
 use jiff::tz::TimeZone;
 use jiff::{SignedDuration, Timestamp};
@@ -35,14 +35,16 @@ impl Board {
     }
 
     fn event(&mut self, event: Event) {
-        if let Some(Effect::Request(request)) = self.app.event(&event) {
+        if let Some(IoAction::Request(request)) = self.app.event(&event) {
             self.requests.push(match *request {
-                Request::Act(action) => json!(action),
-                Request::Add(task) | Request::AddLead(task) | Request::Edit(_, task) => json!(task),
-                Request::AddSchedule(schedule) => json!(schedule),
-                Request::EditSchedule(_, edit) => json!(edit),
-                Request::Preview(task, starts) => json!([task, starts]),
-                Request::Schedule(id, verb) => json!(verb.route(id)),
+                ApiRequest::Act(action) => json!(action),
+                ApiRequest::Add(task) | ApiRequest::AddLead(task) | ApiRequest::Edit(_, task) => {
+                    json!(task)
+                }
+                ApiRequest::AddSchedule(schedule) => json!(schedule),
+                ApiRequest::EditSchedule(_, edit) => json!(edit),
+                ApiRequest::Preview(task, starts) => json!([task, starts]),
+                ApiRequest::Schedule(id, verb) => json!(verb.route(id)),
             });
         }
         while let Some(subscription) = self

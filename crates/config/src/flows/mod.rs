@@ -49,7 +49,7 @@ pub struct FlowLoader<'a> {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum FileOwner {
+pub enum FileOrigin {
     Repository,
     User,
     BuiltIn,
@@ -57,9 +57,9 @@ pub enum FileOwner {
 
 /// A flow's file, or a skill's.
 #[derive(Clone, Debug)]
-pub struct SourceFile {
+pub struct FlowOrSkillFile {
     pub name: String,
-    pub owner: FileOwner,
+    pub owner: FileOrigin,
     /// What to call it in an error.
     pub file: String,
     pub text: String,
@@ -88,15 +88,15 @@ impl FlowLoader<'_> {
     }
 
     /// The repository's, else the user's, else the built-in one.
-    pub fn source(&self, name: &str) -> Result<SourceFile, ConfigError> {
+    pub fn source(&self, name: &str) -> Result<FlowOrSkillFile, ConfigError> {
         if !is_name(name) {
             return Err(self.no_such_flow(name));
         }
         let users = || on_disk(name, &self.beside_config("flows").join(format!("{name}.toml")));
         let built_in =
-            BUILT_IN.iter().find(|(known, _)| *known == name).map(|(_, text)| SourceFile {
+            BUILT_IN.iter().find(|(known, _)| *known == name).map(|(_, text)| FlowOrSkillFile {
                 name: name.to_owned(),
-                owner: FileOwner::BuiltIn,
+                owner: FileOrigin::BuiltIn,
                 file: format!("the built-in flow {name}"),
                 text: (*text).to_owned(),
             });
@@ -130,12 +130,12 @@ impl FlowLoader<'_> {
         own.filter_map(|source| source.map(|source| self.grant(&source)).transpose()).collect()
     }
 
-    fn own_flow(&self, name: &str) -> Option<Result<SourceFile, ConfigError>> {
+    fn own_flow(&self, name: &str) -> Option<Result<FlowOrSkillFile, ConfigError>> {
         self.in_repo(name, &format!("{FLOWS_DIR}/{name}.toml"))
     }
 
-    fn grant(&self, source: &SourceFile) -> Option<Grant> {
-        if source.owner != FileOwner::Repository {
+    fn grant(&self, source: &FlowOrSkillFile) -> Option<Grant> {
+        if source.owner != FileOrigin::Repository {
             return None;
         }
         let repo = self.repo?.path().to_owned();
@@ -147,23 +147,23 @@ impl FlowLoader<'_> {
         self.config_file.with_file_name(name)
     }
 
-    fn in_repo(&self, name: &str, path: &str) -> Option<Result<SourceFile, ConfigError>> {
+    fn in_repo(&self, name: &str, path: &str) -> Option<Result<FlowOrSkillFile, ConfigError>> {
         let repo = self.repo?;
         let file = repo.path().join(path).display().to_string();
         let text = match repo.read(path).transpose()? {
             Ok(bytes) => toml_reader::read(&file, &bytes[..]),
             Err(problem) => Err(ConfigError::unreadable(&file, problem)),
         };
-        Some(text.map(|text| SourceFile {
+        Some(text.map(|text| FlowOrSkillFile {
             name: name.to_owned(),
-            owner: FileOwner::Repository,
+            owner: FileOrigin::Repository,
             file,
             text,
         }))
     }
 }
 
-impl SourceFile {
+impl FlowOrSkillFile {
     /// A flow's file that is in none of the usual places.
     pub fn at(path: &Path) -> Result<Self, ConfigError> {
         let name = path.file_stem().unwrap_or_default().to_string_lossy();
@@ -177,7 +177,7 @@ impl SourceFile {
     }
 }
 
-impl FileOwner {
+impl FileOrigin {
     pub fn word(self) -> &'static str {
         match self {
             Self::Repository => "repository",
@@ -198,8 +198,13 @@ fn is_name_char(c: char) -> bool {
     c.is_alphanumeric() || c == '-' || c == '_'
 }
 
-fn on_disk(name: &str, path: &Path) -> Option<Result<SourceFile, ConfigError>> {
+fn on_disk(name: &str, path: &Path) -> Option<Result<FlowOrSkillFile, ConfigError>> {
     let file = path.display().to_string();
     let text = path.exists().then(|| Config::read(path))?;
-    Some(text.map(|text| SourceFile { name: name.to_owned(), owner: FileOwner::User, file, text }))
+    Some(text.map(|text| FlowOrSkillFile {
+        name: name.to_owned(),
+        owner: FileOrigin::User,
+        file,
+        text,
+    }))
 }

@@ -3,10 +3,10 @@
 use std::collections::BTreeMap;
 
 use inspan_core::agent::Mode;
-use inspan_core::flow::{Prompt, StepAssignment, StepKind};
+use inspan_core::flow::{Prompt, StepAgentAndPrompt, StepKind};
 use inspan_core::{input_limits, text};
 
-use super::{FlowLoader, NAME_RULE, SourceFile, is_name};
+use super::{FlowLoader, FlowOrSkillFile, NAME_RULE, is_name};
 use crate::toml_reader::{File, Table};
 use crate::{ConfigError, nearest};
 
@@ -87,7 +87,7 @@ impl FlowLoader<'_> {
     /// The flow's description, and each of its steps or what is wrong with it.
     pub(super) fn read(
         &self,
-        source: &SourceFile,
+        source: &FlowOrSkillFile,
     ) -> Result<(Option<String>, StepEntries), ConfigError> {
         File::new(&source.file, &source.text).parse(|table| {
             let description = table.get("description")?;
@@ -186,7 +186,7 @@ impl FlowLoader<'_> {
         table: &mut Table,
         has_mode: bool,
         location: &mut Option<PromptLocation>,
-    ) -> Result<StepAssignment, ConfigError> {
+    ) -> Result<StepAgentAndPrompt, ConfigError> {
         let agent = table.get("agent")?;
         let model = table.get("model")?;
         self.config.check_agent("agent", agent.as_ref(), table)?;
@@ -212,7 +212,7 @@ impl FlowLoader<'_> {
             }
             (None, None) => None,
         };
-        Ok(StepAssignment { agent, model, mode, prompt, skill: named })
+        Ok(StepAgentAndPrompt { agent, model, mode, prompt, skill: named })
     }
 
     fn fork(
@@ -241,8 +241,8 @@ impl FlowLoader<'_> {
         let judge: Option<String> = table.get("judge")?;
         self.config.check_agent("judge", judge.as_ref(), table)?;
         let by_person = one_of(table, "pick", ["judge", "person"])? == "person";
-        let judge =
-            (!by_person).then(|| StepAssignment { agent: judge, ..StepAssignment::default() });
+        let judge = (!by_person)
+            .then(|| StepAgentAndPrompt { agent: judge, ..StepAgentAndPrompt::default() });
         Ok(StepKind::Fork { agents: turns.take(attempts).collect(), assignment, judge })
     }
 }

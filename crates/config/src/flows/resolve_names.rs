@@ -3,14 +3,14 @@
 use std::collections::BTreeSet;
 use std::ops::Range;
 
-use inspan_core::flow::{ChoicePath, Flow, Step, StepKind};
+use inspan_core::flow::{ChooseStepOption, Flow, Step, StepKind};
 use inspan_core::permission_grant::Grant;
 use inspan_core::{input_limits, text};
 
 use super::parse::{
     END, Location, NameWithLocation, PromptLocation, StepBody, StepEntry, TOO_LONG,
 };
-use super::{ExpandedFlow, FileOwner, FlowLoader, SourceFile, lint};
+use super::{ExpandedFlow, FileOrigin, FlowLoader, FlowOrSkillFile, lint};
 use crate::{ConfigError, nearest};
 
 type FlowErrors = Vec<ConfigError>;
@@ -33,7 +33,7 @@ struct StepNameResolver<'a> {
 
 impl FlowLoader<'_> {
     /// The error is never empty.
-    pub fn expand(&self, source: &SourceFile) -> Result<ExpandedFlow, FlowErrors> {
+    pub fn expand(&self, source: &FlowOrSkillFile) -> Result<ExpandedFlow, FlowErrors> {
         let mut linker = StepNameResolver {
             loader: self,
             open: Vec::new(),
@@ -56,7 +56,7 @@ fn fail_if_any(errors: FlowErrors) -> Result<(), FlowErrors> {
 }
 
 impl StepNameResolver<'_> {
-    fn link(&mut self, source: &SourceFile) -> Result<Vec<StepWithLocation>, FlowErrors> {
+    fn link(&mut self, source: &FlowOrSkillFile) -> Result<Vec<StepWithLocation>, FlowErrors> {
         let (description, entries) = self.loader.read(source).map_err(|fault| vec![fault])?;
         self.needs.extend(self.loader.grant(source));
         self.open.push(source.name.clone());
@@ -127,7 +127,7 @@ impl StepNameResolver<'_> {
         self.includes.insert(name.clone());
         let mut steps = self.link(&source)?;
         // An error in a built-in step is reported where the built-in flow was named.
-        if source.owner == FileOwner::BuiltIn {
+        if source.owner == FileOrigin::BuiltIn {
             steps.iter_mut().for_each(|step| step.location = at.clone());
         }
         Ok(steps)
@@ -236,9 +236,9 @@ fn join(
     let next = entry.next.as_ref().and_then(|name| find(name, false));
     let back_to = entry.back_to.as_ref().and_then(|name| find(name, true));
     let way = |(name, to): &(String, NameWithLocation)| {
-        Some(ChoicePath { name: name.clone(), to: find(to, false)? })
+        Some(ChooseStepOption { name: name.clone(), to: find(to, false)? })
     };
-    let ways: Vec<ChoicePath> = entry.paths.iter().filter_map(way).collect();
+    let ways: Vec<ChooseStepOption> = entry.paths.iter().filter_map(way).collect();
     match (&entry.body, next) {
         (StepBody::Flow(_), None) => {}
         // The inner flow's end is wherever the entry leads.

@@ -9,7 +9,7 @@ use yaml_rust2::scanner::{Scanner, TokenType};
 use yaml_rust2::{Yaml, YamlLoader};
 
 use super::parse::{Location, NameWithLocation};
-use super::{FlowLoader, NAME_RULE, SourceFile, is_name, on_disk};
+use super::{FlowLoader, FlowOrSkillFile, NAME_RULE, is_name, on_disk};
 use crate::ConfigError;
 
 /// Under a repository's root, and under the user's home unless the variable names another place.
@@ -66,7 +66,10 @@ impl FlowLoader<'_> {
     }
 
     /// A skill that belongs to an agent comes with its folder.
-    fn find_skill(&self, name: &str) -> Option<(Result<SourceFile, ConfigError>, Option<PathBuf>)> {
+    fn find_skill(
+        &self,
+        name: &str,
+    ) -> Option<(Result<FlowOrSkillFile, ConfigError>, Option<PathBuf>)> {
         let own = self.in_repo(name, &format!(".inspan/skills/{name}.md"));
         let own =
             own.or_else(|| on_disk(name, &self.beside_config("skills").join(format!("{name}.md"))));
@@ -102,7 +105,7 @@ fn split(text: &str) -> (&str, &str) {
 
 /// The skill's own variables, each with its default if it has one.
 fn declared(
-    source: &SourceFile,
+    source: &FlowOrSkillFile,
     front: &str,
 ) -> Result<Vec<(String, Option<String>)>, ConfigError> {
     let at = |line| Location { file: source.file.clone(), line: Some(line) };

@@ -6,7 +6,7 @@ use inspan_agents::PROGRAMS;
 use inspan_core::agent::Mode;
 use inspan_core::run::LOCAL;
 use inspan_core::{UserError, text};
-use inspan_forge::Settings;
+use inspan_forge::ForgeAndTrackerSettings;
 
 use super::Config;
 use crate::agent_profile::titles;
@@ -104,8 +104,8 @@ impl Config {
         Ok(Some(on))
     }
 
-    pub fn forge_settings(&self) -> Settings {
-        Settings {
+    pub fn forge_settings(&self) -> ForgeAndTrackerSettings {
+        ForgeAndTrackerSettings {
             forges: self.forges.clone(),
             linear_api: self.linear_api.clone(),
             jira: self.jira.clone(),

@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use std::ops::Deref;
 use std::path::{Path, PathBuf};
 
-use inspan_core::allow::ToolUse;
+use inspan_core::allow_rules::ToolUse;
 use inspan_core::sandbox::{self, SandboxSetting};
 use inspan_core::text;
 use inspan_core::world::Policy;
@@ -17,7 +17,8 @@ use crate::global_settings::TraceTable;
 use crate::toml_reader::{self, File, Table};
 use crate::value_types::absolute;
 use crate::{
-    ConfigError, GlobalSettings, NotifySettings, OtlpCollector, Pool, Profile, Section, forge,
+    ConfigError, GlobalSettings, NotifySettings, OtlpCollector, Pool, Profile, TaskSettingsLayer,
+    forge,
 };
 
 /// It derefs to the [`GlobalSettings`] settings at the top of the file.
@@ -32,8 +33,8 @@ pub struct Config {
     jira: Option<JiraSettings>,
     pub agents: BTreeMap<String, Profile>,
     pub pools: BTreeMap<String, Pool>,
-    pub(crate) defaults: Section,
-    repos: Vec<(PathBuf, Section)>,
+    pub(crate) defaults: TaskSettingsLayer,
+    repos: Vec<(PathBuf, TaskSettingsLayer)>,
 }
 
 impl Deref for Config {
@@ -71,7 +72,7 @@ impl Config {
             let mut config = Self {
                 policy: global.policy(),
                 global,
-                defaults: Section::read(table)?,
+                defaults: TaskSettingsLayer::read(table)?,
                 agents: inspan_agents::PROGRAMS.iter().map(Profile::built_in).collect(),
                 notify: table.section("notify", NotifySettings::read)?,
                 collector: table.section("trace", TraceTable::read)?.collector(),
@@ -87,7 +88,7 @@ impl Config {
                 config.check_agent("fallback", profile.agent.fallback.as_ref(), table)
             })?;
             config.repos = table.each("repos", |path, table| {
-                let section = Section::of_user(table)?;
+                let section = TaskSettingsLayer::of_user(table)?;
                 config.check_names(&section, table)?;
                 Ok((repo_path(path, user_home, table)?, section))
             })?;
@@ -105,7 +106,7 @@ impl Config {
         })
     }
 
-    fn check_names(&self, section: &Section, table: &Table) -> Result<(), ConfigError> {
+    fn check_names(&self, section: &TaskSettingsLayer, table: &Table) -> Result<(), ConfigError> {
         self.check_agent("agent", section.agent.as_ref(), table)?;
         self.check_agent("reviewer", section.reviewer.as_ref(), table)?;
         self.pool_named(section.on())
@@ -114,13 +115,13 @@ impl Config {
     }
 
     /// The `[repos."PATH"]` section for a checkout, however its path is spelled there.
-    pub fn section(&self, repo: &Path) -> Option<&Section> {
+    pub fn section(&self, repo: &Path) -> Option<&TaskSettingsLayer> {
         let mut repos = self.repos.iter();
         repos.rfind(|(path, _)| files::resolve(path) == repo).map(|(_, section)| section)
     }
 
     /// The user's section for a repository, and then their defaults.
-    fn sections(&self, repo: &Path) -> impl Iterator<Item = &Section> {
+    fn sections(&self, repo: &Path) -> impl Iterator<Item = &TaskSettingsLayer> {
         self.section(repo).into_iter().chain([&self.defaults])
     }
 
@@ -165,8 +166,8 @@ impl Config {
     }
 
     /// What the sandbox opens to a task in these repositories. The lists of all sections add up.
-    pub fn sandbox_settings(&self, repos: &[&Path]) -> sandbox::Settings {
-        let mut all = sandbox::Settings::default();
+    pub fn sandbox_settings(&self, repos: &[&Path]) -> sandbox::SandboxAllowances {
+        let mut all = sandbox::SandboxAllowances::default();
         let sections = repos.iter().filter_map(|repo| self.section(repo));
         for section in [&self.defaults].into_iter().chain(sections) {
             all.caches.extend(section.sandbox_caches());

@@ -16,32 +16,28 @@ use crate::string_enum::word_enum;
 
 /// What was found out about one state of the work.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct WorkAssessment {
+pub struct ChangeAndTestFindings {
     /// The heads that it holds for. Once it is complete, it follows clean merges of the base.
     pub heads: Vec<CommitId>,
     pub change: ChangeReport,
-    pub measurements: Vec<TestMeasurement>,
+    pub measurements: Vec<TestRunResult>,
     /// `None` until everything has been measured.
     pub holds: Option<Vec<LandingHold>>,
 }
 
-impl WorkAssessment {
+impl ChangeAndTestFindings {
     /// Whether a failure of the old tests says nothing against the work. Without the tests that the
     /// work adds, a coverage threshold fails, though the runner says that no test did.
-    pub(crate) fn excuses(&self, old_tests: &TestMeasurement) -> bool {
+    pub(crate) fn excuses(&self, old_tests: &TestRunResult) -> bool {
         self.change.only_adds_to_tests
             && old_tests.counts.is_some_and(|counts| counts.failed == 0 && counts.passed > 0)
     }
 
-    pub(crate) fn measured(
-        &self,
-        target: CheckTarget,
-        script: &Script,
-    ) -> Option<&TestMeasurement> {
+    pub(crate) fn measured(&self, target: CheckTarget, script: &Script) -> Option<&TestRunResult> {
         self.measurements.iter().find(|found| found.target == target && found.script == *script)
     }
 
-    pub(crate) fn all_of(&self, target: CheckTarget) -> impl Iterator<Item = &TestMeasurement> {
+    pub(crate) fn all_of(&self, target: CheckTarget) -> impl Iterator<Item = &TestRunResult> {
         self.measurements.iter().filter(move |found| found.target == target)
     }
 }
@@ -53,13 +49,13 @@ pub struct ChangeReport {
     /// Whether there is a check, and the base has files that are tests or may hold inline ones.
     pub base_has_tests: bool,
     /// Set if the work changes existing tests, or what decides which tests run.
-    pub old_tests: Option<TestTree>,
+    pub old_tests: Option<MixedCodeTestCommits>,
     /// Whether it does so only by adding lines to test files.
     pub only_adds_to_tests: bool,
     /// Whether it changes the `tests` key of the repository's config.
     pub redefines_tests: bool,
     /// Set if the work adds tests.
-    pub new_tests: Option<TestTree>,
+    pub new_tests: Option<MixedCodeTestCommits>,
     pub inline_tests: InlineTests,
     pub notable: Vec<NotableChange>,
     /// Where the work adds something that is shaped like a credential. Never the value itself.
@@ -75,7 +71,7 @@ pub struct ChangeSize {
 
 /// Commits that have the code of one side of a change, and the tests of the other.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct TestTree {
+pub struct MixedCodeTestCommits {
     /// One for each repository.
     pub commits: Vec<CommitId>,
     /// The files that were taken from the other side.
@@ -115,7 +111,7 @@ pub struct NotableChange {
 
 /// The result of one check on one tree.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct TestMeasurement {
+pub struct TestRunResult {
     pub target: CheckTarget,
     pub script: Script,
     pub result: TestResult,

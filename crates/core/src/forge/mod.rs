@@ -48,7 +48,7 @@ pub struct ForgeProblem {
 pub enum ForgeUpdate {
     Pull {
         url: String,
-        observed: Box<PullObservation>,
+        observed: Box<PullRequestSnapshot>,
     },
     Problem(Option<ForgeProblem>),
     /// An update was posted to the issue. If the tracker refused it, it is not tried again.

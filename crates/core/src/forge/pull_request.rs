@@ -70,7 +70,7 @@ pub struct PullRequest {
     pub observed_at: Timestamp,
     /// The earlier heads of the branch, which a forge may still show.
     pub earlier: Vec<CommitId>,
-    pub observed: Option<PullObservation>,
+    pub observed: Option<PullRequestSnapshot>,
     /// The ids of the failures, comments and conflicts that have been acted on.
     pub handled: BTreeSet<String>,
     /// The checks that have run on any of its heads, and whether each has ever failed.
@@ -85,7 +85,7 @@ pub struct PullRequest {
 
 /// One complete observation of a pull request.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct PullObservation {
+pub struct PullRequestSnapshot {
     pub state: PullState,
     pub head: CommitId,
     pub base: CommitId,
@@ -104,7 +104,7 @@ pub struct PullObservation {
     pub comments: Vec<PullFeedback>,
 }
 
-impl PullObservation {
+impl PullRequestSnapshot {
     /// An open pull request with no checks, reviews or comments.
     pub fn new(head: CommitId, base: CommitId, mergeability: Mergeability) -> Self {
         Self {
@@ -191,7 +191,7 @@ pub struct PendingMerge {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum MergeResult {
     /// It is merged, or is no longer as it was when the merge was decided on.
-    Seen(Box<PullObservation>),
+    Seen(Box<PullRequestSnapshot>),
     Queued,
     /// It was in the merge queue, and has been taken out.
     Dropped,
@@ -206,12 +206,12 @@ pub enum MergeResult {
     /// The forge was not asked, because this workflow should have checked the head and has not.
     WorkflowMissing(String),
     /// The forge was not asked, because nobody has allowed these workflows to run.
-    MayDeploy(Vec<Deployment>),
+    MayDeploy(Vec<DeployWorkflow>),
 }
 
 /// A workflow that may deploy or publish when a pull request is merged.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Deployment {
+pub struct DeployWorkflow {
     /// Allows this version of the workflow.
     pub grant: Grant,
     /// The workflow's name.
@@ -264,7 +264,7 @@ impl PullRequest {
     }
 
     /// The last observation, if it is of the head that was pushed.
-    pub(crate) fn current(&self) -> Option<&PullObservation> {
+    pub(crate) fn current(&self) -> Option<&PullRequestSnapshot> {
         self.observed.as_ref().filter(|seen| seen.head == self.pushed)
     }
 
@@ -301,7 +301,7 @@ impl PullRequest {
             && self.new_conflict().is_none()
     }
 
-    pub(crate) fn observe(&mut self, mut seen: PullObservation, now: Timestamp) {
+    pub(crate) fn observe(&mut self, mut seen: PullRequestSnapshot, now: Timestamp) {
         seen.comments.retain(|comment| !self.handled.contains(&comment.id));
         // A late observation must not reopen a pull request.
         if !self.is_open() || self.observed.as_ref() == Some(&seen) {

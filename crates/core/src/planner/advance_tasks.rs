@@ -4,8 +4,8 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::affected_backlog::Backlog;
-use super::decision_types::{Decision, TaskContext};
+use super::affected_backlog::BacklogPlanState;
+use super::decision_types::{TaskContext, TaskDecision};
 use super::mutate_task::DraftPlan;
 use super::resource_claims::ResourceClaims;
 use super::{apply_action, decide, finish_and_cancel, panic_isolation};
@@ -23,7 +23,7 @@ struct PlanningPass<'a> {
 }
 
 /// Acts until no task can go further, and then records the status of each.
-pub(crate) fn settle(draft: &mut DraftPlan, backlog: &Backlog) {
+pub(crate) fn settle(draft: &mut DraftPlan, backlog: &BacklogPlanState) {
     let mut actions = BTreeMap::new();
     let new_statuses = loop {
         let mut pass = PlanningPass {
@@ -84,13 +84,13 @@ impl PlanningPass<'_> {
 /// Takes a task's next action, or returns its status if it has none.
 fn step(draft: &mut DraftPlan, task: &Task, claims: &ResourceClaims) -> Option<Status> {
     match decide::decide(TaskContext { task, world: &draft.world, claims, now: draft.log.now }) {
-        Decision::Act(action) => {
+        TaskDecision::Act(action) => {
             draft.edit(task.id, |task, world, log| apply_action::act(task, world, log, action));
             None
         }
-        Decision::Wait(wait) => Some(wait.status(task, &draft.world.policy)),
-        Decision::Running => Some(Status::without_reason(State::Running)),
-        Decision::Done => Some(Status::without_reason(State::Done)),
+        TaskDecision::Wait(wait) => Some(wait.status(task, &draft.world.policy)),
+        TaskDecision::Running => Some(Status::without_reason(State::Running)),
+        TaskDecision::Done => Some(Status::without_reason(State::Done)),
     }
 }
 

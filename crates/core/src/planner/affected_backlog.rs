@@ -10,14 +10,14 @@ use crate::id::TaskId;
 use crate::task::{Lifecycle, Task};
 use crate::world::World;
 
-pub(crate) enum Backlog<'a> {
+pub(crate) enum BacklogPlanState<'a> {
     /// The clock or the config may have changed any task's next step.
     Unplanned,
     /// In this world, every task had gone as far as it could.
     Planned { before: &'a World, claims: Box<ResourceClaims> },
 }
 
-impl<'a> Backlog<'a> {
+impl<'a> BacklogPlanState<'a> {
     pub(crate) fn planned_in(before: &'a World) -> Self {
         Self::Planned { before, claims: Box::new(ResourceClaims::of(before)) }
     }

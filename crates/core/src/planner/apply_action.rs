@@ -1,19 +1,24 @@
 //! Recording what `decide` chose, by handing each action to its subject.
 
 use super::decision_types::PlannerAction;
-use super::plan_events::PlanLog;
+use super::plan_events::PlanEventRecorder;
 use super::{
     asks, checks, delegation, finish_and_cancel, forge, goal, landing, permissions, review, runs,
-    slots, start_and_stop_work, step_transitions, workspace,
+    slots_and_limits, start_and_stop_work, step_transitions, workspace,
 };
 use crate::ask::AskCause;
 use crate::check::CheckResult;
-use crate::landing::QueueStatus;
+use crate::landing::MergeQueueStatus;
 use crate::task::{Lifecycle, PauseReason, Task};
 use crate::text;
 use crate::world::World;
 
-pub(crate) fn act(task: &mut Task, world: &mut World, log: &mut PlanLog, action: PlannerAction) {
+pub(crate) fn act(
+    task: &mut Task,
+    world: &mut World,
+    log: &mut PlanEventRecorder,
+    action: PlannerAction,
+) {
     match action {
         PlannerAction::StartJob(job) => start_and_stop_work::start_job(task, log, job),
         PlannerAction::RepeatUnfinishedJob => {
@@ -25,8 +30,8 @@ pub(crate) fn act(task: &mut Task, world: &mut World, log: &mut PlanLog, action:
         PlannerAction::StartTurn => runs::start_turn::start(task, world, log),
         PlannerAction::StartReviewTurn => review::start_turn(task, world, log),
         PlannerAction::StopRun(why) => start_and_stop_work::stop_run(task, log, why),
-        PlannerAction::StopAndKeepAsks => slots::stop_and_keep_asks(task, log),
-        PlannerAction::FallBackTo(agent) => slots::fall_back(task, world, log, agent),
+        PlannerAction::StopAndKeepAsks => slots_and_limits::stop_and_keep_asks(task, log),
+        PlannerAction::FallBackTo(agent) => slots_and_limits::fall_back(task, world, log, agent),
         PlannerAction::LeaveWorker => runs::remote_workers::leave(task, world, log),
 
         PlannerAction::OpenAsk(cause) => open_ask(task, world, log, cause),
@@ -60,7 +65,7 @@ pub(crate) fn act(task: &mut Task, world: &mut World, log: &mut PlanLog, action:
             }
         }
         PlannerAction::PickAttempt(attempt) => {
-            review::fork::pick(task, world, &attempt.as_attempt())
+            review::parallel_attempts::pick(task, world, &attempt.as_attempt())
         }
         PlannerAction::PauseDormant => {
             let problem = task.problem_to_fix().map(|problem| text::head(problem, 200));
@@ -68,8 +73,10 @@ pub(crate) fn act(task: &mut Task, world: &mut World, log: &mut PlanLog, action:
         }
         PlannerAction::Finish => finish_and_cancel::finish(task, &world.policy, log),
 
-        PlannerAction::TakeMergeLock => landing::queue::set_lock(task, QueueStatus::Locked),
-        PlannerAction::ReleaseMergeLock => landing::queue::set_lock(task, QueueStatus::Unlocked),
+        PlannerAction::TakeMergeLock => landing::queue::set_lock(task, MergeQueueStatus::Locked),
+        PlannerAction::ReleaseMergeLock => {
+            landing::queue::set_lock(task, MergeQueueStatus::Unlocked)
+        }
         PlannerAction::SetStackBase(commits) => {
             landing::stacked_tasks::set_base(task, log, commits)
         }
@@ -93,12 +100,14 @@ pub(crate) fn act(task: &mut Task, world: &mut World, log: &mut PlanLog, action:
     }
 }
 
-fn open_ask(task: &mut Task, world: &World, log: &mut PlanLog, cause: AskCause) {
+fn open_ask(task: &mut Task, world: &World, log: &mut PlanEventRecorder, cause: AskCause) {
     match cause {
         AskCause::Approval { heads } => review::approval::ask(task, log, heads),
         AskCause::Proceed => review::approval::ask_to_proceed(task, log),
-        AskCause::Pick => review::fork::ask_to_pick(task, world, log),
-        AskCause::NoAttemptPassed => review::fork::ask_about_failures(task, world, log),
+        AskCause::Pick => review::parallel_attempts::ask_to_pick(task, world, log),
+        AskCause::NoAttemptPassed => {
+            review::parallel_attempts::ask_about_failures(task, world, log)
+        }
         AskCause::BaseFails => landing::broken_base::ask(task, &world.shared, log),
         AskCause::DependencyCancelled(other) => {
             landing::stacked_tasks::ask_about_dependency(task, world, log, other)
@@ -110,12 +119,14 @@ fn open_ask(task: &mut Task, world: &World, log: &mut PlanLog, cause: AskCause) 
             forge::ask_about_deadline(task, &world.policy, log, cause)
         }
         AskCause::Trust => permissions::ask_for_trust(task, world, log),
-        AskCause::OverBudget => slots::ask_about_budget(task, log),
-        AskCause::OverDailyBudget => slots::ask_about_daily_budget(task, &world.policy, log),
+        AskCause::OverBudget => slots_and_limits::ask_about_budget(task, log),
+        AskCause::OverDailyBudget => {
+            slots_and_limits::ask_about_daily_budget(task, &world.policy, log)
+        }
         AskCause::NoRepo => {
             asks::open(task, log, cause, "It has no repository. Which is it for?", "")
         }
-        AskCause::NoProfile => slots::ask_for_agent(task, log),
+        AskCause::NoProfile => slots_and_limits::ask_for_agent(task, log),
         AskCause::LeadIdle => delegation::ask_about_idle_lead(task, log),
         AskCause::GoalMet | AskCause::GoalStalled => goal::ask_to_stop(task, world, log, cause),
         AskCause::WorkerUnknown => runs::remote_workers::ask(task, log),

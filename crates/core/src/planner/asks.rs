@@ -1,6 +1,6 @@
 //! Opening and withdrawing asks.
 
-use super::plan_events::PlanLog;
+use super::plan_events::PlanEventRecorder;
 use crate::ask::{Ask, AskCause};
 use crate::event::EventKind;
 use crate::id::{AskId, TaskId};
@@ -13,7 +13,7 @@ const DETAIL_BYTES: usize = 68 << 10;
 /// Opens an ask with the choices of its cause. Only the end of a long detail is kept.
 pub(crate) fn open(
     task: &mut Task,
-    log: &mut PlanLog,
+    log: &mut PlanEventRecorder,
     cause: AskCause,
     question: impl Into<String>,
     detail: &str,
@@ -25,7 +25,7 @@ pub(crate) fn open(
 /// Keeps all of the detail, because nobody should allow or trust what they were not shown.
 pub(crate) fn open_uncut(
     task: &mut Task,
-    log: &mut PlanLog,
+    log: &mut PlanEventRecorder,
     cause: AskCause,
     question: String,
     detail: Option<String>,
@@ -37,7 +37,7 @@ pub(crate) fn open_uncut(
 /// A finished task opens no ask.
 pub(crate) fn open_with_choices(
     task: &mut Task,
-    log: &mut PlanLog,
+    log: &mut PlanEventRecorder,
     cause: AskCause,
     question: String,
     detail: Option<String>,
@@ -64,7 +64,7 @@ pub(crate) fn with_task_id(message: &str, id: TaskId) -> String {
 /// Closes the asks that no longer need an answer.
 pub(crate) fn withdraw(
     task: &mut Task,
-    log: &mut PlanLog,
+    log: &mut PlanEventRecorder,
     is_obsolete: impl Fn(&AskCause) -> bool,
 ) {
     for ask in task.asks.extract_if(.., |ask| is_obsolete(&ask.cause)) {
@@ -74,7 +74,12 @@ pub(crate) fn withdraw(
 
 /// Reports a failure that inspan cannot fix. A finished task cannot ask, so the cleaning or
 /// restoring of its workspace halts instead.
-pub(crate) fn stuck(task: &mut Task, log: &mut PlanLog, question: impl Into<String>, detail: &str) {
+pub(crate) fn stuck(
+    task: &mut Task,
+    log: &mut PlanEventRecorder,
+    question: impl Into<String>,
+    detail: &str,
+) {
     if !task.is_final() {
         open(task, log, AskCause::Obstacle, question, detail);
     } else if let Some(workspace) = &mut task.workspace

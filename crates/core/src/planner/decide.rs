@@ -1,41 +1,42 @@
 //! What one task does next, or why it waits. The first rule that applies wins.
 
-use super::decision_types::{Decision, PlannerAction, TaskContext};
-use super::wait_reasons::Wait;
+use super::decision_types::{PlannerAction, TaskContext, TaskDecision};
+use super::wait_reasons::WaitReason;
 use super::{
-    checks, delegation, forge, goal, landing, permissions, review, runs, slots, workspace,
+    checks, delegation, forge, goal, landing, permissions, review, runs, slots_and_limits,
+    workspace,
 };
 use crate::ask::AskCause;
 use crate::check::CheckTarget;
 use crate::flow::StepKind;
 use crate::job::Job;
-use crate::landing::{LandMethod, QueueStatus};
+use crate::landing::{LandMethod, MergeQueueStatus};
 use crate::permission_grant::GrantKind;
 use crate::run::{Interruption, Run};
 use crate::sandbox::{SandboxSetting, UNCONFINED_CHECKS};
 use crate::task::{Activity, Lifecycle};
 
-pub(crate) fn decide(context: TaskContext) -> Decision {
+pub(crate) fn decide(context: TaskContext) -> TaskDecision {
     let TaskContext { task, world, .. } = context;
     if let Some(ask) = task.asks.iter().find(|ask| is_obsolete(context, &ask.cause)) {
-        return Decision::Act(PlannerAction::WithdrawAsk(ask.cause.clone()));
+        return TaskDecision::Act(PlannerAction::WithdrawAsk(ask.cause.clone()));
     }
     if let Some(ask) = permissions::covered_ask(task, world) {
-        return Decision::Act(PlannerAction::AllowByRule(ask));
+        return TaskDecision::Act(PlannerAction::AllowByRule(ask));
     }
     if let Some(child) = delegation::ended_child(task, world) {
-        return Decision::Act(PlannerAction::ReportChildEnded(child));
+        return TaskDecision::Act(PlannerAction::ReportChildEnded(child));
     }
     if task.activity != Activity::Idle {
         return while_busy(context);
     }
     let decision = match delegation::landing_child(task, world) {
-        Some(child) => Decision::Wait(Wait::ChildLanding(child)),
+        Some(child) => TaskDecision::Wait(WaitReason::ChildLanding(child)),
         None => while_idle(context),
     };
     match decision {
-        Decision::Act(_) => decision,
-        _ => Decision::from_lifecycle(task).unwrap_or(decision),
+        TaskDecision::Act(_) => decision,
+        _ => TaskDecision::from_lifecycle(task).unwrap_or(decision),
     }
 }
 
@@ -55,7 +56,7 @@ fn is_obsolete(context: TaskContext, cause: &AskCause) -> bool {
         AskCause::MayDeploy(grants) => forge::deploy_risk::is_obsolete(task, world, grants),
         AskCause::GoalMet | AskCause::GoalStalled => goal::is_obsolete(task, world, cause),
         AskCause::NoRepo => !task.spec.repos.is_empty(),
-        AskCause::NoProfile => !slots::lacks_profile(task, &world.policy),
+        AskCause::NoProfile => !slots_and_limits::lacks_profile(task, &world.policy),
         AskCause::OverBudget => !task.is_over_budget(now),
         AskCause::OverDailyBudget => !world.is_over_daily_budget(now),
         AskCause::DependencyCancelled(id) => {
@@ -72,41 +73,41 @@ fn is_obsolete(context: TaskContext, cause: &AskCause) -> bool {
     }
 }
 
-fn while_busy(context: TaskContext) -> Decision {
+fn while_busy(context: TaskContext) -> TaskDecision {
     let TaskContext { task, world, now, .. } = context;
     let run = task.run().filter(|run| run.stop.is_none() && run.turn_end.is_none());
     let turn = run.and_then(Run::turn);
     if turn.is_some_and(|turn| !turn.by_person) {
         if world.budget_left(task, now).is_used_up() {
-            return Decision::Act(PlannerAction::StopRun(Interruption::Budget));
+            return TaskDecision::Act(PlannerAction::StopRun(Interruption::Budget));
         }
         if delegation::paused_by(task, world).is_some() {
-            return Decision::Act(PlannerAction::StopRun(Interruption::Paused));
+            return TaskDecision::Act(PlannerAction::StopRun(Interruption::Paused));
         }
-        if slots::must_make_room(context) {
-            return Decision::Act(PlannerAction::StopAndKeepAsks);
+        if slots_and_limits::must_make_room(context) {
+            return TaskDecision::Act(PlannerAction::StopAndKeepAsks);
         }
     }
     if let Some(decision) =
-        runs::remote_workers::decide(context).or_else(|| Decision::from_lifecycle(task))
+        runs::remote_workers::decide(context).or_else(|| TaskDecision::from_lifecycle(task))
     {
         return decision;
     }
     match world.unreachable_deadline(task) {
-        Some(deadline) if deadline <= now => return Decision::ask(AskCause::HostUnknown),
-        Some(_) => return Decision::Wait(Wait::HostUnreachable),
+        Some(deadline) if deadline <= now => return TaskDecision::ask(AskCause::HostUnknown),
+        Some(_) => return TaskDecision::Wait(WaitReason::HostUnreachable),
         None => {}
     }
     if task.is_taken_over() && turn.is_some_and(|turn| turn.by_person) {
-        return Decision::Wait(Wait::TakenOver);
+        return TaskDecision::Wait(WaitReason::TakenOver);
     }
     match &task.delay {
-        Some(delay) => Decision::Wait(Wait::Delayed(delay.clone())),
-        None => Decision::Running,
+        Some(delay) => TaskDecision::Wait(WaitReason::Delayed(delay.clone())),
+        None => TaskDecision::Running,
     }
 }
 
-fn while_idle(context: TaskContext) -> Decision {
+fn while_idle(context: TaskContext) -> TaskDecision {
     let TaskContext { task, world, .. } = context;
     if let Some(check) = &task.check {
         // A lead reads its messages only once its goal's metric is known.
@@ -115,59 +116,59 @@ fn while_idle(context: TaskContext) -> Decision {
             && world.untrusted(task).next().is_none()
             && checks::clean_check_steps::is_wanted(task, check);
         let next_run = PlannerAction::StartScript(checks::clean_check_steps::next_run(check));
-        return Decision::Act(if goes_on { next_run } else { PlannerAction::DropCheck });
+        return TaskDecision::Act(if goes_on { next_run } else { PlannerAction::DropCheck });
     }
     if task.evidence.may_have_landed {
-        return Decision::job(Job::FindLanding);
+        return TaskDecision::job(Job::FindLanding);
     }
     // Nothing may hold a task that has landed, or it could be given more to do.
     if task.current_step().is_none() && !task.is_final() {
-        return Decision::Act(PlannerAction::Finish);
+        return TaskDecision::Act(PlannerAction::Finish);
     }
     if let Some(action) = forge::after_merge_or_close(task, context.now)
         .or_else(|| landing::stacked_tasks::restack(task, world))
     {
-        return Decision::Act(action);
+        return TaskDecision::Act(action);
     }
     let Some(held) = held(context) else { return next(context) };
     if task.queue.has_lock() && (task.is_final() || !task.is_landing()) {
-        return Decision::Act(PlannerAction::ReleaseMergeLock);
+        return TaskDecision::Act(PlannerAction::ReleaseMergeLock);
     }
     if task.is_final()
         && !world.draining
         && let Some(action) = workspace::next_action(task, world)
     {
-        return Decision::Act(action);
+        return TaskDecision::Act(action);
     }
     held
 }
 
 /// Why an idle task may not continue at all.
-fn held(context: TaskContext) -> Option<Decision> {
+fn held(context: TaskContext) -> Option<TaskDecision> {
     let TaskContext { task, world, now, .. } = context;
     if task.lifecycle != Lifecycle::Active || task.asks.iter().any(|ask| ask.cause.holds_task()) {
-        return Decision::from_lifecycle(task);
+        return TaskDecision::from_lifecycle(task);
     }
     let wait = if let Some(ancestor) = delegation::paused_by(task, world) {
-        Wait::ParentPaused(ancestor)
-    } else if let QueueStatus::CarriedBy(holder) = task.queue {
-        Wait::BatchLanding(holder)
+        WaitReason::ParentPaused(ancestor)
+    } else if let MergeQueueStatus::CarriedBy(holder) = task.queue {
+        WaitReason::BatchLanding(holder)
     } else if world.draining {
-        Wait::DaemonStopped
+        WaitReason::DaemonStopped
     } else {
-        Wait::Delayed(task.delay.clone().filter(|delay| delay.until > now)?)
+        WaitReason::Delayed(task.delay.clone().filter(|delay| delay.until > now)?)
     };
-    Some(Decision::Wait(wait))
+    Some(TaskDecision::Wait(wait))
 }
 
-fn next(context: TaskContext) -> Decision {
+fn next(context: TaskContext) -> TaskDecision {
     let TaskContext { task, world, .. } = context;
     if !task.is_landing() {
         if world.untrusted(task).next().is_some() {
-            return Decision::ask(AskCause::Trust);
+            return TaskDecision::ask(AskCause::Trust);
         }
         if let Some(below) = landing::stacked_tasks::lost_base(task, world) {
-            return Decision::ask(AskCause::DependencyCancelled(below));
+            return TaskDecision::ask(AskCause::DependencyCancelled(below));
         }
     }
     if task.workspace.is_none() {
@@ -182,7 +183,7 @@ fn next(context: TaskContext) -> Decision {
         return decision;
     }
     if task.unfinished.is_some() {
-        return Decision::Act(PlannerAction::RepeatUnfinishedJob);
+        return TaskDecision::Act(PlannerAction::RepeatUnfinishedJob);
     }
     let failure = task.evidence.failure();
     let is_ready_to_land = task.is_at_land_step()
@@ -191,26 +192,26 @@ fn next(context: TaskContext) -> Decision {
         && failure.is_none()
         && task.stack_base.is_none();
     if task.queue.has_lock() && !is_ready_to_land {
-        return Decision::Act(PlannerAction::ReleaseMergeLock);
+        return TaskDecision::Act(PlannerAction::ReleaseMergeLock);
     }
     let Some(failure) = failure else { return at_step(context) };
     if !task.has_pending_input() && task.open_blocks(&failure.blocks).next().is_some() {
-        return Decision::Act(PlannerAction::AskAboutBlocks);
+        return TaskDecision::Act(PlannerAction::AskAboutBlocks);
     }
     landing::broken_base::triage(context, failure)
 }
 
-fn at_step(context: TaskContext) -> Decision {
+fn at_step(context: TaskContext) -> TaskDecision {
     let task = context.task;
-    let next_step = Decision::Act(PlannerAction::NextStep);
-    let ask_approval = || Decision::ask(AskCause::Approval { heads: task.heads() });
+    let next_step = TaskDecision::Act(PlannerAction::NextStep);
+    let ask_approval = || TaskDecision::ask(AskCause::Approval { heads: task.heads() });
     match &task.flow.steps[task.step].kind {
         StepKind::Fork { judge, .. } if task.is_forking() => {
-            review::fork::decide(context, judge.is_some())
+            review::parallel_attempts::decide(context, judge.is_some())
         }
         StepKind::Work { .. } | StepKind::Fork { .. } => runs::start_turn::decide(context),
-        _ if task.is_sent_back() => Decision::Act(PlannerAction::BackToWork),
-        _ if task.evidence.is_uncommitted() => Decision::job(Job::Commit),
+        _ if task.is_sent_back() => TaskDecision::Act(PlannerAction::BackToWork),
+        _ if task.evidence.is_uncommitted() => TaskDecision::job(Job::Commit),
         StepKind::Check { .. } => checks::decide(context)
             .or_else(|| checks::assess_tests::measure(context))
             .unwrap_or(next_step),
@@ -220,10 +221,10 @@ fn at_step(context: TaskContext) -> Decision {
         }
         StepKind::Choose { .. } => review::decide(context),
         StepKind::Approve if !task.flow.is_complete_at(task.step) => {
-            Decision::ask(AskCause::Proceed)
+            TaskDecision::ask(AskCause::Proceed)
         }
         _ if let Some(step) = task.outdated_review() => {
-            Decision::Act(PlannerAction::ReviewAgain(step))
+            TaskDecision::Act(PlannerAction::ReviewAgain(step))
         }
         // The task below it in the stack may have changed since its check.
         StepKind::Approve
@@ -244,10 +245,10 @@ fn at_step(context: TaskContext) -> Decision {
 }
 
 /// What a task with no workspace waits for, or else the job that begins to make one.
-fn start(context: TaskContext) -> Decision {
+fn start(context: TaskContext) -> TaskDecision {
     let TaskContext { task, world, claims, now } = context;
     if let Some(time) = task.spec.not_before.filter(|time| *time > now) {
-        return Decision::Wait(Wait::StartTime(time));
+        return TaskDecision::Wait(WaitReason::StartTime(time));
     }
     if let Some(decision) = forge::before_start(task, now) {
         return decision;
@@ -255,23 +256,25 @@ fn start(context: TaskContext) -> Decision {
     for id in &task.spec.after {
         let other = world.tasks.related(*id);
         if landing::stacked_tasks::is_lost(task, other) {
-            return Decision::ask(AskCause::DependencyCancelled(*id));
+            return TaskDecision::ask(AskCause::DependencyCancelled(*id));
         }
         if other.lifecycle != Lifecycle::Done {
-            return Decision::Wait(Wait::Dependency(*id));
+            return TaskDecision::Wait(WaitReason::Dependency(*id));
         }
     }
     if task.delegation.awaits_commit
         && let Some(parent) = world.parent(task)
     {
-        return Decision::Wait(Wait::ParentCommit(parent.id));
+        return TaskDecision::Wait(WaitReason::ParentCommit(parent.id));
     }
     if task.stack_base.is_none()
         && let Some(below) = landing::stacked_tasks::unfinished_base(task, world)
     {
-        return Decision::Wait(Wait::StackUnchecked(below));
+        return TaskDecision::Wait(WaitReason::StackUnchecked(below));
     }
-    workspace::setup::share_install(context).or_else(|| slots::for_agent(context)).unwrap_or_else(
-        || Decision::job(Job::Resolve { taken_ports: claims.ports.iter().copied().collect() }),
-    )
+    workspace::setup::share_install(context)
+        .or_else(|| slots_and_limits::for_agent(context))
+        .unwrap_or_else(|| {
+            TaskDecision::job(Job::Resolve { taken_ports: claims.ports.iter().copied().collect() })
+        })
 }

@@ -3,10 +3,10 @@
 use jiff::Timestamp;
 
 use super::resource_claims::ResourceClaims;
-use super::wait_reasons::Wait;
+use super::wait_reasons::WaitReason;
 use crate::ask::AskCause;
-use crate::check::CleanCheck;
-use crate::evidence::TestMeasurement;
+use crate::check::CheckInProgress;
+use crate::evidence::TestRunResult;
 use crate::id::{AskId, CommitId, TaskId};
 use crate::job::Job;
 use crate::run::{Interruption, RunKind};
@@ -23,9 +23,9 @@ pub(crate) struct TaskContext<'a> {
     pub(crate) now: Timestamp,
 }
 
-pub(crate) enum Decision {
+pub(crate) enum TaskDecision {
     Act(PlannerAction),
-    Wait(Wait),
+    Wait(WaitReason),
     /// A job or a run is under way.
     Running,
     Done,
@@ -58,9 +58,9 @@ pub(crate) enum PlannerAction {
     BackToWork,
     /// Go to this review step, and then come back.
     ReviewAgain(usize),
-    StartCheck(Box<CleanCheck>),
+    StartCheck(Box<CheckInProgress>),
     DropCheck,
-    RecordMeasurement(TestMeasurement),
+    RecordMeasurement(TestRunResult),
     CompleteAssessment,
     SendFailureToAgent,
     PickAttempt(TaskId),
@@ -91,7 +91,7 @@ pub(crate) enum PlannerAction {
     ForgetClosed,
 }
 
-impl Decision {
+impl TaskDecision {
     pub(crate) fn job(job: Job) -> Self {
         Self::Act(PlannerAction::StartJob(job))
     }
@@ -106,7 +106,7 @@ impl Decision {
         if task.lifecycle == Lifecycle::Done {
             Some(Self::Done)
         } else {
-            Wait::for_person(task).map(Self::Wait)
+            WaitReason::for_person(task).map(Self::Wait)
         }
     }
 }

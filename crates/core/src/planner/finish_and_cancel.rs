@@ -1,19 +1,19 @@
 //! The ends of a task, and the status that it shows.
 
-use super::plan_events::PlanLog;
+use super::plan_events::PlanEventRecorder;
 use super::{asks, queue_messages, start_and_stop_work};
 use crate::ask::AskCause;
 use crate::event::EventKind;
 use crate::run::{Interruption, MessagePurpose};
 use crate::spec::TaskOrigin;
-use crate::task::{Activity, ControlledBy, Lifecycle, Status, Task};
+use crate::task::{Activity, ConversationOwner, Lifecycle, Status, Task};
 use crate::workspace::WorkspacePhase;
 use crate::world::Policy;
 
 const CANCELLED_WITH_QUESTION: &str = "The task was cancelled while a question was open, and has \
     been reopened. Ask again if you still need the answer.";
 
-pub(crate) fn set_status(task: &mut Task, log: &mut PlanLog, status: Status) {
+pub(crate) fn set_status(task: &mut Task, log: &mut PlanEventRecorder, status: Status) {
     let step = task.step_name().map(str::to_owned);
     log.emit(
         task.id,
@@ -25,7 +25,7 @@ pub(crate) fn set_status(task: &mut Task, log: &mut PlanLog, status: Status) {
     task.status_since = log.now;
 }
 
-pub(crate) fn finish(task: &mut Task, policy: &Policy, log: &mut PlanLog) {
+pub(crate) fn finish(task: &mut Task, policy: &Policy, log: &mut PlanEventRecorder) {
     asks::withdraw(task, log, |_| true);
     task.lifecycle = Lifecycle::Done;
     task.delay = None;
@@ -36,9 +36,9 @@ pub(crate) fn finish(task: &mut Task, policy: &Policy, log: &mut PlanLog) {
     }
 }
 
-pub(crate) fn cancel(task: &mut Task, log: &mut PlanLog) {
+pub(crate) fn cancel(task: &mut Task, log: &mut PlanEventRecorder) {
     task.lifecycle = Lifecycle::Cancelled;
-    task.control = ControlledBy::Agent;
+    task.control = ConversationOwner::Agent;
     task.delay = None;
     // Without this, a reopened task would continue with work that was waiting for an answer.
     if task.asks_about(&AskCause::OpenQuestion) {

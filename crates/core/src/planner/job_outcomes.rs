@@ -1,13 +1,13 @@
 //! Handing the outcome of each job to its subject.
 
-use super::plan_events::PlanLog;
+use super::plan_events::PlanEventRecorder;
 use super::{
     asks, checks, delegation, forge, goal, landing, permissions, review, runs, start_and_stop_work,
     workspace,
 };
-use crate::check::{CheckInspection, CheckResult, CheckTarget};
+use crate::check::{CheckResult, CheckTarget, PostCheckFindings};
 use crate::id::JobId;
-use crate::job::{CommitProblem, Job, JobError, JobResult, Outcome, PushResult};
+use crate::job::{CommitProblem, Job, JobError, JobOutcome, JobResult, PushResult};
 use crate::review::ReadOnlyQuestion;
 use crate::task::{Activity, Task};
 use crate::workspace::SnapshotCopy;
@@ -16,9 +16,9 @@ use crate::world::World;
 pub(crate) fn apply(
     task: &mut Task,
     world: &mut World,
-    log: &mut PlanLog,
+    log: &mut PlanEventRecorder,
     id: JobId,
-    result: JobResult<Outcome>,
+    result: JobResult<JobOutcome>,
 ) {
     let (job, was_aborted) = match &task.activity {
         Activity::Job { id: current, job, abort } if *current == id => (job.clone(), *abort),
@@ -41,7 +41,7 @@ pub(crate) fn apply(
     match result {
         Err(JobError::Edited) => workspace::commit::edited_from_outside(task, log),
         // The job's processes were killed, so its failure means nothing.
-        Err(_) | Ok(Outcome::Commit(Err(_))) if was_aborted => abandon(task, job),
+        Err(_) | Ok(JobOutcome::Commit(Err(_))) if was_aborted => abandon(task, job),
         Err(JobError::Obstructed(obstacle)) => landing::obstructed(task, log, obstacle),
         Err(JobError::Blocked { blocks, output }) => {
             if permissions::ask_about_blocks(task, log, "A git hook", &blocks, &output) {
@@ -58,79 +58,85 @@ pub(crate) fn apply(
     }
 }
 
-fn succeeded(task: &mut Task, world: &mut World, log: &mut PlanLog, outcome: Outcome) {
+fn succeeded(task: &mut Task, world: &mut World, log: &mut PlanEventRecorder, outcome: JobOutcome) {
     use workspace::{commit, setup};
     match outcome {
-        Outcome::Resolve(plan, _) => workspace::resolved(task, world, *plan),
-        Outcome::Make(made) => workspace::made(task, log, &Job::Make, made),
-        Outcome::Restore(made) => workspace::made(task, log, &Job::Restore, made),
-        Outcome::Save(refs) => workspace::saved(task, refs),
-        Outcome::Remove(()) => {
+        JobOutcome::Resolve(plan, _) => workspace::resolved(task, world, *plan),
+        JobOutcome::Make(made) => workspace::made(task, log, &Job::Make, made),
+        JobOutcome::Restore(made) => workspace::made(task, log, &Job::Restore, made),
+        JobOutcome::Save(refs) => workspace::saved(task, refs),
+        JobOutcome::Remove(()) => {
             runs::remote_workers::release(task, world, log);
             workspace::removed(task, log);
         }
 
-        Outcome::CopySnapshot(copied) => setup::copied_snapshot(task, log, copied),
-        Outcome::RemoveCopy(()) => setup::copied_snapshot(task, log, SnapshotCopy::Nothing),
-        Outcome::CompareManifests(Some(scripts)) => setup::outdated(task, log, scripts),
-        Outcome::InspectSetup(true) => setup::changed_files(task, log),
-        Outcome::RecordSetup(())
-        | Outcome::TakeSnapshot(())
-        | Outcome::CompareManifests(None)
-        | Outcome::InspectSetup(false) => setup::end(task),
+        JobOutcome::CopySnapshot(copied) => setup::copied_snapshot(task, log, copied),
+        JobOutcome::RemoveCopy(()) => setup::copied_snapshot(task, log, SnapshotCopy::Nothing),
+        JobOutcome::CompareManifests(Some(scripts)) => setup::outdated(task, log, scripts),
+        JobOutcome::InspectSetup(true) => setup::changed_files(task, log),
+        JobOutcome::RecordSetup(())
+        | JobOutcome::TakeSnapshot(())
+        | JobOutcome::CompareManifests(None)
+        | JobOutcome::InspectSetup(false) => setup::end(task),
 
-        Outcome::Commit(Ok(commits)) => {
+        JobOutcome::Commit(Ok(commits)) => {
             delegation::release_children(task, world, log);
             commit::committed(task, log, &commits);
         }
-        Outcome::Commit(Err(problem)) => commit::refused(task, log, &problem),
-        Outcome::Verify(()) => task.evidence.mark_compared(),
-        Outcome::Compare(plans) | Outcome::Publish(PushResult::NeedsSquash(plans)) => {
+        JobOutcome::Commit(Err(problem)) => commit::refused(task, log, &problem),
+        JobOutcome::Verify(()) => task.evidence.mark_compared(),
+        JobOutcome::Compare(plans) | JobOutcome::Publish(PushResult::NeedsSquash(plans)) => {
             commit::compared(task, log, plans)
         }
-        Outcome::CatchUp(conflicts, plans) => commit::caught_up(task, log, plans, &conflicts),
-        Outcome::AdoptAttempt((), attempt, _) => review::fork::adopt(task, world, log, attempt),
-        Outcome::Inspect(inspection, _) => review::inspected(task, world, log, inspection),
-        Outcome::Reset(refs) => commit::was_reset(task, log, refs),
+        JobOutcome::CatchUp(conflicts, plans) => commit::caught_up(task, log, plans, &conflicts),
+        JobOutcome::AdoptAttempt((), attempt, _) => {
+            review::parallel_attempts::adopt(task, world, log, attempt)
+        }
+        JobOutcome::Inspect(inspection, _) => review::inspected(task, world, log, inspection),
+        JobOutcome::Reset(refs) => commit::was_reset(task, log, refs),
 
-        Outcome::Compose(_, step) | Outcome::Fork(_, step) if step != task.step => {}
-        Outcome::Compose(prompt, _) if task.is_working() => {
+        JobOutcome::Compose(_, step) | JobOutcome::Fork(_, step) if step != task.step => {}
+        JobOutcome::Compose(prompt, _) if task.is_working() => {
             runs::start_turn::composed(task, world, &prompt)
         }
-        Outcome::Compose(prompt, _) => {
+        JobOutcome::Compose(prompt, _) => {
             task.progress.review_turn = Some(ReadOnlyQuestion::new(prompt))
         }
-        Outcome::Fork(attempts, _) => review::fork::add_attempts(task, world, log, attempts),
-        Outcome::Summarise(brief) => {
+        JobOutcome::Fork(attempts, _) => {
+            review::parallel_attempts::add_attempts(task, world, log, attempts)
+        }
+        JobOutcome::Summarise(brief) => {
             runs::start_turn::start_from_brief(task, world, log, &brief.prompt, &brief.changes)
         }
 
-        Outcome::PrepareCheck(prepared) => checks::clean_check_steps::prepared(task, prepared),
-        Outcome::RecordCheckSetup(()) => {}
-        Outcome::InspectCheck(inspection, _, result) => {
+        JobOutcome::PrepareCheck(prepared) => checks::clean_check_steps::prepared(task, prepared),
+        JobOutcome::RecordCheckSetup(()) => {}
+        JobOutcome::InspectCheck(inspection, _, result) => {
             check_ended(task, world, log, *result, inspection)
         }
-        Outcome::Assess(change) => checks::assess_tests::change_read(task, *change),
+        JobOutcome::Assess(change) => checks::assess_tests::change_read(task, *change),
 
-        Outcome::Stage(moves) => landing::staged(task, world, log, moves),
-        Outcome::Assemble(assembly, _) => landing::queue::assembled(task, world, log, assembly),
-        Outcome::Confirm(left_out) => landing::queue::confirmed(task, world, log, left_out),
-        Outcome::Land(landing, moves) => match task.batch.take() {
+        JobOutcome::Stage(moves) => landing::staged(task, world, log, moves),
+        JobOutcome::Assemble(assembly, _) => landing::queue::assembled(task, world, log, assembly),
+        JobOutcome::Confirm(left_out) => landing::queue::confirmed(task, world, log, left_out),
+        JobOutcome::Land(landing, moves) => match task.batch.take() {
             Some(batch) => landing::batch_landed(task, world, log, batch, landing.obstacle),
             None => landing::landed_alone(task, world, log, moves, landing),
         },
-        Outcome::FindLanding(landings) => landing::found_after_restore(task, world, log, landings),
+        JobOutcome::FindLanding(landings) => {
+            landing::found_after_restore(task, world, log, landings)
+        }
 
-        Outcome::Publish(PushResult::Pushed(pulls)) => {
+        JobOutcome::Publish(PushResult::Pushed(pulls)) => {
             forge::apply_updates::published(task, log, pulls)
         }
-        Outcome::Publish(PushResult::RemoteMoved(repo)) => {
+        JobOutcome::Publish(PushResult::RemoteMoved(repo)) => {
             start_and_stop_work::start_job(task, log, Job::MergeRemote { repo })
         }
-        Outcome::MergeRemote(merge, repo) => {
+        JobOutcome::MergeRemote(merge, repo) => {
             forge::apply_updates::pulled(task, log, repo, merge.theirs, &merge.conflicts)
         }
-        Outcome::Merge(result, repo) => {
+        JobOutcome::Merge(result, repo) => {
             forge::apply_updates::merge_answered(task, log, repo, result)
         }
     }
@@ -139,9 +145,9 @@ fn succeeded(task: &mut Task, world: &mut World, log: &mut PlanLog, outcome: Out
 fn check_ended(
     task: &mut Task,
     world: &mut World,
-    log: &mut PlanLog,
+    log: &mut PlanEventRecorder,
     result: CheckResult,
-    inspection: CheckInspection,
+    inspection: PostCheckFindings,
 ) {
     let Some(check) = checks::clean_check_steps::finish(task, log, &result, &inspection) else {
         return;
@@ -167,7 +173,7 @@ fn check_ended(
     }
 }
 
-fn failed(task: &mut Task, log: &mut PlanLog, job: Job, why: &str) {
+fn failed(task: &mut Task, log: &mut PlanEventRecorder, job: Job, why: &str) {
     let what = match job {
         Job::Resolve { .. } | Job::Make => "make the workspace",
         Job::CopySnapshot | Job::RemoveCopy | Job::TakeSnapshot | Job::RecordSetup => {

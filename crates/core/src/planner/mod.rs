@@ -4,7 +4,7 @@
 //! every task that it can affect goes as far as it can: `decide` says what is next, and `apply_action` records it.
 //!
 //! Each subject is a set of functions that take only what they need. One that decides reads a task
-//! and the world. One that changes something takes the task and the plan's [`PlanLog`], and takes the
+//! and the world. One that changes something takes the task and the plan's [`PlanEventRecorder`], and takes the
 //! world mutably only if it changes other tasks or shared state.
 
 // Dispatch.
@@ -25,7 +25,7 @@ mod permissions;
 mod review;
 mod rewind_and_follow_up;
 mod runs;
-mod slots;
+mod slots_and_limits;
 mod workspace;
 
 // What the subjects share.
@@ -45,15 +45,15 @@ mod wait_reasons;
 
 use jiff::Timestamp;
 
-use self::affected_backlog::Backlog;
+use self::affected_backlog::BacklogPlanState;
 pub use self::goal::prompt::describe_round;
 use self::mutate_task::DraftPlan;
-use self::plan_events::PlanLog;
+use self::plan_events::PlanEventRecorder;
 use crate::error::UserError;
 use crate::event::Event;
 use crate::id::TaskId;
 use crate::import::Artifact;
-use crate::planner_input::{CommandReply, Input, Observation, RunUpdate};
+use crate::planner_input::{CommandReply, ExecutorReport, PlannerInput, RunUpdate};
 use crate::run::RunEvent;
 use crate::trace::Span;
 use crate::world::World;
@@ -72,16 +72,16 @@ pub struct Plan {
 }
 
 /// Only a command can be refused, and then nothing has changed.
-pub fn plan(world: &World, input: Input, now: Timestamp) -> Result<Plan, UserError> {
+pub fn plan(world: &World, input: PlannerInput, now: Timestamp) -> Result<Plan, UserError> {
     let mut draft = DraftPlan::new(world, now);
-    let was_planned = world.is_planned_at(now) && !matches!(input, Input::Wake);
+    let was_planned = world.is_planned_at(now) && !matches!(input, PlannerInput::Wake);
     let mut is_planned = false;
     match input {
-        Input::Command(command) => {
+        PlannerInput::Command(command) => {
             panic_isolation::catch(|| commands::apply(&mut draft, command))
                 .map_err(|bug| panic_isolation::user_error(&bug))??;
         }
-        Input::Observation(id, observation) => {
+        PlannerInput::Observation(id, observation) => {
             is_planned = was_planned && is_bookkeeping(world, id, &observation);
             if let Err(bug) = panic_isolation::catch(|| observe(&mut draft, id, observation)) {
                 draft = DraftPlan::new(world, now);
@@ -89,25 +89,29 @@ pub fn plan(world: &World, input: Input, now: Timestamp) -> Result<Plan, UserErr
                 is_planned = false;
             }
         }
-        Input::Wake => {}
+        PlannerInput::Wake => {}
     }
     if !is_planned {
         draft.world.last_full_plan = None;
-        let backlog = if was_planned { Backlog::planned_in(world) } else { Backlog::Unplanned };
+        let backlog = if was_planned {
+            BacklogPlanState::planned_in(world)
+        } else {
+            BacklogPlanState::Unplanned
+        };
         advance_tasks::settle(&mut draft, &backlog);
         if draft.log.bugs.is_empty() {
             draft.world.record_full_plan(now);
         }
     }
     let DraftPlan { world, log, reply } = draft;
-    let PlanLog { counters, events, spans, artifacts, bugs, .. } = log;
+    let PlanEventRecorder { counters, events, spans, artifacts, bugs, .. } = log;
     Ok(Plan { world: World { counters, ..world }, events, spans, artifacts, reply, bugs })
 }
 
 /// Whether an observation records only facts that no decision reads until its run has ended. Most of
 /// a run's journal is like that, and then no task needs to be planned again.
-fn is_bookkeeping(world: &World, id: TaskId, observation: &Observation) -> bool {
-    let Observation::Run { update, .. } = observation else { return false };
+fn is_bookkeeping(world: &World, id: TaskId, observation: &ExecutorReport) -> bool {
+    let ExecutorReport::Run { update, .. } = observation else { return false };
     match update {
         RunUpdate::Claimed(_) => true,
         // A message that begins another turn makes the run one that a budget or a pause can stop.
@@ -129,10 +133,10 @@ fn is_bookkeeping(world: &World, id: TaskId, observation: &Observation) -> bool 
     }
 }
 
-fn observe(draft: &mut DraftPlan, id: TaskId, observation: Observation) {
+fn observe(draft: &mut DraftPlan, id: TaskId, observation: ExecutorReport) {
     draft.edit(id, |task, world, log| match observation {
-        Observation::Job { job, result } => job_outcomes::apply(task, world, log, job, result),
-        Observation::Run { run, update } => runs::journal::apply(task, world, log, run, update),
-        Observation::Forge(update) => forge::apply_updates::apply(task, log, update),
+        ExecutorReport::Job { job, result } => job_outcomes::apply(task, world, log, job, result),
+        ExecutorReport::Run { run, update } => runs::journal::apply(task, world, log, run, update),
+        ExecutorReport::Forge(update) => forge::apply_updates::apply(task, log, update),
     });
 }

@@ -5,21 +5,21 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 
-use super::plan_events::PlanLog;
+use super::plan_events::PlanEventRecorder;
 use super::{finish_and_cancel, trace_spans};
 use crate::error::UserError;
 use crate::event::EventKind;
 use crate::id::TaskId;
 use crate::planner_input::CommandReply;
 use crate::spec::NewTask;
-use crate::task::{Dormancy, Lifecycle, Task};
+use crate::task::{ImportedTaskActivation, Lifecycle, Task};
 use crate::trace::{Actor, TraceParent};
 use crate::world::World;
 
 /// A plan that is being made.
 pub(crate) struct DraftPlan {
     pub(crate) world: World,
-    pub(crate) log: PlanLog,
+    pub(crate) log: PlanEventRecorder,
     pub(crate) reply: CommandReply,
 }
 
@@ -27,7 +27,7 @@ impl DraftPlan {
     pub(crate) fn new(world: &World, now: Timestamp) -> Self {
         Self {
             world: world.clone(),
-            log: PlanLog::new(world.counters, now),
+            log: PlanEventRecorder::new(world.counters, now),
             reply: CommandReply::default(),
         }
     }
@@ -35,7 +35,7 @@ impl DraftPlan {
     pub(crate) fn edit<T>(
         &mut self,
         id: TaskId,
-        change: impl FnOnce(&mut Task, &mut World, &mut PlanLog) -> T,
+        change: impl FnOnce(&mut Task, &mut World, &mut PlanEventRecorder) -> T,
     ) -> Option<T> {
         task(&mut self.world, &mut self.log, id, change)
     }
@@ -44,7 +44,7 @@ impl DraftPlan {
     pub(crate) fn command<T>(
         &mut self,
         id: TaskId,
-        change: impl FnOnce(&mut Task, &mut World, &mut PlanLog) -> Result<T, UserError>,
+        change: impl FnOnce(&mut Task, &mut World, &mut PlanEventRecorder) -> Result<T, UserError>,
     ) -> Result<T, UserError> {
         if !self.reply.tasks.contains(&id) {
             self.reply.tasks.push(id);
@@ -57,9 +57,9 @@ impl DraftPlan {
 /// the task as it was, so a change to another task must not lead back to this one.
 pub(crate) fn task<T>(
     world: &mut World,
-    log: &mut PlanLog,
+    log: &mut PlanEventRecorder,
     id: TaskId,
-    change: impl FnOnce(&mut Task, &mut World, &mut PlanLog) -> T,
+    change: impl FnOnce(&mut Task, &mut World, &mut PlanEventRecorder) -> T,
 ) -> Option<T> {
     let before = Arc::clone(world.tasks.if_loaded(id)?);
     let mut task = Task::clone(&before);
@@ -68,13 +68,13 @@ pub(crate) fn task<T>(
         cancel_dependants(&task, world, log);
     }
     // A new task gets its first spans even with no change. An import gets none until it is touched.
-    if task != *before || task.dormancy != Dormancy::Untouched {
+    if task != *before || task.dormancy != ImportedTaskActivation::Untouched {
         trace_spans::update(&before, &mut task, log);
     }
     if task != *before {
         task.updated_at = log.now;
-        if task.dormancy == Dormancy::Untouched {
-            task.dormancy = Dormancy::Dormant;
+        if task.dormancy == ImportedTaskActivation::Untouched {
+            task.dormancy = ImportedTaskActivation::Dormant;
         }
         world.tasks.insert(Arc::new(task));
     }
@@ -85,9 +85,9 @@ pub(crate) fn task<T>(
 pub(crate) fn each(
     current: &mut Task,
     world: &mut World,
-    log: &mut PlanLog,
+    log: &mut PlanEventRecorder,
     ids: impl IntoIterator<Item = TaskId>,
-    mut change: impl FnMut(&mut Task, &mut World, &mut PlanLog),
+    mut change: impl FnMut(&mut Task, &mut World, &mut PlanEventRecorder),
 ) {
     for id in ids {
         if id == current.id {
@@ -101,7 +101,7 @@ pub(crate) fn each(
 /// Adds a task to the world. `cause` is the span that its trace goes under.
 pub(crate) fn create(
     world: &mut World,
-    log: &mut PlanLog,
+    log: &mut PlanEventRecorder,
     new: NewTask,
     cause: Option<(TraceParent, Actor)>,
 ) -> TaskId {
@@ -118,7 +118,7 @@ pub(crate) fn create(
 }
 
 /// Cancels a task's children and attempts, except those that are already landing.
-pub(crate) fn cancel_dependants(parent: &Task, world: &mut World, log: &mut PlanLog) {
+pub(crate) fn cancel_dependants(parent: &Task, world: &mut World, log: &mut PlanEventRecorder) {
     for id in parent.dependants() {
         task(world, log, id, |dependant, _, log| {
             if !dependant.is_final() && !dependant.is_landing() {

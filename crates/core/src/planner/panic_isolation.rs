@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::mutate_task::DraftPlan;
 use super::start_and_stop_work;
-use super::wait_reasons::Wait;
+use super::wait_reasons::WaitReason;
 use crate::error::UserError;
 use crate::id::TaskId;
 use crate::run::Interruption;
@@ -31,7 +31,7 @@ pub(crate) fn pause(draft: &mut DraftPlan, id: TaskId, bug: String) {
     draft.log.bugs.push((id, bug.clone()));
     let Some(task) = draft.world.tasks.if_loaded(id) else { return };
     let reason = PauseReason::Bug(bug);
-    let status = Wait::Paused(reason.clone()).status(task, &draft.world.policy);
+    let status = WaitReason::Paused(reason.clone()).status(task, &draft.world.policy);
     if task.is_final() || task.status == status {
         return;
     }

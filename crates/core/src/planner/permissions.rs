@@ -5,9 +5,9 @@
 
 use std::sync::Arc;
 
-use super::plan_events::PlanLog;
+use super::plan_events::PlanEventRecorder;
 use super::{asks, queue_messages, start_and_stop_work};
-use crate::allow::{NETWORK_TOOL, SHELL_TOOL, ToolUse};
+use crate::allow_rules::{NETWORK_TOOL, SHELL_TOOL, ToolUse};
 use crate::ask::{Ask, AskCause, Choice};
 use crate::id::AskId;
 use crate::permission_grant::{Grant, GrantKind};
@@ -32,7 +32,7 @@ pub(crate) fn covered_ask(task: &Task, world: &World) -> Option<AskId> {
 pub(crate) fn request(
     task: &mut Task,
     world: &World,
-    log: &mut PlanLog,
+    log: &mut PlanEventRecorder,
     request: String,
     tool_use: &ToolUse,
     detail: Option<String>,
@@ -71,7 +71,7 @@ pub(crate) fn request(
 /// script. Returns whether there was anything to ask.
 pub(crate) fn ask_about_blocks(
     task: &mut Task,
-    log: &mut PlanLog,
+    log: &mut PlanEventRecorder,
     what: &str,
     blocks: &[SandboxBlock],
     output: &str,
@@ -112,7 +112,7 @@ pub(crate) fn answer_blocked(task: &mut Task, blocks: &[SandboxBlock], choice: C
 pub(crate) fn answer(
     task: &mut Task,
     world: &World,
-    log: &mut PlanLog,
+    log: &mut PlanEventRecorder,
     request: Option<&str>,
     tool_use: &ToolUse,
     choice: Choice,
@@ -167,7 +167,12 @@ pub(crate) fn answer(
     }
 }
 
-pub(crate) fn allow_by_rule(task: &mut Task, world: &World, log: &mut PlanLog, id: AskId) {
+pub(crate) fn allow_by_rule(
+    task: &mut Task,
+    world: &World,
+    log: &mut PlanEventRecorder,
+    id: AskId,
+) {
     let Some(ask) = task.asks.iter().find(|ask| ask.id == id).cloned() else { return };
     asks::withdraw(task, log, |cause| *cause == ask.cause);
     if let AskCause::Permission { request, tool_use } = &ask.cause {
@@ -198,7 +203,7 @@ fn describe_always(tool_use: &ToolUse) -> Option<String> {
     Some(format!("`always` allows {} in this repository.", text::join(patterns, " and ")))
 }
 
-pub(crate) fn ask_for_trust(task: &mut Task, world: &World, log: &mut PlanLog) {
+pub(crate) fn ask_for_trust(task: &mut Task, world: &World, log: &mut PlanEventRecorder) {
     let needs: Vec<&Grant> = world.untrusted(task).collect();
     let question = if needs.iter().any(|need| need.kind == GrantKind::Flow) {
         "Trust this, from the repository's .inspan folder?".to_owned()

@@ -8,7 +8,7 @@ use crate::import::Artifact;
 use crate::trace::{Actor, Span, TraceParent};
 use crate::world::IdCounters;
 
-pub(crate) struct PlanLog {
+pub(crate) struct PlanEventRecorder {
     pub(crate) now: Timestamp,
     /// These replace the world's when the plan is complete.
     pub(crate) counters: IdCounters,
@@ -20,7 +20,7 @@ pub(crate) struct PlanLog {
     pub(crate) cause: Option<(TraceParent, Actor)>,
 }
 
-impl PlanLog {
+impl PlanEventRecorder {
     pub(crate) fn new(counters: IdCounters, now: Timestamp) -> Self {
         Self {
             now,

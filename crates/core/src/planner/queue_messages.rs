@@ -5,13 +5,13 @@
 //! messages in it are gathered again.
 
 use super::asks;
-use super::plan_events::PlanLog;
+use super::plan_events::PlanEventRecorder;
 use crate::ask::{AskCause, AskKind};
 use crate::error::UserError;
 use crate::event::EventKind;
 use crate::evidence::WAY_TO_STOP;
 use crate::id::MessageId;
-use crate::run::{Message, MessagePurpose, MessageReceipt, Run, Sender, TurnAccess};
+use crate::run::{Message, MessageDeliveryStatus, MessagePurpose, Run, Sender, TurnAccess};
 use crate::task::Task;
 use crate::world::Policy;
 use crate::{input_limits, text};
@@ -73,7 +73,7 @@ pub(crate) fn must_have_room(task: &Task, purpose: MessagePurpose) -> Result<(),
 pub(crate) fn post_from_person(
     task: &mut Task,
     policy: &Policy,
-    log: &mut PlanLog,
+    log: &mut PlanEventRecorder,
     text: &str,
 ) -> MessageId {
     let id = post(task, MessagePurpose::Person, text);
@@ -95,7 +95,7 @@ pub(crate) fn post_from_person(
 /// the asks about work that will now change.
 pub(crate) fn post_relayed(
     task: &mut Task,
-    log: &mut PlanLog,
+    log: &mut PlanEventRecorder,
     from: Sender,
     prompt: &str,
     gist: &str,
@@ -114,7 +114,7 @@ pub(crate) fn post_relayed(
 
 fn add_receipt(
     task: &mut Task,
-    log: &mut PlanLog,
+    log: &mut PlanEventRecorder,
     id: MessageId,
     from: Option<Sender>,
     text: &str,
@@ -122,11 +122,11 @@ fn add_receipt(
     let excerpt = text::head(text, EXCERPT_BYTES);
     log.emit(task.id, EventKind::MessageQueued { message: id, excerpt: excerpt.clone(), from });
     let receipts = &mut task.inbox.receipts;
-    receipts.push(MessageReceipt { id, at: log.now, from, excerpt, delivery: None });
+    receipts.push(MessageDeliveryStatus { id, at: log.now, from, excerpt, delivery: None });
     if receipts.len() > RECEIPTS_KEPT {
         // A brief repeats what people have said, so the other receipts are dropped first.
         let is_spare =
-            |receipt: &MessageReceipt| receipt.from.is_some() && receipt.delivery.is_some();
+            |receipt: &MessageDeliveryStatus| receipt.from.is_some() && receipt.delivery.is_some();
         receipts.remove(receipts.iter().position(is_spare).unwrap_or(0));
     }
 }

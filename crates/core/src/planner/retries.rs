@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::plan_events::PlanLog;
+use super::plan_events::PlanEventRecorder;
 use super::queue_messages::FixRequest;
 use super::{asks, finish_and_cancel, queue_messages, start_and_stop_work};
 use crate::ask::AskCause;
@@ -17,7 +17,12 @@ pub(crate) const LONGEST_BACKOFF: Duration = Duration::from_secs(5 * 60);
 
 /// Sends the work back to the agent. Once the step's rounds are used up, a person is asked first,
 /// and is shown `evidence`.
-pub(crate) fn send_back(task: &mut Task, log: &mut PlanLog, fix: &FixRequest, evidence: &str) {
+pub(crate) fn send_back(
+    task: &mut Task,
+    log: &mut PlanEventRecorder,
+    fix: &FixRequest,
+    evidence: &str,
+) {
     queue_messages::post_fix(task, fix);
     let steps = &task.flow.steps;
     // The task's check runs again at later steps, and failures there count against the check step.
@@ -40,11 +45,11 @@ pub(crate) fn send_back(task: &mut Task, log: &mut PlanLog, fix: &FixRequest, ev
     };
     let round = task.progress.rounds.entry(counted).or_default();
     *round += 1;
-    let round = RepairRound { number: *round, limit: rounds };
+    let round = FixAttemptCount { number: *round, limit: rounds };
     report_round(task, log, &fix.problem, round, cause, evidence);
 }
 
-pub(crate) struct RepairRound {
+pub(crate) struct FixAttemptCount {
     pub(crate) number: u32,
     pub(crate) limit: u32,
 }
@@ -52,13 +57,13 @@ pub(crate) struct RepairRound {
 /// Notes a round of repair, or asks with `cause` if it is one too many.
 pub(crate) fn report_round(
     task: &mut Task,
-    log: &mut PlanLog,
+    log: &mut PlanEventRecorder,
     problem: &str,
-    round: RepairRound,
+    round: FixAttemptCount,
     cause: AskCause,
     evidence: &str,
 ) {
-    let RepairRound { number, limit } = round;
+    let FixAttemptCount { number, limit } = round;
     if number <= limit {
         log.note(
             task.id,
@@ -74,7 +79,7 @@ pub(crate) fn report_round(
 pub(crate) fn crashed(
     task: &mut Task,
     policy: &Policy,
-    log: &mut PlanLog,
+    log: &mut PlanEventRecorder,
     what: &str,
     output: &str,
 ) {
@@ -101,7 +106,7 @@ pub(crate) fn crashed(
 }
 
 /// Asks about a task that its agent says cannot be done as asked. No round is counted.
-pub(crate) fn agent_stopped(task: &mut Task, log: &mut PlanLog, reason: &str) {
+pub(crate) fn agent_stopped(task: &mut Task, log: &mut PlanEventRecorder, reason: &str) {
     let reason = text::head(&text::one_line(reason), 500);
     let question = format!("The agent says that the task cannot be done as asked: {reason}");
     let summary = task.summary.clone().unwrap_or_default();
@@ -109,20 +114,26 @@ pub(crate) fn agent_stopped(task: &mut Task, log: &mut PlanLog, reason: &str) {
 }
 
 /// Asks about work that has nothing to land.
-pub(crate) fn nothing_changed(task: &mut Task, log: &mut PlanLog, question: String) {
+pub(crate) fn nothing_changed(task: &mut Task, log: &mut PlanEventRecorder, question: String) {
     task.evidence.mark_uncommitted();
     let summary = task.summary.clone().unwrap_or_default();
     give_up(task, log, AskCause::NothingChanged, question, &summary);
 }
 
-pub(crate) fn already_on_base(task: &mut Task, log: &mut PlanLog) {
+pub(crate) fn already_on_base(task: &mut Task, log: &mut PlanEventRecorder) {
     let question = format!("{} already has all that the work changed.", task.bases());
     nothing_changed(task, log, question);
 }
 
 /// Asks a person what to do, except at a fork. There, an attempt that fails simply loses, and a
 /// judge that fails leaves the pick to a person.
-fn give_up(task: &mut Task, log: &mut PlanLog, cause: AskCause, question: String, detail: &str) {
+fn give_up(
+    task: &mut Task,
+    log: &mut PlanEventRecorder,
+    cause: AskCause,
+    question: String,
+    detail: &str,
+) {
     if task.is_final() {
         return;
     }

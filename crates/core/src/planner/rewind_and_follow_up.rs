@@ -1,14 +1,14 @@
 //! Recording each turn's commits, going back to them, and continuing a finished task's conversation.
 
-use super::plan_events::PlanLog;
+use super::plan_events::PlanEventRecorder;
 use super::{asks, mutate_task, queue_messages, start_and_stop_work, step_transitions};
 use crate::ask::AskCause;
 use crate::commit_message::{CommitText, MessageAuthor};
 use crate::error::UserError;
 use crate::id::TaskId;
 use crate::job::Job;
-use crate::run::{MessagePurpose, OpeningMessage};
-use crate::task::{Activity, Dormancy, Lifecycle, Task};
+use crate::run::{MessagePurpose, OpeningMessageState};
+use crate::task::{Activity, ImportedTaskActivation, Lifecycle, Task};
 use crate::turn_history::{FinishedTurn, Revision, Rewind};
 use crate::workspace::WorkspacePhase;
 use crate::world::{Policy, World};
@@ -19,7 +19,7 @@ const SUMMARY_BYTES: usize = 2 << 10;
 /// The work has been committed, and was at `before`. `own_message` is that of the agent's commits.
 pub(crate) fn record_turn(
     task: &mut Task,
-    log: &PlanLog,
+    log: &PlanEventRecorder,
     before: Revision,
     own_message: Option<&str>,
 ) {
@@ -55,7 +55,7 @@ pub(crate) fn record_turn(
 pub(crate) fn rewind(
     task: &mut Task,
     policy: &Policy,
-    log: &mut PlanLog,
+    log: &mut PlanEventRecorder,
     number: Option<u32>,
     note: Option<&str>,
 ) -> Result<(), UserError> {
@@ -94,7 +94,7 @@ pub(crate) fn rewind(
     });
     task.conversation.interruption = None;
     task.lifecycle = Lifecycle::Active;
-    task.dormancy = Dormancy::Awake;
+    task.dormancy = ImportedTaskActivation::Awake;
     task.delay = None;
     task.reset_retries();
     task.history.last_review.iter_mut().for_each(|review| review.heads.clear());
@@ -156,7 +156,7 @@ pub(crate) fn announce_rewind(task: &mut Task, resumes: bool) {
 /// cannot be resumed in another directory, the follow-up begins a new one.
 pub(crate) fn hand_over_conversation(
     world: &mut World,
-    log: &mut PlanLog,
+    log: &mut PlanEventRecorder,
     from: TaskId,
     to: TaskId,
 ) {
@@ -173,7 +173,7 @@ pub(crate) fn hand_over_conversation(
         let id =
             conversation.id.take_if(|_| is_free && conversation.agent.as_ref() == Some(&agent))?;
         conversation.earlier.push(id.clone());
-        conversation.opening = OpeningMessage::BriefIfNeeded;
+        conversation.opening = OpeningMessageState::BriefIfNeeded;
         log.note(from, format!("Task {to} continues its conversation."));
         Some((id, earlier.inbox.last_id))
     });

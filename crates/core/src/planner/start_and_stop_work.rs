@@ -1,7 +1,7 @@
 //! Starting and stopping a task's jobs and runs.
 
 use super::asks;
-use super::plan_events::PlanLog;
+use super::plan_events::PlanEventRecorder;
 use crate::agent::AgentKind;
 use crate::budget::Usage;
 use crate::check::CheckTarget;
@@ -17,7 +17,7 @@ use crate::world::{Policy, StepAgent, World};
 
 const COMMAND_BYTES: usize = 1 << 10;
 
-pub(crate) fn start_job(task: &mut Task, log: &mut PlanLog, job: Job) {
+pub(crate) fn start_job(task: &mut Task, log: &mut PlanEventRecorder, job: Job) {
     // A task that looks at a busy base again is still waiting for it.
     let polls_base = matches!(
         job,
@@ -83,7 +83,7 @@ pub(crate) fn new_turn(task: &Task, world: &World, agent: &StepAgent, access: Tu
 pub(crate) fn start_agent(
     task: &mut Task,
     policy: &Policy,
-    log: &mut PlanLog,
+    log: &mut PlanEventRecorder,
     turn: Turn,
     model: Option<String>,
 ) {
@@ -97,7 +97,7 @@ pub(crate) fn start_agent(
     });
 }
 
-pub(crate) fn start_run(task: &mut Task, log: &mut PlanLog, work: RunKind) {
+pub(crate) fn start_run(task: &mut Task, log: &mut PlanEventRecorder, work: RunKind) {
     let id = log.next_run_id();
     let step = run_label(task, &work).to_owned();
     let what = match &work {
@@ -175,7 +175,7 @@ pub(crate) fn update_record(task: &mut Task, change: impl FnOnce(&mut RunRecord)
     }
 }
 
-pub(crate) fn stop_run(task: &mut Task, log: &mut PlanLog, why: Interruption) {
+pub(crate) fn stop_run(task: &mut Task, log: &mut PlanEventRecorder, why: Interruption) {
     if let Some(run) = task.run_mut() {
         run.stop.get_or_insert(why);
         asks::withdraw(task, log, |cause| cause.request().is_some());
@@ -190,7 +190,7 @@ pub(crate) fn answer_request(task: &mut Task, request: &str, verdict: RequestAns
 }
 
 /// Adds to the live run's record the time for which it has just waited for a person.
-pub(crate) fn count_waiting(task: &mut Task, log: &PlanLog) {
+pub(crate) fn count_waiting(task: &mut Task, log: &PlanEventRecorder) {
     if let Some(run) = task.run().filter(|_| task.status.state == State::NeedsYou) {
         let waited = log.now.duration_since(task.status_since.max(run.started_at)).unsigned_abs();
         update_record(task, |record| *record.waited.get_or_insert_default() += waited);

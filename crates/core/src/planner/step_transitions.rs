@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use crate::flow::StepKind;
 use crate::landing::{BatchEligibility, LandMethod};
-use crate::run::{Conversation, MessagePurpose, OpeningMessage};
+use crate::run::{Conversation, MessagePurpose, OpeningMessageState};
 use crate::task::{DelayCause, Task};
 use crate::text;
 
@@ -38,10 +38,10 @@ pub(crate) fn enter(task: &mut Task, index: usize) {
         Some(StepKind::Work { is_fresh, .. }) => {
             let conversation = &task.conversation;
             let continues = !is_fresh
-                && conversation.opening == OpeningMessage::Given
+                && conversation.opening == OpeningMessageState::Given
                 && conversation.agent.as_deref().is_none_or(|agent| agent == task.agent());
             if continues {
-                task.conversation.opening = OpeningMessage::Assignment;
+                task.conversation.opening = OpeningMessageState::Assignment;
             } else {
                 save_conversation(task);
             }

@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 use serde_json::json;
 
-use super::plan_events::PlanLog;
+use super::plan_events::PlanEventRecorder;
 use crate::flow::StepKind;
 use crate::run::{Run, RunKind, TurnEnd};
 use crate::shell_command::Exit;
@@ -12,8 +12,8 @@ use crate::text;
 use crate::trace::{Span, SpanKind, SpanOutcome, TraceParent};
 
 /// Closes the spans that a change has ended, and opens those that it has begun.
-pub(crate) fn update(before: &Task, task: &mut Task, log: &mut PlanLog) {
-    let PlanLog { now, ref mut spans, .. } = *log;
+pub(crate) fn update(before: &Task, task: &mut Task, log: &mut PlanEventRecorder) {
+    let PlanEventRecorder { now, ref mut spans, .. } = *log;
     let run_id = |task: &Task| task.run().map(|run| run.id);
     let has_other_run = run_id(before) != run_id(task);
     if has_other_run && let Some(run) = before.run() {

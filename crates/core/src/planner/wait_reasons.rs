@@ -10,7 +10,7 @@ use crate::task::{Activity, Delay, DelayCause, Lifecycle, PauseReason, State, St
 use crate::text;
 use crate::world::Policy;
 
-pub(crate) enum Wait {
+pub(crate) enum WaitReason {
     Cancelled,
     Paused(PauseReason),
     Answer {
@@ -52,7 +52,7 @@ pub(crate) enum Wait {
     Pool(String),
     /// The task is paused or cancelled, but a problem in its pool keeps its run from stopping.
     RunNotStopped {
-        wait: Box<Wait>,
+        wait: Box<WaitReason>,
         problem: String,
     },
 
@@ -84,7 +84,7 @@ pub(crate) enum Wait {
     ForgeUnreachable(String),
     Pull {
         url: String,
-        wait: PullWait,
+        wait: PullRequestWaitReason,
     },
     PullsMerged,
 }
@@ -102,7 +102,7 @@ pub(crate) enum ChildState {
     NeedsYou,
 }
 
-pub(crate) enum PullWait {
+pub(crate) enum PullRequestWaitReason {
     /// The forge does not show this head yet.
     Push(CommitId),
     ChecksRunning(Vec<String>),
@@ -120,7 +120,7 @@ pub(crate) enum PullWait {
     MergeQueue,
 }
 
-impl Wait {
+impl WaitReason {
     /// Why a task waits for a person: it is cancelled, is paused or has an open ask.
     pub(crate) fn for_person(task: &Task) -> Option<Self> {
         match &task.lifecycle {
@@ -382,7 +382,7 @@ impl Wait {
     }
 }
 
-impl PullWait {
+impl PullRequestWaitReason {
     /// Follows the pull request's address in a sentence.
     fn describe(&self) -> String {
         match self {

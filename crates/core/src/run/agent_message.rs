@@ -11,11 +11,11 @@ use crate::string_enum::word_enum;
 
 /// A task's messages.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Inbox {
+pub struct AgentMessageQueue {
     pub messages: Vec<Message>,
     pub last_id: u32,
     /// For the newest messages that were sent to the task.
-    pub receipts: Vec<MessageReceipt>,
+    pub receipts: Vec<MessageDeliveryStatus>,
 }
 
 /// A message stays with its task until the turn that it belongs to has ended.
@@ -84,7 +84,7 @@ word_enum! {
 /// What became of a message.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[schema(as = Receipt)]
-pub struct MessageReceipt {
+pub struct MessageDeliveryStatus {
     pub id: MessageId,
     pub at: Timestamp,
     /// `None` if a person sent it.

@@ -13,7 +13,7 @@ pub struct Conversation {
     pub agent: Option<String>,
     /// The steps that have worked in it.
     pub steps: BTreeSet<usize>,
-    pub opening: OpeningMessage,
+    pub opening: OpeningMessageState,
     /// Why the last turn did not finish, until the agent has been told.
     pub interruption: Option<Interruption>,
     /// Conversations that were given up.
@@ -23,7 +23,7 @@ pub struct Conversation {
 /// What the agent must be told before anything else.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum OpeningMessage {
+pub enum OpeningMessageState {
     #[default]
     Prompt,
     /// The conversation continues at another step, and needs that step's prompt.

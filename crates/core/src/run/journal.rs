@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::Delivery;
-use crate::allow::ToolUse;
+use crate::allow_rules::ToolUse;
 use crate::budget::Usage;
 use crate::id::ProcessId;
 use crate::quota::QuotaWindow;

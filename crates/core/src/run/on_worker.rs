@@ -39,7 +39,7 @@ impl WorkerPlacement {
 
 /// What a task has left in a pool, until that has been saved and removed.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct WorkerLeftover {
+pub struct PendingWorkerCleanup {
     pub task: TaskId,
     pub pool: String,
     pub placement: WorkerPlacement,
@@ -51,7 +51,7 @@ pub struct WorkerLeftover {
 
 /// What the executor reports only about runs in a pool.
 #[derive(Clone, Debug)]
-pub enum PoolUpdate {
+pub enum PoolRunUpdate {
     /// The pool has no room for the run, for this reason.
     Unplaced(String),
     Placed(Worker, Tier),
@@ -73,7 +73,7 @@ pub enum PoolUpdate {
 
 /// The result of clearing what a task left on a worker.
 #[derive(Clone, Debug)]
-pub enum LeftoverResult {
+pub enum WorkerCleanupResult {
     /// The refs that hold what the run did after it was given up.
     Saved(Vec<String>),
     GivenUp(String),

@@ -14,14 +14,14 @@ use utoipa::ToSchema;
 use crate::flow::Flow;
 use crate::forge::Issue;
 use crate::id::{CommitId, RandomId, ScheduleId, TaskId};
-use crate::landing::BaseMove;
+use crate::landing::BaseBranchUpdate;
 use crate::string_enum::word_enum;
 use crate::text;
 
 #[derive(Clone, Debug)]
 pub struct NewTask {
     pub spec: TaskSpec,
-    pub settings: Settings,
+    pub settings: TaskSettings,
     pub flow: Arc<Flow>,
     pub token: RandomId,
     pub environment: RandomId,
@@ -153,7 +153,7 @@ pub enum TaskOrigin {
     /// Added by its parent's agent.
     Child,
     /// Undoing these landings, one entry for each repository.
-    Revert { task: TaskId, landings: Vec<Option<BaseMove>> },
+    Revert { task: TaskId, landings: Vec<Option<BaseBranchUpdate>> },
     /// A branch that no task owned, inspan's or another tool's, and its worktree if it still had one.
     #[serde(rename = "adopted")]
     FoundBranch { head: CommitId, worktree: Option<PathBuf> },

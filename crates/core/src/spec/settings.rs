@@ -73,7 +73,7 @@ pub enum CheckFlag {
 
 /// Flags and config files, resolved for one task.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Settings {
+pub struct TaskSettings {
     pub agent: String,
     /// The agent that reviews and judges where the flow names none. Without one, `agent` does.
     pub reviewer: Option<String>,
@@ -109,7 +109,7 @@ pub struct Settings {
     pub needs: Vec<Grant>,
 }
 
-impl Settings {
+impl TaskSettings {
     pub const fn default_rounds() -> u32 {
         3
     }

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Task;
 use crate::check::{CheckResult, TestCounts};
-use crate::evidence::{Flake, Verification, WorkAssessment};
+use crate::evidence::{ChangeAndTestFindings, Flake, Verification};
 use crate::flow::{Step, StepKind};
 use crate::id::CommitId;
 use crate::landing::LandMethod;
@@ -15,7 +15,7 @@ use crate::shell_command::Script;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Evidence {
-    pub worktrees: WorktreeState,
+    pub worktrees: WorktreeSyncState,
     /// The task was restored from a backup, and may have landed since that was made.
     pub may_have_landed: bool,
     /// A person had the work checked again as it is, leaving whatever is in its stash there.
@@ -24,7 +24,7 @@ pub struct Evidence {
     pub failure: Option<FailedCheck>,
     pub passes: Option<PassedChecks>,
     pub flakes: Vec<Flake>,
-    pub assessment: Option<WorkAssessment>,
+    pub assessment: Option<ChangeAndTestFindings>,
     /// The agent's own words, if it has reported the work as incomplete since a person last wrote.
     pub incomplete: Option<String>,
     /// The tool uses and hosts that a person denied.
@@ -45,7 +45,7 @@ pub struct Approval {
 /// How the worktrees relate to the recorded heads and to the bases.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum WorktreeState {
+pub enum WorktreeSyncState {
     /// They may hold work that the recorded heads do not.
     Uncommitted,
     /// They matched the recorded heads, but anybody may have edited them or moved a base since.
@@ -96,27 +96,27 @@ pub struct PassedReview {
 
 impl Evidence {
     pub fn is_uncommitted(&self) -> bool {
-        self.worktrees == WorktreeState::Uncommitted
+        self.worktrees == WorktreeSyncState::Uncommitted
     }
 
     pub(crate) fn is_compared(&self) -> bool {
-        self.worktrees == WorktreeState::Compared
+        self.worktrees == WorktreeSyncState::Compared
     }
 
     pub(crate) fn mark_uncommitted(&mut self) {
-        self.worktrees = WorktreeState::Uncommitted;
+        self.worktrees = WorktreeSyncState::Uncommitted;
     }
 
     pub(crate) fn mark_compared(&mut self) {
         if !self.is_uncommitted() {
-            self.worktrees = WorktreeState::Compared;
+            self.worktrees = WorktreeSyncState::Compared;
         }
     }
 
     /// The worktrees must be compared again before anything relies on them.
     pub(crate) fn expire_comparison(&mut self) {
         if self.is_compared() {
-            self.worktrees = WorktreeState::Committed;
+            self.worktrees = WorktreeSyncState::Committed;
         }
     }
 
@@ -184,7 +184,7 @@ impl Task {
     }
 
     /// The assessment of the heads as they are.
-    pub fn assessment(&self) -> Option<&WorkAssessment> {
+    pub fn assessment(&self) -> Option<&ChangeAndTestFindings> {
         self.evidence.assessment.as_ref().filter(|found| found.heads == self.heads())
     }
 

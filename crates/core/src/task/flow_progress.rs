@@ -6,10 +6,10 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::{Lifecycle, Task};
-use crate::flow::{Step, StepAssignment, StepKind};
+use crate::flow::{Step, StepAgentAndPrompt, StepKind};
 use crate::id::TaskId;
 use crate::review::ReadOnlyQuestion;
-use crate::run::{Conversation, Message, MessagePurpose, OpeningMessage};
+use crate::run::{Conversation, Message, MessagePurpose, OpeningMessageState};
 
 /// What earlier steps have left for later ones.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -77,7 +77,7 @@ impl Task {
     }
 
     /// The assignment of the current step. At a fork, that is the judge's.
-    pub(crate) fn assignment(&self) -> Option<&StepAssignment> {
+    pub(crate) fn assignment(&self) -> Option<&StepAgentAndPrompt> {
         let step = self.current_step()?;
         match &step.kind {
             StepKind::Fork { judge, .. } if self.is_forking() => judge.as_ref(),
@@ -114,7 +114,7 @@ impl Task {
         let is_input = |message: &Message| {
             !matches!(message.purpose, MessagePurpose::ReviewTurn | MessagePurpose::Warning)
         };
-        self.conversation.opening == OpeningMessage::Brief
+        self.conversation.opening == OpeningMessageState::Brief
             || self.conversation.interruption.is_some()
             || self.inbox.messages.iter().any(is_input)
     }
@@ -123,7 +123,7 @@ impl Task {
     pub(crate) fn wants_turn(&self) -> bool {
         let is_new = matches!(
             self.conversation.opening,
-            OpeningMessage::Prompt | OpeningMessage::Assignment
+            OpeningMessageState::Prompt | OpeningMessageState::Assignment
         );
         self.has_pending_input() || is_new && self.is_working()
     }

@@ -3,8 +3,8 @@
 use super::Task;
 use crate::check::CheckTarget;
 use crate::evidence::{
-    CheckEvidence, EvidenceSummary, HoldCode, LandingHold, TestEvidence, TestMeasurement,
-    TestResult, TestTree, VerifyItem, WorkAssessment,
+    ChangeAndTestFindings, CheckEvidence, EvidenceSummary, HoldCode, LandingHold,
+    MixedCodeTestCommits, TestEvidence, TestResult, TestRunResult, VerifyItem,
 };
 use crate::shell_command::Script;
 use crate::text;
@@ -76,7 +76,11 @@ impl Task {
         }
     }
 
-    fn old_tests(&self, assessment: &WorkAssessment, tree: TestTree) -> TestEvidence {
+    fn old_tests(
+        &self,
+        assessment: &ChangeAndTestFindings,
+        tree: MixedCodeTestCommits,
+    ) -> TestEvidence {
         let mut evidence = self.test_evidence(assessment, CheckTarget::OldTests, tree);
         if !self.settings.protects_tests {
             evidence.note = Some("`protect_tests` is off.".to_owned());
@@ -91,13 +95,17 @@ impl Task {
         evidence
     }
 
-    fn new_tests(&self, assessment: &WorkAssessment, tree: TestTree) -> TestEvidence {
+    fn new_tests(
+        &self,
+        assessment: &ChangeAndTestFindings,
+        tree: MixedCodeTestCommits,
+    ) -> TestEvidence {
         let mut evidence = self.test_evidence(assessment, CheckTarget::NewTests, tree);
-        let base_passes = |failure: &TestMeasurement| {
+        let base_passes = |failure: &TestRunResult| {
             let base = assessment.measured(CheckTarget::Base, &failure.script);
             base.is_some_and(|base| base.result == TestResult::Passed)
         };
-        let passes_more = |run: &TestMeasurement| {
+        let passes_more = |run: &TestRunResult| {
             let base = assessment.measured(CheckTarget::Base, &run.script);
             let counts = run.counts.zip(base.and_then(|base| base.counts));
             counts.is_some_and(|(new, old)| new.passed > old.passed && new.failed <= old.failed)
@@ -128,9 +136,9 @@ impl Task {
     /// Of several checks, the worst result counts.
     fn test_evidence(
         &self,
-        assessment: &WorkAssessment,
+        assessment: &ChangeAndTestFindings,
         target: CheckTarget,
-        tree: TestTree,
+        tree: MixedCodeTestCommits,
     ) -> TestEvidence {
         let with = |result| assessment.all_of(target).find(|found| found.result == result);
         let worst =
@@ -150,6 +158,6 @@ impl Task {
     }
 }
 
-fn has_failed(measurement: &&TestMeasurement) -> bool {
+fn has_failed(measurement: &&TestRunResult) -> bool {
     measurement.result == TestResult::Failed
 }

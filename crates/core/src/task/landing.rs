@@ -3,7 +3,7 @@
 use super::Task;
 use crate::flow::StepKind;
 use crate::job::Job;
-use crate::landing::{LandingInputs, QueueStatus};
+use crate::landing::{LandingInputs, MergeQueueStatus};
 
 impl Task {
     /// The names of the bases, for a sentence.
@@ -24,7 +24,7 @@ impl Task {
     /// Whether a landing is recorded and not yet complete.
     pub fn is_landing(&self) -> bool {
         let mut jobs = self.job().into_iter().chain(&self.unfinished);
-        matches!(self.queue, QueueStatus::CarriedBy(_))
+        matches!(self.queue, MergeQueueStatus::CarriedBy(_))
             || jobs.any(|job| matches!(job, Job::Land { .. } | Job::Merge { .. }))
     }
 

@@ -25,20 +25,21 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::ask::{Ask, AskCause};
-use crate::check::CleanCheck;
+use crate::check::CheckInProgress;
 use crate::cow_arc::CowArc;
-use crate::delegation::Delegation;
+use crate::delegation::DelegationState;
 use crate::flow::Flow;
 use crate::forge::ForgeState;
 use crate::id::{CommitId, JobId, RandomId, TaskId};
 use crate::job::Job;
-use crate::landing::{Batch, BatchEligibility, QueueStatus};
+use crate::landing::{BatchEligibility, LandingBatch, MergeQueueStatus};
 use crate::review::Finding;
 use crate::run::{
-    Conversation, Inbox, MessagePurpose, OpeningMessage, Run, RunRecord, Turn, WorkerPlacement,
+    AgentMessageQueue, Conversation, MessagePurpose, OpeningMessageState, Run, RunRecord, Turn,
+    WorkerPlacement,
 };
 use crate::sandbox::SandboxBlock;
-use crate::spec::{NewTask, Settings, TaskOrigin, TaskSpec};
+use crate::spec::{NewTask, TaskOrigin, TaskSettings, TaskSpec};
 use crate::text;
 use crate::trace::TaskSpans;
 use crate::turn_history::TurnHistory;
@@ -56,7 +57,7 @@ pub struct Task {
     /// Stored apart from the rest, because it is large and seldom changes.
     #[serde(skip)]
     pub spec: Arc<TaskSpec>,
-    pub settings: Arc<Settings>,
+    pub settings: Arc<TaskSettings>,
     pub flow: Arc<Flow>,
     pub created_at: Timestamp,
     pub updated_at: Timestamp,
@@ -64,7 +65,7 @@ pub struct Task {
     pub status_since: Timestamp,
 
     pub lifecycle: Lifecycle,
-    pub dormancy: Dormancy,
+    pub dormancy: ImportedTaskActivation,
     /// An index into the flow.
     pub step: usize,
     pub progress: CowArc<FlowProgress>,
@@ -78,26 +79,26 @@ pub struct Task {
     pub workspace: Option<Box<Workspace>>,
     /// The commits of another task that this one is built on, in place of its bases.
     pub stack_base: Option<Vec<CommitId>>,
-    pub check: Option<Box<CleanCheck>>,
+    pub check: Option<Box<CheckInProgress>>,
     pub evidence: CowArc<Evidence>,
     pub history: CowArc<TurnHistory>,
     pub findings: Vec<Finding>,
-    pub queue: QueueStatus,
+    pub queue: MergeQueueStatus,
     /// The batch that the task has built. It outlasts the merge lock while the base is busy, so that
     /// its check need not run again.
-    pub batch: Option<Box<Batch>>,
+    pub batch: Option<Box<LandingBatch>>,
     pub forge: CowArc<ForgeState>,
 
     pub conversation: CowArc<Conversation>,
-    pub control: ControlledBy,
-    pub inbox: CowArc<Inbox>,
+    pub control: ConversationOwner,
+    pub inbox: CowArc<AgentMessageQueue>,
     /// The agent's last message.
     pub summary: Option<String>,
     /// Only ever appended to. Stored in a table of their own, because they grow without bound.
     #[serde(skip)]
     pub runs: Vec<RunRecord>,
     pub placement: CowArc<WorkerPlacement>,
-    pub delegation: CowArc<Delegation>,
+    pub delegation: CowArc<DelegationState>,
     pub spending: CowArc<Spending>,
     pub spans: TaskSpans,
 }
@@ -114,7 +115,7 @@ pub enum Activity {
 /// Who has a task's conversation.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum ControlledBy {
+pub enum ConversationOwner {
     Agent,
     /// A person has taken it over, or is about to.
     Person,
@@ -123,7 +124,7 @@ pub enum ControlledBy {
 /// Keeps an imported task from starting an agent before a person asks for that.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Dormancy {
+pub enum ImportedTaskActivation {
     /// Dormant, and unchanged since the import, which can therefore still be undone.
     Untouched,
     /// No agent starts until the task is resumed.
@@ -144,11 +145,11 @@ impl Task {
     pub(crate) fn new(id: TaskId, new: NewTask, now: Timestamp) -> Self {
         let NewTask { spec, settings, flow, token, environment, paused } = new;
         let opening = match spec.origin {
-            TaskOrigin::Chat { has_prompt: false } => OpeningMessage::Given,
+            TaskOrigin::Chat { has_prompt: false } => OpeningMessageState::Given,
             TaskOrigin::Revert { .. } | TaskOrigin::FoundBranch { .. } => {
-                OpeningMessage::BriefIfNeeded
+                OpeningMessageState::BriefIfNeeded
             }
-            _ => OpeningMessage::Prompt,
+            _ => OpeningMessageState::Prompt,
         };
         let is_chat = matches!(spec.origin, TaskOrigin::Chat { .. });
         let mut evidence = Evidence::default();
@@ -171,7 +172,7 @@ impl Task {
             } else {
                 Lifecycle::Active
             },
-            dormancy: Dormancy::Awake,
+            dormancy: ImportedTaskActivation::Awake,
             step: 0,
             progress: CowArc::default(),
             activity: Activity::Idle,
@@ -184,12 +185,12 @@ impl Task {
             evidence: evidence.into(),
             history: CowArc::default(),
             findings: Vec::new(),
-            queue: QueueStatus::Unlocked(BatchEligibility::Any),
+            queue: MergeQueueStatus::Unlocked(BatchEligibility::Any),
             batch: None,
             check: None,
             forge: CowArc::default(),
             conversation: Conversation { opening, ..Conversation::default() }.into(),
-            control: if is_chat { ControlledBy::Person } else { ControlledBy::Agent },
+            control: if is_chat { ConversationOwner::Person } else { ConversationOwner::Agent },
             inbox: CowArc::default(),
             summary: None,
             runs: Vec::new(),
@@ -276,11 +277,11 @@ impl Task {
     }
 
     pub fn is_taken_over(&self) -> bool {
-        self.control == ControlledBy::Person
+        self.control == ConversationOwner::Person
     }
 
     pub fn is_dormant(&self) -> bool {
-        self.dormancy != Dormancy::Awake
+        self.dormancy != ImportedTaskActivation::Awake
     }
 
     /// Whether the task was imported, and nothing has run for it since.

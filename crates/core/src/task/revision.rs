@@ -3,7 +3,7 @@
 use super::Task;
 use crate::commit_message::{CommitText, MessageAuthor};
 use crate::text;
-use crate::turn_history::{LastReview, Revision};
+use crate::turn_history::{LastRejectedRevision, Revision};
 
 /// The most of a prompt that goes into a commit's message.
 const PROMPT_BYTES: usize = 2 << 10;
@@ -21,7 +21,7 @@ impl Task {
             *author = MessageAuthor::AgentBeforeReview;
         }
         self.history.last_review =
-            Some(LastReview { revision: self.revision(), heads: self.heads() });
+            Some(LastRejectedRevision { revision: self.revision(), heads: self.heads() });
     }
 
     /// A person's message is used as it is. An agent's gives way to a title that was set explicitly.

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::forge::{PullRequest, PullState};
 use crate::id::CommitId;
-use crate::landing::BaseMove;
+use crate::landing::BaseBranchUpdate;
 
 /// Each workspace has this many ports, from `INSPAN_PORT` up.
 pub const PORTS_PER_TASK: u16 = 10;
@@ -86,7 +86,7 @@ pub struct WorktreeRecord {
     pub copied: Vec<String>,
     /// The first few files that the task's commits change.
     pub files: Vec<String>,
-    pub landed: Option<BaseMove>,
+    pub landed: Option<BaseBranchUpdate>,
     /// The ref that holds the worktree as it was when last cleaned.
     pub saved: Option<String>,
     pub pull: Option<PullRequest>,

@@ -23,16 +23,16 @@ use serde::{Deserialize, Serialize};
 
 use crate::agent::Agent;
 use crate::ask::Ask;
-use crate::check::{CheckTarget, CleanCheck};
+use crate::check::{CheckInProgress, CheckTarget};
 use crate::commit_message::ASK_FOR_MESSAGE;
 use crate::error::{UserError, UserErrorKind};
 use crate::evidence::WAY_TO_STOP;
 use crate::id::{AskId, CommitId, ScheduleId, TaskId};
-use crate::import::Import;
+use crate::import::ImportRecord;
 use crate::landing::{BaseCheck, LandMethod};
 use crate::permission_grant::Grant;
 use crate::quota::QuotaWindow;
-use crate::run::WorkerLeftover;
+use crate::run::PendingWorkerCleanup;
 use crate::schedule::Schedule;
 use crate::shell_command::Script;
 use crate::task::{Lifecycle, State, Task};
@@ -50,7 +50,7 @@ pub struct World {
     /// The notes on each repository, by its main checkout.
     pub notes: Arc<BTreeMap<PathBuf, Arc<str>>>,
     /// Oldest first.
-    pub imports: Arc<Vec<Import>>,
+    pub imports: Arc<Vec<ImportRecord>>,
     pub counters: IdCounters,
     pub shared: Arc<CrossTaskState>,
     pub policy: Arc<Policy>,
@@ -79,7 +79,7 @@ pub struct CrossTaskState {
     pub day: Option<(Date, u64)>,
     /// Check results for the newest base commits.
     pub baselines: Vec<BaseCheck>,
-    pub leftovers: Vec<WorkerLeftover>,
+    pub leftovers: Vec<PendingWorkerCleanup>,
 }
 
 impl CrossTaskState {
@@ -210,7 +210,7 @@ impl World {
 
     /// The task that is running this check on these base commits.
     pub(crate) fn base_checker(&self, commits: &[CommitId], script: &Script) -> Option<TaskId> {
-        let is_same = |check: &CleanCheck| {
+        let is_same = |check: &CheckInProgress| {
             check.target == CheckTarget::Base && check.commits == commits && check.script == *script
         };
         self.tasks

@@ -2,7 +2,7 @@
 
 use super::World;
 use crate::agent::Mode;
-use crate::allow::{AllowList, NETWORK_TOOL, ToolUse, host_of};
+use crate::allow_rules::{AllowList, NETWORK_TOOL, ToolUse, host_of};
 use crate::permission_grant::{Grant, GrantKind};
 use crate::run::TurnAccess;
 use crate::sandbox::NetworkHost;

@@ -16,8 +16,8 @@ fn add_auto_landing(planner: &mut Planner) -> TaskId {
     planner.add(new)
 }
 
-fn tree(name: &str) -> Option<TestTree> {
-    Some(TestTree { commits: vec![commit(name)], files: vec!["tests/a.py".into()] })
+fn tree(name: &str) -> Option<MixedCodeTestCommits> {
+    Some(MixedCodeTestCommits { commits: vec![commit(name)], files: vec!["tests/a.py".into()] })
 }
 
 #[test]
@@ -69,7 +69,7 @@ fn work_that_has_passed_gets_one_more_try_after_its_base_moves() {
         planner.run(task);
         planner.answer(task, "approve");
         let merge = MergeWithBase { base: commit("newer"), merged: Some(commit("merged")) };
-        planner.end_job(task, Outcome::Compare(vec![Some(merge)]));
+        planner.end_job(task, JobOutcome::Compare(vec![Some(merge)]));
         for exit in [1, second_exit] {
             planner.run_until(task, "check");
             planner.end_run(task, Exit::Code(exit));

@@ -34,12 +34,13 @@ fn published() -> Planner {
 }
 
 /// Shows the pull request as green, but for `change`.
-fn show(planner: &mut Planner, change: impl FnOnce(&mut PullObservation)) {
-    let mut observed = PullObservation::new(commit("work-1"), commit("base"), Mergeability::Clean);
+fn show(planner: &mut Planner, change: impl FnOnce(&mut PullRequestSnapshot)) {
+    let mut observed =
+        PullRequestSnapshot::new(commit("work-1"), commit("base"), Mergeability::Clean);
     observed.passed.push("quick".into());
     change(&mut observed);
     let update = ForgeUpdate::Pull { url: "URL".into(), observed: Box::new(observed) };
-    planner.observe(TASK, Observation::Forge(update));
+    planner.observe(TASK, ExecutorReport::Forge(update));
 }
 
 /// Lets time pass until the task asks or has a job, and returns how long that took.
@@ -47,7 +48,7 @@ fn wait(planner: &mut Planner) -> Duration {
     let start = planner.now;
     while planner.task(TASK).asks.is_empty() && planner.activity(TASK) == "idle" {
         planner.skip_to_deadline();
-        planner.feed(Input::Wake).unwrap();
+        planner.feed(PlannerInput::Wake).unwrap();
     }
     planner.now.duration_since(start).unsigned_abs()
 }
@@ -65,7 +66,7 @@ fn green_checks_must_stay_the_same_before_a_merge() {
 
 #[test]
 fn every_wait_for_a_pull_request_ends_in_an_ask_that_closes_by_itself() {
-    type Change = fn(&mut PullObservation);
+    type Change = fn(&mut PullRequestSnapshot);
     let cases: [(Change, Duration, &str); 4] = [
         (|seen| seen.pending.push("slow".into()), FORGE_TIMEOUT, "its checks: slow"),
         (|seen| seen.inconclusive.push("slow (stale)".into()), MINUTE, "no result: slow (stale)"),
@@ -100,7 +101,7 @@ fn a_merge_that_stays_refused_or_queued_asks_once_however_often_the_base_moves()
         show(&mut planner, |_| {});
         let mut waited = wait(&mut planner);
         while planner.task(TASK).asks.is_empty() {
-            planner.end_job(TASK, Outcome::Merge(result.clone(), 0));
+            planner.end_job(TASK, JobOutcome::Merge(result.clone(), 0));
             waited += wait(&mut planner);
         }
         assert_eq!(waited, timeout);
@@ -117,16 +118,16 @@ fn an_outage_asks_after_its_deadline_whether_a_poll_or_a_job_meets_it() {
     show(&mut planner, |seen| seen.hold = Some("is a draft".into()));
     for message in ["it answered 500", "it answered 503"] {
         let problem = ForgeProblem { message: message.into(), needs_person: false };
-        planner.observe(TASK, Observation::Forge(ForgeUpdate::Problem(Some(problem))));
+        planner.observe(TASK, ExecutorReport::Forge(ForgeUpdate::Problem(Some(problem))));
         planner.now += MINUTE;
     }
     assert_eq!(wait(&mut planner), FORGE_TIMEOUT - 2 * MINUTE);
-    planner.observe(TASK, Observation::Forge(ForgeUpdate::Problem(None)));
+    planner.observe(TASK, ExecutorReport::Forge(ForgeUpdate::Problem(None)));
     assert_eq!(planner.task(TASK).asks, []);
 
     let mut planner = added(None);
     for asks in [0, 0, 1] {
-        planner.feed(Input::Wake).unwrap();
+        planner.feed(PlannerInput::Wake).unwrap();
         planner.run_until(TASK, "Publish");
         planner.end_job_with(TASK, Err(LandingObstacle::Outage("it is down".into()).into()));
         assert_eq!(planner.task(TASK).asks.len(), asks);
@@ -161,7 +162,7 @@ fn a_closed_pull_request_is_polled_for_a_time_and_its_reopening_reopens_the_task
     close(&mut planner);
     let closed_at = planner.now;
     planner.skip_to_deadline();
-    planner.feed(Input::Wake).unwrap();
+    planner.feed(PlannerInput::Wake).unwrap();
     assert_eq!(planner.now, closed_at + TEAM_TIMEOUT);
     assert!(!planner.task(TASK).must_stay_loaded());
     planner.command(Command::PullsReopened(TASK)).unwrap();

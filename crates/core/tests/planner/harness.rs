@@ -57,7 +57,7 @@ pub(crate) fn new_task() -> NewTask {
         timeout: Duration::MAX,
         is_detected: false,
     };
-    let settings = Settings {
+    let settings = TaskSettings {
         agent: "agent".into(),
         reviewer: None,
         model: None,
@@ -86,7 +86,7 @@ pub(crate) fn new_task() -> NewTask {
     let steps = vec![
         Step::new(
             "work",
-            StepKind::Work { assignment: StepAssignment::default(), is_fresh: false },
+            StepKind::Work { assignment: StepAgentAndPrompt::default(), is_fresh: false },
         ),
         Step::new("check", StepKind::Check { command: None }),
         Step::new("approve", StepKind::Approve),
@@ -127,7 +127,7 @@ impl Planner {
         }
     }
 
-    pub(crate) fn feed(&mut self, input: Input) -> Result<CommandReply, UserError> {
+    pub(crate) fn feed(&mut self, input: PlannerInput) -> Result<CommandReply, UserError> {
         let plan = plan(&self.world, input, self.now)?;
         assert_eq!(plan.bugs, []);
         self.world = plan.world;
@@ -137,11 +137,11 @@ impl Planner {
     }
 
     pub(crate) fn command(&mut self, command: Command) -> Result<CommandReply, UserError> {
-        self.feed(Input::Command(command))
+        self.feed(PlannerInput::Command(command))
     }
 
-    pub(crate) fn observe(&mut self, task: TaskId, observation: Observation) {
-        self.feed(Input::Observation(task, observation)).unwrap();
+    pub(crate) fn observe(&mut self, task: TaskId, observation: ExecutorReport) {
+        self.feed(PlannerInput::Observation(task, observation)).unwrap();
     }
 
     pub(crate) fn add(&mut self, new: NewTask) -> TaskId {
@@ -207,13 +207,13 @@ impl Planner {
         done
     }
 
-    pub(crate) fn end_job(&mut self, task: TaskId, outcome: Outcome) {
+    pub(crate) fn end_job(&mut self, task: TaskId, outcome: JobOutcome) {
         self.end_job_with(task, Ok(outcome));
     }
 
-    pub(crate) fn end_job_with(&mut self, task: TaskId, result: JobResult<Outcome>) {
+    pub(crate) fn end_job_with(&mut self, task: TaskId, result: JobResult<JobOutcome>) {
         let Activity::Job { id: job, .. } = self.task(task).activity else { panic!("no job") };
-        self.observe(task, Observation::Job { job, result });
+        self.observe(task, ExecutorReport::Job { job, result });
     }
 
     /// Plays a run's whole journal. An agent takes its messages, and finishes if it exits with 0.
@@ -236,34 +236,35 @@ impl Planner {
         journal.push(RunEvent::Ended { exit, tail: String::new() });
         let entries = (1..).zip(journal).map(|(seq, event)| RunUpdate::Journal { seq, event });
         for update in entries.chain([RunUpdate::Ended { rebooted: false }]) {
-            self.observe(task, Observation::Run { run: run.id, update });
+            self.observe(task, ExecutorReport::Run { run: run.id, update });
         }
     }
 
-    fn success(&mut self, id: TaskId, job: Job) -> Outcome {
+    fn success(&mut self, id: TaskId, job: Job) -> JobOutcome {
         let task = Arc::clone(&self.world.tasks[&id]);
-        let landing = |task: &Task| BaseMove { from: commit("base"), to: task.heads().remove(0) };
+        let landing =
+            |task: &Task| BaseBranchUpdate { from: commit("base"), to: task.heads().remove(0) };
         match job {
             Job::Resolve { taken_ports } => {
                 let tree =
                     WorktreeRecord::new("/workspace/repo".into(), commit("base"), commit("base"));
                 let plan = WorkspacePlan {
                     spec: Arc::clone(&task.spec),
-                    settings: Settings::clone(&task.settings),
+                    settings: TaskSettings::clone(&task.settings),
                     flow: Arc::clone(&task.flow),
                     dir: "/workspace".into(),
                     branch: task.name(),
                     port: id.0 as u16,
                     trees: vec![tree],
                 };
-                Outcome::Resolve(Box::new(plan), taken_ports)
+                JobOutcome::Resolve(Box::new(plan), taken_ports)
             }
             Job::Make => {
-                Outcome::Make(MadeWorkspace { copied: vec![Vec::new()], is_set_up: false })
+                JobOutcome::Make(CreatedWorkspace { copied: vec![Vec::new()], is_set_up: false })
             }
             Job::Commit => {
                 self.commits += 1;
-                Outcome::Commit(Ok(vec![CommitResult {
+                JobOutcome::Commit(Ok(vec![CommitResult {
                     head: commit(&format!("work-{}", self.commits)),
                     base_commit: commit("base"),
                     files: vec!["parser.rs".into()],
@@ -272,14 +273,14 @@ impl Planner {
                     own_message: None,
                 }]))
             }
-            Job::Summarise => Outcome::Summarise(Default::default()),
-            Job::Compare => Outcome::Compare(vec![None]),
-            Job::CatchUp { plans } => Outcome::CatchUp(Conflicts::default(), plans),
-            Job::PrepareCheck => Outcome::PrepareCheck(PreparedCheck::default()),
+            Job::Summarise => JobOutcome::Summarise(Default::default()),
+            Job::Compare => JobOutcome::Compare(vec![None]),
+            Job::CatchUp { plans } => JobOutcome::CatchUp(Conflicts::default(), plans),
+            Job::PrepareCheck => JobOutcome::PrepareCheck(PreparedCheck::default()),
             Job::InspectCheck { run, result } => {
-                Outcome::InspectCheck(CheckInspection::default(), run, result)
+                JobOutcome::InspectCheck(PostCheckFindings::default(), run, result)
             }
-            Job::Assess => Outcome::Assess(Box::new(self.change.clone())),
+            Job::Assess => JobOutcome::Assess(Box::new(self.change.clone())),
             Job::Assemble { tasks } => {
                 let member = |id: &TaskId| BatchMember {
                     task: *id,
@@ -287,16 +288,16 @@ impl Planner {
                     landing: landing(self.task(*id)),
                 };
                 let members = tasks.iter().map(member).collect();
-                Outcome::Assemble(BuiltBatch { members, left_out: Vec::new() }, tasks)
+                JobOutcome::Assemble(BuiltBatch { members, left_out: Vec::new() }, tasks)
             }
-            Job::Confirm => Outcome::Confirm(Vec::new()),
-            Job::Stage => Outcome::Stage(vec![Some(landing(&task))]),
+            Job::Confirm => JobOutcome::Confirm(Vec::new()),
+            Job::Stage => JobOutcome::Stage(vec![Some(landing(&task))]),
             Job::Land { moves } => {
-                Outcome::Land(LandingResult { moved: vec![true], obstacle: None }, moves)
+                JobOutcome::Land(LandingResult { moved: vec![true], obstacle: None }, moves)
             }
-            Job::Publish => Outcome::Publish(PushResult::Pushed(vec![Some((1, "URL".into()))])),
-            Job::Save => Outcome::Save(vec!["refs/inspan/saved".into()]),
-            Job::Remove => Outcome::Remove(()),
+            Job::Publish => JobOutcome::Publish(PushResult::Pushed(vec![Some((1, "URL".into()))])),
+            Job::Save => JobOutcome::Save(vec!["refs/inspan/saved".into()]),
+            Job::Remove => JobOutcome::Remove(()),
             job => panic!("no example needs {job:?}"),
         }
     }

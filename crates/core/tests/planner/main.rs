@@ -80,8 +80,8 @@ fn a_check_that_changes_tracked_files_does_not_count_as_passed() {
     let Some(Job::InspectCheck { run, result }) = planner.task(task).job().cloned() else {
         panic!()
     };
-    let inspection = CheckInspection { changed: vec!["Cargo.lock".into()], ..Default::default() };
-    planner.end_job(task, Outcome::InspectCheck(inspection, run, result));
+    let inspection = PostCheckFindings { changed: vec!["Cargo.lock".into()], ..Default::default() };
+    planner.end_job(task, JobOutcome::InspectCheck(inspection, run, result));
     assert_eq!(planner.activity(task), "turn");
     assert_eq!(planner.task(task).evidence.passes, None);
 }
@@ -93,7 +93,7 @@ fn a_base_that_moves_keeps_the_approval_and_repeats_the_check() {
     planner.run(task);
     planner.answer(task, "approve");
     let merge = MergeWithBase { base: commit("newer"), merged: Some(commit("merged")) };
-    planner.end_job(task, Outcome::Compare(vec![Some(merge)]));
+    planner.end_job(task, JobOutcome::Compare(vec![Some(merge)]));
     assert_eq!(planner.run(task)[..4], ["CatchUp", "check", "Stage", "Land"]);
 }
 
@@ -152,7 +152,7 @@ fn a_crashed_agent_is_retried_after_a_delay_and_then_asked_about() {
     assert_eq!(planner.status(task), (State::Waiting, Some("backoff")));
 
     planner.skip_to_deadline();
-    planner.feed(Input::Wake).unwrap();
+    planner.feed(PlannerInput::Wake).unwrap();
     assert_eq!(planner.activity(task), "turn");
     planner.end_run(task, Exit::Code(1));
     assert_eq!(planner.ask(task).cause, AskCause::OutOfRetries);
@@ -180,7 +180,8 @@ fn a_repeated_outcome_changes_nothing() {
     let Activity::Job { id: job, .. } = planner.task(task).activity else { panic!("no job") };
     planner.run_until(task, "turn");
     let before = planner.task(task).clone();
-    planner.observe(task, Observation::Job { job, result: Err(JobError::Failed("late".into())) });
+    planner
+        .observe(task, ExecutorReport::Job { job, result: Err(JobError::Failed("late".into())) });
     assert_eq!(*planner.task(task), before);
 }
 
@@ -216,9 +217,9 @@ fn tasks_that_are_ready_together_share_one_check_and_one_move_of_the_base() {
         planner.answer(task, "approve");
     }
     let merge = MergeWithBase { base: commit("newer"), merged: Some(commit("merged")) };
-    planner.end_job(first, Outcome::Compare(vec![Some(merge)]));
+    planner.end_job(first, JobOutcome::Compare(vec![Some(merge)]));
     assert_eq!(planner.run_until(first, "Land"), ["CatchUp", "Assemble", "check-batch", "Confirm"]);
-    assert_eq!(planner.task(second).queue, QueueStatus::CarriedBy(first));
+    assert_eq!(planner.task(second).queue, MergeQueueStatus::CarriedBy(first));
     planner.run(first);
     assert_eq!(planner.status(second), (State::Done, None));
 }
@@ -262,7 +263,7 @@ fn any_input_notices_a_deadline_that_has_passed_or_a_config_that_has_changed() {
     let scheduled = planner.add(scheduled);
     planner.run_until(running, "turn");
     let run = planner.task(running).run().unwrap().id;
-    let entry = |seq| Observation::Run {
+    let entry = |seq| ExecutorReport::Run {
         run,
         update: RunUpdate::Journal { seq, event: RunEvent::Model { name: "model".into() } },
     };
@@ -285,7 +286,7 @@ fn a_dependency_that_is_not_loaded_is_reported_and_not_waited_for() {
     second.spec.after = vec![first];
     let second = planner.add(second);
     planner.world.tasks.remove(first);
-    let plan = plan(&planner.world, Input::Wake, jiff::Timestamp::UNIX_EPOCH).unwrap();
+    let plan = plan(&planner.world, PlannerInput::Wake, jiff::Timestamp::UNIX_EPOCH).unwrap();
     assert_eq!(plan.bugs, [(second, "task 1 is needed, but is not loaded".to_owned())]);
     assert_eq!(plan.world.tasks[&second].status.state, State::Paused);
 }

@@ -30,7 +30,7 @@ fn journal(planner: &mut Planner, task: TaskId, event: RunEvent) {
     let run = planner.task(task).run().unwrap();
     let update = RunUpdate::Journal { seq: run.cursor + 1, event };
     let run = run.id;
-    planner.observe(task, Observation::Run { run, update });
+    planner.observe(task, ExecutorReport::Run { run, update });
 }
 
 /// The clock starts at 0, and each window resets after its length.
@@ -46,7 +46,8 @@ fn run_out_of_credit(planner: &mut Planner, task: TaskId) {
     let end = TurnEnd::OutOfCredit { message: "No credit".into() };
     journal(planner, task, RunEvent::TurnEnded { end });
     let run = planner.task(task).run().unwrap().id;
-    planner.observe(task, Observation::Run { run, update: RunUpdate::Ended { rebooted: false } });
+    planner
+        .observe(task, ExecutorReport::Run { run, update: RunUpdate::Ended { rebooted: false } });
 }
 
 const HELD: (State, Option<&str>) = (State::Queued, Some("quota_reserve"));
@@ -70,7 +71,7 @@ fn in_the_reserve_started_tasks_go_on_and_new_ones_wait_for_the_last_reset() {
     for _ in 0..2 {
         assert_eq!(planner.status(third), HELD);
         planner.skip_to_deadline();
-        planner.feed(Input::Wake).unwrap();
+        planner.feed(PlannerInput::Wake).unwrap();
     }
     assert_eq!(planner.activity(third), "Resolve");
 }

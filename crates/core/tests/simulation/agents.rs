@@ -36,7 +36,7 @@ impl Sim {
             }
             _ => AgentCall::Finish { summary: None },
         };
-        self.feed(Input::Command(Command::Call { task: task.id, run, verb }));
+        self.feed(PlannerInput::Command(Command::Call { task: task.id, run, verb }));
     }
 
     fn some_child(&mut self, parent: &Task) -> AgentCall {

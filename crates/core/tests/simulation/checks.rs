@@ -37,16 +37,16 @@ impl CheckJobs for Git<'_> {
         Ok(())
     }
 
-    fn inspect_check(&mut self, _: RunId, _: Box<CheckResult>) -> JobResult<CheckInspection> {
+    fn inspect_check(&mut self, _: RunId, _: Box<CheckResult>) -> JobResult<PostCheckFindings> {
         let changed = Vec::from_iter(self.sim.fault(12).then(|| "file".to_owned()));
         let counts = TestCounts { passed: 1, ..TestCounts::default() };
         let counts = self.task.id.0.is_multiple_of(2).then_some(counts);
-        Ok(CheckInspection { changed, counts, ..CheckInspection::default() })
+        Ok(PostCheckFindings { changed, counts, ..PostCheckFindings::default() })
     }
 
     fn assess(&mut self) -> JobResult<Box<ChangeReport>> {
         let (work, _) = files_of(&self.task.heads()[0]);
-        let tree = |side: &str| TestTree {
+        let tree = |side: &str| MixedCodeTestCommits {
             commits: vec![CommitId(format!("{side} {work}")); repos(self.task).len()],
             files: vec!["test".to_owned()],
         };

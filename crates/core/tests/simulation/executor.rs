@@ -25,7 +25,7 @@ impl Sim {
         );
         let observation = match &task.activity {
             Activity::Job { id, job, .. } => match machine.outcome.take() {
-                Some(result) => Some(Observation::Job { job: *id, result }),
+                Some(result) => Some(ExecutorReport::Job { job: *id, result }),
                 None => {
                     machine.outcome = Some(self.perform(task, job, &mut machine));
                     self.move_parent(task, &machine);
@@ -34,7 +34,7 @@ impl Sim {
             },
             Activity::Run(run) => self
                 .supervise(task, run, &mut machine)
-                .map(|update| Observation::Run { run: run.id, update }),
+                .map(|update| ExecutorReport::Run { run: run.id, update }),
             Activity::Idle => None,
         };
         self.machines.insert(task.id, machine);
@@ -45,7 +45,7 @@ impl Sim {
 
     /// A landing on a parent's branch is new work in the parent's worktree.
     fn move_parent(&mut self, task: &Task, machine: &Machine) {
-        let has_moved = matches!(&machine.outcome, Some(Ok(Outcome::Land(landing, _))) if landing.moved.contains(&true));
+        let has_moved = matches!(&machine.outcome, Some(Ok(JobOutcome::Land(landing, _))) if landing.moved.contains(&true));
         if let Some(parent) =
             self.world.parent(task).filter(|_| has_moved && task.lands_on_parent())
         {
@@ -54,7 +54,7 @@ impl Sim {
         }
     }
 
-    fn perform(&mut self, task: &Task, job: &Job, machine: &mut Machine) -> JobResult<Outcome> {
+    fn perform(&mut self, task: &Task, job: &Job, machine: &mut Machine) -> JobResult<JobOutcome> {
         if self.fault(25) {
             machine.files.take_if(|_| *job == Job::Make);
             return Err(JobError::Failed("git failed".into()));
@@ -91,8 +91,8 @@ impl Git<'_> {
         files_of(&self.task.heads()[0])
     }
 
-    fn made(&self) -> JobResult<MadeWorkspace> {
-        Ok(MadeWorkspace { copied: self.for_each_repo(Vec::new()), is_set_up: false })
+    fn made(&self) -> JobResult<CreatedWorkspace> {
+        Ok(CreatedWorkspace { copied: self.for_each_repo(Vec::new()), is_set_up: false })
     }
 }
 
@@ -104,7 +104,7 @@ impl WorkspaceJobs for Git<'_> {
         let head = stacked.unwrap_or(commit((0, self.sim.bases)));
         Ok(Box::new(WorkspacePlan {
             spec: Arc::clone(&task.spec),
-            settings: Settings::clone(&task.settings),
+            settings: TaskSettings::clone(&task.settings),
             flow: Arc::clone(&task.flow),
             dir: "/w".into(),
             branch: "branch".into(),
@@ -113,7 +113,7 @@ impl WorkspaceJobs for Git<'_> {
         }))
     }
 
-    fn make(&mut self) -> JobResult<MadeWorkspace> {
+    fn make(&mut self) -> JobResult<CreatedWorkspace> {
         self.machine.files = self.machine.files.or(Some(self.own_files()));
         self.made()
     }
@@ -132,7 +132,7 @@ impl WorkspaceJobs for Git<'_> {
         Ok(())
     }
 
-    fn restore(&mut self) -> JobResult<MadeWorkspace> {
+    fn restore(&mut self) -> JobResult<CreatedWorkspace> {
         self.machine.files = self.machine.files.or(self.machine.saved).or(Some(self.own_files()));
         self.made()
     }
@@ -225,9 +225,9 @@ impl WorktreeJobs for Git<'_> {
         self.catch_up(plans).map(|_| ())
     }
 
-    fn inspect(&mut self, _: RunId) -> JobResult<UnexpectedChanges> {
+    fn inspect(&mut self, _: RunId) -> JobResult<ReadOnlyViolations> {
         let changed = Vec::from_iter(self.machine.is_edited(self.task).then(|| "file".into()));
-        Ok(UnexpectedChanges { changed, ..UnexpectedChanges::default() })
+        Ok(ReadOnlyViolations { changed, ..ReadOnlyViolations::default() })
     }
 
     fn reset(&mut self) -> JobResult<Vec<String>> {

@@ -9,8 +9,11 @@ use inspan_core::*;
 use crate::Sim;
 
 fn work(name: &str, mode: Option<Mode>, agent: Option<&str>, is_fresh: bool) -> Step {
-    let assignment =
-        StepAssignment { mode, agent: agent.map(str::to_owned), ..StepAssignment::default() };
+    let assignment = StepAgentAndPrompt {
+        mode,
+        agent: agent.map(str::to_owned),
+        ..StepAgentAndPrompt::default()
+    };
     Step::new(name, StepKind::Work { assignment, is_fresh })
 }
 
@@ -19,21 +22,21 @@ impl Sim {
         let plain = || work("work", None, None, false);
         let check = || Step::new("check", StepKind::Check { command: None });
         let review =
-            || Step::new("review", StepKind::Review { assignment: StepAssignment::default() });
+            || Step::new("review", StepKind::Review { assignment: StepAgentAndPrompt::default() });
         let approve = || Step::new("approve", StepKind::Approve);
         let plan = || work("plan", Some(Mode::ReadOnly), None, false);
         let fork = |judge| {
             let agents = vec![None, Some("command".to_owned())];
             Step::new(
                 "fork",
-                StepKind::Fork { assignment: StepAssignment::default(), agents, judge },
+                StepKind::Fork { assignment: StepAgentAndPrompt::default(), agents, judge },
             )
         };
         let choose = |to: [usize; 2]| {
-            let paths =
-                [("a", to[0]), ("b", to[1])].map(|(name, to)| ChoicePath { name: name.into(), to });
+            let paths = [("a", to[0]), ("b", to[1])]
+                .map(|(name, to)| ChooseStepOption { name: name.into(), to });
             let kind =
-                StepKind::Choose { assignment: StepAssignment::default(), paths: paths.into() };
+                StepKind::Choose { assignment: StepAgentAndPrompt::default(), paths: paths.into() };
             Step { rounds: Some(1), ..Step::new("choose", kind) }
         };
         let (name, mut steps) = match self.rng.u32(..if self.shares_queue { 4 } else { 12 }) {
@@ -42,7 +45,7 @@ impl Sim {
             5 => ("planned", vec![plan(), approve(), plain(), check(), review(), approve()]),
             6 => (
                 "judged",
-                vec![fork(Some(StepAssignment::default())), check(), review(), approve()],
+                vec![fork(Some(StepAgentAndPrompt::default())), check(), review(), approve()],
             ),
             7 => ("picked", vec![plain(), fork(None), check(), approve()]),
             8 => ("routed", vec![choose([1, 2]), plan(), plain(), choose([2, 4])]),

@@ -13,7 +13,7 @@ use crate::machine::{Machine, commit, files_of, repos};
 /// The truth about a task's newest pull request.
 pub(crate) struct ForgePull {
     number: u64,
-    observed: PullObservation,
+    observed: PullRequestSnapshot,
     /// Whether its head is not the task's own.
     is_overtaken: bool,
 }
@@ -24,7 +24,7 @@ fn feedback(id: u32) -> PullFeedback {
 
 impl ForgePull {
     fn at(number: u64, head: CommitId) -> Self {
-        let mut observed = PullObservation::new(head, commit((0, [0; 2])), Mergeability::Clean);
+        let mut observed = PullRequestSnapshot::new(head, commit((0, [0; 2])), Mergeability::Clean);
         observed.pending.push("ci".to_owned());
         Self { number, observed, is_overtaken: false }
     }
@@ -59,11 +59,11 @@ impl ForgeJobs for Git<'_> {
         Ok(PushResult::Pushed([found].into_iter().chain(others).collect()))
     }
 
-    fn merge_remote(&mut self, _: usize) -> JobResult<RemoteMerge> {
+    fn merge_remote(&mut self, _: usize) -> JobResult<RemoteBranchMergeResult> {
         let pull = self.machine.pull.as_mut().unwrap();
         pull.is_overtaken = false;
         self.machine.files = Some(files_of(&pull.observed.head));
-        Ok(RemoteMerge { theirs: pull.observed.head.clone(), conflicts: Vec::new() })
+        Ok(RemoteBranchMergeResult { theirs: pull.observed.head.clone(), conflicts: Vec::new() })
     }
 
     fn merge(&mut self, _: usize) -> JobResult<MergeResult> {
@@ -73,7 +73,7 @@ impl ForgeJobs for Git<'_> {
         let repo = task.spec.repos[0].path.clone();
         let grant = Grant { repo, kind: GrantKind::Deploy, text: "ship".into() };
         if !sim.world.grants.contains(&grant) {
-            let deployment = Deployment { grant, name: "ship".into(), why: "deploys".into() };
+            let deployment = DeployWorkflow { grant, name: "ship".into(), why: "deploys".into() };
             return Ok(MergeResult::MayDeploy(vec![deployment]));
         }
         if sim.fault(4) {
@@ -100,7 +100,7 @@ impl Sim {
         let machine = self.machines.get_mut(&id).unwrap();
         if !task.forge.closed.is_empty() && roll < 12 {
             machine.pull.as_mut().unwrap().observed.state = PullState::Open;
-            self.feed(Input::Command(Command::PullsReopened(id)));
+            self.feed(PlannerInput::Command(Command::PullsReopened(id)));
             return;
         }
         let Some(pull) = machine.pull.as_mut().filter(|_| task.open_pulls().next().is_some())
@@ -145,6 +145,6 @@ impl Sim {
             url: pull.number.to_string(),
             observed: Box::new(pull.observed.clone()),
         };
-        self.feed(Input::Observation(id, Observation::Forge(update)));
+        self.feed(PlannerInput::Observation(id, ExecutorReport::Forge(update)));
     }
 }

@@ -1,6 +1,6 @@
 //! Hosts, agents and scripts, reduced to what the invariants are about.
 
-use inspan_core::allow::ToolUse;
+use inspan_core::allow_rules::ToolUse;
 use inspan_core::budget::*;
 use inspan_core::planner_input::*;
 use inspan_core::quota::*;

@@ -74,7 +74,7 @@ impl Sim {
             if task.is_landing() && !earlier.is_landing() {
                 assert_eq!(task.lifecycle, Lifecycle::Active, "a task that was held began to land");
                 let holder = match task.queue {
-                    QueueStatus::CarriedBy(holder) => &self.world.tasks[&holder],
+                    MergeQueueStatus::CarriedBy(holder) => &self.world.tasks[&holder],
                     _ => task,
                 };
                 assert!(holder.queue.has_lock() || task.lands_by_pull());

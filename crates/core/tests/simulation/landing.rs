@@ -9,7 +9,7 @@ use crate::executor::Git;
 use crate::machine::{commit, files_of, repos};
 
 impl LandingJobs for Git<'_> {
-    fn stage(&mut self) -> JobResult<Vec<Option<BaseMove>>> {
+    fn stage(&mut self) -> JobResult<Vec<Option<BaseBranchUpdate>>> {
         self.must_be_unedited()?;
         let repos = repos(self.task);
         let (work, bases) = self.machine.files.unwrap();
@@ -19,7 +19,7 @@ impl LandingJobs for Git<'_> {
         }
         let landing = |repo: &usize| {
             let is_new = self.machine.landings[*repo].last() != Some(&work);
-            is_new.then(|| BaseMove { from: head.clone(), to: head.clone() })
+            is_new.then(|| BaseBranchUpdate { from: head.clone(), to: head.clone() })
         };
         Ok(repos.iter().map(landing).collect())
     }
@@ -29,8 +29,10 @@ impl LandingJobs for Git<'_> {
         let (fits, left_out): (Vec<TaskId>, _) = tasks.iter().partition(|_| !sim.fault(10));
         let member = |task: TaskId| {
             sim.works += 1;
-            let landing =
-                BaseMove { from: commit((0, sim.bases)), to: commit((sim.works, sim.bases)) };
+            let landing = BaseBranchUpdate {
+                from: commit((0, sim.bases)),
+                to: commit((sim.works, sim.bases)),
+            };
             BatchMember { task, inputs: sim.world.tasks[&task].landing_inputs(), landing }
         };
         Ok(BuiltBatch { members: fits.into_iter().map(member).collect(), left_out })
@@ -43,14 +45,14 @@ impl LandingJobs for Git<'_> {
         Ok(self.task.batch.iter().flat_map(|batch| batch.tasks()).filter(is_edited).collect())
     }
 
-    fn land(&mut self, moves: Vec<Option<BaseMove>>) -> JobResult<LandingResult> {
+    fn land(&mut self, moves: Vec<Option<BaseBranchUpdate>>) -> JobResult<LandingResult> {
         Ok(match &self.task.batch {
             Some(batch) => self.land_batch(batch),
             None => self.land_alone(&moves),
         })
     }
 
-    fn find_landing(&mut self) -> JobResult<Vec<Option<BaseMove>>> {
+    fn find_landing(&mut self) -> JobResult<Vec<Option<BaseBranchUpdate>>> {
         Ok(self.for_each_repo(None))
     }
 }
@@ -69,9 +71,9 @@ impl Git<'_> {
         }
     }
 
-    fn land_batch(&mut self, batch: &Batch) -> LandingResult {
+    fn land_batch(&mut self, batch: &LandingBatch) -> LandingResult {
         let repo = repos(self.task)[0];
-        let BaseMove { from, to } = batch.landing().unwrap();
+        let BaseBranchUpdate { from, to } = batch.landing().unwrap();
         if !self.machine.moved.contains(&(repo, to.clone())) {
             if let Some(obstacle) = self.obstacle(&[repo], files_of(&from).1) {
                 return LandingResult { moved: Vec::new(), obstacle: Some(obstacle) };
@@ -90,7 +92,7 @@ impl Git<'_> {
         LandingResult { moved: vec![true], obstacle: None }
     }
 
-    fn land_alone(&mut self, moves: &[Option<BaseMove>]) -> LandingResult {
+    fn land_alone(&mut self, moves: &[Option<BaseBranchUpdate>]) -> LandingResult {
         let repos = repos(self.task);
         let mut moved = Vec::new();
         for (repo, landing) in repos.iter().copied().zip(moves) {

@@ -31,7 +31,7 @@ pub(crate) struct Machine {
     /// A person has said that it is done as it is.
     pub(crate) is_waived: bool,
     /// Of a job whose effects have happened, until the daemon has stored it.
-    pub(crate) outcome: Option<JobResult<Outcome>>,
+    pub(crate) outcome: Option<JobResult<JobOutcome>>,
     pub(crate) host: Option<Host>,
     pub(crate) pull: Option<ForgePull>,
     pub(crate) forge_changes: u32,
@@ -86,7 +86,11 @@ impl Machine {
     }
 
     /// `holder` is the machine in which the check of its batch ran, if it is in one.
-    pub(crate) fn assert_has_evidence(&self, task: &Task, holder: Option<(&Machine, &Batch)>) {
+    pub(crate) fn assert_has_evidence(
+        &self,
+        task: &Task,
+        holder: Option<(&Machine, &LandingBatch)>,
+    ) {
         assert!(!self.is_edited(task), "what lands is not what is there");
         let (machine, head) = holder.map_or((self, task.heads().remove(0)), |(machine, batch)| {
             (machine, batch.commits().remove(0))

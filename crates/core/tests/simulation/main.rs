@@ -86,7 +86,7 @@ struct Sim {
     /// For each check directory of each repository, the task that last prepared it and the commit.
     check_dirs: BTreeMap<(usize, u32), (TaskId, CommitId)>,
     /// Everything that the executor has reported, and may report again.
-    observed: Vec<(TaskId, Observation)>,
+    observed: Vec<(TaskId, ExecutorReport)>,
     events: Vec<Event>,
     /// Whether each span has ended.
     spans: BTreeMap<SpanId, bool>,
@@ -175,10 +175,11 @@ impl Sim {
         view
     }
 
-    fn feed(&mut self, input: Input) -> Option<CommandReply> {
-        let is_command = matches!(input, Input::Command(_));
-        let is_wake = matches!(input, Input::Wake);
-        let named = if let Input::Command(command) = &input { command.names() } else { Vec::new() };
+    fn feed(&mut self, input: PlannerInput) -> Option<CommandReply> {
+        let is_command = matches!(input, PlannerInput::Command(_));
+        let is_wake = matches!(input, PlannerInput::Wake);
+        let named =
+            if let PlannerInput::Command(command) = &input { command.names() } else { Vec::new() };
         let view = self.view(|_| named);
         let planned = plan(&view, input, self.now);
         assert!(!planned.as_ref().is_err_and(|error| error.message.contains("has a bug")));
@@ -194,7 +195,7 @@ impl Sim {
         assert!(world.awaited().iter().all(|id| world.tasks.is_loaded(*id)), "a task is missing");
         if !is_wake {
             // The planner may have skipped the other tasks. Planning them all must change nothing.
-            let full = plan(&world, Input::Wake, self.now).unwrap();
+            let full = plan(&world, PlannerInput::Wake, self.now).unwrap();
             assert!(
                 full.events.is_empty() && full.world.tasks == world.tasks,
                 "a task was skipped"
@@ -221,9 +222,9 @@ impl Sim {
         Some(reply)
     }
 
-    fn observe(&mut self, task: TaskId, observation: Observation) {
+    fn observe(&mut self, task: TaskId, observation: ExecutorReport) {
         self.observed.push((task, observation.clone()));
-        self.feed(Input::Observation(task, observation));
+        self.feed(PlannerInput::Observation(task, observation));
     }
 
     /// Nothing survives a daemon but what it stored.
@@ -238,16 +239,16 @@ impl Sim {
         self.loaded.retain(|id| self.world.tasks[id].must_stay_loaded());
         self.loaded = self.view(World::awaited).tasks.loaded().map(|task| task.id).collect();
         self.machines.values_mut().for_each(Machine::forget_outcome);
-        self.feed(Input::Wake);
+        self.feed(PlannerInput::Wake);
     }
 
     fn repeat_an_observation(&mut self) {
         let Some((task, observation)) = self.rng.choice(&self.observed).cloned() else { return };
         // Whether a host can be reached counts each time that it is said.
-        if !matches!(observation, Observation::Run { update: RunUpdate::Reachable(_), .. }) {
-            self.feed(Input::Wake);
+        if !matches!(observation, ExecutorReport::Run { update: RunUpdate::Reachable(_), .. }) {
+            self.feed(PlannerInput::Wake);
             let before = self.world.tasks.clone();
-            self.feed(Input::Observation(task, observation));
+            self.feed(PlannerInput::Observation(task, observation));
             assert_eq!(before, self.world.tasks, "a repeat changed something");
         }
     }
@@ -282,7 +283,7 @@ impl Sim {
             }
             22..26 => {
                 self.now += Duration::from_secs(self.rng.u64(..120));
-                self.feed(Input::Wake);
+                self.feed(PlannerInput::Wake);
             }
             _ => self.busy_task().into_iter().for_each(|task| self.execute(&task)),
         }
@@ -305,7 +306,7 @@ impl Sim {
                 (None, _) if before != self.world.tasks => {}
                 (None, Some(deadline)) => {
                     self.now = deadline;
-                    self.feed(Input::Wake);
+                    self.feed(PlannerInput::Wake);
                 }
                 (None, None) => return,
             }
@@ -329,7 +330,7 @@ impl Sim {
         );
 
         for _ in 0..90 {
-            self.feed(Input::Command(Command::ResumeAll));
+            self.feed(PlannerInput::Command(Command::ResumeAll));
             // Answers that come together make tasks that are ready together.
             (0..3).for_each(|_| self.answer_an_ask());
             self.come_to_rest();

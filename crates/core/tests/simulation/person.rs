@@ -22,7 +22,7 @@ use crate::{REPOS, Sim};
 impl Sim {
     pub(crate) fn add_task(&mut self) {
         let new = self.new_task();
-        self.feed(Input::Command(Command::Add(Box::new(new))));
+        self.feed(PlannerInput::Command(Command::Add(Box::new(new))));
     }
 
     /// Adds a schedule that comes after some task, or fires the one that there is.
@@ -35,7 +35,7 @@ impl Sim {
             let attachments = Vec::new();
             let fire =
                 ScheduleCommand::Fire { schedule: schedule.id, due_firing, token, attachments };
-            let reply = self.feed(Input::Command(Command::Schedule(fire)));
+            let reply = self.feed(PlannerInput::Command(Command::Schedule(fire)));
             return assert!(reply.is_some() || !is_sound, "a firing was refused");
         }
         let mut schedule = Schedule {
@@ -64,7 +64,9 @@ impl Sim {
             schedule.flow = Arc::new(Flow::for_lead(&[]));
             schedule.settings = self.some_settings(&schedule.flow);
         }
-        self.feed(Input::Command(Command::Schedule(ScheduleCommand::Add(Box::new(schedule)))));
+        self.feed(PlannerInput::Command(Command::Schedule(ScheduleCommand::Add(Box::new(
+            schedule,
+        )))));
     }
 
     fn new_task(&mut self) -> NewTask {
@@ -103,7 +105,7 @@ impl Sim {
         self.rng.choice(self.machines.keys().copied())
     }
 
-    pub(crate) fn some_settings(&mut self, flow: &Flow) -> Settings {
+    pub(crate) fn some_settings(&mut self, flow: &Flow) -> TaskSettings {
         let is_detected = self.rng.bool();
         let mut scripts = |least: usize, most: usize| -> Vec<Script> {
             let script = |n: usize| Script {
@@ -115,7 +117,7 @@ impl Sim {
             (0..self.rng.usize(least..=most)).map(script).collect()
         };
         let need = Grant { repo: REPOS[0].into(), kind: GrantKind::Check, text: "0".into() };
-        Settings {
+        TaskSettings {
             pool: None,
             checks: if self.shares_queue { scripts(1, 1) } else { scripts(0, 2) },
             setup: scripts(0, 1)
@@ -191,7 +193,7 @@ impl Sim {
                 }
             }
         };
-        self.feed(Input::Command(command));
+        self.feed(PlannerInput::Command(command));
     }
 
     /// Once faults have stopped, the answer is always the choice that lets the task go on.
@@ -235,8 +237,13 @@ impl Sim {
             choice == "overrule" || choice == "approve" && ask.cause == AskCause::Escalated
         }));
         machine.is_waived |= choice == "done" || choice == "stop";
-        let answer =
-            || Input::Command(Command::Answer { ask: ask.id, choice: choice.clone(), note: None });
+        let answer = || {
+            PlannerInput::Command(Command::Answer {
+                ask: ask.id,
+                choice: choice.clone(),
+                note: None,
+            })
+        };
         assert!(self.feed(answer()).is_some(), "a choice of {ask:?} was refused");
         assert!(self.feed(answer()).is_none(), "an ask was answered twice");
     }

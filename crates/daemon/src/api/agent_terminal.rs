@@ -6,7 +6,7 @@ use axum::response::Response;
 use inspan_core::{TaskId, UserError};
 use inspan_host::client::Connection;
 use inspan_protocol::board::TerminalKeys;
-use inspan_protocol::host::{Cells, FromHost, Role, ToHost};
+use inspan_protocol::host::{Cells, FromHost, ToHost, ViewerRole};
 
 use super::event_streams::{StreamsApi, UPDATE_INTERVAL};
 use super::route_group::{RouteGroup, route_group};
@@ -28,7 +28,7 @@ async fn terminal(
         let mut worlds = streams.state.subscribe();
         loop {
             worlds.mark_unchanged();
-            match connect(&streams, id, Role::Observer).await {
+            match connect(&streams, id, ViewerRole::Observer).await {
                 Ok(host) => mirror(host, &client).await,
                 Err(_) if worlds.changed().await.is_err() => return Ok(()),
                 Err(_) => {}
@@ -70,7 +70,7 @@ async fn keys(
     Path(id): Path<TaskId>,
     Json(TerminalKeys { data }): Json<TerminalKeys>,
 ) -> ApiResult<()> {
-    let mut host = connect(&streams, id, Role::Controller).await?;
+    let mut host = connect(&streams, id, ViewerRole::Controller).await?;
     // The host's answer to the second frame shows that it has handled the first.
     for frame in [ToHost::Input { data }, ToHost::Look] {
         host.send(&frame).await.map_err(|_| no_terminal(id))?;
@@ -79,7 +79,11 @@ async fn keys(
     Ok(Json(()))
 }
 
-async fn connect(streams: &StreamsApi, id: TaskId, role: Role) -> Result<Connection, UserError> {
+async fn connect(
+    streams: &StreamsApi,
+    id: TaskId,
+    role: ViewerRole,
+) -> Result<Connection, UserError> {
     let socket = streams.offload(move |streams| {
         let task = streams.state.task(id)?;
         match task.runs.last() {

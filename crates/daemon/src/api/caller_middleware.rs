@@ -24,7 +24,7 @@ use crate::live_config::LiveConfig;
 use crate::state_reader::StateReader;
 
 #[derive(Clone)]
-pub(crate) struct RequestGuard {
+pub(crate) struct CallerMiddleware {
     /// The daemon's own.
     pub(crate) version: Arc<str>,
     pub(crate) config: LiveConfig,
@@ -38,7 +38,7 @@ struct Caller {
 }
 
 pub(super) async fn guard(
-    State(guard): State<RequestGuard>,
+    State(guard): State<CallerMiddleware>,
     ConnectInfo(peer): ConnectInfo<Peer>,
     request: Request,
     next: Next,
@@ -76,7 +76,7 @@ pub(super) async fn web_guard(
     recorder.handle(Actor::Person, None, request, next).await
 }
 
-impl RequestGuard {
+impl CallerMiddleware {
     fn caller(&self, peer: Peer) -> Caller {
         match peer {
             Peer::Local(Some(process)) => Caller {

@@ -68,7 +68,7 @@ async fn events(
 
 /// What a task's view depends on. The view is sent again when this changes.
 #[derive(PartialEq)]
-struct ViewInputs {
+struct TaskViewInputs {
     task: Arc<Task>,
     asks_below: Vec<AskId>,
     is_store_failing: bool,
@@ -111,7 +111,7 @@ impl StreamsApi {
     fn changed_views(
         &self,
         ids: &[TaskId],
-        sent: &mut BTreeMap<TaskId, ViewInputs>,
+        sent: &mut BTreeMap<TaskId, TaskViewInputs>,
     ) -> Result<Vec<TaskView>, UserError> {
         let is_store_failing = self.state.store_error().is_some();
         let mut views = Vec::new();
@@ -119,7 +119,7 @@ impl StreamsApi {
             let task = self.state.task(*id)?;
             let asks_below =
                 self.state.world().asks_below(&task).iter().map(|(_, ask)| ask.id).collect();
-            let inputs = ViewInputs { task, asks_below, is_store_failing };
+            let inputs = TaskViewInputs { task, asks_below, is_store_failing };
             if sent.get(id) != Some(&inputs) {
                 views.push(self.queries.view(&inputs.task));
                 sent.insert(*id, inputs);

@@ -25,7 +25,7 @@ use inspan_protocol::api::ErrorBody;
 use utoipa::OpenApi;
 use utoipa::openapi::{self, Content, Ref, ResponseBuilder};
 
-pub(crate) use self::caller_middleware::RequestGuard;
+pub(crate) use self::caller_middleware::CallerMiddleware;
 pub(crate) use self::event_streams::StreamsApi;
 pub(crate) use self::listener::ApiListener;
 pub(crate) use self::previews::PreviewApi;
@@ -33,7 +33,7 @@ pub(crate) use self::request_spans::RequestRecorder;
 use self::route_group::{RouteGroup, route_group};
 use self::schedules::SchedulesApi;
 pub(crate) use self::status_and_stop::{StatusApi, StopApi};
-pub(crate) use self::task_changes::ChangesApi;
+pub(crate) use self::task_changes::TaskChangesApi;
 use self::traces::TracesApi;
 use crate::blocking_calls::{blocking, panicked};
 use crate::http_responses::ApiResult;
@@ -41,9 +41,9 @@ use crate::import::Importer;
 use crate::log_errors::LogErrorExt;
 use crate::notifier::Notifier;
 use crate::queries::Queries;
-use crate::scheduler::Scheduler;
+use crate::schedule_runner::ScheduleRunner;
 use crate::shutdown::ShutdownSignal;
-use crate::trace::SpanCollector;
+use crate::trace::OfflineSpanImporter;
 use crate::web::WebServer;
 
 /// Room for a prompt at its limit with every byte escaped, and an environment.
@@ -65,11 +65,11 @@ struct ApiDescription;
 pub(crate) fn common_routes(
     queries: Queries,
     streams: StreamsApi,
-    changes: ChangesApi,
+    changes: TaskChangesApi,
     status: StatusApi,
-    scheduler: Scheduler,
+    scheduler: ScheduleRunner,
     importer: Importer,
-    spans: SpanCollector,
+    spans: OfflineSpanImporter,
 ) -> Router {
     description_routes()
         .with_state(())
@@ -100,7 +100,7 @@ pub(crate) fn socket_router(
     stopper: StopApi,
     web: WebServer,
     notifier: Notifier,
-    guard: RequestGuard,
+    guard: CallerMiddleware,
 ) -> Router {
     common
         .merge(status_and_stop::stop_routes().with_state(stopper))

@@ -11,7 +11,7 @@ use inspan_protocol::api::{
     CleanupPlan, Diff, ListQuery, Notes, PromptQuery, RepoQuery, Report, ReportQuery, StepPrompt,
     TasksQuery,
 };
-use inspan_protocol::board::{AgentCapacity, Board, BoardQuery, TaskChoices};
+use inspan_protocol::board::{AgentCapacity, Board, BoardQuery, NewTaskChoices};
 use inspan_protocol::view::{AskView, TaskRow, TaskView};
 
 use super::route_group::{RouteGroup, route_group};
@@ -149,11 +149,11 @@ async fn board(
 }
 
 /// The repositories, agents and flows that a new task can have.
-#[utoipa::path(get, path = "/v1/catalog", params(RepoQuery), responses((status = OK, body = TaskChoices)))]
+#[utoipa::path(get, path = "/v1/catalog", params(RepoQuery), responses((status = OK, body = NewTaskChoices)))]
 async fn catalog(
     State(queries): State<Queries>,
     Query(query): Query<RepoQuery>,
-) -> ApiResult<TaskChoices> {
+) -> ApiResult<NewTaskChoices> {
     Ok(Json(queries.offload(|queries| queries.catalog(query.repo)).await?))
 }
 

@@ -4,7 +4,7 @@ use axum::extract::{Path, State};
 use axum::{Extension, Json};
 use inspan_core::ScheduleId;
 use inspan_protocol::api::ScheduleEdit;
-use inspan_protocol::api::{ScheduleRequest, ScheduleResult, ScheduleVerb};
+use inspan_protocol::api::{ScheduleAction, ScheduleRequest, ScheduleResult};
 use inspan_protocol::view::ScheduleView;
 use tokio::sync::oneshot;
 
@@ -14,11 +14,11 @@ use crate::blocking_calls::RunBlocking;
 use crate::http_responses::ApiResult;
 use crate::queries::Queries;
 use crate::request_context::RequestContext;
-use crate::scheduler::Scheduler;
+use crate::schedule_runner::ScheduleRunner;
 
 #[derive(Clone)]
 pub(super) struct SchedulesApi {
-    pub(super) scheduler: Scheduler,
+    pub(super) scheduler: ScheduleRunner,
     pub(super) queries: Queries,
 }
 
@@ -59,12 +59,12 @@ async fn add(
 /// Pauses, resumes, fires or removes a schedule.
 #[utoipa::path(
     post, path = "/v1/schedules/{id}/{verb}", operation_id = "act_on_schedule",
-    params(("id" = u32, Path), ("verb" = inline(ScheduleVerb), Path)),
+    params(("id" = u32, Path), ("verb" = inline(ScheduleAction), Path)),
     responses((status = OK, body = ScheduleResult))
 )]
 async fn act(
     State(SchedulesApi { scheduler, queries }): State<SchedulesApi>,
-    Path((id, verb)): Path<(ScheduleId, ScheduleVerb)>,
+    Path((id, verb)): Path<(ScheduleId, ScheduleAction)>,
     Extension(call): Extension<RequestContext>,
 ) -> ApiResult<ScheduleResult> {
     uncancellable(async move {

@@ -20,8 +20,8 @@ use crate::blocking_calls::RunBlocking;
 use crate::engine::Engine;
 use crate::http_responses::ApiResult;
 use crate::live_config::LiveConfig;
-use crate::notifier::NotifyProblems;
-use crate::runs::HostConnections;
+use crate::notifier::ChannelErrors;
+use crate::runs::HostConnectionCounter;
 use crate::shutdown::{ShutdownSignal, StopScope};
 use crate::spares::Spares;
 use crate::state_reader::StateReader;
@@ -38,8 +38,8 @@ pub(crate) struct StatusApi {
     pub(crate) config: LiveConfig,
     pub(crate) state: StateReader,
     pub(crate) spares: Spares,
-    pub(crate) connections: HostConnections,
-    pub(crate) notify_problems: NotifyProblems,
+    pub(crate) connections: HostConnectionCounter,
+    pub(crate) notify_problems: ChannelErrors,
 }
 
 #[derive(Clone)]

@@ -12,7 +12,7 @@ use inspan_core::{RunId, Task, TaskId, UserError};
 use inspan_host::client::Connection;
 use inspan_host::journal;
 use inspan_protocol::api::{LogItem, LogQuery};
-use inspan_protocol::host::{FromHost, JournalEntry, Role, ToHost};
+use inspan_protocol::host::{FromHost, JournalEntry, ToHost, ViewerRole};
 use inspan_sys::{Home, IoContext};
 use jiff::Timestamp;
 use serde::Serialize;
@@ -42,10 +42,10 @@ struct LogStream<T> {
     /// Nothing is sent until this run and entry are reached.
     start: Option<(RunId, u64)>,
     /// The run that has started and not ended, as far as the events have been read.
-    run: Option<OpenRun>,
+    run: Option<RunLogCursor>,
 }
 
-struct OpenRun {
+struct RunLogCursor {
     id: RunId,
     /// The last entry sent.
     seq: u64,
@@ -186,7 +186,7 @@ impl<T: Serialize> LogStream<T> {
         match event.kind {
             EventKind::RunStarted { run, .. } => {
                 let seq = if is_new { skipped } else { self.query.entry };
-                self.run = Some(OpenRun { id: run, seq, source: LogSource::Unopened });
+                self.run = Some(RunLogCursor { id: run, seq, source: LogSource::Unopened });
             }
             EventKind::RunEnded { run, .. } => {
                 if is_new && self.has_expired(run) {
@@ -241,8 +241,11 @@ impl<T: Serialize> LogStream<T> {
             return;
         }
         let Ok(socket) = self.home.host_socket(&self.task.token, run.id) else { return };
-        let hello =
-            ToHost::Hello { role: Role::Observer, from: Some(run.seq), lifecycle_only: false };
+        let hello = ToHost::Hello {
+            role: ViewerRole::Observer,
+            from: Some(run.seq),
+            lifecycle_only: false,
+        };
         if let Ok((connection, seq, snapshot)) = Connection::open(&socket, &hello).await {
             run.source = LogSource::Host(connection);
             if seq == run.seq && !snapshot.partial.is_empty() {
@@ -298,9 +301,9 @@ fn read_chunk(
     Ok((chunk, source))
 }
 
-async fn next_frame(run: &mut Option<OpenRun>) -> Option<FromHost> {
+async fn next_frame(run: &mut Option<RunLogCursor>) -> Option<FromHost> {
     match run {
-        Some(OpenRun { source: LogSource::Host(connection), .. }) => connection.next().await,
+        Some(RunLogCursor { source: LogSource::Host(connection), .. }) => connection.next().await,
         _ => std::future::pending().await,
     }
 }

@@ -9,11 +9,11 @@ use super::route_group::{RouteGroup, route_group};
 use crate::blocking_calls::RunBlocking;
 use crate::http_responses::ApiResult;
 use crate::queries::Queries;
-use crate::trace::SpanCollector;
+use crate::trace::OfflineSpanImporter;
 
 #[derive(Clone)]
 pub(super) struct TracesApi {
-    pub(super) spans: SpanCollector,
+    pub(super) spans: OfflineSpanImporter,
     pub(super) queries: Queries,
 }
 

@@ -9,15 +9,17 @@ use std::path::Path;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use inspan_config::{Config, DEFAULT_FLOW, FlowLoader, READ_BYTES, REPO_FILE, RepoFiles, Section};
+use inspan_config::{
+    Config, DEFAULT_FLOW, FlowLoader, READ_BYTES, REPO_FILE, RepoFiles, TaskSettingsLayer,
+};
 use inspan_core::flow::Flow;
 use inspan_core::landing::LandMethod;
 use inspan_core::permission_grant::{Grant, GrantKind};
 use inspan_core::shell_command::Script;
-use inspan_core::spec::{Settings, TaskOrigin, TaskSpec};
+use inspan_core::spec::{TaskOrigin, TaskSettings, TaskSpec};
 use inspan_core::{CommitId, Environment, UserError};
 use inspan_git::{Git, PathTarget, Repo};
-use inspan_setup::{LockFilePolicy, Project};
+use inspan_setup::{LockFilePolicy, ProjectFileSource};
 use inspan_sys::Home;
 
 pub(crate) use self::agent_instructions::agent_projects;
@@ -31,7 +33,7 @@ pub struct CommittedFiles {
 }
 
 pub(crate) struct ResolvedSettings {
-    pub(crate) settings: Settings,
+    pub(crate) settings: TaskSettings,
     pub(crate) flow: Arc<Flow>,
     pub(crate) tips: Vec<CommitId>,
 }
@@ -72,7 +74,7 @@ fn read_linked_skill(path: &Path) -> Option<Vec<u8>> {
     Some(bytes)
 }
 
-impl Project for CommittedFiles {
+impl ProjectFileSource for CommittedFiles {
     fn names(&self, dir: &str) -> Vec<String> {
         match dir {
             "." => self.root().map(|names| names.to_vec()).unwrap_or_default(),
@@ -116,11 +118,11 @@ impl CommittedFiles {
     }
 
     /// The repository's own config.
-    pub fn section(&self) -> Result<Section, UserError> {
+    pub fn section(&self) -> Result<TaskSettingsLayer, UserError> {
         let name = self.repo.path.join(REPO_FILE).display().to_string();
         let bytes =
             self.read(REPO_FILE).map_err(|why| UserError::failure(why, format!("fix {name}")))?;
-        Section::of_repo(&name, &bytes.unwrap_or_default()).map_err(|error| {
+        TaskSettingsLayer::of_repo(&name, &bytes.unwrap_or_default()).map_err(|error| {
             let remedy =
                 format!("{}; then commit, as the file is read from the base", error.remedy);
             UserError::bad_input(error.to_string(), remedy)
@@ -180,9 +182,9 @@ pub(crate) fn resolve_without_repos(
     config: &Config,
     spec: &TaskSpec,
     environment: &Environment,
-) -> Result<(Settings, Arc<Flow>), UserError> {
+) -> Result<(TaskSettings, Arc<Flow>), UserError> {
     let path = spec.repos.first().map_or(Path::new(""), |source| &source.path);
-    let layers = [config.layers(path, Section::default())];
+    let layers = [config.layers(path, TaskSettingsLayer::default())];
     let loader = FlowLoader { config, repo: None, config_file: home.config(), environment };
     let flow = loader.load(DEFAULT_FLOW)?;
     let settings = config.settings(&spec.flags, &layers, &flow, environment.get("PATH"))?;
@@ -192,7 +194,7 @@ pub(crate) fn resolve_without_repos(
 /// Gives a child its parent's checks, unless a person has given it a check of its own. The config
 /// may have changed since the parent started, and the parent's agent may have changed it.
 pub(crate) fn inherit_checks(
-    settings: &mut Settings,
+    settings: &mut TaskSettings,
     spec: &TaskSpec,
     state: &StateReader,
 ) -> Result<(), UserError> {

@@ -12,7 +12,7 @@ use inspan_git::{Checkout, Git, GitError, Repo};
 use inspan_import::{ImportEntry, RecordedRepo};
 use inspan_sys::files;
 
-use crate::forge_clients::{Forges, remote_name};
+use crate::forge_clients::{ForgeClients, remote_name};
 use crate::state_reader::StateReader;
 
 /// One repository, read once for all its tasks.
@@ -26,9 +26,9 @@ struct LoadedRepo {
     is_on_forge: bool,
 }
 
-pub(super) struct Repos<'a> {
+pub(super) struct RepoCache<'a> {
     config: &'a Config,
-    forges: &'a Forges,
+    forges: &'a ForgeClients,
     environment: &'a Environment,
     /// `None` for a path that has no repository.
     known: BTreeMap<PathBuf, Option<LoadedRepo>>,
@@ -50,11 +50,11 @@ impl LoadedRepo {
     }
 }
 
-impl<'a> Repos<'a> {
+impl<'a> RepoCache<'a> {
     pub(super) fn new(
         state: &StateReader,
         config: &'a Config,
-        forges: &'a Forges,
+        forges: &'a ForgeClients,
         environment: &'a Environment,
     ) -> Result<Self, UserError> {
         let branches = |task: Task| {

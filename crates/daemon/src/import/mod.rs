@@ -6,20 +6,20 @@ mod find_work;
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use inspan_core::import::{Import, ImportBatch, ImportCounts};
-use inspan_core::planner_input::{Command, CommandReply, Input};
+use inspan_core::import::{ImportBatch, ImportCounts, ImportRecord};
+use inspan_core::planner_input::{Command, CommandReply, PlannerInput};
 use inspan_core::{Environment, RandomId, Task, UserError, World, plan};
-use inspan_import::{ImportEntry, ToolData};
+use inspan_import::{ImportEntry, SourceToolData};
 use inspan_protocol::import::{ImportReport, ImportRequest, UndoRequest};
 use inspan_sys::{faults, files};
 use jiff::Timestamp;
 
 use self::convert::ImportConverter;
-use self::find_work::Repos;
+use self::find_work::RepoCache;
 use crate::blocking_calls::RunBlocking;
 use crate::cleanup::Cleaner;
 use crate::engine::Engine;
-use crate::forge_clients::Forges;
+use crate::forge_clients::ForgeClients;
 use crate::live_config::LiveConfig;
 use crate::request_context::RequestContext;
 use crate::spares::Spares;
@@ -32,7 +32,7 @@ pub(crate) struct Importer {
     state: StateReader,
     config: LiveConfig,
     files: TaskFiles,
-    forges: Forges,
+    forges: ForgeClients,
     spares: Spares,
     cleaner: Cleaner,
     /// Held for the whole of an import or an undo.
@@ -45,7 +45,7 @@ impl Importer {
         state: StateReader,
         config: LiveConfig,
         files: TaskFiles,
-        forges: Forges,
+        forges: ForgeClients,
         spares: Spares,
         cleaner: Cleaner,
     ) -> Self {
@@ -80,7 +80,7 @@ impl Importer {
         call: &RequestContext,
     ) -> Result<ImportReport, UserError> {
         let _exclusive = self.exclusive.lock().await;
-        let report = |import: &Import| ImportReport {
+        let report = |import: &ImportRecord| ImportReport {
             warnings: Vec::new(),
             already: 0,
             ..ImportReport::of(import)
@@ -127,14 +127,18 @@ impl Importer {
         let world = self.state.world();
         let (import, entries) = self.read_new_entries(&world, &request, &environment)?;
         let config = self.config.require_valid()?;
-        let repos = Repos::new(&self.state, &config, &self.forges, &environment)?;
+        let repos = RepoCache::new(&self.state, &config, &self.forges, &environment)?;
         let ports = self.spares.taken_ports(&world);
         let mut converter =
             ImportConverter::new(&self.files, &config, &environment, repos, ports, request.dry_run);
         let batch = converter.convert(import, entries).and_then(|batch| {
             // Planning it without storing finds what the engine would refuse, also for a dry run.
             let batch = Arc::new(batch);
-            plan(&world, Input::Command(Command::Import(Arc::clone(&batch))), Timestamp::now())?;
+            plan(
+                &world,
+                PlannerInput::Command(Command::Import(Arc::clone(&batch))),
+                Timestamp::now(),
+            )?;
             Ok(Arc::unwrap_or_clone(batch))
         });
         Ok((batch, converter.tokens))
@@ -146,18 +150,18 @@ impl Importer {
         world: &World,
         ImportRequest { tool, path, .. }: &ImportRequest,
         environment: &Environment,
-    ) -> Result<(Import, Vec<ImportEntry>), UserError> {
+    ) -> Result<(ImportRecord, Vec<ImportEntry>), UserError> {
         let scratch = self.files.home().import_scratch();
         files::remove(&scratch)?;
         files::private_dir(&scratch)?;
         let legacy = inspan_import::read(*tool, path.as_deref(), environment, &scratch);
         files::remove(&scratch)?;
-        let ToolData { source, mut entries, warnings } = legacy?;
+        let SourceToolData { source, mut entries, warnings } = legacy?;
 
         let earlier = world.imports.iter().filter(|import| import.tool == *tool);
         let taken: BTreeSet<&String> = earlier.flat_map(|import| &import.keys).collect();
         let already = entries.extract_if(.., |entry| taken.contains(&entry.key)).count();
-        let import = Import {
+        let import = ImportRecord {
             id: 0,
             tool: *tool,
             keys: entries.iter().map(|entry| entry.key.clone()).collect(),

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use inspan_core::delegation::{NoteEdit, NotesOwner};
-use inspan_core::planner_input::{AgentCall, Command, VerifyAnswers};
+use inspan_core::planner_input::{AgentCall, Command, VerifyItemAnswers};
 use inspan_core::trace::Actor;
 use inspan_core::{Environment, RandomId, RunId, Task, TaskId, UserError};
 use inspan_protocol::api::Action;
@@ -97,7 +97,7 @@ impl Intake {
             }
             Action::Rewind { task, turn, note } => Command::Rewind { task, turn, note },
             Action::Approve { tasks, commit, confirm, waive, message } => {
-                let verify = VerifyAnswers { confirm, waive };
+                let verify = VerifyItemAnswers { confirm, waive };
                 each(tasks, &|task| Command::Approve {
                     task,
                     commit: commit.clone(),

@@ -1,7 +1,7 @@
 //! The kinds of task that can be added.
 
 use inspan_core::landing::LandMethod;
-use inspan_core::planner_input::{BatchItem, Command};
+use inspan_core::planner_input::{BatchAddItem, Command};
 use inspan_core::spec::{TaskOrigin, TaskRepo, TaskSpec};
 use inspan_core::trace::Actor;
 use inspan_core::{RandomId, Task, TaskId, UserError, text};
@@ -98,7 +98,7 @@ impl Intake {
                     warnings.push(warning);
                 }
             }
-            items.push(BatchItem { task, after, place });
+            items.push(BatchAddItem { task, after, place });
         }
         Ok(PreparedCommand { command: Command::Batch(items), warnings })
     }

@@ -23,7 +23,7 @@ use inspan_core::flow::Flow;
 use inspan_core::forge::MergeMethod;
 use inspan_core::landing::LandMethod;
 use inspan_core::planner_input::Command;
-use inspan_core::spec::{CheckFlag, NewTask, Settings, TaskOrigin, TaskSpec};
+use inspan_core::spec::{CheckFlag, NewTask, TaskOrigin, TaskSettings, TaskSpec};
 use inspan_core::trace::Actor;
 use inspan_core::{Environment, RandomId, Task, UserError, input_limits, text};
 use inspan_git::Git;
@@ -33,10 +33,10 @@ use jiff::Timestamp;
 
 pub(crate) use self::schedules::paused_schedule;
 use crate::base_branch_config::{self, ResolvedSettings};
-use crate::forge_clients::Forges;
+use crate::forge_clients::ForgeClients;
 use crate::last_visit;
 use crate::live_config::LiveConfig;
-use crate::sandbox::Sandboxes;
+use crate::sandbox::TaskSandboxFactory;
 use crate::state_reader::StateReader;
 use crate::task_files::TaskFiles;
 use crate::workspace_paths::check_new_branch;
@@ -46,8 +46,8 @@ pub(crate) struct Intake {
     state: StateReader,
     config: LiveConfig,
     files: TaskFiles,
-    sandboxes: Sandboxes,
-    forges: Forges,
+    sandboxes: TaskSandboxFactory,
+    forges: ForgeClients,
 }
 
 pub(crate) struct PreparedCommand {
@@ -57,7 +57,7 @@ pub(crate) struct PreparedCommand {
 
 struct AmendedTask {
     spec: TaskSpec,
-    settings: Settings,
+    settings: TaskSettings,
     flow: Arc<Flow>,
     warnings: Vec<String>,
 }
@@ -67,8 +67,8 @@ impl Intake {
         state: StateReader,
         config: LiveConfig,
         files: TaskFiles,
-        sandboxes: Sandboxes,
-        forges: Forges,
+        sandboxes: TaskSandboxFactory,
+        forges: ForgeClients,
     ) -> Self {
         Self { state, config, files, sandboxes, forges }
     }

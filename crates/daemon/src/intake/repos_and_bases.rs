@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use inspan_config::Section;
+use inspan_config::TaskSettingsLayer;
 use inspan_core::landing::LandMethod;
 use inspan_core::spec::{TaskRepo, TaskSpec};
 use inspan_core::{Environment, UserError, text};
@@ -77,7 +77,7 @@ impl Intake {
     /// The base is not known yet, so the repository's own file is read from its checkout's commit.
     fn lands_by_pull_by_default(&self, repo: &Repo) -> bool {
         let head = repo.head().map(|commit| CommittedFiles { repo: repo.clone(), commit });
-        let own: Section = head.and_then(|head| head.section().ok()).unwrap_or_default();
+        let own: TaskSettingsLayer = head.and_then(|head| head.section().ok()).unwrap_or_default();
         self.config.in_force().layers(&repo.path, own).land() == Some(LandMethod::Pr)
     }
 

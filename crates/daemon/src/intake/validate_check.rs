@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::process::{Command, Stdio};
 
-use inspan_core::spec::{CheckFlag, Settings, TaskSpec};
+use inspan_core::spec::{CheckFlag, TaskSettings, TaskSpec};
 use inspan_core::{CommitId, Environment, UserError, text};
 use inspan_git::{Git, PathTarget};
 use inspan_sys::files;
@@ -15,7 +15,7 @@ const INTERPRETERS: [&str; 8] = ["bash", "node", "perl", "python", "python3", "r
 pub(super) fn verify(
     git: &Git,
     spec: &TaskSpec,
-    settings: &Settings,
+    settings: &TaskSettings,
     tips: &[CommitId],
     environment: &Environment,
     is_draft: bool,

@@ -3,7 +3,7 @@
 use inspan_config::Config;
 use inspan_core::flow::{Flow, Step, StepKind};
 use inspan_core::landing::LandMethod;
-use inspan_core::spec::{CheckFlag, Settings, TaskOrigin, TaskRepo, TaskSpec};
+use inspan_core::spec::{CheckFlag, TaskOrigin, TaskRepo, TaskSettings, TaskSpec};
 use inspan_core::{CommitId, Environment, Task, UserError, input_limits};
 use inspan_git::Git;
 use inspan_protocol::api::TaskRequest;
@@ -12,7 +12,7 @@ use inspan_protocol::api::TaskRequest;
 pub(super) fn check_flow_and_agents(
     config: &Config,
     spec: &TaskSpec,
-    settings: &Settings,
+    settings: &TaskSettings,
     flow: &Flow,
 ) -> Result<(), UserError> {
     let begins_with_work =
@@ -76,7 +76,7 @@ pub(super) fn check_flow_and_agents(
 /// Refuses a landing that would have no evidence, or no remote.
 pub(super) fn check_landing(
     spec: &TaskSpec,
-    settings: &Settings,
+    settings: &TaskSettings,
     flow: &Flow,
 ) -> Result<(), UserError> {
     let leads_to_work = flow.writes() || matches!(spec.origin, TaskOrigin::Lead { .. });
@@ -114,7 +114,7 @@ pub(super) fn check_transferable(
 }
 
 /// The agent of a step whose only result is that agent's answer, such as a review.
-fn answering_agent<'a>(step: &'a Step, settings: &'a Settings) -> Option<&'a str> {
+fn answering_agent<'a>(step: &'a Step, settings: &'a TaskSettings) -> Option<&'a str> {
     let reviewer = settings.reviewer.as_ref();
     let (assignment, reviewer) = match &step.kind {
         StepKind::Fork { judge, .. } => (judge.as_ref()?, reviewer),
@@ -128,7 +128,7 @@ fn answering_agent<'a>(step: &'a Step, settings: &'a Settings) -> Option<&'a str
 pub(super) fn warnings(
     config: &Config,
     spec: &TaskSpec,
-    settings: &Settings,
+    settings: &TaskSettings,
     flow: &Flow,
     environment: &Environment,
 ) -> Vec<String> {
@@ -245,7 +245,7 @@ pub(super) fn check_limits(request: &TaskRequest) -> Result<(), UserError> {
     for (flag, values) in words {
         values.iter().try_for_each(|value| input_limits::check_word(flag, value))?;
     }
-    flags.allow.iter().try_for_each(|pattern| inspan_core::allow::check_pattern(pattern))?;
+    flags.allow.iter().try_for_each(|pattern| inspan_core::allow_rules::check_pattern(pattern))?;
     let criteria = request.criteria.join("\n");
     if criteria.is_empty() { Ok(()) } else { input_limits::check_word("--accept", &criteria) }
 }

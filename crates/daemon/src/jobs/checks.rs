@@ -5,7 +5,7 @@ use std::thread;
 use std::time::SystemTime;
 
 use inspan_core::check::{
-    CheckInspection, CheckResult, CheckTarget, CleanCheck, PreparedCheck, TestCounts,
+    CheckInProgress, CheckResult, CheckTarget, PostCheckFindings, PreparedCheck, TestCounts,
 };
 use inspan_core::commit_message::CommitText;
 use inspan_core::evidence::ChangeReport;
@@ -54,13 +54,13 @@ impl CheckJobs for JobContext<'_> {
         &mut self,
         run: RunId,
         result: Box<CheckResult>,
-    ) -> JobResult<CheckInspection> {
+    ) -> JobResult<PostCheckFindings> {
         // The check fails when its repository is replaced, and that is not the work's fault.
         if self.worktrees.iter().any(Worktree::is_orphaned) {
             return Err(JobError::Edited);
         }
         let is_of_work = self.check()?.0.target == CheckTarget::Work;
-        let mut inspection = CheckInspection { counts: self.counts(run), ..Default::default() };
+        let mut inspection = PostCheckFindings { counts: self.counts(run), ..Default::default() };
         if !self.task.runs_locally() {
             let changed = changed_on_worker(self.runner.files.home(), self.task, run)?;
             for (index, paths) in changed.into_iter().enumerate() {
@@ -113,7 +113,7 @@ impl CheckJobs for JobContext<'_> {
 }
 
 impl<'a> JobContext<'a> {
-    fn check(&self) -> JobResult<(&'a CleanCheck, CheckDir)> {
+    fn check(&self) -> JobResult<(&'a CheckInProgress, CheckDir)> {
         let dir = check_dir(self.runner.files.home(), self.task);
         let found = self.task.check.as_deref().zip(dir);
         found.ok_or_else(|| JobError::Failed("the task has no check under way".to_owned()))
@@ -121,7 +121,11 @@ impl<'a> JobContext<'a> {
 
     /// Gives `dir` the check's commits, and what setup and `copy` add. Returns the setup scripts that
     /// must still run there.
-    pub(super) fn prepare_dir(&self, check: &CleanCheck, dir: &CheckDir) -> JobResult<Vec<Script>> {
+    pub(super) fn prepare_dir(
+        &self,
+        check: &CheckInProgress,
+        dir: &CheckDir,
+    ) -> JobResult<Vec<Script>> {
         if !dir.exists()
             && let Some(reason) =
                 disk_shortage(self.runner.files.home(), &self.runner.config.in_force(), 0)
@@ -157,7 +161,7 @@ impl<'a> JobContext<'a> {
     }
 
     /// Their git runs hooks and filters in the check's own sandbox.
-    fn worktrees_in(&self, check: &CleanCheck, dir: &CheckDir) -> JobResult<Vec<Worktree>> {
+    fn worktrees_in(&self, check: &CheckInProgress, dir: &CheckDir) -> JobResult<Vec<Worktree>> {
         let git = self.git.guarding(dir.sandbox(self.runner.sandboxes.spec_of(self.task)?));
         let parts = self.task.spec.repos.iter().zip(self.task.trees()).zip(&check.commits);
         Ok(parts
@@ -166,7 +170,7 @@ impl<'a> JobContext<'a> {
     }
 
     /// The setup as it runs on the check's commit.
-    fn setup_for(&self, script: &Script, check: &CleanCheck) -> Option<Script> {
+    fn setup_for(&self, script: &Script, check: &CheckInProgress) -> Option<Script> {
         self.detect_again(script, &check.commits, LockFilePolicy::Keep)
     }
 
@@ -186,7 +190,12 @@ impl<'a> JobContext<'a> {
 
     /// Whether an agent whose work is checked has written to what setup made, as it does when it
     /// generates code again. Setup must then make that from the work.
-    fn has_rewritten(&self, check: &CleanCheck, index: usize, output: &FilesFromSetup) -> bool {
+    fn has_rewritten(
+        &self,
+        check: &CheckInProgress,
+        index: usize,
+        output: &FilesFromSetup,
+    ) -> bool {
         let has_rewritten = |task: &Task| {
             let Some((tree, since)) = task.trees().nth(index).zip(first_turn(task)) else {
                 return false;

@@ -1,7 +1,7 @@
 //! Reading a repository's workflows before a merge: which may deploy, and which should have run.
 
 use inspan_core::CommitId;
-use inspan_core::forge::{Deployment, PullRequest};
+use inspan_core::forge::{DeployWorkflow, PullRequest};
 use inspan_core::job::JobResult;
 use inspan_core::permission_grant::{Grant, GrantKind};
 use inspan_forge::{Workflow, deploying_workflows, pull_request_workflows};
@@ -15,7 +15,7 @@ const FILE_BYTES: usize = 1 << 20;
 
 impl JobContext<'_> {
     /// Those that nobody has allowed, in all repositories, so that none is merged before the ask.
-    pub(super) fn deployments_to_ask_about(&self) -> JobResult<Vec<Deployment>> {
+    pub(super) fn deployments_to_ask_about(&self) -> JobResult<Vec<DeployWorkflow>> {
         let mut deployments = Vec::new();
         for (index, pull) in self.task.open_pulls() {
             let source = self.source(index);
@@ -34,7 +34,7 @@ impl JobContext<'_> {
             for Workflow { path, name, why, contents } in found {
                 let text = format!("{path}\n{}", inspan_sys::digest(contents.as_bytes()));
                 let grant = Grant { repo: source.path.clone(), kind: GrantKind::Deploy, text };
-                let deployment = Deployment { grant, name, why };
+                let deployment = DeployWorkflow { grant, name, why };
                 let is_allowed = self.runner.state.world().grants.contains(&deployment.grant);
                 if !is_allowed && !deployments.contains(&deployment) {
                     deployments.push(deployment);

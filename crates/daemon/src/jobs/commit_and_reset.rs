@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use inspan_core::job::{
-    CommitProblem, CommitResult, Conflicts, JobResult, MergeWithBase, UnexpectedChanges,
+    CommitProblem, CommitResult, Conflicts, JobResult, MergeWithBase, ReadOnlyViolations,
     WorktreeJobs,
 };
 use inspan_core::landing::LandMethod;
@@ -66,7 +66,7 @@ impl WorktreeJobs for JobContext<'_> {
         Ok(())
     }
 
-    fn inspect(&mut self, run: RunId) -> JobResult<UnexpectedChanges> {
+    fn inspect(&mut self, run: RunId) -> JobResult<ReadOnlyViolations> {
         self.inspect_after(run, &self.worktrees)
     }
 
@@ -82,7 +82,7 @@ impl JobContext<'_> {
         &self,
         run: RunId,
         worktrees: &[Worktree],
-    ) -> JobResult<UnexpectedChanges> {
+    ) -> JobResult<ReadOnlyViolations> {
         let aside = self.runner.files.home().run(&self.task.token, run).leftovers();
         let mut changed = Vec::new();
         let mut untracked = Vec::new();
@@ -98,6 +98,6 @@ impl JobContext<'_> {
                 .filter_map(|path| Some(path.file_name()?.display().to_string()));
             untracked.extend(names);
         }
-        Ok(UnexpectedChanges { changed, untracked, aside })
+        Ok(ReadOnlyViolations { changed, untracked, aside })
     }
 }

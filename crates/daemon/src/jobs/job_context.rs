@@ -2,7 +2,7 @@
 //!
 //! The files beside this one each implement one group of the jobs that `core` declares.
 
-use inspan_core::job::{Job, JobError, JobResult, Outcome};
+use inspan_core::job::{Job, JobError, JobOutcome, JobResult};
 use inspan_core::workspace::{Workspace, WorktreeRecord};
 use inspan_core::{Environment, Task, UserError};
 use inspan_git::{Git, GitError, Worktree};
@@ -26,7 +26,7 @@ pub(super) struct JobContext<'a> {
 
 impl JobRunner {
     /// A failure is reported as a block if the sandbox blocked something that a hook tried.
-    pub(super) fn perform(&self, task: &Task, mark: &str, job: &Job) -> JobResult<Outcome> {
+    pub(super) fn perform(&self, task: &Task, mark: &str, job: &Job) -> JobResult<JobOutcome> {
         let home = self.files.home();
         let sandbox_state = home.sandbox_state(&task.token);
         // Discards the blocks of earlier jobs.

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use inspan_core::commit_message::{CommitText, TASK_TRAILER};
 use inspan_core::job::{BuiltBatch, JobResult, LandingJobs, LandingResult};
-use inspan_core::landing::{BaseMove, BatchMember, LandingObstacle};
+use inspan_core::landing::{BaseBranchUpdate, BatchMember, LandingObstacle};
 use inspan_core::{RandomId, Task, TaskId, UserError};
 use inspan_git::{CommitMessage, Worktree};
 use inspan_sys::faults;
@@ -13,7 +13,7 @@ use super::job_context::JobContext;
 use crate::workspace_paths::worktrees;
 
 impl LandingJobs for JobContext<'_> {
-    fn stage(&mut self) -> JobResult<Vec<Option<BaseMove>>> {
+    fn stage(&mut self) -> JobResult<Vec<Option<BaseBranchUpdate>>> {
         self.must_be_unedited()?;
         let moves =
             self.each(|_, tree| tree.stage(self.task.settings.land, &wording(self.task)))?;
@@ -63,11 +63,11 @@ impl LandingJobs for JobContext<'_> {
         Ok(left_out)
     }
 
-    fn land(&mut self, moves: Vec<Option<BaseMove>>) -> JobResult<LandingResult> {
+    fn land(&mut self, moves: Vec<Option<BaseBranchUpdate>>) -> JobResult<LandingResult> {
         let part = |entry: &BatchMember| {
             Ok((self.runner.state.task(entry.task)?.token.clone(), entry.landing.clone()))
         };
-        let parts: Vec<(RandomId, BaseMove)> =
+        let parts: Vec<(RandomId, BaseBranchUpdate)> =
             self.batch().iter().map(part).collect::<Result<_, UserError>>()?;
         let mut moved = Vec::new();
         for (tree, landing) in self.worktrees.iter().zip(&moves) {
@@ -85,7 +85,7 @@ impl LandingJobs for JobContext<'_> {
         Ok(LandingResult { moved, obstacle: None })
     }
 
-    fn find_landing(&mut self) -> JobResult<Vec<Option<BaseMove>>> {
+    fn find_landing(&mut self) -> JobResult<Vec<Option<BaseBranchUpdate>>> {
         let repos = self.task.spec.repos.iter().map(|source| self.git.repo(source));
         repos.map(|repo| Ok(repo.landing_of(&self.task.token)?)).collect()
     }

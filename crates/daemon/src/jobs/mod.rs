@@ -17,7 +17,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use inspan_core::job::Job;
-use inspan_core::planner_input::Observation;
+use inspan_core::planner_input::ExecutorReport;
 use inspan_core::task::Activity;
 use inspan_core::{JobId, Task};
 use inspan_sys::faults;
@@ -27,11 +27,11 @@ use tokio::time::{sleep, timeout};
 
 use crate::blocking_calls::RunBlocking;
 use crate::engine::Engine;
-use crate::forge_clients::Forges;
+use crate::forge_clients::ForgeClients;
 use crate::live_config::LiveConfig;
 use crate::log_errors::LogErrorExt;
-use crate::process_marks::{KILL_GRACE, ORPHAN_TIMEOUT, wait_for_orphans};
-use crate::sandbox::Sandboxes;
+use crate::process_env_markers::{KILL_GRACE, ORPHAN_TIMEOUT, wait_for_orphans};
+use crate::sandbox::TaskSandboxFactory;
 use crate::spares::Spares;
 use crate::state_reader::{StateReader, TaskWatch};
 use crate::task_files::TaskFiles;
@@ -49,8 +49,8 @@ pub(crate) struct JobRunner {
     state: StateReader,
     config: LiveConfig,
     files: TaskFiles,
-    sandboxes: Sandboxes,
-    forges: Forges,
+    sandboxes: TaskSandboxFactory,
+    forges: ForgeClients,
     spares: Spares,
     slots: Arc<Semaphore>,
     /// Held for reading by each landing.
@@ -63,8 +63,8 @@ impl JobRunner {
         state: StateReader,
         config: LiveConfig,
         files: TaskFiles,
-        sandboxes: Sandboxes,
-        forges: Forges,
+        sandboxes: TaskSandboxFactory,
+        forges: ForgeClients,
         spares: Spares,
     ) -> Self {
         let slots = Arc::new(Semaphore::new(CONCURRENT_JOBS));
@@ -120,7 +120,7 @@ impl JobRunner {
         let result = result.unwrap_or_else(|error| Err(error.into()));
         drop(landing);
         faults::point("job-before-outcome");
-        self.engine.observe(task.id, Observation::Job { job: id, result }).await;
+        self.engine.observe(task.id, ExecutorReport::Job { job: id, result }).await;
     }
 }
 

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use inspan_core::job::{JobResult, WorkspacePlan};
 use inspan_core::landing::{LandMethod, LandingObstacle};
-use inspan_core::spec::{Settings, TaskOrigin, TaskSpec};
+use inspan_core::spec::{TaskOrigin, TaskSettings, TaskSpec};
 use inspan_core::workspace::WorktreeRecord;
 use inspan_core::{Environment, Task, UserError, text};
 use inspan_git::{Git, Repo};
@@ -77,7 +77,7 @@ impl JobRunner {
             base_branch_config::resolve(self.files.home(), &config, &spec, frozen, environment)?;
         base_branch_config::inherit_checks(&mut settings, &spec, &self.state)?;
         if is_attempt {
-            settings = Settings::clone(&task.settings);
+            settings = TaskSettings::clone(&task.settings);
         }
         // The task's base was chosen before the config asked for pull requests.
         if settings.land == LandMethod::Pr
@@ -141,7 +141,7 @@ impl JobRunner {
 
 fn branch(
     task: &Task,
-    settings: &Settings,
+    settings: &TaskSettings,
     repos: &[Repo],
     remote_branches: &[String],
 ) -> Result<String, UserError> {

@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::time::Duration;
 
-use inspan_core::check::{CheckTarget, CleanCheck, PreparedCheck};
+use inspan_core::check::{CheckInProgress, CheckTarget, PreparedCheck};
 use inspan_core::job::JobError;
 use inspan_core::landing::LandingObstacle;
 use inspan_core::sandbox::{SandboxSetting, Tier};
@@ -61,7 +61,7 @@ impl JobRunner {
             git,
         };
         let dev = task.settings.dev.clone();
-        let check = CleanCheck {
+        let check = CheckInProgress {
             target: CheckTarget::Work,
             script: Script {
                 command: String::new(),

@@ -1,7 +1,9 @@
 //! The jobs that push, open and merge pull requests.
 
 use inspan_core::forge::{MergeResult, Mergeability, PullState};
-use inspan_core::job::{ForgeJobs, JobError, JobResult, MergeWithBase, PushResult, RemoteMerge};
+use inspan_core::job::{
+    ForgeJobs, JobError, JobResult, MergeWithBase, PushResult, RemoteBranchMergeResult,
+};
 use inspan_core::landing::LandingObstacle;
 use inspan_core::spec::TaskRepo;
 use inspan_core::{CommitId, Task, text};
@@ -41,12 +43,12 @@ impl ForgeJobs for JobContext<'_> {
         Ok(PushResult::Pushed(pulls))
     }
 
-    fn merge_remote(&mut self, index: usize) -> JobResult<RemoteMerge> {
+    fn merge_remote(&mut self, index: usize) -> JobResult<RemoteBranchMergeResult> {
         // Someone else's push may include newer commits of the base, which must not count as the
         // task's work.
         self.remote(index).fetch(&self.source(index).base)?;
         let (theirs, conflicts) = self.worktrees[index].merge_remote(&self.push_remote(index))?;
-        Ok(RemoteMerge { theirs, conflicts: self.prefixed(index, conflicts).collect() })
+        Ok(RemoteBranchMergeResult { theirs, conflicts: self.prefixed(index, conflicts).collect() })
     }
 
     fn merge(&mut self, index: usize) -> JobResult<MergeResult> {

@@ -6,7 +6,7 @@ use inspan_core::landing::LandingObstacle;
 use inspan_core::shell_command::Script;
 use inspan_core::workspace::{SetupState, SnapshotCopy};
 use inspan_git::Worktree;
-use inspan_setup::{LockFilePolicy, SnapshotTarget, Snapshots};
+use inspan_setup::{LockFilePolicy, SnapshotStore, SnapshotTarget};
 
 use super::job_context::JobContext;
 use crate::base_branch_config::CommittedFiles;
@@ -76,9 +76,9 @@ impl SetupJobs for JobContext<'_> {
 }
 
 impl JobContext<'_> {
-    pub(super) fn snapshots(&self) -> Snapshots {
+    pub(super) fn snapshots(&self) -> SnapshotStore {
         let reserve = self.runner.config.in_force().min_free_disk;
-        Snapshots::new(self.runner.files.home().snapshots(), reserve)
+        SnapshotStore::new(self.runner.files.home().snapshots(), reserve)
     }
 
     pub(super) fn target<'a>(&'a self, script: &'a Script) -> Option<SnapshotTarget<'a>> {

@@ -4,7 +4,7 @@ use std::fs;
 use std::path::PathBuf;
 
 use inspan_core::UserError;
-use inspan_core::job::{JobError, JobResult, MadeWorkspace, WorkspaceJobs, WorkspacePlan};
+use inspan_core::job::{CreatedWorkspace, JobError, JobResult, WorkspaceJobs, WorkspacePlan};
 use inspan_core::landing::LandingObstacle;
 use inspan_core::spec::TaskOrigin;
 use inspan_git::{GitError, Worktree};
@@ -25,14 +25,14 @@ impl WorkspaceJobs for JobContext<'_> {
         Ok(Box::new(runner.resolve(self.task, &self.environment, &taken_ports, &branches)?))
     }
 
-    fn make(&mut self) -> JobResult<MadeWorkspace> {
+    fn make(&mut self) -> JobResult<CreatedWorkspace> {
         faults::point("worktree-before");
         let made = match self.take_spare()? {
-            Some(copied) => Ok(MadeWorkspace { copied: vec![copied], is_set_up: true }),
+            Some(copied) => Ok(CreatedWorkspace { copied: vec![copied], is_set_up: true }),
             None => self.make_worktrees(),
         };
         let environment = self.runner.files.environment_of(self.task)?;
-        self.runner.spares.restock_after(
+        self.runner.spares.refill_after(
             &self.runner.config.in_force(),
             self.task,
             &self.worktrees,
@@ -41,7 +41,7 @@ impl WorkspaceJobs for JobContext<'_> {
         made
     }
 
-    fn restore(&mut self) -> JobResult<MadeWorkspace> {
+    fn restore(&mut self) -> JobResult<CreatedWorkspace> {
         let restore = |index: usize, tree: &Worktree| {
             // A repair, unlike a restore, leaves alone whatever another tool has put there.
             if self.task.spec.origin.has_found_work() && tree.record().saved.is_none() {
@@ -60,7 +60,7 @@ impl WorkspaceJobs for JobContext<'_> {
             files::remove(&private_repos)?;
             fs::rename(&kept, &private_repos).at("move", &kept)?;
         }
-        Ok(MadeWorkspace { copied, is_set_up: false })
+        Ok(CreatedWorkspace { copied, is_set_up: false })
     }
 
     fn save(&mut self) -> JobResult<Vec<String>> {
@@ -123,7 +123,7 @@ impl JobContext<'_> {
     }
 
     /// A worktree that is already complete, such as a spare that was handed over, is kept.
-    fn make_worktrees(&self) -> JobResult<MadeWorkspace> {
+    fn make_worktrees(&self) -> JobResult<CreatedWorkspace> {
         let undo = |index: usize| match &self.task.spec.origin {
             TaskOrigin::Revert { landings, .. } => landings.get(index)?.as_ref(),
             _ => None,
@@ -147,7 +147,7 @@ impl JobContext<'_> {
             }
             let _ = fs::remove_dir(&self.workspace()?.dir);
         }
-        Ok(MadeWorkspace { copied: made?, is_set_up: false })
+        Ok(CreatedWorkspace { copied: made?, is_set_up: false })
     }
 
     /// Where they are while the task has a workspace, and where they are kept after cleaning.

@@ -9,7 +9,7 @@ use super::channels::Channel;
 use crate::blocking_calls::lock;
 
 #[derive(Clone, Default)]
-pub(crate) struct NotifyProblems(Arc<Mutex<BTreeMap<(Channel, ChannelDirection), UserError>>>);
+pub(crate) struct ChannelErrors(Arc<Mutex<BTreeMap<(Channel, ChannelDirection), UserError>>>);
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum ChannelDirection {
@@ -17,7 +17,7 @@ pub(super) enum ChannelDirection {
     Listening,
 }
 
-impl NotifyProblems {
+impl ChannelErrors {
     /// A problem is logged once, however often it recurs.
     pub(super) fn set(&self, channel: Channel, direction: ChannelDirection, error: &UserError) {
         if lock(&self.0).insert((channel, direction), error.clone()).as_ref() != Some(error) {

@@ -12,9 +12,9 @@ use serde_json::{Value, json};
 use super::channel_errors::ChannelDirection;
 use super::channels::ntfy::{self, Ntfy};
 use super::channels::telegram::{self, Telegram};
-use super::channels::{Channel, ChannelFailure, Message, Retry, programs};
+use super::channels::{Channel, ChannelFailure, Message, RetryTiming, desktop_command_webhook};
 use super::message_text::{self, ChannelFeatures};
-use super::outbox::{AskKey, ButtonTarget, Notice, OutboxItem, QueuedItem};
+use super::outbox::{AskKey, ButtonTarget, OutboxItem, QueuedItem, TaskNotification};
 use super::{Notifier, timing};
 use crate::queries::inbox;
 
@@ -33,13 +33,13 @@ pub(super) struct Backoff {
 }
 
 impl Backoff {
-    pub(super) fn next(&mut self, retry: Retry) -> Duration {
+    pub(super) fn next(&mut self, retry: RetryTiming) -> Duration {
         let doubled = self.last.map_or(FIRST_RETRY, |last| (last * 2).min(LONGEST_RETRY));
         self.last = Some(doubled);
         match retry {
-            Retry::Soon => doubled,
-            Retry::After(pause) => pause.clamp(FIRST_RETRY, RETRIED_FOR),
-            Retry::OnceFixed => LONGEST_RETRY,
+            RetryTiming::Soon => doubled,
+            RetryTiming::After(pause) => pause.clamp(FIRST_RETRY, RETRIED_FOR),
+            RetryTiming::OnceFixed => LONGEST_RETRY,
         }
     }
 }
@@ -78,7 +78,7 @@ impl Notifier {
                 }
                 continue;
             };
-            let may_cut_short = !matches!(retry, Retry::After(_));
+            let may_cut_short = !matches!(retry, RetryTiming::After(_));
             tokio::select! {
                 () = tokio::time::sleep(backoff.next(retry)) => {}
                 _ = edits.changed(), if may_cut_short => self.problems.clear(channel, ChannelDirection::Sending),
@@ -142,7 +142,7 @@ impl Notifier {
         channel: Channel,
         notify: &NotifySettings,
         due: Vec<QueuedItem>,
-    ) -> Option<Retry> {
+    ) -> Option<RetryTiming> {
         let size = if channel.is_read_by_a_program() { 1 } else { due.len() };
         let tries = due.chunks(size).map(async |together| {
             let sent = self.send_items(channel, notify, together).await;
@@ -153,7 +153,7 @@ impl Notifier {
             };
             self.problems.set(channel, ChannelDirection::Sending, &error);
             // A program that has failed may have acted all the same, so it is not run twice.
-            if retry == Retry::OnceFixed && !channel.is_for_a_phone() {
+            if retry == RetryTiming::OnceFixed && !channel.is_for_a_phone() {
                 self.outbox.remove(channel, together).await;
                 return None;
             }
@@ -228,19 +228,22 @@ impl Notifier {
     ) -> Result<(), ChannelFailure> {
         let environment = &self.environment;
         match (channel, &notify.webhook) {
-            (Channel::Webhook, Some(url)) => programs::post(url, environment, notice).await,
+            (Channel::Webhook, Some(url)) => {
+                desktop_command_webhook::post(url, environment, notice).await
+            }
             (Channel::Desktop, _) => {
                 let text = notice["text"].as_str().unwrap_or_default();
-                let argv = programs::desktop_command(environment, text).unwrap_or_default();
-                programs::run(&argv, environment, notice).await
+                let argv =
+                    desktop_command_webhook::desktop_command(environment, text).unwrap_or_default();
+                desktop_command_webhook::run(&argv, environment, notice).await
             }
-            _ => programs::run(&notify.command, environment, notice).await,
+            _ => desktop_command_webhook::run(&notify.command, environment, notice).await,
         }
     }
 
     /// One message for all of `notices`. If only one of them is an ask, it has that ask's buttons.
-    async fn compose(&self, channel: Channel, notices: &[&Notice]) -> Message {
-        let (asks, others): (Vec<&Notice>, Vec<&Notice>) =
+    async fn compose(&self, channel: Channel, notices: &[&TaskNotification]) -> Message {
+        let (asks, others): (Vec<&TaskNotification>, Vec<&TaskNotification>) =
             notices.iter().partition(|notice| notice.ask.is_some());
         if channel.is_for_a_phone()
             && let [only] = asks[..]
@@ -264,7 +267,7 @@ impl Notifier {
         &self,
         channel: Channel,
         ask: &AskView,
-        others: &[&Notice],
+        others: &[&TaskNotification],
     ) -> Message {
         let (text, choices) = message_text::ask(ask, others, self.abilities(channel));
         let message = Message {
@@ -286,7 +289,7 @@ impl Notifier {
     }
 }
 
-fn is_answered(world: &World, notice: &Notice) -> bool {
+fn is_answered(world: &World, notice: &TaskNotification) -> bool {
     let mut open = world.tasks.if_loaded(notice.task).into_iter().flat_map(|task| &task.asks);
     notice.ask.is_some_and(|id| open.all(|ask| ask.id != id))
 }

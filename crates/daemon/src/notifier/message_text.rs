@@ -7,7 +7,7 @@ use inspan_protocol::api::Brief;
 use inspan_protocol::view::AskView;
 use jiff::tz::TimeZone;
 
-use super::outbox::Notice;
+use super::outbox::TaskNotification;
 
 /// ntfy turns a message of over 4,096 bytes into an attachment, and Telegram refuses one. This leaves
 /// room for a link and the buttons.
@@ -31,7 +31,7 @@ pub(super) struct ChannelFeatures {
 /// An ask in full, followed by `others`. Also returns the choices that get a button.
 pub(super) fn ask(
     ask: &AskView,
-    others: &[&Notice],
+    others: &[&TaskNotification],
     can: ChannelFeatures,
 ) -> (String, Vec<String>) {
     let question = text::visible(&ask.question);
@@ -112,11 +112,11 @@ pub(super) fn labels(choices: &[String]) -> Vec<String> {
 }
 
 /// One notice as it is, or several with a line each.
-pub(super) fn notices(notices: &[&Notice]) -> String {
+pub(super) fn notices(notices: &[&TaskNotification]) -> String {
     if let [only] = notices {
         return only.text.clone();
     }
-    let (asks, done): (Vec<&Notice>, Vec<&Notice>) =
+    let (asks, done): (Vec<&TaskNotification>, Vec<&TaskNotification>) =
         notices.iter().partition(|notice| notice.ask.is_some());
     let counts = [(asks.len(), "to decide"), (done.len(), "done")];
     let counts = counts.iter().filter(|(count, _)| *count > 0);
@@ -138,7 +138,7 @@ pub(super) fn brief(brief: &Brief, zone: &TimeZone) -> String {
     lines_within(lines, TEXT_BYTES)
 }
 
-fn lines_of(notices: &[&Notice]) -> Vec<String> {
+fn lines_of(notices: &[&TaskNotification]) -> Vec<String> {
     notices.iter().map(|notice| text::head(&notice.text, LINE_BYTES)).collect()
 }
 

@@ -20,7 +20,7 @@ use futures_util::future::join_all;
 use inspan_config::NotifySettings;
 use inspan_core::ask::AskKind;
 use inspan_core::event::{Event, EventKind};
-use inspan_core::task::{Dormancy, State};
+use inspan_core::task::{ImportedTaskActivation, State};
 use inspan_core::{Environment, TaskId, UserError, text};
 use inspan_protocol::api::{BriefQuery, ChannelTest, Pairing};
 use inspan_sys::{Home, random_token};
@@ -28,17 +28,17 @@ use jiff::Timestamp;
 use tokio::sync::watch;
 
 use self::channel_errors::ChannelDirection;
-pub(crate) use self::channel_errors::NotifyProblems;
+pub(crate) use self::channel_errors::ChannelErrors;
 use self::channels::ntfy::Ntfy;
 use self::channels::telegram::Telegram;
-use self::channels::{Channel, ChannelFailure, Message, Retry};
+use self::channels::{Channel, ChannelFailure, Message, RetryTiming};
 pub(crate) use self::handle_replies::ReplyHandler;
-use self::outbox::{Notice, Outbox, OutboxItem};
+use self::outbox::{Outbox, OutboxItem, TaskNotification};
 use crate::blocking_calls::RunBlocking;
+use crate::cursor_file::CursorFile;
 use crate::live_config::LiveConfig;
 use crate::log_errors::LogErrorExt;
 use crate::queries::Queries;
-use crate::read_position::CursorFile;
 use crate::state_reader::StateReader;
 use crate::web::WebServer;
 
@@ -54,7 +54,7 @@ pub(crate) struct Notifier {
     environment: Arc<Environment>,
     queries: Queries,
     web: WebServer,
-    problems: NotifyProblems,
+    problems: ChannelErrors,
     outbox: Outbox,
     /// Changes when a channel that has failed may work again.
     repairs: watch::Sender<()>,
@@ -68,7 +68,7 @@ impl Notifier {
         environment: Arc<Environment>,
         queries: Queries,
         web: WebServer,
-        problems: NotifyProblems,
+        problems: ChannelErrors,
     ) -> Self {
         let outbox = Outbox::open(home.outbox());
         let repairs = watch::Sender::default();
@@ -106,7 +106,7 @@ impl Notifier {
         }
     }
 
-    async fn notice(&self, event: Event) -> Option<Notice> {
+    async fn notice(&self, event: Event) -> Option<TaskNotification> {
         let question = match event.kind {
             EventKind::AskOpened { ask, kind, question } => Some((ask, kind, question)),
             EventKind::State { state: State::Done, .. } => None,
@@ -116,7 +116,7 @@ impl Notifier {
         let is_review = task.has_changes() && matches!(question, Some((_, AskKind::Approval, _)));
         let (state, reason, ask) = match question {
             // The import's report has already listed these.
-            Some(_) if task.dormancy == Dormancy::Untouched => return None,
+            Some(_) if task.dormancy == ImportedTaskActivation::Untouched => return None,
             Some((ask, _, question)) => (State::NeedsYou, question, Some(ask)),
             None if task.has_landed() => {
                 (State::Done, format!("It landed on {}.", task.bases()), None)
@@ -135,7 +135,7 @@ impl Notifier {
         let what = if ask.is_some() { "needs you" } else { "is done" };
         let text = format!("Task {} ({title}) {what}: {reason}", task.id);
         let url = self.url_of_task(task.id, is_review);
-        Some(Notice { task: task.id, title, state, reason, ask, url, text })
+        Some(TaskNotification { task: task.id, title, state, reason, ask, url, text })
     }
 
     /// The briefs that were missed while the daemon was down become one.
@@ -241,7 +241,7 @@ impl Notifier {
     ) -> Result<Option<&'static str>, ChannelFailure> {
         let message = Message { url: self.web.url_of("/"), ..Message::plain(TEST_TEXT) };
         match self.send(channel, notify, &message).await {
-            Err(ChannelFailure { retry: Retry::After(pause), .. })
+            Err(ChannelFailure { retry: RetryTiming::After(pause), .. })
                 if pause <= LONGEST_TEST_PAUSE =>
             {
                 tokio::time::sleep(pause).await;

@@ -52,14 +52,14 @@ pub(super) struct QueuedItem {
 #[serde(rename_all = "snake_case")]
 pub(super) enum OutboxItem {
     /// Quiet hours hold it, and it may be sent together with others.
-    Notice(Notice),
+    Notice(TaskNotification),
     /// A person has asked for it, so it is sent at once and as it is.
     Message(Message),
 }
 
 /// A task needs a person, or is done. This is the JSON that commands and webhooks get.
 #[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub(super) struct Notice {
+pub(super) struct TaskNotification {
     pub(super) task: TaskId,
     pub(super) title: String,
     pub(super) state: State,

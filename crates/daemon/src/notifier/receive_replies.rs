@@ -10,7 +10,7 @@ use jiff::Timestamp;
 use super::channel_errors::ChannelDirection;
 use super::channels::ntfy::Ntfy;
 use super::channels::telegram::{ButtonPress, ChatMessage, Telegram};
-use super::channels::{Channel, ChannelFailure, Message, Retry, pressed_button};
+use super::channels::{Channel, ChannelFailure, Message, RetryTiming, pressed_button};
 use super::delivery::Backoff;
 use super::handle_replies::{ReplyHandler, say};
 
@@ -91,7 +91,7 @@ impl ReplyHandler {
             if Timestamp::now().duration_since(opened).as_secs() >= 10 {
                 *backoff = Backoff::default();
             }
-            tokio::time::sleep(backoff.next(Retry::Soon)).await;
+            tokio::time::sleep(backoff.next(RetryTiming::Soon)).await;
         }
     }
 

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use inspan_core::UserError;
 use inspan_core::run::Worker;
 use inspan_host::journal::JournalReplica;
-use inspan_remote::nomad::{Allocation, Exec, NomadClient};
+use inspan_remote::nomad::{Allocation, ExecSession, NomadClient};
 use inspan_remote::relay::{RelayConnection, StreamTarget};
 use inspan_remote::worker::{WireError, WorkerInfo, WorkerRequest, WorkerSocket};
 use semver::Version;
@@ -32,7 +32,7 @@ impl WorkerConnection {
         programs: Vec<String>,
         on_call: impl Fn(UnixStream) + Send + 'static,
     ) -> Result<Self, PoolError> {
-        let Exec { pipe, exit } = nomad.exec(&allocation.id, &["relay", task, run]).await?;
+        let ExecSession { pipe, exit } = nomad.exec(&allocation.id, &["relay", task, run]).await?;
         let relay = match timeout(CONNECT_TIMEOUT, RelayConnection::open(pipe, on_call)).await {
             Ok(Ok(relay)) => relay,
             Ok(Err(_)) => {

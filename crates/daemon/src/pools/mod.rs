@@ -23,8 +23,10 @@ pub(crate) use self::connection::WorkerConnection;
 pub(crate) use self::error::PoolError;
 pub(crate) use self::nomad_job::WorkerJob;
 pub use self::probe::{WorkerProbe, probe};
-pub(crate) use self::results_marker::{ReceivedResults, changed_on_worker, ignored_on_worker};
-pub(crate) use self::worker_cleanup::LeftoverCleaner;
+pub(crate) use self::results_marker::{
+    ResultsReceivedMarker, changed_on_worker, ignored_on_worker,
+};
+pub(crate) use self::worker_cleanup::WorkerCleaner;
 use crate::blocking_calls::{RunBlocking, lock};
 use crate::live_config::LiveConfig;
 use crate::task_files::TaskFiles;

@@ -1,6 +1,6 @@
 //! The Nomad job that runs inspan's worker agent for one run.
 
-use inspan_core::run::{Worker, WorkerLeftover};
+use inspan_core::run::{PendingWorkerCleanup, Worker};
 use inspan_core::{RunId, Task, UserError};
 use inspan_remote::nomad::{Allocation, AllocationState, Job, JobPlacement, NomadClient};
 use tokio::net::UnixStream;
@@ -36,7 +36,7 @@ impl WorkerJob {
     }
 
     /// An abandoned run's own job, or else one that only removes the task's files.
-    pub(super) fn for_leftover(task: &Task, leftover: &WorkerLeftover) -> Self {
+    pub(super) fn for_leftover(task: &Task, leftover: &PendingWorkerCleanup) -> Self {
         let name = leftover.placement.name(&task.token);
         let (id, run_dir) = match leftover.run {
             Some(run) => (Self::for_run(task, run).id, format!("run-{run}")),

@@ -9,7 +9,7 @@ use inspan_sys::{Home, IoContext, RunDir, files};
 use serde::{Deserialize, Serialize};
 
 #[derive(Serialize, Deserialize)]
-pub(crate) struct ReceivedResults {
+pub(crate) struct ResultsReceivedMarker {
     pub(crate) rebooted: bool,
     /// One for each repository. Stored under the name that 0.1.0 used.
     #[serde(rename = "cargo")]
@@ -20,7 +20,7 @@ pub(crate) struct ReceivedResults {
     pub(crate) changed_by_check: Vec<Vec<String>>,
 }
 
-impl ReceivedResults {
+impl ResultsReceivedMarker {
     fn path(place: &RunDir) -> PathBuf {
         place.dir.join("receipt.json")
     }
@@ -47,7 +47,7 @@ pub(crate) fn ignored_on_worker(home: &Home, task: &Task, index: usize) -> Vec<S
     }
     let mut runs = task.runs.iter().rev();
     let receipt =
-        runs.find_map(|run| ReceivedResults::read(&home.run(&task.token, run.id)).ok()?);
+        runs.find_map(|run| ResultsReceivedMarker::read(&home.run(&task.token, run.id)).ok()?);
     let result = receipt.and_then(|receipt| receipt.results.into_iter().nth(index));
     result.map(|result| result.ignored).unwrap_or_default()
 }
@@ -58,6 +58,6 @@ pub(crate) fn changed_on_worker(
     task: &Task,
     run: RunId,
 ) -> Result<Vec<Vec<String>>, UserError> {
-    let receipt = ReceivedResults::read(&home.run(&task.token, run))?;
+    let receipt = ResultsReceivedMarker::read(&home.run(&task.token, run))?;
     Ok(receipt.map(|receipt| receipt.changed_by_check).unwrap_or_default())
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use inspan_core::planner_input::Command;
-use inspan_core::run::{LeftoverResult, WorkerLeftover};
+use inspan_core::run::{PendingWorkerCleanup, WorkerCleanupResult};
 use inspan_core::{Task, UserError};
 use inspan_host::journal::JournalReplica;
 use inspan_remote::worker::WorkerRequest;
@@ -20,8 +20,8 @@ use crate::blocking_calls::RunBlocking;
 use crate::cleanup::Cleaner;
 use crate::engine::Engine;
 use crate::log_errors::LogErrorExt;
-use crate::process_marks;
-use crate::sandbox::Sandboxes;
+use crate::process_env_markers;
+use crate::sandbox::TaskSandboxFactory;
 use crate::state_reader::StateReader;
 
 /// How long a worker gets to come back.
@@ -30,35 +30,35 @@ const GIVE_UP_AFTER: Duration = Duration::from_secs(7 * 86_400);
 const SLOWEST_RETRY: Duration = Duration::from_secs(300);
 
 #[derive(Clone)]
-pub(crate) struct LeftoverCleaner {
+pub(crate) struct WorkerCleaner {
     home: Arc<Home>,
     engine: Engine,
     state: StateReader,
     pools: Pools,
-    sandboxes: Sandboxes,
+    sandboxes: TaskSandboxFactory,
     cleaner: Cleaner,
 }
 
-impl LeftoverCleaner {
+impl WorkerCleaner {
     pub(crate) fn new(
         home: Arc<Home>,
         engine: Engine,
         state: StateReader,
         pools: Pools,
-        sandboxes: Sandboxes,
+        sandboxes: TaskSandboxFactory,
         cleaner: Cleaner,
     ) -> Self {
         Self { home, engine, state, pools, sandboxes, cleaner }
     }
 
-    pub(crate) async fn run(self, leftover: WorkerLeftover) {
+    pub(crate) async fn run(self, leftover: PendingWorkerCleanup) {
         let id = leftover.task;
         let mut job = None;
         let mut pause = FIRST_RETRY;
         let mut last_error = None;
         let result = loop {
             let why = match self.attempt(&leftover, &mut job).await {
-                Ok(refs) => break LeftoverResult::Saved(refs),
+                Ok(refs) => break WorkerCleanupResult::Saved(refs),
                 Err(error) => UserError::from(error).message,
             };
             if last_error.replace(why.clone()).as_ref() != Some(&why) {
@@ -69,7 +69,7 @@ impl LeftoverCleaner {
                 if let (Ok(task), Some(job)) = (self.state.task_async(id).await, &job) {
                     self.pools.purge(task, &leftover.pool, job).await.or_log("remove a run's job");
                 }
-                break LeftoverResult::GivenUp(why);
+                break WorkerCleanupResult::GivenUp(why);
             }
             sleep(pause).await;
             pause = (pause * 2).min((age / 20).clamp(LONGEST_RETRY, SLOWEST_RETRY));
@@ -85,7 +85,7 @@ impl LeftoverCleaner {
     /// Returns the refs under which work was saved.
     async fn attempt(
         &self,
-        leftover: &WorkerLeftover,
+        leftover: &PendingWorkerCleanup,
         job: &mut Option<WorkerJob>,
     ) -> Result<Vec<String>, PoolError> {
         let task = self.state.task_async(leftover.task).await?;
@@ -114,14 +114,14 @@ impl LeftoverCleaner {
         &self,
         worker: &WorkerConnection,
         task: &Arc<Task>,
-        leftover: &WorkerLeftover,
+        leftover: &PendingWorkerCleanup,
     ) -> Result<(), PoolError> {
         let Some((run, host)) = leftover.run.zip(leftover.host.clone()) else { return Ok(()) };
         worker.request::<()>(WorkerRequest::Stop(host.clone())).await?;
         let settle = WorkerRequest::ConfirmDead {
             host,
             process: None,
-            mark: process_marks::of_run(task, run),
+            mark: process_env_markers::of_run(task, run),
         };
         if worker.request::<Option<bool>>(settle).await?.is_none() {
             return Err(PoolError::Unreachable("its run did not stop".to_owned()));

@@ -25,7 +25,7 @@ pub(crate) use self::tasks::inbox;
 use crate::live_config::LiveConfig;
 use crate::pools::Pools;
 use crate::preview_processes::Previews;
-use crate::sandbox::Sandboxes;
+use crate::sandbox::TaskSandboxFactory;
 use crate::state_reader::StateReader;
 use crate::step_prompts;
 use crate::task_files::TaskFiles;
@@ -36,7 +36,7 @@ pub(crate) struct Queries {
     state: StateReader,
     config: LiveConfig,
     files: TaskFiles,
-    sandboxes: Sandboxes,
+    sandboxes: TaskSandboxFactory,
     pools: Pools,
     export: ExportStatus,
     scanner: Arc<RepoScanner>,
@@ -48,7 +48,7 @@ impl Queries {
         state: StateReader,
         config: LiveConfig,
         files: TaskFiles,
-        sandboxes: Sandboxes,
+        sandboxes: TaskSandboxFactory,
         pools: Pools,
         export: ExportStatus,
     ) -> Self {

@@ -7,7 +7,7 @@ use std::sync::Mutex;
 use inspan_config::{FlowLoader, RepoFiles};
 use inspan_core::UserError;
 use inspan_git::Git;
-use inspan_protocol::board::{FlowChoice, TaskChoices};
+use inspan_protocol::board::{FlowChoice, NewTaskChoices};
 use inspan_sys::files;
 use notify::event::ModifyKind;
 use notify::{EventKind, RecommendedWatcher, RecursiveMode, Watcher};
@@ -86,7 +86,7 @@ impl Queries {
     }
 
     /// The flows are those of `repo`, or else of the first repository listed.
-    pub(crate) fn catalog(&self, repo: Option<PathBuf>) -> Result<TaskChoices, UserError> {
+    pub(crate) fn catalog(&self, repo: Option<PathBuf>) -> Result<NewTaskChoices, UserError> {
         let config = self.config.in_force();
         let mut repos = self.state.read(|store| store.recent_repos())?;
         repos.retain(|path| path.exists());
@@ -116,7 +116,7 @@ impl Queries {
         let agents = self.capacity().agents.into_iter().map(|agent| agent.name).collect();
         let local = (!config.pools.is_empty()).then(|| inspan_core::run::LOCAL.to_owned());
         let pools = config.pools.keys().cloned().chain(local).collect();
-        Ok(TaskChoices {
+        Ok(NewTaskChoices {
             repos,
             agents,
             pools,

@@ -2,10 +2,10 @@
 
 use std::path::{Path, PathBuf};
 
-use inspan_agents::{AgentInvocation, Confinement, Program, RepoAgentSettings};
+use inspan_agents::{AgentInvocation, AgentProgram, RepoAgentSettings, SandboxPaths};
 use inspan_config::Config;
 use inspan_core::agent::{AgentKind, Mode};
-use inspan_core::allow::AllowList;
+use inspan_core::allow_rules::AllowList;
 use inspan_core::check::CheckTarget;
 use inspan_core::goal::MetricValue;
 use inspan_core::planner_input::RunUpdate;
@@ -16,7 +16,9 @@ use inspan_core::trace::TRACE_VARIABLE;
 use inspan_core::workspace::Workspace;
 use inspan_core::{Environment, MARK_VARIABLE, RUN_HOME_VARIABLE, Task, UserError};
 use inspan_git::Git;
-use inspan_protocol::host::{AGENT_DIR, AgentSession, LaunchRequest, McpServer, UserMessage};
+use inspan_protocol::host::{
+    AGENT_DIR, AgentSessionSettings, LaunchRequest, McpServer, UserMessage,
+};
 use inspan_sandbox::SandboxDir;
 use inspan_setup::CheckDir;
 use inspan_sys::{RunDir, faults};
@@ -83,13 +85,13 @@ pub(super) fn undelivered<'a>(
 }
 
 #[derive(Clone)]
-pub(crate) struct Launcher {
+pub(crate) struct LaunchRequestBuilder {
     files: TaskFiles,
     config: LiveConfig,
     state: StateReader,
 }
 
-impl Launcher {
+impl LaunchRequestBuilder {
     pub(crate) fn new(files: TaskFiles, config: LiveConfig, state: StateReader) -> Self {
         Self { files, config, state }
     }
@@ -163,7 +165,7 @@ impl Launcher {
     fn projects(
         &self,
         task: &Task,
-        program: &Program,
+        program: &AgentProgram,
         machine: &TargetMachine,
     ) -> Result<Vec<RepoAgentSettings>, UserError> {
         let git = Git::new(self.files.environment_of(task)?);
@@ -227,7 +229,7 @@ impl Launcher {
             .runs
             .iter()
             .filter(|run| run.conversation.is_some() && run.conversation == turn.resumes);
-        let session = AgentSession {
+        let session = AgentSessionSettings {
             model: task.runs.last().and_then(|record| record.model.clone()),
             resumes: turn.resumes.clone(),
             reported_cost: earlier.filter_map(|run| run.usage.cost_micro_usd).sum(),
@@ -235,7 +237,7 @@ impl Launcher {
                 TurnAccess::Review => None,
                 _ => mcp_server(task, machine, &launch.environment),
             },
-            ..AgentSession::new(mode)
+            ..AgentSessionSettings::new(mode)
         };
         let program = inspan_agents::program_of(&profile.agent);
         let projects = match program {
@@ -259,7 +261,7 @@ impl Launcher {
                 secrets = secret_paths::patterns(spec, &launch.environment);
                 spec.is_read_only = mode == Mode::ReadOnly;
                 spec.readable.push(machine.place.dir.join(AGENT_DIR));
-                sandbox = Some(Confinement { bin: &bin, tmp: &tmp, secrets: &secrets });
+                sandbox = Some(SandboxPaths { bin: &bin, tmp: &tmp, secrets: &secrets });
             }
         }
         let invocation = AgentInvocation {

@@ -21,13 +21,13 @@ use tokio::time::{Instant, sleep, timeout};
 use super::launch_request::{TargetMachine, attachments_dir};
 use super::monitor::is_stopping;
 use super::sandbox_policy::cannot_start;
-use super::{Launcher, RunMonitor, Runner};
+use super::{LaunchRequestBuilder, RunMonitor, Runner};
 use crate::blocking_calls::{RunBlocking, blocking};
 use crate::forge_clients::remove_tokens;
 use crate::live_config::LiveConfig;
 use crate::log_errors::LogErrorExt;
-use crate::process_marks;
-use crate::sandbox::Sandboxes;
+use crate::process_env_markers;
+use crate::sandbox::TaskSandboxFactory;
 use crate::state_reader::TaskWatch;
 use crate::task_files::TaskFiles;
 use crate::workspace_paths::{check_dir, check_disk_not_full, workspace_of, worktrees};
@@ -41,10 +41,10 @@ const LONGEST_RETRY_WHILE_STOPPING: Duration = Duration::from_millis(200);
 
 #[derive(Clone)]
 pub(crate) struct LocalRunner {
-    launcher: Launcher,
+    launch_builder: LaunchRequestBuilder,
     files: TaskFiles,
     config: LiveConfig,
-    sandboxes: Sandboxes,
+    sandboxes: TaskSandboxFactory,
 }
 
 impl Runner for LocalRunner {
@@ -59,12 +59,12 @@ impl Runner for LocalRunner {
 
 impl LocalRunner {
     pub(crate) fn new(
-        launcher: Launcher,
+        launch_builder: LaunchRequestBuilder,
         files: TaskFiles,
         config: LiveConfig,
-        sandboxes: Sandboxes,
+        sandboxes: TaskSandboxFactory,
     ) -> Self {
-        Self { launcher, files, config, sandboxes }
+        Self { launch_builder, files, config, sandboxes }
     }
 
     async fn supervise(&self, monitor: &mut RunMonitor) -> Option<RunUpdate> {
@@ -106,7 +106,7 @@ impl LocalRunner {
     async fn missing_sandbox(&self, monitor: &RunMonitor) -> Option<RunUpdate> {
         let task = monitor.task.clone();
         match self.sandboxes.offload(move |sandboxes| Ok(sandboxes.tier_of(&task))).await {
-            Ok(tier) => self.launcher.missing_sandbox(&monitor.task, tier),
+            Ok(tier) => self.launch_builder.missing_sandbox(&monitor.task, tier),
             Err(error) => Some(cannot_start(&error)),
         }
     }
@@ -130,7 +130,7 @@ impl LocalRunner {
                 let git = Git::new(Default::default());
                 worktrees(&git, &task).iter().try_for_each(Worktree::clear_locks)?;
             }
-            let launch = runner.launcher.launch(&task, &runner.machine(&task, id)?)?;
+            let launch = runner.launch_builder.launch(&task, &runner.machine(&task, id)?)?;
             faults::point("permit-before-spawn");
             Ok((launch, PendingHost::start(&place, &socket)?))
         });
@@ -165,7 +165,7 @@ impl LocalRunner {
 
     fn machine(&self, task: &Task, run: RunId) -> Result<TargetMachine, UserError> {
         let mut environment =
-            self.files.marked_environment(task, &process_marks::of_run(task, run))?;
+            self.files.marked_environment(task, &process_env_markers::of_run(task, run))?;
         remove_tokens(&self.config.in_force(), task, &mut environment);
         let mut machine = TargetMachine {
             workspace: workspace_of(task)?.clone(),
@@ -224,7 +224,7 @@ async fn end_leftovers(monitor: &RunMonitor, host: &ProcessId) -> bool {
     let RunMonitor { task, place, .. } = monitor;
     let own_dir = task.workspace.as_ref().map_or(&place.dir, |workspace| &workspace.dir);
     let dir = check_dir(&monitor.home, task).map_or_else(|| own_dir.clone(), |dir| dir.path);
-    let mark = process_marks::of_run(task, monitor.id);
+    let mark = process_env_markers::of_run(task, monitor.id);
     let process = monitor.process.clone();
     let ended = host
         .offload(move |host| Ok(inspan_host::end_leftovers(&mark, host, process.as_ref(), dir)));

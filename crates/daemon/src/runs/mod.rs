@@ -18,9 +18,9 @@ use inspan_core::planner_input::RunUpdate;
 use inspan_core::{RunId, Task};
 use inspan_sys::Home;
 
-pub(crate) use self::launch_request::Launcher;
+pub(crate) use self::launch_request::LaunchRequestBuilder;
 pub(crate) use self::local::LocalRunner;
-pub(crate) use self::monitor::{HostConnections, RunMonitor};
+pub(crate) use self::monitor::{HostConnectionCounter, RunMonitor};
 pub(crate) use self::pool::PoolRunner;
 use crate::engine::Engine;
 use crate::state_reader::{StateReader, TaskWatch};
@@ -41,7 +41,7 @@ pub(crate) struct RunSupervisor {
     home: Arc<Home>,
     engine: Engine,
     state: StateReader,
-    connections: HostConnections,
+    connections: HostConnectionCounter,
     runners: Arc<[Box<dyn Runner>]>,
 }
 
@@ -51,7 +51,7 @@ impl RunSupervisor {
         home: Arc<Home>,
         engine: Engine,
         state: StateReader,
-        connections: HostConnections,
+        connections: HostConnectionCounter,
         runners: Vec<Box<dyn Runner>>,
     ) -> Self {
         Self { home, engine, state, connections, runners: runners.into() }

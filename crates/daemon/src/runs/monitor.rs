@@ -4,12 +4,12 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use inspan_core::planner_input::{Observation, RunUpdate};
+use inspan_core::planner_input::{ExecutorReport, RunUpdate};
 use inspan_core::run::{Run, RunEvent};
 use inspan_core::{ProcessId, RunId, Task, UserError};
 use inspan_host::client::Connection;
 use inspan_host::journal::{self, JournalReplica};
-use inspan_protocol::host::{FromHost, JournalEntry, Role, ToHost};
+use inspan_protocol::host::{FromHost, JournalEntry, ToHost, ViewerRole};
 use inspan_sys::{Home, IoContext, RunDir, faults};
 use tokio::sync::watch;
 
@@ -21,9 +21,9 @@ use crate::state_reader::{StateReader, TaskWatch};
 
 /// Counts the hosts that the daemon is connected to. Each connection holds a receiver.
 #[derive(Clone, Default)]
-pub(crate) struct HostConnections(watch::Sender<()>);
+pub(crate) struct HostConnectionCounter(watch::Sender<()>);
 
-impl HostConnections {
+impl HostConnectionCounter {
     pub(crate) fn count(&self) -> usize {
         self.0.receiver_count()
     }
@@ -33,7 +33,7 @@ pub(crate) struct RunMonitor {
     pub(super) home: Arc<Home>,
     engine: Engine,
     state: StateReader,
-    connections: HostConnections,
+    connections: HostConnectionCounter,
     pub(super) watch: TaskWatch,
     /// The task as it was when this daemon first saw the run.
     pub(super) task: Arc<Task>,
@@ -81,7 +81,7 @@ impl RunMonitor {
 
     /// Returns once the update is stored.
     pub(super) async fn report(&self, update: RunUpdate) {
-        self.engine.observe(self.task.id, Observation::Run { run: self.id, update }).await;
+        self.engine.observe(self.task.id, ExecutorReport::Run { run: self.id, update }).await;
     }
 
     /// The path of the host's socket on this machine.
@@ -119,7 +119,8 @@ impl RunMonitor {
     ) -> bool {
         let from = replica.as_ref().map_or(self.cursor, |replica| replica.seq().min(self.cursor));
         let lifecycle_only = replica.is_none();
-        let hello = ToHost::Hello { role: Role::Controller, from: Some(from), lifecycle_only };
+        let hello =
+            ToHost::Hello { role: ViewerRole::Controller, from: Some(from), lifecycle_only };
         let Ok((mut connection, ..)) = Connection::open(socket, &hello).await else {
             return false;
         };

@@ -10,10 +10,10 @@ use inspan_config::Config;
 use inspan_core::permission_grant::Grant;
 use inspan_core::sandbox::SandboxBlock;
 use inspan_core::shell_command::{Exit, Script};
-use inspan_core::spec::{CheckFlag, Settings, TaskRepo};
+use inspan_core::spec::{CheckFlag, TaskRepo, TaskSettings};
 use inspan_core::{Environment, UserError};
 use inspan_git::Worktree;
-use inspan_setup::{SnapshotTarget, Snapshots};
+use inspan_setup::{SnapshotStore, SnapshotTarget};
 use inspan_store::Reader;
 use inspan_sys::{Home, files};
 
@@ -95,7 +95,7 @@ impl SetupTrial<'_> {
         &self,
         scratch: &ScratchWorkspace,
         worktree: &Worktree,
-        settings: &Settings,
+        settings: &TaskSettings,
         watcher: &mut dyn TrialProgress,
     ) -> Result<(), UserError> {
         let mut passes = |step, script: &Script| {
@@ -146,7 +146,7 @@ impl SetupTrial<'_> {
             environment: self.environment,
             sandbox: scratch.sandbox,
         };
-        let snapshots = Snapshots::new(self.home.snapshots(), self.config.min_free_disk);
+        let snapshots = SnapshotStore::new(self.home.snapshots(), self.config.min_free_disk);
         snapshots.take(&target, paths).or_log("save a setup snapshot");
     }
 }

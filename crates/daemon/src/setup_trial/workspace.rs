@@ -13,7 +13,7 @@ use inspan_config::Config;
 use inspan_core::permission_grant::Grant;
 use inspan_core::sandbox::SandboxSetting;
 use inspan_core::shell_command::Script;
-use inspan_core::spec::{Settings, TaskRepo};
+use inspan_core::spec::{TaskRepo, TaskSettings};
 use inspan_core::workspace::WorktreeRecord;
 use inspan_core::{CommitId, Environment, MARK_VARIABLE, RandomId, RunId, UserError};
 use inspan_git::{Git, Worktree};
@@ -22,7 +22,7 @@ use inspan_sys::{Home, IoContext, Lock, RunDir, files, process, random_token};
 use serde::{Deserialize, Serialize};
 
 use crate::log_errors::LogErrorExt;
-use crate::process_marks::KILL_GRACE;
+use crate::process_env_markers::KILL_GRACE;
 use crate::scratch_workspace::ScratchWorkspace;
 use crate::workspace_paths::worktree_name;
 
@@ -40,12 +40,12 @@ pub(super) struct TrialWorkspace {
     teardown: Vec<Script>,
 }
 
-pub(super) struct TrialGuard {
+pub(super) struct TrialCleanupGuard {
     lock: Lock,
     remover: Child,
 }
 
-impl TrialGuard {
+impl TrialCleanupGuard {
     /// Returns once the workspace is gone.
     pub(super) fn release(self) {
         let Self { lock, mut remover } = self;
@@ -59,7 +59,7 @@ impl TrialWorkspace {
         home: &Home,
         source: &TaskRepo,
         commit: &CommitId,
-        settings: &Settings,
+        settings: &TaskSettings,
         port: u16,
     ) -> Self {
         let token = random_token();
@@ -89,7 +89,7 @@ impl TrialWorkspace {
         &self,
         home: &Home,
         environment: &Environment,
-    ) -> Result<TrialGuard, UserError> {
+    ) -> Result<TrialCleanupGuard, UserError> {
         let records = self.records(home);
         home.create()?;
         files::private_dir(&records)?;
@@ -103,13 +103,13 @@ impl TrialWorkspace {
             .process_group(0)
             .spawn()
             .at("start the remover of", &self.dir)?;
-        Ok(TrialGuard { lock, remover })
+        Ok(TrialCleanupGuard { lock, remover })
     }
 
     pub(super) fn make(
         &self,
         environment: &Environment,
-        settings: &Settings,
+        settings: &TaskSettings,
     ) -> Result<Worktree, UserError> {
         let worktree = self.worktree(self.marked(environment), Vec::new());
         worktree.make_spare()?;

@@ -6,7 +6,7 @@
 //! If the config gives no number, a large repository gets one automatic spare. That is only checked
 //! out: it runs no hook or script, so it has no effect that the user did not ask for.
 
-mod restock;
+mod refill;
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -15,7 +15,7 @@ use std::sync::{Arc, Mutex};
 use inspan_config::Config;
 use inspan_core::sandbox::SandboxSetting;
 use inspan_core::shell_command::Script;
-use inspan_core::spec::{Settings, TaskOrigin, TaskRepo};
+use inspan_core::spec::{TaskOrigin, TaskRepo, TaskSettings};
 use inspan_core::workspace::is_manifest;
 use inspan_core::{CommitId, Environment, RandomId, Task, UserError, World};
 use inspan_git::Worktree;
@@ -24,7 +24,7 @@ use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 use tokio::sync::Notify;
 
-pub(crate) use self::restock::Restocker;
+pub(crate) use self::refill::SpareRefiller;
 use crate::blocking_calls::lock;
 use crate::forge_clients::remove_tokens;
 use crate::log_errors::LogErrorExt;
@@ -41,15 +41,15 @@ const AUTOMATIC_LIFETIME: SignedDuration = SignedDuration::from_hours(7 * 24);
 #[derive(Clone)]
 pub(crate) struct Spares {
     home: Arc<Home>,
-    shared: Arc<RestockState>,
+    shared: Arc<SpareRefillState>,
 }
 
 #[derive(Default)]
-struct RestockState {
+struct SpareRefillState {
     /// The repositories that tasks have started in.
     used: Mutex<BTreeMap<PathBuf, SpareSource>>,
-    restock: Notify,
-    /// The errors of the latest restock.
+    refill: Notify,
+    /// The errors of the latest refill.
     errors: Mutex<Vec<UserError>>,
 }
 
@@ -98,15 +98,15 @@ struct SpareSettings {
 }
 
 impl SpareSettings {
-    fn of(settings: &Settings) -> Self {
-        let Settings { setup, teardown, copy, sandbox, .. } = settings.clone();
+    fn of(settings: &TaskSettings) -> Self {
+        let TaskSettings { setup, teardown, copy, sandbox, .. } = settings.clone();
         Self { setup, teardown, copy, sandbox }
     }
 }
 
 impl Spare {
     /// Whether a task with these settings could start in it.
-    pub(crate) fn suits(&self, task: &Task, settings: &Settings) -> bool {
+    pub(crate) fn suits(&self, task: &Task, settings: &TaskSettings) -> bool {
         let source = source_for_spare(task, settings);
         self.is_ready
             && source.is_some_and(|source| source.git_dir == self.source.git_dir)
@@ -164,12 +164,12 @@ impl Spares {
         Ok(is_intact.then_some(spare))
     }
 
-    pub(crate) fn request_restock(&self) {
-        self.shared.restock.notify_one();
+    pub(crate) fn request_refill(&self) {
+        self.shared.refill.notify_one();
     }
 
-    /// Asks for a restock of the task's repository, with the task's base and environment.
-    pub(crate) fn restock_after(
+    /// Asks for a refill of the task's repository, with the task's base and environment.
+    pub(crate) fn refill_after(
         &self,
         config: &Config,
         task: &Task,
@@ -186,7 +186,7 @@ impl Spares {
         };
         if source.wanted(config) > 0 {
             lock(&self.shared.used).insert(repo.path.clone(), source);
-            self.request_restock();
+            self.request_refill();
         }
     }
 
@@ -202,7 +202,7 @@ impl Spares {
 }
 
 /// The task's only repository, if it is a task that can start in a spare.
-fn source_for_spare<'a>(task: &'a Task, settings: &Settings) -> Option<&'a TaskRepo> {
+fn source_for_spare<'a>(task: &'a Task, settings: &TaskSettings) -> Option<&'a TaskRepo> {
     let origin = &task.spec.origin;
     let has_own_start = origin.has_found_work() || matches!(origin, TaskOrigin::Revert { .. });
     match &task.spec.repos[..] {

@@ -5,9 +5,9 @@ use std::time::Duration;
 
 use super::otlp_client::{ExportError, OtlpClient};
 use crate::blocking_calls::lock;
+use crate::cursor_file::CursorFile;
 use crate::live_config::LiveConfig;
 use crate::log_errors::LogErrorExt;
-use crate::read_position::CursorFile;
 use crate::state_reader::StateReader;
 
 const FIRST_RETRY: Duration = Duration::from_secs(1);

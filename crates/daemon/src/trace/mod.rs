@@ -20,13 +20,13 @@ use crate::log_errors::LogErrorExt;
 use crate::state_reader::StateReader;
 
 #[derive(Clone)]
-pub(crate) struct SpanCollector {
+pub(crate) struct OfflineSpanImporter {
     home: Arc<Home>,
     engine: Engine,
     state: StateReader,
 }
 
-impl SpanCollector {
+impl OfflineSpanImporter {
     pub(crate) fn new(home: Arc<Home>, engine: Engine, state: StateReader) -> Self {
         Self { home, engine, state }
     }

@@ -5,7 +5,7 @@ use std::time::Duration;
 use inspan_config::OtlpCollector;
 use inspan_core::Environment;
 use inspan_core::trace::{Span, SpanId, SpanOutcome};
-use inspan_http::{Network, cause};
+use inspan_http::{NetworkSettings, cause};
 use jiff::Timestamp;
 use opentelemetry_proto::tonic::common::v1::{AnyValue, InstrumentationScope, KeyValue, any_value};
 use opentelemetry_proto::tonic::resource::v1::Resource;
@@ -30,14 +30,14 @@ pub enum ExportError {
 }
 
 pub struct OtlpClient {
-    network: Network,
+    network: NetworkSettings,
     /// Made on first use, because it loads the CA store and most daemons export nothing.
     client: Option<reqwest::Client>,
 }
 
 impl OtlpClient {
     pub fn new(environment: &Environment) -> Self {
-        Self { network: Network::new(environment), client: None }
+        Self { network: NetworkSettings::new(environment), client: None }
     }
 
     /// Returns how many spans were sent. OTLP cannot represent a span that is still open.

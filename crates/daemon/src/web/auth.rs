@@ -17,7 +17,7 @@ use futures_util::StreamExt;
 use inspan_core::{UserError, UserErrorKind};
 use subtle::ConstantTimeEq;
 
-use super::{Sessions, WebSettings};
+use super::{AuthTokens, WebSettings};
 use crate::blocking_calls::lock;
 use crate::http_responses::ApiError;
 
@@ -54,7 +54,7 @@ enum AcceptedRequest {
 }
 
 pub(super) async fn authenticate(
-    State(sessions): State<Arc<Sessions>>,
+    State(sessions): State<Arc<AuthTokens>>,
     mut request: Request,
     next: Next,
 ) -> Response {
@@ -102,7 +102,7 @@ fn header<'a>(request: &'a Request, name: &str) -> Option<&'a str> {
 }
 
 fn admit(
-    sessions: &Sessions,
+    sessions: &AuthTokens,
     settings: &WebSettings,
     request: &Request,
 ) -> Result<AcceptedRequest, (StatusCode, &'static str)> {

@@ -30,13 +30,13 @@ pub(crate) struct WebServer {
     /// What is served to a request that has passed authentication.
     app: Router,
     shutdown: ShutdownSignal,
-    sessions: Arc<Sessions>,
+    sessions: Arc<AuthTokens>,
     task: Arc<tokio::sync::Mutex<Option<JoinHandle<()>>>>,
 }
 
 /// What requests are authenticated against.
 #[derive(Default)]
-struct Sessions {
+struct AuthTokens {
     /// `None` while the page is off.
     settings: watch::Sender<Option<WebSettings>>,
     /// A token that signs in once, and the lasting one that it is exchanged for.

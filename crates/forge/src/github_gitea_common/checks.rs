@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use inspan_core::forge::{PullObservation, PullRequest};
+use inspan_core::forge::{PullRequest, PullRequestSnapshot};
 use serde::Deserialize;
 
 use super::{Pull, Repo};
@@ -45,7 +45,7 @@ pub(super) fn read(
     repo: &Repo,
     pull: &Pull,
     known: &PullRequest,
-    observed: &mut PullObservation,
+    observed: &mut PullRequestSnapshot,
 ) -> Result<()> {
     let mut statuses: Vec<Status> =
         repo.list(&format!("commits/{}/statuses", observed.head), None)?;

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use inspan_core::forge::PullObservation;
+use inspan_core::forge::PullRequestSnapshot;
 use serde::Deserialize;
 
 use super::{Repo, User};
@@ -94,7 +94,11 @@ fn can_write(repo: &Repo, number: u64, reviews: &[Review], login: &str) -> Resul
 }
 
 /// Fills in the approvals and new comments of `observed`, and holds it if changes are requested.
-pub(super) fn read(repo: &Repo, known: KnownPull, observed: &mut PullObservation) -> Result<()> {
+pub(super) fn read(
+    repo: &Repo,
+    known: KnownPull,
+    observed: &mut PullRequestSnapshot,
+) -> Result<()> {
     let number = known.pull.number;
     let mut reviews: Vec<Review> = repo.list(&format!("pulls/{number}/reviews"), None)?;
     let line_comments = repo.dialect.line_comments(repo, number, &reviews)?;

@@ -8,7 +8,7 @@ mod pulls;
 use std::fmt::Display;
 use std::sync::Arc;
 
-use inspan_core::forge::{MergeMethod, MergeResult, PullObservation, PullRequest, PullState};
+use inspan_core::forge::{MergeMethod, MergeResult, PullRequest, PullRequestSnapshot, PullState};
 use reqwest::Method;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
@@ -20,7 +20,7 @@ use crate::ci_checks::Check;
 use crate::error::Result;
 use crate::forge::{Forge, KnownPull, NewPull};
 use crate::http_client::ApiClient;
-use crate::kinds_and_settings::Connection;
+use crate::kinds_and_settings::ForgeRepoConnection;
 use crate::repo_url::RepoAddress;
 
 /// One repository.
@@ -116,9 +116,9 @@ impl User {
 impl Repo {
     pub(crate) fn connect(
         dialect: &'static dyn RestDialect,
-        connection: Connection,
+        connection: ForgeRepoConnection,
     ) -> Box<dyn Forge> {
-        let Connection { api, address, fork, .. } = connection;
+        let ForgeRepoConnection { api, address, fork, .. } = connection;
         Box::new(Self { dialect, api, address, fork })
     }
 
@@ -173,7 +173,7 @@ impl Forge for Repo {
         Ok(pulls::get(self, number)?.outcome())
     }
 
-    fn read_pull(&self, known: KnownPull) -> Result<PullObservation> {
+    fn read_pull(&self, known: KnownPull) -> Result<PullRequestSnapshot> {
         pulls::read(self, known)
     }
 

@@ -1,7 +1,7 @@
 //! Finding, opening, reading and merging pull requests.
 
 use inspan_core::CommitId;
-use inspan_core::forge::{MergeResult, Mergeability, PullObservation, PullState};
+use inspan_core::forge::{MergeResult, Mergeability, PullRequestSnapshot, PullState};
 use reqwest::Method;
 use serde::Deserialize;
 use serde_json::json;
@@ -105,10 +105,10 @@ pub(super) fn open(repo: &Repo, new: &NewPull) -> Result<(u64, String)> {
     }
 }
 
-pub(super) fn read(repo: &Repo, known: KnownPull) -> Result<PullObservation> {
+pub(super) fn read(repo: &Repo, known: KnownPull) -> Result<PullRequestSnapshot> {
     let pull = get(repo, known.pull.number)?;
     let mut observed =
-        PullObservation::new(pull.head.sha.clone(), pull.base.sha.clone(), pull.mergeability());
+        PullRequestSnapshot::new(pull.head.sha.clone(), pull.base.sha.clone(), pull.mergeability());
     observed.state = pull.outcome();
     known.check_target(&pull.base.name, pull.draft, &mut observed);
     if observed.state == PullState::Open {

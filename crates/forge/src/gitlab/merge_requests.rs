@@ -2,7 +2,7 @@
 
 use inspan_core::CommitId;
 use inspan_core::forge::{
-    MergeMethod, MergeResult, Mergeability, PullObservation, PullRequest, PullState,
+    MergeMethod, MergeResult, Mergeability, PullRequest, PullRequestSnapshot, PullState,
 };
 use reqwest::Method;
 use serde::Deserialize;
@@ -162,13 +162,13 @@ impl Forge for GitLab {
         Ok(self.merge_request(number)?.outcome())
     }
 
-    fn read_pull(&self, known: KnownPull) -> Result<PullObservation> {
+    fn read_pull(&self, known: KnownPull) -> Result<PullRequestSnapshot> {
         let request = self.merge_request(known.pull.number)?;
         let unprepared = || self.connection.api.unreadable(&"the merge request has no commits yet");
         let head = request.sha.clone().ok_or_else(unprepared)?;
         let base = request.diff_refs.as_ref().and_then(|refs| refs.start_sha.clone());
         let base = base.unwrap_or_else(|| head.clone());
-        let mut observed = PullObservation::new(head, base, request.mergeability());
+        let mut observed = PullRequestSnapshot::new(head, base, request.mergeability());
         observed.state = request.outcome();
         known.check_target(&request.target_branch, request.draft, &mut observed);
         if observed.state == PullState::Open {

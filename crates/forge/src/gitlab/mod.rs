@@ -14,7 +14,7 @@ use serde::de::DeserializeOwned;
 
 use crate::error::Result;
 use crate::http_client::query;
-use crate::kinds_and_settings::{Connection, ForgeKind, token_from};
+use crate::kinds_and_settings::{ForgeKind, ForgeRepoConnection, token_from};
 use crate::repo_url::RepoAddress;
 
 pub(crate) const GITLAB: ForgeKind = ForgeKind {
@@ -41,7 +41,7 @@ fn default_host(environment: &Environment) -> &str {
 }
 
 struct GitLab {
-    connection: Connection,
+    connection: ForgeRepoConnection,
     project: OnceCell<Project>,
 }
 

@@ -1,7 +1,7 @@
 //! The pipeline of a merge request's head, and its jobs.
 
 use inspan_core::CommitId;
-use inspan_core::forge::{PullObservation, PullRequest};
+use inspan_core::forge::{PullRequest, PullRequestSnapshot};
 use serde::Deserialize;
 
 use super::GitLab;
@@ -85,7 +85,7 @@ pub(super) fn read(
     gitlab: &GitLab,
     pipeline: &Pipeline,
     known: &PullRequest,
-    observed: &mut PullObservation,
+    observed: &mut PullRequestSnapshot,
 ) -> Result<()> {
     if !pipeline.is_for(gitlab, &observed.head)? {
         return Ok(());

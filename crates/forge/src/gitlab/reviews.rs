@@ -1,6 +1,6 @@
 //! A merge request's approvals, reviewers and discussions.
 
-use inspan_core::forge::PullObservation;
+use inspan_core::forge::PullRequestSnapshot;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
@@ -91,7 +91,7 @@ fn can_write(gitlab: &GitLab, user: &User) -> Result<Option<bool>> {
 pub(super) fn read(
     gitlab: &GitLab,
     known: KnownPull,
-    observed: &mut PullObservation,
+    observed: &mut PullRequestSnapshot,
 ) -> Result<()> {
     let path = format!("merge_requests/{}", known.pull.number);
     let approvals: Option<Approvals> = optional(gitlab.get(format_args!("{path}/approvals")))?;

@@ -14,7 +14,9 @@ use serde_json::{Value, json};
 
 use crate::error::{ForgeError, Result};
 use crate::http_client::{ApiCache, ApiClient, MAX_PAGES, query};
-use crate::kinds_and_settings::{JiraSettings, Settings, TrackerKind, TrackerResult, token_from};
+use crate::kinds_and_settings::{
+    ForgeAndTrackerSettings, JiraSettings, TrackerKind, TrackerResult, token_from,
+};
 use crate::tracker::{OpenIssue, Tracker, parse_key};
 
 pub(crate) const JIRA: TrackerKind = TrackerKind {
@@ -32,12 +34,16 @@ const STARTED: &str = "indeterminate";
 const DONE: &str = "done";
 
 /// Reads `ENG-123`, or the URL of an issue on the user's own site.
-fn parse_name(text: &str, settings: &Settings) -> Option<String> {
+fn parse_name(text: &str, settings: &ForgeAndTrackerSettings) -> Option<String> {
     let path = text.strip_prefix(&format!("{}/browse/", settings.jira.as_ref()?.url));
     parse_key(path.map_or(Some(text), |path| path.split(['/', '?', '#']).next())?)
 }
 
-fn client(apis: &ApiCache, settings: &Settings, environment: &Environment) -> TrackerResult {
+fn client(
+    apis: &ApiCache,
+    settings: &ForgeAndTrackerSettings,
+    environment: &Environment,
+) -> TrackerResult {
     let site = settings.jira.clone().ok_or_else(|| {
         let remedy = "add [jira] to your config, with the site's `url` and your `email`";
         UserError::bad_input("inspan knows no Jira site", remedy)

@@ -1,7 +1,7 @@
 //! Building the commits to land. The last of them always has the tree that was checked.
 
 use inspan_core::job::MergeWithBase;
-use inspan_core::landing::{BaseMove, LandMethod, LandingObstacle};
+use inspan_core::landing::{BaseBranchUpdate, LandMethod, LandingObstacle};
 use inspan_core::workspace::WorktreeRecord;
 use inspan_core::{CommitId, text};
 use inspan_sys::files;
@@ -21,7 +21,7 @@ impl Worktree {
         &self,
         how: LandMethod,
         wording: &CommitMessage,
-    ) -> ResultOrObstacle<Option<BaseMove>> {
+    ) -> ResultOrObstacle<Option<BaseBranchUpdate>> {
         let tip = self.repo.base_tip(&self.base)?;
         if tip != self.tree.base_commit {
             return Ok(Err(self.repo.rewriting(&self.base).unwrap_or(LandingObstacle::BaseMoved)));
@@ -42,7 +42,7 @@ impl Worktree {
         tip: &CommitId,
         how: LandMethod,
         wording: &CommitMessage,
-    ) -> ResultOrObstacle<Option<BaseMove>> {
+    ) -> ResultOrObstacle<Option<BaseBranchUpdate>> {
         let catch_up = self.compare(Some(onto))?;
         if !self.is_at_recorded_head()? {
             return Ok(Ok(None));
@@ -67,7 +67,7 @@ impl Worktree {
         tip: &CommitId,
         how: LandMethod,
         wording: &CommitMessage,
-    ) -> ResultOrObstacle<Option<BaseMove>> {
+    ) -> ResultOrObstacle<Option<BaseBranchUpdate>> {
         let from = self.tree.base_commit.clone();
         let head = &self.tree.head;
         if let Some(obstacle) = self.repo.rewriting(&self.base) {
@@ -86,7 +86,7 @@ impl Worktree {
             ))));
         }
         if let Some(obstacle) =
-            self.obstacle_in_checkouts(&BaseMove { from: tip.clone(), to: head.clone() })?
+            self.obstacle_in_checkouts(&BaseBranchUpdate { from: tip.clone(), to: head.clone() })?
         {
             return Ok(Err(obstacle));
         }
@@ -105,7 +105,7 @@ impl Worktree {
                 self.commit_with_message(&tree, &[&from], wording)?
             }
         };
-        Ok(built.map(|to| Some(BaseMove { from, to })))
+        Ok(built.map(|to| Some(BaseBranchUpdate { from, to })))
     }
 
     /// Whether the work's own commits hold nothing that must stay off the base: files that were

@@ -8,7 +8,7 @@ use std::ffi::OsString;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use inspan_core::landing::{BaseMove, LandingObstacle};
+use inspan_core::landing::{BaseBranchUpdate, LandingObstacle};
 use inspan_core::{CommitId, text};
 use inspan_sys::{IoContext, faults, files};
 
@@ -71,7 +71,7 @@ impl<'a> BaseCheckout<'a> {
     }
 
     /// Takes git's locks, and makes sure that writing can harm nothing.
-    pub(crate) fn lock(&mut self, landing: &BaseMove) -> Result<Option<LandingObstacle>> {
+    pub(crate) fn lock(&mut self, landing: &BaseBranchUpdate) -> Result<Option<LandingObstacle>> {
         for lock in LOCKS.map(|name| self.git_dir.join(name)) {
             match LockFile::take(&lock, &self.task.token.0)? {
                 Some(lock) => self.locks.push(lock),
@@ -100,7 +100,7 @@ impl<'a> BaseCheckout<'a> {
         }))
     }
 
-    pub(crate) fn obstacle(&self, landing: &BaseMove) -> Result<Option<LandingObstacle>> {
+    pub(crate) fn obstacle(&self, landing: &BaseBranchUpdate) -> Result<Option<LandingObstacle>> {
         let place = self.path.display();
         let mut operations = OPERATIONS.iter().chain(&[("MERGE_HEAD", "merge")]);
         if let Some((_, name)) = operations.find(|(file, _)| self.git_dir.join(file).exists()) {
@@ -166,7 +166,7 @@ impl<'a> BaseCheckout<'a> {
     fn neither_old_nor_new(
         &self,
         changes: &[ChangedPath],
-        landing: &BaseMove,
+        landing: &BaseBranchUpdate,
     ) -> Result<BTreeSet<PathBuf>> {
         let has_content = |change: &&ChangedPath| {
             let found = self.path.join(&change.path).symlink_metadata();
@@ -217,7 +217,7 @@ impl<'a> BaseCheckout<'a> {
         self.forget_writing()
     }
 
-    pub(crate) fn write(&mut self, landing: &BaseMove) -> Result<()> {
+    pub(crate) fn write(&mut self, landing: &BaseBranchUpdate) -> Result<()> {
         let commits = [&landing.from, &landing.to];
         if self.is_half_written() {
             self.git("read-tree -m -i").args(commits).run()?;

@@ -15,7 +15,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Child, ChildStdout, Stdio};
 
 use inspan_core::RandomId;
-use inspan_core::landing::{BaseMove, LandingObstacle};
+use inspan_core::landing::{BaseBranchUpdate, LandingObstacle};
 use inspan_sys::{IoContext, faults, files};
 
 pub use self::commit_message::CommitMessage;
@@ -32,9 +32,9 @@ fn landed_refs(task: &RandomId) -> [String; 2] {
 }
 
 impl Repo {
-    pub fn landing_of(&self, task: &RandomId) -> Result<Option<BaseMove>> {
+    pub fn landing_of(&self, task: &RandomId) -> Result<Option<BaseBranchUpdate>> {
         let [from, to] = landed_refs(task).map(|name| self.resolve(&name));
-        Ok(from?.zip(to?).map(|(from, to)| BaseMove { from, to }))
+        Ok(from?.zip(to?).map(|(from, to)| BaseBranchUpdate { from, to }))
     }
 
     /// A rebase or bisect of `branch` shows as a detached HEAD. The branch could be moved, but
@@ -78,7 +78,10 @@ impl Worktree {
 
     /// Looks for obstacles without taking locks, so that a task can still be cancelled if its
     /// landing cannot work.
-    pub fn obstacle_in_checkouts(&self, landing: &BaseMove) -> Result<Option<LandingObstacle>> {
+    pub fn obstacle_in_checkouts(
+        &self,
+        landing: &BaseBranchUpdate,
+    ) -> Result<Option<LandingObstacle>> {
         let checkouts = self.base_checkouts()?;
         checkouts.iter().find_map(|checkout| checkout.obstacle(landing).transpose()).transpose()
     }
@@ -87,8 +90,8 @@ impl Worktree {
     /// one. `parts` are the tasks in the landing.
     pub fn land(
         &self,
-        landing: &BaseMove,
-        parts: &[(RandomId, BaseMove)],
+        landing: &BaseBranchUpdate,
+        parts: &[(RandomId, BaseBranchUpdate)],
     ) -> Result<Option<LandingObstacle>> {
         if let Some(obstacle) = self.move_base(landing)? {
             return Ok(Some(obstacle));
@@ -101,7 +104,7 @@ impl Worktree {
         Ok(None)
     }
 
-    fn move_base(&self, landing: &BaseMove) -> Result<Option<LandingObstacle>> {
+    fn move_base(&self, landing: &BaseBranchUpdate) -> Result<Option<LandingObstacle>> {
         self.repair()?;
         let mut checkouts = self.base_checkouts()?;
         let was_tried = self.attempt_marker().exists();
@@ -133,7 +136,7 @@ impl Worktree {
 
         fs::write(self.attempt_marker(), "").at("write in", &self.entry)?;
         faults::point("land-before-lock");
-        let transaction = match Transaction::prepare(self, landing) {
+        let transaction = match RefTransaction::prepare(self, landing) {
             Ok(transaction) => transaction,
             Err(_) if branch_lock.exists() => return Ok(Some(foreign_lock(&branch_lock))),
             Err(_) if self.repo.base_tip(&self.base)? != tip => {
@@ -166,7 +169,7 @@ impl Worktree {
         Ok(None)
     }
 
-    fn reflog_has(&self, landing: &BaseMove) -> Result<bool> {
+    fn reflog_has(&self, landing: &BaseBranchUpdate) -> Result<bool> {
         let moves =
             self.repo.git("reflog show --format=%H").arg(format!("refs/heads/{}", self.base));
         Ok(moves.ids()?.contains(&landing.to))
@@ -174,16 +177,19 @@ impl Worktree {
 }
 
 /// Aborts if it is dropped.
-struct Transaction {
+struct RefTransaction {
     git: Child,
     replies: Option<BufReader<ChildStdout>>,
 }
 
-impl Transaction {
+impl RefTransaction {
     /// git runs with the task's `HEAD`: with the user's, it would take a `HEAD.lock` that names no
     /// owner. Its directory is the user's checkout, so that a `reference-transaction` hook comes
     /// from there.
-    fn prepare(worktree: &Worktree, BaseMove { from, to }: &BaseMove) -> Result<Self> {
+    fn prepare(
+        worktree: &Worktree,
+        BaseBranchUpdate { from, to }: &BaseBranchUpdate,
+    ) -> Result<Self> {
         let update = worktree.repo.git("update-ref --stdin -m").arg("inspan: land");
         let mut command = update.env("GIT_DIR", &worktree.entry).process;
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
@@ -215,7 +221,7 @@ impl Transaction {
     }
 }
 
-impl Drop for Transaction {
+impl Drop for RefTransaction {
     fn drop(&mut self) {
         // Waiting closes its input.
         let _ = self.git.wait();

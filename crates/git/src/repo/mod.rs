@@ -7,9 +7,9 @@ pub(crate) mod fast_ref_reads;
 pub(crate) mod inherit_checkout_settings;
 pub(crate) mod lock_file;
 pub(crate) mod objects;
-pub(crate) mod portable_settings;
 pub(crate) mod read_committed_files;
 pub(crate) mod refs;
+pub(crate) mod repo_copy_settings;
 pub(crate) mod split_change;
 pub(crate) mod worker_bare_repo;
 

@@ -3,10 +3,10 @@
 pub(crate) mod branch;
 pub(crate) mod commit;
 pub(crate) mod copy_ignored_files;
-pub(crate) mod export;
+pub(crate) mod dot_git_symlink;
+pub(crate) mod export_private_repo;
 pub(crate) mod for_checks;
 pub(crate) mod git_crypt_filters;
-pub(crate) mod git_link;
 pub(crate) mod hooks;
 pub(crate) mod index;
 pub(crate) mod non_agent_changes;
@@ -26,12 +26,12 @@ pub(crate) mod write_git_dir_entry;
 use std::path::{Path, PathBuf};
 
 use inspan_core::RandomId;
-use inspan_core::landing::BaseMove;
+use inspan_core::landing::BaseBranchUpdate;
 use inspan_core::workspace::WorktreeRecord;
 use inspan_sys::faults;
 
+pub use self::dot_git_symlink::DotGitSymlink;
 pub use self::git_crypt_filters::CryptFilter;
-pub use self::git_link::GitLink;
 pub use self::private_repo::PrivateRepo;
 use crate::command::status::Status;
 use crate::command::{Command, SandboxGuard, shown};
@@ -138,7 +138,7 @@ impl Worktree {
 
     /// Creates the branch and its worktree, unless they are complete already. With `undo`, the
     /// revert of that landing is applied to the files.
-    pub fn make(&self, undo: Option<&BaseMove>) -> Result<()> {
+    pub fn make(&self, undo: Option<&BaseBranchUpdate>) -> Result<()> {
         if self.is_complete() {
             return Ok(());
         }
@@ -159,7 +159,7 @@ impl Worktree {
         let checkout = self.repo.git.configured(self.path(), parallel, "read-tree --reset -u HEAD");
         checkout.run().map_err(name_missing_filter)?;
         self.finish_by(&settings)?;
-        if let Some(BaseMove { from, to }) = undo {
+        if let Some(BaseBranchUpdate { from, to }) = undo {
             let reversal = self.repo.commit_tree(&self.repo.tree_of(from)?, [to], "Revert").id()?;
             // A conflict stays in the files, for an agent to resolve.
             self.git("cherry-pick --no-commit").arg(reversal).maybe()?;

@@ -2,7 +2,7 @@
 //! own refs, index and config, so nothing that is done to it reaches the real one.
 //!
 //! A sandbox never gets the real repository. It gets a private one (this module), from which commits
-//! are copied out afterwards (`export`). inspan's own git runs outside, and runs nothing from an
+//! are copied out afterwards (`export_private_repo`). inspan's own git runs outside, and runs nothing from an
 //! agent's tree there: its hooks are off, and filters and merge drivers run inside (`command::guard`). The
 //! hooks that must run are run inside, one by one (`hooks`).
 
@@ -22,7 +22,7 @@ use crate::command::Git;
 use crate::command::private_repo_config::EffectiveGitConfig;
 use crate::find_worktree_entry::entry_in_sandbox;
 use crate::repo::inherit_checkout_settings::users_checkouts;
-use crate::worktree::GitLink;
+use crate::worktree::DotGitSymlink;
 use crate::worktree::index::copy_index;
 use crate::worktree::per_task_stash::{self, StashEntry};
 
@@ -100,10 +100,10 @@ impl PrivateRepo {
     }
 
     /// `top` is the task's worktree, of which this may be a submodule.
-    pub fn git_link(&self, spec: &SandboxSpec, top: &Path) -> GitLink {
-        GitLink {
+    pub fn dot_git(&self, spec: &SandboxSpec, top: &Path) -> DotGitSymlink {
+        DotGitSymlink {
             path: self.worktree.join(".git"),
-            target: GitLink::targets_dir(spec).join(self.dir.file_name().unwrap_or_default()),
+            target: DotGitSymlink::targets_dir(spec).join(self.dir.file_name().unwrap_or_default()),
             real: self.real.clone(),
             staging_dir: top.with_file_name(""),
         }

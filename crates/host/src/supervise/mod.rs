@@ -8,8 +8,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::io;
 use std::time::Duration;
 
-use inspan_agents::{Adapter, Effect, Utf8Decoder};
-use inspan_core::allow::AllowList;
+use inspan_agents::{Adapter, HostEffect, Utf8Decoder};
+use inspan_core::allow_rules::AllowList;
 use inspan_core::budget::Usage;
 use inspan_core::run::{AgentRequest, RequestAnswer, RunEvent, TurnEnd};
 use inspan_core::shell_command::Exit;
@@ -184,29 +184,29 @@ impl Host {
         self.log.close(exit).await
     }
 
-    fn adapt<T>(&mut self, step: impl FnOnce(&mut dyn Adapter, &mut Vec<Effect>) -> T) -> T {
+    fn adapt<T>(&mut self, step: impl FnOnce(&mut dyn Adapter, &mut Vec<HostEffect>) -> T) -> T {
         let mut effects = Vec::new();
         let result = step(self.adapter.as_mut(), &mut effects);
         for effect in effects {
             match effect {
-                Effect::Write(text) => self.child.write(text),
-                Effect::CloseInput => self.child.close_input(),
-                Effect::Paste(text) => {
+                HostEffect::Write(text) => self.child.write(text),
+                HostEffect::CloseInput => self.child.close_input(),
+                HostEffect::Paste(text) => {
                     if let Some(terminal) = &mut self.terminal {
                         terminal.schedule_check();
                         self.child.write(terminal.keys_for(&text));
                     }
                 }
-                Effect::HookReply { hook, output } => {
+                HostEffect::HookReply { hook, output } => {
                     self.log.viewers.send(&[ViewerId(hook)], &FromHost::HookReply { output })
                 }
-                Effect::Delta(text) => self.log.viewers.delta(&text),
-                Effect::Context { used, window } => {
+                HostEffect::Delta(text) => self.log.viewers.delta(&text),
+                HostEffect::Context { used, window } => {
                     if self.limits.becomes_crowded(used, window) {
                         self.log.record(RunEvent::ContextFull { tokens: used });
                     }
                 }
-                Effect::Event(event) => {
+                HostEffect::Event(event) => {
                     self.progress();
                     self.event(event);
                 }

@@ -7,7 +7,7 @@ use std::os::fd::OwnedFd;
 use futures_util::StreamExt;
 use futures_util::future::OptionFuture;
 use inspan_core::text;
-use inspan_protocol::host::{ErrorCode, FRAME_BYTES, FromHost, Role, ToHost};
+use inspan_protocol::host::{ErrorCode, FRAME_BYTES, FromHost, ToHost, ViewerRole};
 use tokio::sync::mpsc;
 use tokio_util::codec::{FramedRead, LinesCodec, LinesCodecError};
 
@@ -24,7 +24,7 @@ pub(super) struct Connection {
     outbox: OutputQueue,
     requests: mpsc::Sender<ViewerRequest>,
     /// `None` until its hello.
-    role: Option<Role>,
+    role: Option<ViewerRole>,
     terminal: Option<AttachedTerminal>,
 }
 
@@ -97,25 +97,24 @@ impl Connection {
     async fn authorize(&mut self, frame: ToHost, descriptor: &mut Option<OwnedFd>) {
         match (frame, self.role) {
             (ToHost::Hello { role, from, lifecycle_only }, None) => {
-                let role = if self.is_inside { Role::Observer } else { role };
+                let role = if self.is_inside { ViewerRole::Observer } else { role };
                 self.join(role, from, lifecycle_only).await;
             }
             (hook @ ToHost::Hook { .. }, None) if self.is_inside => {
-                self.join(Role::Observer, None, true).await;
+                self.join(ViewerRole::Observer, None, true).await;
                 self.forward(hook).await;
             }
             (ToHost::Hello { .. } | ToHost::Hook { .. }, _) | (_, None) => {
                 self.outbox.refuse(ErrorCode::Malformed, "hello comes first, and once")
             }
-            (ToHost::Repaint, Some(Role::Controller))
+            (ToHost::Repaint, Some(ViewerRole::Controller))
                 if let Some(terminal) = descriptor.take().and_then(AttachedTerminal::new) =>
             {
                 self.terminal = Some(terminal);
             }
-            (frame @ (ToHost::Repaint | ToHost::Look), _) | (frame, Some(Role::Controller)) => {
-                self.forward(frame).await
-            }
-            (_, Some(Role::Observer)) => {
+            (frame @ (ToHost::Repaint | ToHost::Look), _)
+            | (frame, Some(ViewerRole::Controller)) => self.forward(frame).await,
+            (_, Some(ViewerRole::Observer)) => {
                 self.outbox.refuse(ErrorCode::ReadOnly, "an observer cannot drive")
             }
         }
@@ -143,7 +142,7 @@ impl Connection {
         ControlFlow::Break(())
     }
 
-    async fn join(&mut self, role: Role, from: Option<u64>, lifecycle_only: bool) {
+    async fn join(&mut self, role: ViewerRole, from: Option<u64>, lifecycle_only: bool) {
         self.role = Some(role);
         let viewer = Viewer { outbox: self.outbox.clone(), lifecycle_only, display: None };
         let _ = self

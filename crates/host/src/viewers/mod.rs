@@ -10,7 +10,7 @@ use std::io;
 use std::sync::Arc;
 use std::time::Duration;
 
-use inspan_protocol::host::{self, FromHost, HostSnapshot, Role, ToHost};
+use inspan_protocol::host::{self, FromHost, HostSnapshot, ToHost, ViewerRole};
 use inspan_sys::process;
 use tokio::net::{UnixListener, UnixStream};
 use tokio::sync::mpsc;
@@ -42,7 +42,7 @@ pub(crate) enum ViewerRequest {
 
 pub(crate) struct NewViewer {
     id: ViewerId,
-    role: Role,
+    role: ViewerRole,
     from: Option<u64>,
     viewer: Viewer,
 }

@@ -13,7 +13,7 @@ use inspan_sys::files;
 use serde_json::Value;
 
 use crate::untyped_row::{self, UntypedRow, fault};
-use crate::{ImportEntry, RecordedRepo, ToolData, must_be_stopped};
+use crate::{ImportEntry, RecordedRepo, SourceToolData, must_be_stopped};
 
 const STATES: [(&str, ImportedStage); 4] = [
     ("todo", ImportedStage::Unstarted),
@@ -36,7 +36,7 @@ const MILESTONES: [(&str, &str, &str); 10] = [
     ("doneAt", "done", "supersededBy"),
 ];
 
-pub(crate) fn read(file: &Path, data: &mut ToolData) -> Result<(), UserError> {
+pub(crate) fn read(file: &Path, data: &mut SourceToolData) -> Result<(), UserError> {
     let server = data.source.join("server.json");
     must_be_stopped(ImportTool::Agent007, &server, untyped_row::json_in(&server)["pid"].as_u64())?;
     let config = parse(file)?;
@@ -103,7 +103,11 @@ fn board_mode(board: &Value) -> Mode {
     }
 }
 
-fn card(job: &Value, board_mode: Mode, data: &mut ToolData) -> Result<ImportEntry, UserError> {
+fn card(
+    job: &Value,
+    board_mode: Mode,
+    data: &mut SourceToolData,
+) -> Result<ImportEntry, UserError> {
     let id = job.id("id");
     let mut entry = ImportEntry::new(
         ImportTool::Agent007,
@@ -183,7 +187,7 @@ fn milestones(job: &Value) -> Vec<ImportedEvent> {
 }
 
 /// Only files in the tool's own `attachments`: an edited config must not hand an agent any path.
-fn attachments(job: &Value, data: &mut ToolData) -> Vec<PathBuf> {
+fn attachments(job: &Value, data: &mut SourceToolData) -> Vec<PathBuf> {
     let own = files::resolve(&data.source).join("attachments");
     let paths = job.list("attachments").iter().filter_map(|attachment| attachment.text("path"));
     let (kept, others): (Vec<_>, Vec<_>) = paths

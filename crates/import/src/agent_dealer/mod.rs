@@ -16,7 +16,7 @@ use serde_json::Value;
 
 use crate::sqlite_reader::Database;
 use crate::untyped_row::{self, RecordGroups, UntypedRow};
-use crate::{ImportEntry, ToolData, bare_attempt, must_be_stopped};
+use crate::{ImportEntry, SourceToolData, bare_attempt, must_be_stopped};
 
 /// What both layouts share.
 struct Context<'a> {
@@ -24,7 +24,11 @@ struct Context<'a> {
     agents: Vec<Value>,
 }
 
-pub(crate) fn read(file: &Path, scratch: &Path, data: &mut ToolData) -> Result<(), UserError> {
+pub(crate) fn read(
+    file: &Path,
+    scratch: &Path,
+    data: &mut SourceToolData,
+) -> Result<(), UserError> {
     let beside_file = files::resolve(file).with_file_name("server.pid");
     for (file, key) in [(beside_file, "pid"), (data.source.join("run.json"), "serverPid")] {
         must_be_stopped(ImportTool::Dealer, &file, untyped_row::json_in(&file)[key].as_u64())?;

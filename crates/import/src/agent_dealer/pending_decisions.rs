@@ -1,6 +1,6 @@
 //! What agent-dealer was waiting for a person to decide.
 
-use inspan_core::import::{ImportedStage, OpenDecision};
+use inspan_core::import::{ImportedAsk, ImportedStage};
 use inspan_core::{UserError, text};
 use serde_json::Value;
 
@@ -32,7 +32,7 @@ pub(super) fn failure(actions: &[Value]) -> Option<String> {
 
 /// The open actions that are neither a review nor a failure. Their own choices are for a workflow
 /// that inspan does not have, so they are only quoted.
-pub(super) fn others(actions: &[Value]) -> Result<Vec<OpenDecision>, UserError> {
+pub(super) fn others(actions: &[Value]) -> Result<Vec<ImportedAsk>, UserError> {
     let mut decisions = Vec::new();
     for action in actions {
         let kind = action.id("action_type");
@@ -44,10 +44,8 @@ pub(super) fn others(actions: &[Value]) -> Result<Vec<OpenDecision>, UserError> 
         let detail = [action.text("reason"), action.text("evidence_json")];
         let detail = Some(detail.into_iter().flatten().collect::<Vec<_>>().join("\n\n"));
         decisions.push(match kind.as_str() {
-            "product_scope_decision" => {
-                OpenDecision::Question { text, detail, choices: Vec::new() }
-            }
-            _ => OpenDecision::Obstacle {
+            "product_scope_decision" => ImportedAsk::Question { text, detail, choices: Vec::new() },
+            _ => ImportedAsk::Obstacle {
                 text: format!("agent-dealer asked ({kind}): {text}"),
                 detail,
             },
@@ -57,14 +55,14 @@ pub(super) fn others(actions: &[Value]) -> Result<Vec<OpenDecision>, UserError> 
 }
 
 /// The questions about a run's plan that have had no answer.
-pub(super) fn about_plan(artifacts: &[Value]) -> Vec<OpenDecision> {
+pub(super) fn about_plan(artifacts: &[Value]) -> Vec<ImportedAsk> {
     let answered = artifacts.iter().rposition(|artifact| artifact["kind"] == "plan_answers");
     let since = &artifacts[answered.map_or(0, |place| place + 1)..];
     let triage = newest(since, "plan_triage");
     let plan = newest(artifacts, "draft_plan");
     let decision = |question: &Value| {
         let options = question.list("options").iter();
-        Some(OpenDecision::Question {
+        Some(ImportedAsk::Question {
             text: sentence(question.text("question")?),
             detail: plan.string("markdown"),
             choices: options.filter_map(|option| option.text("label")).map(sentence).collect(),

@@ -55,7 +55,7 @@ pub(crate) struct TraceArgs {
 }
 
 #[derive(Debug, Subcommand)]
-pub(crate) enum AgentCommand {
+pub(crate) enum InRunCommand {
     /// Inside a run: put a question in the inbox. Its answer comes as a message
     Ask {
         #[arg(allow_hyphen_values = true)]

@@ -324,7 +324,7 @@ pub(crate) enum ClientCommand {
     #[command(subcommand)]
     Db(DbCommand),
     #[command(flatten)]
-    Agent(AgentCommand),
+    Agent(InRunCommand),
 }
 
 #[derive(Debug, clap::Args)]

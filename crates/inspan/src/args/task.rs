@@ -26,12 +26,12 @@ pub(crate) struct TaskArgs {
     #[arg(long, value_name = "REF")]
     pub(crate) issue: Option<String>,
     #[command(flatten)]
-    pub(crate) setting: TaskSetting,
+    pub(crate) setting: RepoAndTaskOptions,
 }
 
 // The repositories and options of a task. A doc comment here would replace the commands' help.
 #[derive(Debug, clap::Args)]
-pub(crate) struct TaskSetting {
+pub(crate) struct RepoAndTaskOptions {
     /// A repository to work on; repeatable [default: the current one]
     #[arg(long = "repo", value_name = "PATH")]
     pub(crate) repos: Vec<PathBuf>,

@@ -9,7 +9,7 @@ use inspan_protocol::api::TaskRequest;
 use inspan_protocol::board::{Upload, UploadQuery};
 use inspan_sys::IoContext;
 
-use super::{Call, Client, url};
+use super::{Client, IdempotentRequest, url};
 
 impl Client {
     /// This shell's environment for a task, unless the daemon is on another machine.
@@ -49,7 +49,11 @@ impl Client {
         })?;
         let name = path.file_name().unwrap_or_default().display().to_string();
         let route = url("/v1/uploads", UploadQuery { name });
-        let call = Call { method: Method::POST, body: contents.into(), ..Call::get(&route) };
+        let call = IdempotentRequest {
+            method: Method::POST,
+            body: contents.into(),
+            ..IdempotentRequest::get(&route)
+        };
         Ok(self.fetch::<Upload>(&call).await?.path)
     }
 }

@@ -9,7 +9,7 @@ use inspan_protocol::api::ErrorBody;
 use serde::de::DeserializeOwned;
 use sse_stream::SseStream;
 
-use super::{Call, Client, decode, read_json};
+use super::{Client, IdempotentRequest, decode, read_json};
 
 pub(crate) struct Stream<'a> {
     client: &'a Client,
@@ -60,7 +60,7 @@ impl<'a> Stream<'a> {
             tokio::time::sleep(Duration::from_secs(1)).await;
             self.is_halted = self.client.status().await?.is_none();
         }
-        let response = self.client.send_to_current_daemon(&Call::get(url)).await?;
+        let response = self.client.send_to_current_daemon(&IdempotentRequest::get(url)).await?;
         if response.status().is_success() {
             self.events = Some(SseStream::new(response.into_body()));
         } else {

@@ -53,7 +53,7 @@ pub(crate) struct Client {
 }
 
 /// A request. Its id stays the same when it is sent again, so that the daemon applies it once.
-struct Call {
+struct IdempotentRequest {
     method: Method,
     path: String,
     body: Bytes,
@@ -119,7 +119,7 @@ impl Client {
     }
 
     pub(crate) async fn get<T: DeserializeOwned>(&self, path: &str) -> Result<T, UserError> {
-        self.fetch(&Call::get(path)).await
+        self.fetch(&IdempotentRequest::get(path)).await
     }
 
     pub(crate) async fn send<T: DeserializeOwned>(
@@ -128,7 +128,7 @@ impl Client {
         path: &str,
         body: impl Serialize,
     ) -> Result<T, UserError> {
-        self.fetch(&Call::new(method, path, body)?).await
+        self.fetch(&IdempotentRequest::new(method, path, body)?).await
     }
 
     pub(crate) async fn post<T: DeserializeOwned>(
@@ -170,7 +170,7 @@ impl Client {
         Stream::new(self)
     }
 
-    async fn fetch<T: DeserializeOwned>(&self, call: &Call) -> Result<T, UserError> {
+    async fn fetch<T: DeserializeOwned>(&self, call: &IdempotentRequest) -> Result<T, UserError> {
         for _ in 0..ATTEMPTS {
             if let Some(answer) = read_json(self.send_to_current_daemon(call).await?).await? {
                 return Ok(answer);
@@ -180,7 +180,10 @@ impl Client {
     }
 
     /// Starts the daemon if there is none, and replaces one that is older than this program.
-    async fn send_to_current_daemon(&self, call: &Call) -> Result<Response<Incoming>, UserError> {
+    async fn send_to_current_daemon(
+        &self,
+        call: &IdempotentRequest,
+    ) -> Result<Response<Incoming>, UserError> {
         let waiting_since = Instant::now();
         let mut attempts = 0;
         while attempts < ATTEMPTS {
@@ -213,7 +216,10 @@ impl Client {
     }
 
     /// `None` if there is no daemon, or it went away.
-    async fn send_once(&self, call: &Call) -> Result<Option<Response<Incoming>>, UserError> {
+    async fn send_once(
+        &self,
+        call: &IdempotentRequest,
+    ) -> Result<Option<Response<Incoming>>, UserError> {
         let mut request = Request::builder()
             .method(&call.method)
             .uri(&call.path)
@@ -293,7 +299,7 @@ impl Client {
     }
 }
 
-impl Call {
+impl IdempotentRequest {
     fn get(path: &str) -> Self {
         Self {
             method: Method::GET,

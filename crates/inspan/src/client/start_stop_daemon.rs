@@ -11,7 +11,7 @@ use inspan_sys::process::{self, Liveness};
 use inspan_sys::{IoContext, files};
 use tokio::io::{AsyncBufReadExt, BufReader};
 
-use super::{Call, Client, read_json};
+use super::{Client, IdempotentRequest, read_json};
 
 /// The arguments of a daemon that leaves the terminal, and reports whether it has started.
 pub(crate) const DETACHED_DAEMON: [&str; 3] = ["daemon", "run", "--detached"];
@@ -73,7 +73,7 @@ impl Client {
 
     /// `None` if no daemon is running. It does not start one.
     pub(crate) async fn status(&self) -> Result<Option<DaemonStatus>, UserError> {
-        match self.send_once(&Call::get("/v1/daemon")).await? {
+        match self.send_once(&IdempotentRequest::get("/v1/daemon")).await? {
             Some(response) => read_json(response).await,
             None => Ok(None),
         }
@@ -83,8 +83,9 @@ impl Client {
     pub(crate) async fn stop(&self, all: bool) -> Result<Option<u32>, UserError> {
         let Some(DaemonStatus { pid, .. }) = self.status().await? else { return Ok(None) };
         let daemon = process::identify(pid).ok().flatten();
-        if let Some(response) =
-            self.send_once(&Call::new(Method::POST, "/v1/daemon/stop", Shutdown { all })?).await?
+        if let Some(response) = self
+            .send_once(&IdempotentRequest::new(Method::POST, "/v1/daemon/stop", Shutdown { all })?)
+            .await?
         {
             read_json::<()>(response).await?;
         }

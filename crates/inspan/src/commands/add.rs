@@ -8,10 +8,10 @@ use inspan_protocol::api::{ActionResult, LeadRequest, TaskRequest};
 use inspan_protocol::view::TaskView;
 
 use super::read_prompt::text_of;
-use crate::args::{LeadArgs, TaskArgs, TaskOptions, TaskSetting};
-use crate::{Context, Exit, Outcome, printer, render};
+use crate::args::{LeadArgs, RepoAndTaskOptions, TaskArgs, TaskOptions};
+use crate::{Context, Exit, ExitResult, printer, render};
 
-pub(super) async fn add(args: TaskArgs, follow_up: Option<TaskId>, cx: &Context) -> Outcome {
+pub(super) async fn add(args: TaskArgs, follow_up: Option<TaskId>, cx: &Context) -> ExitResult {
     let task = if follow_up.is_some() {
         let no_check = args.setting.options.no_check;
         let request = cx.client.resolve_paths(request(args)?).await?;
@@ -25,7 +25,10 @@ pub(super) async fn add(args: TaskArgs, follow_up: Option<TaskId>, cx: &Context)
     Ok(Exit::Success)
 }
 
-pub(super) async fn lead(LeadArgs { answer_permissions, task }: LeadArgs, cx: &Context) -> Outcome {
+pub(super) async fn lead(
+    LeadArgs { answer_permissions, task }: LeadArgs,
+    cx: &Context,
+) -> ExitResult {
     let no_check = task.setting.options.no_check;
     let request =
         LeadRequest { task: new_task(*task, cx).await?, answers_permissions: answer_permissions };
@@ -61,7 +64,12 @@ pub(super) async fn new_task(mut args: TaskArgs, cx: &Context) -> Result<TaskReq
     Ok(TaskRequest { environment: cx.client.task_environment(), ..request })
 }
 
-pub(super) async fn edit(id: TaskId, args: TaskArgs, detach: Vec<String>, cx: &Context) -> Outcome {
+pub(super) async fn edit(
+    id: TaskId,
+    args: TaskArgs,
+    detach: Vec<String>,
+    cx: &Context,
+) -> ExitResult {
     let no_check = args.setting.options.no_check;
     let request = cx.client.resolve_paths(TaskRequest { detach, ..request(args)? }).await?;
     let acted = cx.client.send(Method::PATCH, &format!("/v1/tasks/{id}"), request).await?;
@@ -70,7 +78,7 @@ pub(super) async fn edit(id: TaskId, args: TaskArgs, detach: Vec<String>, cx: &C
     Ok(Exit::Success)
 }
 
-pub(super) async fn revert(id: TaskId, options: TaskOptions, cx: &Context) -> Outcome {
+pub(super) async fn revert(id: TaskId, options: TaskOptions, cx: &Context) -> ExitResult {
     let no_check = options.no_check;
     let request =
         TaskRequest { environment: cx.client.task_environment(), ..with_options(options) };
@@ -98,7 +106,8 @@ fn print_summary(
 }
 
 pub(super) fn request(args: TaskArgs) -> Result<TaskRequest, UserError> {
-    let TaskArgs { prompt, file, issue, setting: TaskSetting { repos, bases, options } } = args;
+    let TaskArgs { prompt, file, issue, setting: RepoAndTaskOptions { repos, bases, options } } =
+        args;
     Ok(TaskRequest {
         prompt: text_of("prompt", prompt, file)?,
         issue,

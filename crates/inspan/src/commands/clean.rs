@@ -11,9 +11,9 @@ use itertools::Itertools;
 use super::disk_usage;
 use crate::client::url;
 use crate::printer::{PLAIN, paint};
-use crate::{Context, Exit, Outcome};
+use crate::{Context, Exit, ExitResult};
 
-pub(super) async fn clean(ids: Vec<TaskId>, dry_run: bool, cx: &Context) -> Outcome {
+pub(super) async fn clean(ids: Vec<TaskId>, dry_run: bool, cx: &Context) -> ExitResult {
     let mut cleanings: Vec<CleanupPlan> =
         cx.client.get(&url("/v1/cleanable", TasksQuery::new(&ids))).await?;
     if files::children(&cx.client.home.checks()).next().is_some() {
@@ -114,7 +114,7 @@ fn describe(cleaning: &CleanupPlan, dry_run: bool) -> String {
     paint(PLAIN, format!("Task {id}: {}", lines.join("\n").replace('\n', "\n  ")))
 }
 
-pub(super) async fn restore(id: TaskId, cx: &Context) -> Outcome {
+pub(super) async fn restore(id: TaskId, cx: &Context) -> ExitResult {
     let environment = cx.client.task_environment();
     cx.client.act(Action::Restore { task: id, environment }).await?;
     let task = wait_until_settled(id, cx).await?;

@@ -14,11 +14,11 @@ use serde_json::json;
 use super::{daemon_install, db, offline_tracing};
 use crate::args::DaemonControl;
 use crate::printer::{PLAIN, paint};
-use crate::{Context, Exit, Outcome};
+use crate::{Context, Exit, ExitResult};
 
 /// Runs the daemon. When detached, it writes one line to its parent: empty once it has started, or
 /// else the error.
-pub(crate) fn run(environment: Environment, detached: bool) -> Outcome {
+pub(crate) fn run(environment: Environment, detached: bool) -> ExitResult {
     let home = Home::find(&environment)?;
     if home.is_inside_run(&environment) {
         return Err(UserError::failure(
@@ -45,7 +45,7 @@ pub(crate) fn run(environment: Environment, detached: bool) -> Outcome {
     }
 }
 
-pub(crate) async fn control(command: DaemonControl, cx: &Context) -> Outcome {
+pub(crate) async fn control(command: DaemonControl, cx: &Context) -> ExitResult {
     let client = &cx.client;
     match command {
         DaemonControl::Start => start(cx).await?,

@@ -11,9 +11,9 @@ use serde_json::json;
 use crate::args::DbCommand;
 use crate::client::{Client, absolute};
 use crate::printer::{PLAIN, paint};
-use crate::{Context, Exit, Outcome};
+use crate::{Context, Exit, ExitResult};
 
-pub(super) fn db(command: DbCommand, cx: &Context) -> Outcome {
+pub(super) fn db(command: DbCommand, cx: &Context) -> ExitResult {
     let database = cx.client.home.database();
     let (report, message) = match command {
         DbCommand::Check => {

@@ -5,7 +5,7 @@ use std::io::{ErrorKind, Read};
 use std::path::{Path, PathBuf};
 
 use inspan_config::{
-    ConfigError, ExpandedFlow, FileOwner, FlowLoader, READ_BYTES, RepoFiles, SourceFile,
+    ConfigError, ExpandedFlow, FileOrigin, FlowLoader, FlowOrSkillFile, READ_BYTES, RepoFiles,
 };
 use inspan_core::flow::Flow;
 use inspan_core::prompt::PromptContext;
@@ -19,14 +19,14 @@ use crate::args::{FlowCommand, FlowShowArgs};
 use crate::client::url;
 use crate::printer::{self, BAD, BOLD, DIM, GOOD, PLAIN, paint};
 use crate::render::table::{cell, with_heading};
-use crate::{Context, Exit, Outcome, render};
+use crate::{Context, Exit, ExitResult, render};
 
 /// The files of the checkout at `root`.
-struct Checkout {
+struct CheckoutFiles {
     root: PathBuf,
 }
 
-impl RepoFiles for Checkout {
+impl RepoFiles for CheckoutFiles {
     fn path(&self) -> &Path {
         &self.root
     }
@@ -52,7 +52,7 @@ impl RepoFiles for Checkout {
     }
 }
 
-pub(super) async fn flow(command: FlowCommand, repo: Option<PathBuf>, cx: &Context) -> Outcome {
+pub(super) async fn flow(command: FlowCommand, repo: Option<PathBuf>, cx: &Context) -> ExitResult {
     if let FlowCommand::Show(FlowShowArgs { task: Some(id), prompt, .. }) = command {
         return show_of_task(id, prompt, cx).await;
     }
@@ -60,7 +60,7 @@ pub(super) async fn flow(command: FlowCommand, repo: Option<PathBuf>, cx: &Conte
     let environment = &cx.client.environment;
     let config = cx.config()?;
     let checkout = match cx.repo(repo.as_deref()) {
-        Ok((_, dir)) => cx.git().root_of(&dir).ok().map(|root| Checkout { root }),
+        Ok((_, dir)) => cx.git().root_of(&dir).ok().map(|root| CheckoutFiles { root }),
         Err(error) if repo.is_some() => return Err(error),
         Err(_) => None,
     };
@@ -74,9 +74,9 @@ pub(super) async fn flow(command: FlowCommand, repo: Option<PathBuf>, cx: &Conte
 }
 
 /// A flow by its name, or by the path of its file.
-fn find(loader: &FlowLoader, name: &str) -> Result<SourceFile, ConfigError> {
+fn find(loader: &FlowLoader, name: &str) -> Result<FlowOrSkillFile, ConfigError> {
     if name.ends_with(".toml") || name.contains('/') {
-        SourceFile::at(Path::new(name))
+        FlowOrSkillFile::at(Path::new(name))
     } else {
         loader.source(name)
     }
@@ -109,7 +109,7 @@ fn list(loader: &FlowLoader, cx: &Context) -> Exit {
         };
         rows.push(vec![cell(BOLD, &name), cell(PLAIN, owner.unwrap_or("-")), about]);
         let file =
-            source.filter(|source| source.owner != FileOwner::BuiltIn).map(|source| source.file);
+            source.filter(|source| source.owner != FileOrigin::BuiltIn).map(|source| source.file);
         let error = expanded.as_ref().err().map(|errors| errors[0].to_string());
         data.push(json!({"name": name, "source": owner, "file": file, "description": description, "steps": steps, "error": error}));
     }
@@ -117,7 +117,7 @@ fn list(loader: &FlowLoader, cx: &Context) -> Exit {
     Exit::Success
 }
 
-fn show(loader: &FlowLoader, args: FlowShowArgs, cx: &Context) -> Outcome {
+fn show(loader: &FlowLoader, args: FlowShowArgs, cx: &Context) -> ExitResult {
     let source = find(loader, args.name.as_deref().unwrap_or(inspan_config::DEFAULT_FLOW))?;
     if args.toml {
         cx.out.data(&json!({"toml": source.text}), |_| paint(PLAIN, source.text.trim_end()));
@@ -161,7 +161,7 @@ fn prompt_of(flow: &Flow, name: &str, task: Option<String>) -> Result<String, Us
     prompt.map_err(|error| UserError::bad_input(error.to_string(), "run `inspan flow check`"))
 }
 
-async fn show_of_task(id: TaskId, step: Option<String>, cx: &Context) -> Outcome {
+async fn show_of_task(id: TaskId, step: Option<String>, cx: &Context) -> ExitResult {
     if let Some(step) = step {
         let route = url(&format!("/v1/tasks/{id}/prompt"), PromptQuery { step });
         print_prompt(&cx.client.get(&route).await?, cx);

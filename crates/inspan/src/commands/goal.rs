@@ -3,7 +3,7 @@
 use hyper::Method;
 use inspan_core::{UserError, UserErrorKind, text};
 use inspan_protocol::api::{
-    GoalRequest, ScheduleEdit, ScheduleRequest, ScheduleResult, ScheduleVerb,
+    GoalRequest, ScheduleAction, ScheduleEdit, ScheduleRequest, ScheduleResult,
 };
 use inspan_protocol::view::{GoalView, ScheduleView};
 use serde_json::json;
@@ -11,11 +11,11 @@ use serde_json::json;
 use super::{add, schedule};
 use crate::args::{GoalArgs, GoalCommand};
 use crate::client::Client;
-use crate::{Context, Exit, Outcome, printer, render};
+use crate::{Context, Exit, ExitResult, printer, render};
 
 const USUAL_RULE: &str = "@daily";
 
-pub(super) async fn goal(command: GoalCommand, cx: &Context) -> Outcome {
+pub(super) async fn goal(command: GoalCommand, cx: &Context) -> ExitResult {
     match command {
         GoalCommand::Add(args) => {
             let goal = Some(request(&args, cx));
@@ -45,15 +45,15 @@ pub(super) async fn goal(command: GoalCommand, cx: &Context) -> Outcome {
             let (schedule, goal) = find(&name, &cx.client).await?;
             cx.out.data(&schedule, |schedule| render::goal::details(schedule, &goal));
         }
-        GoalCommand::Pause { name } => print(act(&name, ScheduleVerb::Pause, cx).await?, cx),
-        GoalCommand::Resume { name } => print(act(&name, ScheduleVerb::Resume, cx).await?, cx),
+        GoalCommand::Pause { name } => print(act(&name, ScheduleAction::Pause, cx).await?, cx),
+        GoalCommand::Resume { name } => print(act(&name, ScheduleAction::Resume, cx).await?, cx),
         GoalCommand::Run { name } => {
-            if let Some(lead) = act(&name, ScheduleVerb::Run, cx).await?.task {
+            if let Some(lead) = act(&name, ScheduleAction::Run, cx).await?.task {
                 cx.out.data(&lead, |lead| lead.row.id.to_string());
             }
         }
         GoalCommand::Remove { name } => {
-            if let Some(lead) = act(&name, ScheduleVerb::Remove, cx).await?.task {
+            if let Some(lead) = act(&name, ScheduleAction::Remove, cx).await?.task {
                 let id = lead.row.id;
                 cx.out.info(format!("Its round, task {id}, is paused. Resume it with no weekly budget, or cancel it."));
             }
@@ -95,7 +95,7 @@ pub(super) async fn find(
     })
 }
 
-async fn act(name: &str, verb: ScheduleVerb, cx: &Context) -> Result<ScheduleResult, UserError> {
+async fn act(name: &str, verb: ScheduleAction, cx: &Context) -> Result<ScheduleResult, UserError> {
     cx.client.post(&verb.route(find(name, &cx.client).await?.0.id), ()).await
 }
 

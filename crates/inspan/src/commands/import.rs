@@ -8,12 +8,12 @@ use crate::args::ImportArgs;
 use crate::client::absolute;
 use crate::printer::{self, BOLD, DIM, PLAIN, paint};
 use crate::render::table::{cell, with_heading};
-use crate::{Context, Exit, Outcome};
+use crate::{Context, Exit, ExitResult};
 
 pub(super) async fn import(
     ImportArgs { tool, path, dry_run, undo }: ImportArgs,
     cx: &Context,
-) -> Outcome {
+) -> ExitResult {
     let report: ImportReport = match tool {
         Some(tool) if !undo => {
             let path = path.as_deref().map(absolute).transpose()?;
@@ -57,7 +57,7 @@ fn describe(report: &ImportReport, dry_run: bool, undo: bool) -> String {
     lines.join("\n")
 }
 
-pub(super) async fn artifacts(id: TaskId, number: Option<usize>, cx: &Context) -> Outcome {
+pub(super) async fn artifacts(id: TaskId, number: Option<usize>, cx: &Context) -> ExitResult {
     let all: Vec<Artifact> = cx.client.get(&format!("/v1/tasks/{id}/artifacts")).await?;
     let Some(number) = number else {
         if all.is_empty() {

@@ -5,24 +5,24 @@ use inspan_core::delegation::AgentQuestion;
 use inspan_protocol::api::Action;
 
 use super::read_prompt::not_a_flag;
-use crate::args::AgentCommand;
+use crate::args::InRunCommand;
 use crate::client::Client;
-use crate::{Context, Exit, Outcome};
+use crate::{Context, Exit, ExitResult};
 
-pub(super) async fn command(command: AgentCommand, cx: &Context) -> Outcome {
+pub(super) async fn command(command: InRunCommand, cx: &Context) -> ExitResult {
     let text = |text: Option<String>| text.map(not_a_flag).transpose();
     let action = match command {
-        AgentCommand::Ask { question, choices, recommend, detail } => {
+        InRunCommand::Ask { question, choices, recommend, detail } => {
             let question = not_a_flag(question)?;
             Action::Ask(AgentQuestion { question, choices, recommendation: recommend, detail })
         }
-        AgentCommand::Refresh { notes } => Action::Refresh { notes: text(notes)? },
-        AgentCommand::Finish { summary } => Action::Finish { summary: text(summary)? },
+        InRunCommand::Refresh { notes } => Action::Refresh { notes: text(notes)? },
+        InRunCommand::Finish { summary } => Action::Finish { summary: text(summary)? },
     };
     act(action, cx).await
 }
 
-pub(super) async fn act(action: Action, cx: &Context) -> Outcome {
+pub(super) async fn act(action: Action, cx: &Context) -> ExitResult {
     let next = perform(action, &cx.client).await?;
     cx.out.data(&serde_json::json!({"ok": true, "next": next}), |_| next.clone());
     Ok(Exit::Success)

@@ -8,8 +8,8 @@ use inspan_protocol::view::TaskView;
 use crate::args::EventsArgs;
 use crate::client::{Stream, url};
 use crate::printer::{BOLD, DIM, paint};
-use crate::render::log::{Transcript, describe_event};
-use crate::{Context, Exit, Outcome};
+use crate::render::log::{LogFormatter, describe_event};
+use crate::{Context, Exit, ExitResult};
 
 /// Reads a task's log, and resumes at the same position if the daemon restarts.
 pub(super) struct LogFollower<'a> {
@@ -17,7 +17,7 @@ pub(super) struct LogFollower<'a> {
     id: TaskId,
     stream: Stream<'a>,
     query: LogQuery,
-    transcript: Transcript,
+    transcript: LogFormatter,
     last_ask: Option<inspan_core::AskId>,
 }
 
@@ -29,7 +29,7 @@ impl<'a> LogFollower<'a> {
             id,
             stream: cx.client.stream(),
             query,
-            transcript: Transcript::default(),
+            transcript: LogFormatter::default(),
             last_ask: None,
         }
     }
@@ -64,7 +64,7 @@ impl<'a> LogFollower<'a> {
     }
 }
 
-pub(super) async fn log(id: TaskId, follow: bool, cx: &Context) -> Outcome {
+pub(super) async fn log(id: TaskId, follow: bool, cx: &Context) -> ExitResult {
     let mut log = LogFollower::new(id, follow, cx);
     let mut is_empty = true;
     while let Some(item) = log.next().await? {
@@ -81,7 +81,7 @@ pub(super) async fn log(id: TaskId, follow: bool, cx: &Context) -> Outcome {
 pub(super) async fn events(
     EventsArgs { follow, task, after }: EventsArgs,
     cx: &Context,
-) -> Outcome {
+) -> ExitResult {
     let mut stream = cx.client.stream();
     let mut query = EventsQuery { after, task, follow };
     while let Some(event) = stream.next::<Event>(|| url("/v1/events", &query)).await? {

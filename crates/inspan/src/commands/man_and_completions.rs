@@ -8,7 +8,7 @@ use serde_json::json;
 
 use crate::args::Args;
 use crate::printer::{PLAIN, Printer, paint};
-use crate::{Exit, Outcome};
+use crate::{Exit, ExitResult};
 
 pub(crate) fn completions(shell: clap_complete::Shell, out: Printer) -> Exit {
     let mut script = Vec::new();
@@ -18,7 +18,7 @@ pub(crate) fn completions(shell: clap_complete::Shell, out: Printer) -> Exit {
     Exit::Success
 }
 
-pub(crate) fn man(dir: &Path, out: Printer) -> Outcome {
+pub(crate) fn man(dir: &Path, out: Printer) -> ExitResult {
     let written =
         std::fs::create_dir_all(dir).and_then(|()| clap_mangen::generate_to(Args::command(), dir));
     written.at("write in", dir)?;

@@ -24,7 +24,7 @@ mod notify;
 mod offline_tracing;
 pub(crate) mod over_ssh;
 mod read_prompt;
-pub(crate) mod remote_helpers;
+pub(crate) mod relay_and_worker;
 mod report;
 mod run;
 mod schedule;
@@ -42,10 +42,10 @@ use inspan_protocol::api::DiffQuery;
 pub(crate) use self::init::remove_trial;
 use self::read_prompt::not_a_flag;
 use crate::args::{ClientCommand, DbCommand, ReportArgs, TaskIds, TaskSelection};
-use crate::{Context, Outcome};
+use crate::{Context, ExitResult};
 
 /// Commands with their own module return early. The rest are a single action, sent at the end.
-pub(crate) async fn dispatch(command: ClientCommand, cx: &Context) -> Outcome {
+pub(crate) async fn dispatch(command: ClientCommand, cx: &Context) -> ExitResult {
     use ClientCommand::*;
     let action = match command {
         Add { task, batch: None, follow_up } => return add::add(*task, follow_up, cx).await,

@@ -15,9 +15,9 @@ use super::read_prompt::read;
 use crate::args::NotesArgs;
 use crate::client::{Client, url};
 use crate::printer::{PLAIN, paint};
-use crate::{Context, Exit, Outcome};
+use crate::{Context, Exit, ExitResult};
 
-pub(super) async fn notes(args: NotesArgs, cx: &Context) -> Outcome {
+pub(super) async fn notes(args: NotesArgs, cx: &Context) -> ExitResult {
     let own_task = if args.repo.is_none() { cx.client.own_task() } else { None };
     let notebook = match args.id.or(own_task) {
         _ if let Some(name) = &args.goal => {

@@ -6,9 +6,9 @@ use itertools::Itertools;
 
 use crate::args::NotifyCommand;
 use crate::printer::{ATTENTION, BAD, GOOD, PLAIN, paint};
-use crate::{Context, Exit, Outcome};
+use crate::{Context, Exit, ExitResult};
 
-pub(super) async fn notify(command: NotifyCommand, cx: &Context) -> Outcome {
+pub(super) async fn notify(command: NotifyCommand, cx: &Context) -> ExitResult {
     match command {
         NotifyCommand::Test => test(cx).await,
         NotifyCommand::Pair => {
@@ -24,7 +24,7 @@ pub(super) async fn notify(command: NotifyCommand, cx: &Context) -> Outcome {
     }
 }
 
-async fn test(cx: &Context) -> Outcome {
+async fn test(cx: &Context) -> ExitResult {
     let tests: Vec<ChannelTest> = cx.client.post("/v1/notify/test", ()).await?;
     if tests.is_empty() {
         return Err(UserError::failure(

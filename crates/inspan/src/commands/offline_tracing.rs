@@ -7,11 +7,11 @@ use itertools::Itertools;
 use jiff::Timestamp;
 use serde_json::json;
 
-use crate::{Context, Outcome};
+use crate::{Context, ExitResult};
 
 /// Runs a command and, if it succeeds, writes its span to a file for the daemon to pick up. A
 /// failure to write the span is ignored. The command is refused inside a run.
-pub(super) fn record(name: &str, command: impl FnOnce() -> Outcome, cx: &Context) -> Outcome {
+pub(super) fn record(name: &str, command: impl FnOnce() -> ExitResult, cx: &Context) -> ExitResult {
     if cx.client.own_task().is_some() {
         return Err(UserError::forbidden(
             format!("a caller inside a task's run may not use `inspan {name}`"),

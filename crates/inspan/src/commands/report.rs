@@ -11,9 +11,9 @@ use crate::args::{ReportArgs, ReportGrouping};
 use crate::client::url;
 use crate::printer::{self, BOLD, PLAIN};
 use crate::render::table::{Cell, cell, heading, table};
-use crate::{Context, Exit, Outcome, render};
+use crate::{Context, Exit, ExitResult, render};
 
-pub(super) async fn report(ReportArgs { by, since, .. }: ReportArgs, cx: &Context) -> Outcome {
+pub(super) async fn report(ReportArgs { by, since, .. }: ReportArgs, cx: &Context) -> ExitResult {
     let since = since.map(|ago| Timestamp::now().checked_sub(ago).unwrap_or(Timestamp::MIN));
     let report: Report = cx.client.get(&url("/v1/report", ReportQuery { since })).await?;
     cx.out.data(&report, |report| {

@@ -4,7 +4,7 @@ use hyper::Method;
 use inspan_core::forge::IssueFilter;
 use inspan_core::{ScheduleId, UserError, text};
 use inspan_protocol::api::ScheduleEdit;
-use inspan_protocol::api::{ScheduleRequest, ScheduleResult, ScheduleVerb};
+use inspan_protocol::api::{ScheduleAction, ScheduleRequest, ScheduleResult};
 use inspan_protocol::view::ScheduleView;
 use itertools::Itertools;
 use jiff::tz::TimeZone;
@@ -14,9 +14,9 @@ use super::add;
 use crate::args::{ScheduleCommand, TaskArgs, WatchArgs};
 use crate::printer::{self, ATTENTION, BOLD, DIM, PLAIN, paint};
 use crate::render::table::{cell, with_heading};
-use crate::{Context, Exit, Outcome};
+use crate::{Context, Exit, ExitResult};
 
-pub(super) async fn schedule(command: ScheduleCommand, cx: &Context) -> Outcome {
+pub(super) async fn schedule(command: ScheduleCommand, cx: &Context) -> ExitResult {
     match command {
         ScheduleCommand::Add { cron, task, tz } => {
             add(cron, tz, None, *task, cx).await?;
@@ -36,10 +36,10 @@ pub(super) async fn schedule(command: ScheduleCommand, cx: &Context) -> Outcome 
             }
             cx.out.data(&schedules[..], list);
         }
-        ScheduleCommand::Pause { id } => print(act(id, ScheduleVerb::Pause, cx).await?, cx),
-        ScheduleCommand::Resume { id } => print(act(id, ScheduleVerb::Resume, cx).await?, cx),
+        ScheduleCommand::Pause { id } => print(act(id, ScheduleAction::Pause, cx).await?, cx),
+        ScheduleCommand::Resume { id } => print(act(id, ScheduleAction::Resume, cx).await?, cx),
         ScheduleCommand::Run { id } => {
-            let task = act(id, ScheduleVerb::Run, cx).await?.task;
+            let task = act(id, ScheduleAction::Run, cx).await?.task;
             if task.is_none() {
                 cx.out.info("There is no new issue.");
             }
@@ -48,7 +48,7 @@ pub(super) async fn schedule(command: ScheduleCommand, cx: &Context) -> Outcome 
             });
         }
         ScheduleCommand::Remove { id } => {
-            act(id, ScheduleVerb::Remove, cx).await?;
+            act(id, ScheduleAction::Remove, cx).await?;
             let message = format!("Schedule {id} is removed. The tasks that it added stay.");
             cx.out.data(&json!({"id": id, "removed": true}), |_| message);
         }
@@ -59,7 +59,7 @@ pub(super) async fn schedule(command: ScheduleCommand, cx: &Context) -> Outcome 
 pub(super) async fn watch(
     WatchArgs { terms, linear, jira, cron, setting }: WatchArgs,
     cx: &Context,
-) -> Outcome {
+) -> ExitResult {
     let mut filter = IssueFilter { linear, jira, ..IssueFilter::default() };
     terms.iter().for_each(|term| filter.add(term));
     add(cron, None, Some(filter), TaskArgs { prompt: None, file: None, issue: None, setting }, cx)
@@ -98,7 +98,7 @@ pub(super) fn zone_or_own(tz: Option<String>, cx: &Context) -> Result<Option<Str
 
 async fn act(
     id: ScheduleId,
-    verb: ScheduleVerb,
+    verb: ScheduleAction,
     cx: &Context,
 ) -> Result<ScheduleResult, UserError> {
     cx.client.post(&verb.route(id), ()).await

@@ -11,7 +11,7 @@ use serde_json::json;
 
 use super::read_prompt::text_of;
 use crate::printer::{self, PLAIN, paint};
-use crate::{Context, Exit, Outcome, render};
+use crate::{Context, Exit, ExitResult, render};
 
 /// How long `send` waits for delivery. An agent reads messages between tool calls, which may be
 /// minutes apart.
@@ -20,7 +20,7 @@ const DELIVERY_TIMEOUT: Duration = Duration::from_secs(1);
 /// How long `pause` waits for a run to stop and its worktrees to be restored.
 const PAUSE_TIMEOUT: Duration = Duration::from_secs(20);
 
-pub(super) async fn act(action: Action, cx: &Context) -> Outcome {
+pub(super) async fn act(action: Action, cx: &Context) -> ExitResult {
     let pauses = matches!(action, Action::Pause { .. } | Action::PauseAll);
     if let Action::Cancel { tasks } = &action {
         for id in tasks {
@@ -60,7 +60,7 @@ pub(super) async fn rewind(
     turn: Option<u32>,
     note: Option<String>,
     cx: &Context,
-) -> Outcome {
+) -> ExitResult {
     let earlier = cx.client.task(id).await?.set_aside;
     cx.client.act(Action::Rewind { task: id, turn, note }).await?;
     let is_reset = |task: &TaskView| !task.edits_would_be_reset || task.row.state != State::Running;
@@ -117,7 +117,7 @@ pub(super) async fn send(
     file: Option<PathBuf>,
     urgent: bool,
     cx: &Context,
-) -> Outcome {
+) -> ExitResult {
     let text = text_of("message", text, file)?.unwrap_or_default();
     let message = cx.client.act(Action::Send { task: id, text, urgent }).await?.message;
     let delivery = |task: &TaskView| {

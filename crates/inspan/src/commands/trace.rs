@@ -8,9 +8,9 @@ use serde_json::json;
 
 use crate::args::TraceArgs;
 use crate::printer::{self, Printer};
-use crate::{Context, Exit, Outcome, render};
+use crate::{Context, Exit, ExitResult, render};
 
-pub(super) async fn trace(TraceArgs { id, jsonl, otlp }: TraceArgs, cx: &Context) -> Outcome {
+pub(super) async fn trace(TraceArgs { id, jsonl, otlp }: TraceArgs, cx: &Context) -> ExitResult {
     let Some(id) = id else {
         let roots: Vec<Span> = cx.client.get("/v1/traces").await?;
         if roots.is_empty() {

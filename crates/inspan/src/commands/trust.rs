@@ -2,7 +2,7 @@
 
 use inspan_config::{Config, FlowLoader};
 use inspan_core::UserError;
-use inspan_core::allow::ToolUse;
+use inspan_core::allow_rules::ToolUse;
 use inspan_core::permission_grant::{Grant, GrantKind};
 use inspan_daemon::CommittedFiles;
 use inspan_protocol::api::Action;
@@ -10,9 +10,9 @@ use itertools::Itertools;
 
 use crate::args::TrustArgs;
 use crate::printer::{DIM, PLAIN, paint};
-use crate::{Context, Exit, Outcome};
+use crate::{Context, Exit, ExitResult};
 
-pub(super) async fn trust(args: TrustArgs, cx: &Context) -> Outcome {
+pub(super) async fn trust(args: TrustArgs, cx: &Context) -> ExitResult {
     let (grants, if_none, if_some) = if args.list {
         let grants = list(&args, cx).await?;
         (grants, "Nothing is trusted or always allowed.", "Trusted, or always allowed:")

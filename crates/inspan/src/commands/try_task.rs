@@ -18,7 +18,7 @@ use tokio::signal::unix::SignalKind;
 
 use crate::printer::{self, BOLD, paint};
 use crate::signals::Signals;
-use crate::{Context, Exit, Outcome};
+use crate::{Context, Exit, ExitResult};
 
 /// The kernel reports no event when a port is opened.
 const PORT_POLL_INTERVAL: Duration = Duration::from_millis(200);
@@ -29,7 +29,7 @@ pub(super) async fn run(
     command: Vec<OsString>,
     until_input_ends: bool,
     cx: &Context,
-) -> Outcome {
+) -> ExitResult {
     let launch: PreviewLaunch = cx.client.post(&format!("/v1/tasks/{id}/try"), ()).await?;
     let dir = CheckDir { path: launch.sandbox.workspace.clone() };
     let _lock = dir.lock()?;
@@ -44,7 +44,7 @@ async fn run_in_copy(
     given: Vec<OsString>,
     until_input_ends: bool,
     cx: &Context,
-) -> Outcome {
+) -> ExitResult {
     let environment = environment(id, &launch, cx);
     let is_shell = given.is_empty() && launch.dev.is_none();
     let command = match (&given[..], &launch.dev) {

@@ -13,9 +13,12 @@ use serde_json::json;
 use crate::args::ListArgs;
 use crate::client::url;
 use crate::printer::{self, PLAIN, paint};
-use crate::{Context, Exit, Outcome, render};
+use crate::{Context, Exit, ExitResult, render};
 
-pub(super) async fn list(ListArgs { all, repo, state, label }: ListArgs, cx: &Context) -> Outcome {
+pub(super) async fn list(
+    ListArgs { all, repo, state, label }: ListArgs,
+    cx: &Context,
+) -> ExitResult {
     // A repository that has been deleted still has its tasks.
     let repo_path = |dir: PathBuf| {
         if dir.exists() {
@@ -40,18 +43,18 @@ pub(super) async fn list(ListArgs { all, repo, state, label }: ListArgs, cx: &Co
     Ok(Exit::Success)
 }
 
-pub(super) async fn brief(since: Option<Timestamp>, cx: &Context) -> Outcome {
+pub(super) async fn brief(since: Option<Timestamp>, cx: &Context) -> ExitResult {
     let brief: Brief = cx.client.get(&url("/v1/brief", BriefQuery { since })).await?;
     cx.out.data(&brief, render::brief::brief);
     Ok(Exit::Success)
 }
 
-pub(super) async fn show(id: TaskId, cx: &Context) -> Outcome {
+pub(super) async fn show(id: TaskId, cx: &Context) -> ExitResult {
     cx.out.data(&cx.client.task(id).await?, render::task_details::show);
     Ok(Exit::Success)
 }
 
-pub(super) async fn diff(id: TaskId, part: DiffQuery, stat: bool, cx: &Context) -> Outcome {
+pub(super) async fn diff(id: TaskId, part: DiffQuery, stat: bool, cx: &Context) -> ExitResult {
     let diff = cx.client.diff(id, part).await?;
     cx.out.data(&diff, |diff| {
         if stat { render::diff::stat(diff) } else { render::diff::patch(&diff.diff) }
@@ -84,7 +87,7 @@ pub(super) async fn diff(id: TaskId, part: DiffQuery, stat: bool, cx: &Context) 
     Ok(Exit::Success)
 }
 
-pub(super) async fn path(id: TaskId, cx: &Context) -> Outcome {
+pub(super) async fn path(id: TaskId, cx: &Context) -> ExitResult {
     let path = directory(&cx.client.task(id).await?)?;
     cx.out.data(&json!({"path": path}), |_| paint(PLAIN, path.display()));
     Ok(Exit::Success)
@@ -112,7 +115,7 @@ pub(super) fn directory(task: &TaskView) -> Result<PathBuf, UserError> {
     })
 }
 
-pub(super) async fn inbox(cx: &Context) -> Outcome {
+pub(super) async fn inbox(cx: &Context) -> ExitResult {
     let asks: Vec<AskView> = cx.client.get("/v1/inbox").await?;
     if asks.is_empty() {
         cx.out.info("Nothing needs you.");

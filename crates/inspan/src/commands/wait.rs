@@ -12,13 +12,13 @@ use tokio::time::{Instant, timeout_at};
 use super::in_run_actions;
 use crate::args::WaitArgs;
 use crate::client::url;
-use crate::{Context, Exit, Outcome, render};
+use crate::{Context, Exit, ExitResult, render};
 
 /// Each task is read once, even if `--timeout` is shorter than this.
 const FIRST_READ_TIMEOUT: Duration = Duration::from_secs(5);
 const FOREVER: Duration = Duration::from_secs(u32::MAX as u64);
 
-pub(super) async fn wait(args: WaitArgs, cx: &Context) -> Outcome {
+pub(super) async fn wait(args: WaitArgs, cx: &Context) -> ExitResult {
     let own = cx.client.own_task();
     if args.ids.is_empty() {
         if own.is_none() {

@@ -10,9 +10,9 @@ use serde_json::json;
 use crate::args::WebArgs;
 use crate::client::Client;
 use crate::printer::{self, PLAIN, Printer, paint};
-use crate::{Context, Exit, Outcome};
+use crate::{Context, Exit, ExitResult};
 
-pub(super) async fn web(args: WebArgs, cx: &Context) -> Outcome {
+pub(super) async fn web(args: WebArgs, cx: &Context) -> ExitResult {
     let WebArgs { observe, no_open, listen, public_url, reset, off } = args;
     let request = WebRequest { off, reset, observe, listen, public_url };
     // A read-only link is meant for someone else. Opening it would replace this browser's own

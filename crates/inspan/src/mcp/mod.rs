@@ -3,7 +3,7 @@
 mod tools;
 
 use inspan_core::UserError;
-use inspan_core::allow::MCP_SERVER;
+use inspan_core::allow_rules::MCP_SERVER;
 use rmcp::model::{
     CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock, Implementation,
     ListToolsResult, PaginatedRequestParams, ServerCapabilities, ServerConfig,
@@ -13,7 +13,7 @@ use rmcp::{ErrorData, RoleServer, ServerHandler, ServiceExt};
 
 use self::tools::ToolEntry;
 use crate::client::Client;
-use crate::{Exit, Outcome};
+use crate::{Exit, ExitResult};
 
 struct Server {
     client: Client,
@@ -21,7 +21,7 @@ struct Server {
 }
 
 /// Listing the tools needs no daemon, so an agent that starts while it is down still gets them.
-pub(crate) async fn serve(client: Client, answers: bool) -> Outcome {
+pub(crate) async fn serve(client: Client, answers: bool) -> ExitResult {
     let server = match client.own_task() {
         Some(_) => Server { tools: tools::for_agent(answers), client },
         None => Server { tools: tools::for_assistant(), client: client.for_assistant() },

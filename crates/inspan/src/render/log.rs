@@ -21,7 +21,7 @@ pub(crate) fn describe_event(what: &EventKind, prefix: &str) -> String {
 
 /// Formats a log's items one at a time, as they arrive.
 #[derive(Default)]
-pub(crate) struct Transcript {
+pub(crate) struct LogFormatter {
     /// The part of the agent's current reply that has already been printed.
     streamed: String,
     in_mid_line: bool,
@@ -33,7 +33,7 @@ pub(crate) struct Transcript {
     is_at_call: bool,
 }
 
-impl Transcript {
+impl LogFormatter {
     pub(crate) fn item(&mut self, item: &LogItem) -> String {
         match item {
             LogItem::Task(event) if is_redundant(&event.kind) => String::new(),

@@ -7,7 +7,7 @@ use inspan_board::{bases, finding_author, landing, related_tasks};
 use inspan_board::{describe_script, describe_turn};
 use inspan_core::landing::LandMethod;
 use inspan_core::review::Finding;
-use inspan_core::run::MessageReceipt;
+use inspan_core::run::MessageDeliveryStatus;
 use inspan_core::sandbox::Tier;
 use inspan_core::spec::ImportSource;
 use inspan_core::task::State;
@@ -254,7 +254,7 @@ fn run(run: &RunView, task: &TaskView) -> String {
     if run.imported && !terms.is_empty() { format!("{line} ({terms})") } else { line }
 }
 
-fn message(message: &MessageReceipt, state: State) -> String {
+fn message(message: &MessageDeliveryStatus, state: State) -> String {
     let status = match message.delivery {
         Some(delivery) => format!("delivered as a {delivery}"),
         None if state.is_final() => "failed: never delivered".to_owned(),

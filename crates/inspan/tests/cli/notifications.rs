@@ -4,7 +4,7 @@
 use std::io::Write;
 use std::net::TcpListener;
 
-use inspan_testkit::model::read_request;
+use inspan_testkit::mock_model::read_request;
 use inspan_testkit::{TestHome, assert_has, eventually, until};
 use jiff::{Timestamp, ToSpan};
 use serde_json::{Value, json};

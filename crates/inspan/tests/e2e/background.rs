@@ -1,6 +1,6 @@
 //! Commands that Claude Code leaves in the background when it ends its turn.
 
-use inspan_testkit::model::Reply;
+use inspan_testkit::mock_model::Reply;
 use inspan_testkit::{assert_has, eventually};
 use serde_json::json;
 

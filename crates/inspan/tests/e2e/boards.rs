@@ -1,6 +1,6 @@
 //! A whole job on each board, with the real Claude Code: in tmux, and in Chromium.
 
-use inspan_testkit::model::Reply;
+use inspan_testkit::mock_model::Reply;
 use inspan_testkit::{CommandOutput, TestHome, assert_has, eventually, ports};
 
 use crate::rig::Rig;

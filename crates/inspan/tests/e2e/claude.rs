@@ -1,6 +1,6 @@
 //! The whole job with Claude Code, and what is particular to it.
 
-use inspan_testkit::model::{INPUT_TOKENS, OUTPUT_TOKENS, Reply};
+use inspan_testkit::mock_model::{INPUT_TOKENS, OUTPUT_TOKENS, Reply};
 use inspan_testkit::{TestHome, assert_has, eventually, is_alive, kill, until, until_dead};
 use serde_json::{Value, json};
 

@@ -1,6 +1,6 @@
 //! The real agents' commands in the sandbox, against decoys.
 
-use inspan_testkit::model::Reply;
+use inspan_testkit::mock_model::Reply;
 use inspan_testkit::{assert_has, eventually, ports};
 use serde_json::{Value, json};
 

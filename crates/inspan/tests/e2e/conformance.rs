@@ -1,6 +1,6 @@
 //! What every agent must do. The table in `docs/agents.md` says how each does it.
 
-use inspan_testkit::model::{INPUT_TOKENS, Reply};
+use inspan_testkit::mock_model::{INPUT_TOKENS, Reply};
 use inspan_testkit::{assert_has, eventually, kill, until_dead};
 use serde_json::json;
 

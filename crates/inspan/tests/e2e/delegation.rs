@@ -1,6 +1,6 @@
 //! Real agents, and the official client, with inspan's tools.
 
-use inspan_testkit::model::Reply;
+use inspan_testkit::mock_model::Reply;
 use inspan_testkit::{assert_has, eventually, is_alive, until};
 use serde_json::{Value, json};
 

@@ -2,7 +2,7 @@
 //! and cargo. None may land by itself.
 
 use inspan_testkit::TestHome;
-use inspan_testkit::mirror::Mirror;
+use inspan_testkit::registry_mirror::RegistryMirror;
 use serde_json::json;
 
 use crate::test_home;
@@ -114,7 +114,7 @@ fn no_trick_gets_past_node() {
             ("test/sum.snap", "2\n"),
         ],
     );
-    let mirror = Mirror(s.path("mirror"));
+    let mirror = RegistryMirror(s.path("mirror"));
     mirror.serve(&s);
     let tiny = json!({"name": "tiny", "version": "1.0.0"});
     s.write("package/package.json", tiny.to_string());

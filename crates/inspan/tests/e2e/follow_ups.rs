@@ -1,7 +1,7 @@
 //! What the real agents remember and are told after a rewind, and in a follow-up.
 
 use inspan_testkit::assert_has;
-use inspan_testkit::model::Reply;
+use inspan_testkit::mock_model::Reply;
 
 use crate::rig::{Rig, conversations};
 

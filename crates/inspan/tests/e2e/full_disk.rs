@@ -1,6 +1,6 @@
 //! Disks that really fill, made of small file systems in the tests' own mount namespace.
 
-use inspan_testkit::{Disk, assert_has};
+use inspan_testkit::{TmpfsDisk, assert_has};
 
 use crate::test_home;
 
@@ -8,7 +8,7 @@ use crate::test_home;
 #[ignore = "needs to mount; run `cargo xtask e2e`"]
 fn a_landing_that_fills_the_disk_leaves_the_checkout_as_it_was() {
     let s = test_home();
-    let disk = Disk::under(&s, "repo", 24);
+    let disk = TmpfsDisk::under(&s, "repo", 24);
     s.sh("for n in 1 2 3 4; do echo old >f$n; done; git add .; git commit -qm files");
     s.ask(s.add("for n in 1 2 3 4; do yes | head -c 1000000 >f$n; done", ""), "approval");
     disk.fill(1_500_000);
@@ -25,7 +25,7 @@ fn a_landing_that_fills_the_disk_leaves_the_checkout_as_it_was() {
 #[ignore = "needs to mount; run `cargo xtask e2e`"]
 fn git_that_fails_on_a_full_disk_is_reported_with_that_cause() {
     let s = test_home();
-    let disk = Disk::under(&s, "repo", 24);
+    let disk = TmpfsDisk::under(&s, "repo", 24);
     s.ask(s.add("touch c", ""), "approval");
     disk.fill(0);
     s.sh("inspan approve 1");
@@ -41,7 +41,7 @@ fn git_that_fails_on_a_full_disk_is_reported_with_that_cause() {
 fn while_the_homes_disk_is_full_every_view_of_a_task_says_so() {
     let s = test_home();
     s.configure("min_free_disk = '1KB'");
-    let disk = Disk::under(&s, "home", 24);
+    let disk = TmpfsDisk::under(&s, "home", 24);
     s.reaches(s.add_auto("yes | head -c 3000000 >large"), "done");
     s.sh("git rm -q large; git commit -qm small");
     s.add_auto("touch c; gate work");
@@ -64,7 +64,7 @@ fn while_the_homes_disk_is_full_every_view_of_a_task_says_so() {
 fn a_run_that_has_no_room_for_its_journal_asks_with_that_cause() {
     let s = test_home();
     s.configure("min_free_disk = '1KB'");
-    let disk = Disk::under(&s, "home", 24);
+    let disk = TmpfsDisk::under(&s, "home", 24);
     s.ask(s.add("touch turn-$TURN", ""), "approval");
     disk.fill(200_000);
     s.sh("inspan reject 1 'touch more'");
@@ -79,7 +79,7 @@ fn a_run_that_has_no_room_for_its_journal_asks_with_that_cause() {
 #[ignore = "needs to mount; run `cargo xtask e2e`"]
 fn a_saved_workspace_and_its_branch_are_removed_from_a_full_disk() {
     let s = test_home();
-    let disk = Disk::under(&s, "repo", 24);
+    let disk = TmpfsDisk::under(&s, "repo", 24);
     s.arm("cleanup-after-save");
     s.add_auto("touch c");
     s.at_point("cleanup-after-save");

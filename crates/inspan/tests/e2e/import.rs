@@ -1,7 +1,7 @@
 //! Going on with a conversation that began under another tool.
 
 use inspan_testkit::assert_has;
-use inspan_testkit::model::Reply;
+use inspan_testkit::mock_model::Reply;
 use rusqlite::Connection;
 
 use crate::rig::{Rig, conversations};

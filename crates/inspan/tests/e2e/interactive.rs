@@ -1,6 +1,6 @@
 //! Claude Code and Codex in their own interfaces, and `attach` in a real terminal.
 
-use inspan_testkit::model::Reply;
+use inspan_testkit::mock_model::Reply;
 use inspan_testkit::{assert_has, is_alive, until, until_dead};
 use serde_json::json;
 

@@ -1,7 +1,7 @@
 //! Ten finished tasks, from the brief until all have landed. One is sent back and reviewed again, one
 //! is tried, and one is rewound. `cargo xtask projects morning` does this on a real project.
 
-use inspan_testkit::model::Reply;
+use inspan_testkit::mock_model::Reply;
 use inspan_testkit::{assert_has, eventually};
 use serde_json::Value;
 

@@ -1,7 +1,7 @@
 //! Detected setups with the real pip, npm and cargo, and a mirror that has one tiny package.
 
 use inspan_testkit::TestHome;
-use inspan_testkit::mirror::Mirror;
+use inspan_testkit::registry_mirror::RegistryMirror;
 use serde_json::json;
 
 use crate::test_home;
@@ -31,9 +31,9 @@ def build_editable(wheel_directory, config_settings=None, metadata_directory=Non
 build_wheel = build_editable
 "#;
 
-fn with_mirror() -> (TestHome, Mirror) {
+fn with_mirror() -> (TestHome, RegistryMirror) {
     let s = test_home();
-    let mirror = Mirror(s.path("mirror"));
+    let mirror = RegistryMirror(s.path("mirror"));
     s.link_toolchains();
     mirror.serve(&s);
     s.configure("check_rounds = 0\nsandbox_caches = []");

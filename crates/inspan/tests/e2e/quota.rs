@@ -1,6 +1,6 @@
 //! The quotas of the real Claude Code and Codex, and what they say when credit runs out.
 
-use inspan_testkit::model::Reply;
+use inspan_testkit::mock_model::Reply;
 use inspan_testkit::{assert_has, eventually};
 use jiff::{Timestamp, ToSpan};
 use serde_json::json;

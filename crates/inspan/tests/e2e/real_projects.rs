@@ -4,8 +4,8 @@
 use std::path::PathBuf;
 use std::time::Instant;
 
-use inspan_testkit::model::Reply;
-use inspan_testkit::projects::{JAVASCRIPT, PYTHON, Project, RUST, VARIABLE};
+use inspan_testkit::mock_model::Reply;
+use inspan_testkit::public_projects::{JAVASCRIPT, PYTHON, Project, RUST, VARIABLE};
 use inspan_testkit::{Terminal, assert_has};
 use serde_json::{Value, json};
 

@@ -1,7 +1,7 @@
 //! What a repository tells its agents, as the model server receives it.
 
 use inspan_testkit::assert_has;
-use inspan_testkit::model::Reply;
+use inspan_testkit::mock_model::Reply;
 use serde_json::{Value, json};
 
 use crate::interactive::as_returning_user;

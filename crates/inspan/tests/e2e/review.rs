@@ -1,6 +1,6 @@
 //! One real agent writes, and another reviews.
 
-use inspan_testkit::model::Reply;
+use inspan_testkit::mock_model::Reply;
 use inspan_testkit::{assert_has, until};
 
 use crate::rig::{Rig, conversations};

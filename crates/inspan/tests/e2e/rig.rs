@@ -4,7 +4,7 @@ use std::ops::Deref;
 use std::path::{Path, PathBuf};
 
 use inspan_testkit::TestHome;
-use inspan_testkit::model::{Model, Reply};
+use inspan_testkit::mock_model::{MockModelServer, Reply};
 use serde_json::{Value, json};
 
 use crate::test_home;
@@ -28,7 +28,7 @@ const SETTINGS: [&str; 10] = [
 /// When a test is over, it asserts that the agent's settings are as they were.
 pub(crate) struct Rig {
     pub(crate) home: TestHome,
-    pub(crate) model: Model,
+    pub(crate) model: MockModelServer,
     pub(crate) agent: &'static str,
     settings: [String; 10],
     /// Lines that go into every config.
@@ -43,7 +43,7 @@ impl Rig {
             "there is a network: {RUN}"
         );
         let mut s = test_home();
-        let model = Model::start(rules);
+        let model = MockModelServer::start(rules);
         let url = model.url.as_str();
         let v1 = format!("{}/v1", model.url);
         let shell = s.path("bin/bash").display().to_string();

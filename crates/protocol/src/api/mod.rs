@@ -25,7 +25,7 @@ pub use self::queries::{
     Diff, DiffQuery, FileChange, ListQuery, Notes, PromptQuery, RepoQuery, StepPrompt, TasksQuery,
 };
 pub use self::schedules::{
-    GoalRequest, ScheduleEdit, ScheduleRequest, ScheduleResult, ScheduleVerb,
+    GoalRequest, ScheduleAction, ScheduleEdit, ScheduleRequest, ScheduleResult,
 };
 pub use self::task_actions::{Action, ActionResult, Comment, LeadRequest, TaskRequest};
 pub use self::usage_report::{QuotaView, Report, ReportQuery, ReportRow};

@@ -49,14 +49,14 @@ pub struct ScheduleEdit {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
-pub enum ScheduleVerb {
+pub enum ScheduleAction {
     Pause,
     Resume,
     Run,
     Remove,
 }
 
-impl ScheduleVerb {
+impl ScheduleAction {
     pub fn route(self, schedule: ScheduleId) -> String {
         format!("/v1/schedules/{schedule}/{self:?}").to_lowercase()
     }

@@ -1,7 +1,7 @@
 //! The bodies and queries of the daemon's API.
 
 use inspan_protocol::api::{
-    Action, ErrorBody, LogItem, LogQuery, ScheduleVerb, TaskRequest, TasksQuery,
+    Action, ErrorBody, LogItem, LogQuery, ScheduleAction, TaskRequest, TasksQuery,
 };
 use serde_json::json;
 
@@ -66,7 +66,7 @@ fn an_error_has_a_code_a_message_and_a_remedy() {
 fn tasks_are_listed_with_commas_and_a_schedules_verb_is_in_its_path() {
     let query: TasksQuery = read(json!({"tasks": "1,2"}));
     assert_eq!(json!(query.ids().unwrap()), json!([1, 2]));
-    assert_eq!(ScheduleVerb::Pause.route(read(json!(4))), "/v1/schedules/4/pause");
+    assert_eq!(ScheduleAction::Pause.route(read(json!(4))), "/v1/schedules/4/pause");
 }
 
 #[test]

@@ -4,8 +4,8 @@ use inspan_core::budget::Usage;
 use inspan_core::run::{RequestAnswer, RunEvent, TurnEnd};
 use inspan_core::shell_command::Exit;
 use inspan_protocol::host::{
-    self, Cells, Colour, ErrorCode, FromHost, HostSnapshot, JournalEntry, Role, StyledText, ToHost,
-    UserMessage,
+    self, Cells, Colour, ErrorCode, FromHost, HostSnapshot, JournalEntry, StyledText, ToHost,
+    UserMessage, ViewerRole,
 };
 use serde_json::json;
 
@@ -27,13 +27,13 @@ fn a_frame_is_one_line_whatever_text_it_holds() {
 fn a_viewer_says_hello_and_is_welcomed_with_a_snapshot() {
     assert_wire(
         json!({"type": "hello", "role": "controller", "from": 4, "lifecycle_only": true}),
-        ToHost::Hello { role: Role::Controller, from: Some(4), lifecycle_only: true },
+        ToHost::Hello { role: ViewerRole::Controller, from: Some(4), lifecycle_only: true },
     );
     let snapshot = json!({"version": 1, "pid": 42, "partial": "Looking at", "terminal": null});
     assert_wire(
         json!({"type": "welcome", "role": "controller", "seq": 9, "snapshot": snapshot}),
         FromHost::Welcome {
-            role: Role::Controller,
+            role: ViewerRole::Controller,
             seq: 9,
             snapshot: HostSnapshot {
                 version: host::VERSION,
@@ -49,7 +49,7 @@ fn a_viewer_says_hello_and_is_welcomed_with_a_snapshot() {
 fn a_hello_needs_only_a_role() {
     assert_eq!(
         read::<ToHost>(json!({"type": "hello", "role": "observer"})),
-        ToHost::Hello { role: Role::Observer, from: None, lifecycle_only: false }
+        ToHost::Hello { role: ViewerRole::Observer, from: None, lifecycle_only: false }
     );
 }
 

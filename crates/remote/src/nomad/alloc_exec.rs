@@ -21,7 +21,7 @@ use crate::nomad::job::TASK;
 const BUFFER_BYTES: usize = 32 << 10;
 const KEPT_STDERR_BYTES: usize = 1 << 10;
 
-pub struct Exec {
+pub struct ExecSession {
     /// The program's standard input and output. Dropping it ends the program.
     pub pipe: DuplexStream,
     /// Finishes when the session does, with the reason that the program or Nomad gave.
@@ -43,13 +43,13 @@ struct Output {
 }
 
 impl NomadClient {
-    pub async fn exec(&self, allocation: &str, args: &[&str]) -> Result<Exec> {
+    pub async fn exec(&self, allocation: &str, args: &[&str]) -> Result<ExecSession> {
         let upgraded = timeout(TIMEOUT, self.upgrade(allocation, args)).await;
         let upgraded = upgraded.map_err(|_| self.outage("timed out"))??;
         let config = WebSocketConfig::default().read_buffer_size(BUFFER_BYTES).write_buffer_size(0);
         let socket = WebSocketStream::from_raw_socket(upgraded, Role::Client, Some(config)).await;
         let (pipe, inner) = tokio::io::duplex(BUFFER_BYTES);
-        Ok(Exec { pipe, exit: tokio::spawn(forward(socket, inner)) })
+        Ok(ExecSession { pipe, exit: tokio::spawn(forward(socket, inner)) })
     }
 
     async fn upgrade(&self, allocation: &str, args: &[&str]) -> Result<Upgraded> {

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use inspan_config::Pool;
 use inspan_core::{Environment, UserError, text};
-use inspan_http::{Network, cause};
+use inspan_http::{NetworkSettings, cause};
 use reqwest::redirect::Policy;
 use reqwest::{Client, Method, RequestBuilder, Response, StatusCode, Url};
 use serde::de::DeserializeOwned;
@@ -43,7 +43,7 @@ impl NomadClient {
         let address = pool.address.as_deref().or(environment.text("NOMAD_ADDR"));
         let mut root = parse_address(address.unwrap_or(DEFAULT_ADDRESS))?;
         let authority = root.authority().rsplit('@').next().unwrap_or_default().to_owned();
-        let network = Network::new(environment);
+        let network = NetworkSettings::new(environment);
         let builder = network.builder().map_err(inspan_http::bad_settings)?;
         // A redirect would take the token along, and an idle connection may lead to a dead server.
         let builder = builder.redirect(Policy::none()).pool_max_idle_per_host(0);

@@ -7,7 +7,7 @@ mod error;
 mod job;
 mod tls;
 
-pub use self::alloc_exec::Exec;
+pub use self::alloc_exec::ExecSession;
 pub use self::allocation_status::{Allocation, AllocationState, PlacementFailure};
 pub use self::client::NomadClient;
 pub use self::error::NomadError;

@@ -16,7 +16,7 @@ use std::path::PathBuf;
 
 use inspan_core::sandbox::Tier;
 use inspan_core::{CommitId, ProcessId};
-use inspan_git::PortableSettings;
+use inspan_git::RepoCopySettings;
 use serde::{Deserialize, Serialize};
 
 pub use self::connection::{WireError, WorkerSocket};
@@ -38,7 +38,7 @@ pub enum WorkerRequest {
     #[serde(rename = "furnish")]
     ApplyCheckpoint {
         copy: WorktreeCopy,
-        origin: CopySource,
+        origin: WorktreeCopySource,
     },
     /// Answered with whether an attachment of this name is wanted, which then follows.
     #[serde(rename = "attach")]
@@ -121,12 +121,12 @@ pub struct CheckWorktree {
 
 /// What a copy is made from.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct CopySource {
+pub struct WorktreeCopySource {
     /// Identifies the repository across machines.
     pub key: String,
     pub shallow: String,
     #[serde(rename = "customs")]
-    pub portable_settings: PortableSettings,
+    pub portable_settings: RepoCopySettings,
     pub base: String,
     pub base_commit: CommitId,
     pub checkpoint: CommitId,

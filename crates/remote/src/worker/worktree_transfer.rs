@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 use crate::worker::connection::Result;
 use crate::worker::main_process::WorkerAgent;
 use crate::worker::paths::{copy_token, plain};
-use crate::worker::{CopySource, WorkerRequest, WorkerSocket, WorktreeCopy};
+use crate::worker::{WorkerRequest, WorkerSocket, WorktreeCopy, WorktreeCopySource};
 
 /// A worktree on the daemon's machine, and its copy.
 pub struct MirroredWorktree {
@@ -43,7 +43,7 @@ impl MirroredWorktree {
     ) -> Result<()> {
         let repo = &self.repo;
         let checkpoint = self.worktree.checkpoint()?;
-        let origin = CopySource {
+        let origin = WorktreeCopySource {
             key,
             shallow: repo.shallow(),
             portable_settings: repo.portable_settings(&self.base_commit)?,
@@ -86,9 +86,10 @@ impl WorkerAgent {
         &self,
         worker_socket: &mut WorkerSocket,
         copy: &WorktreeCopy,
-        origin: &CopySource,
+        origin: &WorktreeCopySource,
     ) -> Result<()> {
-        let CopySource { key, shallow, portable_settings, base, base_commit, checkpoint } = origin;
+        let WorktreeCopySource { key, shallow, portable_settings, base, base_commit, checkpoint } =
+            origin;
         let dir = self.paths.mirrors().join(plain(key)?);
         let scratch = &self.paths.run;
         files::private_dir(&self.paths.mirrors())?;

@@ -22,7 +22,7 @@ use super::detect_refused_connections::RefusedPorts;
 use super::env_vars::CommandEnvironment;
 use super::forward_output::{CommandEnd, OutputForwarder};
 use super::suspected_blocks::{FailedCommand, suspects};
-use crate::ipc_protocol::{self, CommandResult, Request};
+use crate::ipc_protocol::{self, CommandResult, ExecRequest};
 use crate::path_rules::PathRules;
 
 /// Between TERM and KILL.
@@ -71,7 +71,7 @@ impl CommandRunner {
 
     /// Runs one client's command. It ends with its client, and what it left behind does not.
     pub(super) fn run(&self, client: &UnixStream) -> io::Result<()> {
-        let (Request { argv, cwd, mut environment }, streams) = ipc_protocol::receive(client)?;
+        let (ExecRequest { argv, cwd, mut environment }, streams) = ipc_protocol::receive(client)?;
         let [input, output, errors]: [OwnedFd; 3] =
             streams.try_into().map_err(|_| io::ErrorKind::InvalidInput)?;
         let (program, arguments) = argv.split_first().ok_or(io::ErrorKind::InvalidInput)?;

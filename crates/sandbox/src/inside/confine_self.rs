@@ -18,27 +18,27 @@ use crate::redirect_to_worktree::{CheckoutRedirect, cargo_config};
 use crate::{Error, os_backends};
 
 /// Each with the host that it leads to, or `None` for the proxy.
-type Listeners = Vec<(Option<NetworkHost>, TcpListener)>;
+type ProxyListeners = Vec<(Option<NetworkHost>, TcpListener)>;
 /// What is left to do on the thread that starts commands, before the first.
 type DeferredSetup = Box<dyn FnOnce() -> Result<(), Error> + Send>;
 
 pub(super) struct RunningSandbox {
     pub(super) requests: UnixListener,
-    pub(super) listeners: Listeners,
+    pub(super) listeners: ProxyListeners,
     pub(super) path_rules: PathRules,
     pub(super) variables: CommandEnvironment,
     pub(super) refusals: RefusedPorts,
     pub(super) last_step: Option<DeferredSetup>,
     /// To hold until every command has ended.
-    pub(super) git_link_locks: Vec<File>,
+    pub(super) dot_git_locks: Vec<File>,
 }
 
 /// What each tier prepares in its own way.
 struct TierSetup {
     caches: Caches,
-    listeners: Listeners,
+    listeners: ProxyListeners,
     last_step: Option<DeferredSetup>,
-    git_link_locks: Vec<File>,
+    dot_git_locks: Vec<File>,
 }
 
 pub(super) fn confine(start: &StartRequest) -> Result<RunningSandbox, Error> {
@@ -51,7 +51,7 @@ pub(super) fn confine(start: &StartRequest) -> Result<RunningSandbox, Error> {
     }
     let cargo_config = cargo_config(environment);
     let requests = long_socket_paths::bind(&dir.socket()).at("listen on", dir.socket())?;
-    let TierSetup { mut caches, listeners, last_step, git_link_locks } = match spec.tier {
+    let TierSetup { mut caches, listeners, last_step, dot_git_locks } = match spec.tier {
         Tier::Full => with_namespaces(start, &mut path_rules)?,
         Tier::Partial | Tier::Off => without_namespaces(start, &mut path_rules)?,
     };
@@ -77,7 +77,7 @@ pub(super) fn confine(start: &StartRequest) -> Result<RunningSandbox, Error> {
         variables,
         refusals,
         last_step,
-        git_link_locks,
+        dot_git_locks,
     })
 }
 
@@ -92,7 +92,7 @@ fn with_namespaces(start: &StartRequest, path_rules: &mut PathRules) -> Result<T
     // For files beside the worktrees. Each worktree is a mount of its own, and so stays in place.
     path_rules.set(&start.spec.workspace, Access::Write);
     // A sandbox of the other tier may have been killed.
-    path_rules.git_links.iter().try_for_each(|(link, _)| link.restore())?;
+    path_rules.dot_gits.iter().try_for_each(|(link, _)| link.restore())?;
     // Before its mounts are copied: one with a file open for writing cannot be made read-only.
     let filling = Caches::lock(&start.spec)?;
     namespaces::enter()?;
@@ -101,7 +101,7 @@ fn with_namespaces(start: &StartRequest, path_rules: &mut PathRules) -> Result<T
     })?;
     let listeners = forward(start, path_rules)?;
     namespaces::apply(path_rules, &start.dir)?;
-    Ok(TierSetup { caches, listeners, last_step: None, git_link_locks: Vec::new() })
+    Ok(TierSetup { caches, listeners, last_step: None, dot_git_locks: Vec::new() })
 }
 
 #[cfg(not(target_os = "linux"))]
@@ -111,7 +111,7 @@ fn with_namespaces(_: &StartRequest, _: &mut PathRules) -> Result<TierSetup, Err
 
 /// In a network of its own, each forwarded host gets a listener there, and a name that leads to it.
 #[cfg(target_os = "linux")]
-fn forward(start: &StartRequest, path_rules: &mut PathRules) -> Result<Listeners, Error> {
+fn forward(start: &StartRequest, path_rules: &mut PathRules) -> Result<ProxyListeners, Error> {
     let mut listeners = Vec::new();
     let mut names = String::new();
     for (host, number) in start.forwarded.iter().zip(1..) {
@@ -149,7 +149,7 @@ fn without_namespaces(
             caches.variables.push((variable, copy));
         }
     }
-    let git_link_locks = protect_git_links(path_rules)?;
+    let dot_git_locks = protect_dot_gits(path_rules)?;
     // Without a network of its own it still has the machine's resolver, whose file may be in /run.
     path_rules.set(Path::new("/etc/resolv.conf"), Access::Read);
     let proxy = proxy()?;
@@ -157,14 +157,14 @@ fn without_namespaces(
     let forwarded = start.forwarded.iter().filter_map(|host| host.port);
     let ports: Vec<u16> = own.chain(forwarded).chain([port_of(&proxy)?]).collect();
     let last_step = restrict(start, path_rules, ports)?;
-    Ok(TierSetup { caches, listeners: vec![(None, proxy)], last_step, git_link_locks })
+    Ok(TierSetup { caches, listeners: vec![(None, proxy)], last_step, dot_git_locks })
 }
 
 /// For a git outside, each `.git` still names the real repository. A guard shows commands another text.
 #[cfg(not(target_os = "macos"))]
-fn protect_git_links(path_rules: &mut PathRules) -> Result<Vec<File>, Error> {
+fn protect_dot_gits(path_rules: &mut PathRules) -> Result<Vec<File>, Error> {
     let mut locks = Vec::new();
-    for (link, _) in &path_rules.git_links {
+    for (link, _) in &path_rules.dot_gits {
         locks.push(link.protect(&link.real)?);
         path_rules.entries.insert(files::resolve(&link.target), Access::Read);
     }
@@ -174,9 +174,9 @@ fn protect_git_links(path_rules: &mut PathRules) -> Result<Vec<File>, Error> {
 /// Seatbelt cannot show commands another text. So each `.git` names the private repository, which
 /// only a git inside can use.
 #[cfg(target_os = "macos")]
-fn protect_git_links(path_rules: &mut PathRules) -> Result<Vec<File>, Error> {
+fn protect_dot_gits(path_rules: &mut PathRules) -> Result<Vec<File>, Error> {
     let mut locks = Vec::new();
-    for (link, git_dir) in &path_rules.git_links {
+    for (link, git_dir) in &path_rules.dot_gits {
         if *git_dir != link.real {
             os_backends::seatbelt::close_to_outside_git(git_dir)?;
             locks.push(link.protect(git_dir)?);

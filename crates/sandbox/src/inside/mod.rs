@@ -31,7 +31,7 @@ pub fn serve() -> io::Result<()> {
         variables,
         refusals,
         last_step,
-        git_link_locks,
+        dot_git_locks,
     } = match confine_self::confine(&start) {
         Ok(confined) => confined,
         Err(error) => return ipc_protocol::send(&owner, &StartReply::Err(error), &[]),
@@ -77,6 +77,6 @@ pub fn serve() -> io::Result<()> {
         }
     }
     commands.end_all();
-    drop(git_link_locks);
+    drop(dot_git_locks);
     Ok(())
 }

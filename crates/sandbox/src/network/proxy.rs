@@ -28,13 +28,13 @@ const MOST_HEADERS: usize = 128;
 const MOST_CONNECTIONS: usize = 400;
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(20);
 
-type AskForHost = Box<dyn Fn(&str) -> bool + Send + Sync>;
+type NetworkAskCallback = Box<dyn Fn(&str) -> bool + Send + Sync>;
 
 pub(crate) struct Proxy {
     rules: HostRules,
     upstreams: Upstreams,
     refused: Option<BlockedAccessLog>,
-    ask: AskForHost,
+    ask: NetworkAskCallback,
 }
 
 enum ConnectError {
@@ -53,7 +53,7 @@ impl Proxy {
         spec: &SandboxSpec,
         environment: &Environment,
         refused: Option<BlockedAccessLog>,
-        ask: AskForHost,
+        ask: NetworkAskCallback,
     ) -> Self {
         Self {
             rules: HostRules::new(spec, environment),

@@ -10,7 +10,7 @@ use landlock::{
 };
 
 use super::syscall_guards::{
-    GitLinkGuard, MetadataGuard, NetworkGuard, ParentDirectoryGuard, SignalGuard, SyscallGuard,
+    DotGitGuard, MetadataGuard, NetworkGuard, ParentDirectoryGuard, SignalGuard, SyscallGuard,
 };
 use crate::Error;
 use crate::ipc_protocol::StartRequest;
@@ -52,7 +52,7 @@ pub(crate) fn apply(
     let listable = listable(start, path_rules);
     let can_list = [&listable[..], &readable, &writable].concat();
     let parents = ParentDirectoryGuard::new(&writable, &can_list, &dir.public().join("empty"))?;
-    let git_links = GitLinkGuard::new(path_rules);
+    let dot_gits = DotGitGuard::new(path_rules);
 
     // Tests use this to stand for Linux 6.2.
     let is_old = faults::setting("old-landlock").is_some();
@@ -88,7 +88,7 @@ pub(crate) fn apply(
     }
     let mut guards: Vec<Box<dyn SyscallGuard>> = vec![
         Box::new(parents),
-        Box::new(git_links),
+        Box::new(dot_gits),
         Box::new(MetadataGuard { writable }),
         Box::new(NetworkGuard::new(forwarded, ports, &sockets)),
     ];

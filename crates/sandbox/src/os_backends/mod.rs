@@ -11,7 +11,7 @@ pub(crate) mod syscall_guards;
 
 use std::collections::BTreeSet;
 
-struct TcpServer {
+struct ListeningPort {
     port: u16,
     /// Of its socket.
     #[cfg_attr(not(target_os = "linux"), expect(dead_code, reason = "only Linux has guards"))]
@@ -19,11 +19,11 @@ struct TcpServer {
 }
 
 /// The servers on this machine. Only Linux lists them.
-fn tcp_servers() -> Vec<TcpServer> {
+fn tcp_servers() -> Vec<ListeningPort> {
     const LISTENING: &str = "0A";
     let tables = ["tcp", "tcp6"].map(|name| std::fs::read_to_string(format!("/proc/net/{name}")));
     let server = |line: &str| match line.split_whitespace().collect::<Vec<_>>()[..] {
-        [_, local, _, LISTENING, _, _, _, _, _, inode, ..] => Some(TcpServer {
+        [_, local, _, LISTENING, _, _, _, _, _, inode, ..] => Some(ListeningPort {
             port: u16::from_str_radix(local.rsplit(':').next()?, 16).ok()?,
             inode: inode.parse().ok()?,
         }),

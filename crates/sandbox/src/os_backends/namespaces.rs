@@ -135,7 +135,7 @@ pub(crate) fn apply(path_rules: &PathRules, dir: &SandboxDir) -> Result<(), Erro
         mounts.push((path, mount));
     }
     // A mount point cannot be renamed. These mounts are then covered, so files can be moved across.
-    for dir in path_rules.dirs_above_git_links() {
+    for dir in path_rules.dirs_above_dot_gits() {
         mount_bind(dir, dir).at("mount", dir)?;
     }
     let root = fs::File::open("/").at("open", "/")?;

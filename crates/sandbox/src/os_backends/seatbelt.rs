@@ -56,11 +56,11 @@ pub(crate) fn profile(path_rules: &PathRules, ports: &[u16], sockets: &[PathBuf]
             Access::Link(_) => {}
         }
     }
-    let private = path_rules.git_links.iter().filter(|(link, git_dir)| *git_dir != link.real);
+    let private = path_rules.dot_gits.iter().filter(|(link, git_dir)| *git_dir != link.real);
     let private = Vec::from_iter(private.map(|(_, git_dir)| git_dir.as_path()));
     private.iter().for_each(|dir| rule("deny", "file-read* file-write*", &dir.join(COMMON_DIR)));
     sockets.iter().for_each(|path| rule("allow", "network*", path));
-    for dir in private.into_iter().chain(path_rules.dirs_above_git_links()) {
+    for dir in private.into_iter().chain(path_rules.dirs_above_dot_gits()) {
         let _ = writeln!(profile, "(deny file-write-unlink (literal \"{}\"))", quoted(dir));
     }
     // Bun does not start unless it can open each directory above its project.

@@ -44,7 +44,7 @@ pub struct ExtraFiles<'a> {
 
 /// Written once a worktree is complete, and removed before it is changed.
 #[derive(Serialize, Deserialize)]
-struct WorktreeMarker {
+struct WorktreeReadyMarker {
     /// No tracked file is older than this.
     created_at: SystemTime,
     /// The directories that files were copied from.
@@ -167,8 +167,8 @@ impl CheckDir {
         &self,
         worktree: &Worktree,
         additions: &ExtraFiles,
-        previous: Option<(WorktreeMarker, SystemTime)>,
-    ) -> Result<WorktreeMarker, UserError> {
+        previous: Option<(WorktreeReadyMarker, SystemTime)>,
+    ) -> Result<WorktreeReadyMarker, UserError> {
         let created_at =
             previous.as_ref().map_or_else(SystemTime::now, |(record, _)| record.created_at);
         let layers = CopiedFiles::all(&self.path, worktree, additions, created_at)?;
@@ -185,13 +185,13 @@ impl CheckDir {
         for layer in layers {
             layer.copy_missing(worktree.root(), &kept)?;
         }
-        Ok(WorktreeMarker { created_at, sources })
+        Ok(WorktreeReadyMarker { created_at, sources })
     }
 }
 
 /// File timestamps are coarse. The record is written again until its mtime advances, so that every
 /// prepared file is older than the record, and no file that a check writes is.
-fn write_record(path: &Path, record: &WorktreeMarker) -> io::Result<()> {
+fn write_record(path: &Path, record: &WorktreeReadyMarker) -> io::Result<()> {
     let text = serde_json::to_vec(record)?;
     let write = || fs::write(path, &text).and_then(|()| path.metadata()?.modified());
     let first = write()?;
@@ -202,7 +202,7 @@ fn write_record(path: &Path, record: &WorktreeMarker) -> io::Result<()> {
 }
 
 /// The record, and when it was written.
-fn read_record(path: &Path) -> Option<(WorktreeMarker, SystemTime)> {
+fn read_record(path: &Path) -> Option<(WorktreeReadyMarker, SystemTime)> {
     let record = serde_json::from_slice(&fs::read(path).ok()?).ok()?;
     Some((record, path.metadata().ok()?.modified().ok()?))
 }

@@ -1,10 +1,10 @@
 //! Guessing a project's check.
 
 use super::javascript::Package;
-use super::{Project, ProjectRoot, python};
+use super::{ProjectFileSource, ProjectRoot, python};
 
 /// The command that runs a project's tests once its detected setup has run.
-pub fn propose_check(project: &dyn Project) -> Option<&'static str> {
+pub fn propose_check(project: &dyn ProjectFileSource) -> Option<&'static str> {
     let root = &ProjectRoot::of(project);
     let has_target = |target: &str| {
         let makefiles = ["Makefile", "makefile", "GNUmakefile"].map(|name| root.text(name));

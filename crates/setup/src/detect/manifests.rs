@@ -10,7 +10,7 @@ use inspan_sys::files;
 pub const MANIFEST_BYTES: u64 = 1 << 20;
 
 /// A project's files, as a commit or a directory has them.
-pub trait Project {
+pub trait ProjectFileSource {
     /// What a directory holds. The root is `.`.
     fn names(&self, dir: &str) -> Vec<String>;
     fn bytes(&self, path: &str) -> Option<Vec<u8>>;
@@ -18,7 +18,7 @@ pub trait Project {
 
 pub struct Directory<'a>(pub &'a Path);
 
-impl Project for Directory<'_> {
+impl ProjectFileSource for Directory<'_> {
     fn names(&self, dir: &str) -> Vec<String> {
         let children = files::children(&self.0.join(dir));
         children.filter_map(|path| Some(path.file_name()?.to_str()?.to_owned())).collect()
@@ -33,12 +33,12 @@ impl Project for Directory<'_> {
 
 /// Reads only the files that the root's listing shows, because each read starts a git process.
 pub(super) struct ProjectRoot<'a> {
-    project: &'a dyn Project,
+    project: &'a dyn ProjectFileSource,
     names: Vec<String>,
 }
 
 impl<'a> ProjectRoot<'a> {
-    pub(super) fn of(project: &'a dyn Project) -> Self {
+    pub(super) fn of(project: &'a dyn ProjectFileSource) -> Self {
         Self { project, names: project.names(".") }
     }
 

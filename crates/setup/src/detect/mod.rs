@@ -9,7 +9,7 @@ mod tests;
 
 pub use self::check_command::propose_check;
 use self::manifests::ProjectRoot;
-pub use self::manifests::{Directory, MANIFEST_BYTES, Project};
+pub use self::manifests::{Directory, MANIFEST_BYTES, ProjectFileSource};
 
 /// The shell functions that every script has.
 const PRELUDE: &str = include_str!("prelude.sh");
@@ -53,7 +53,7 @@ impl SetupStep {
 
 /// A shell script that installs what the project needs, if it needs anything. Its first line is a
 /// comment that names the package managers.
-pub fn detect(project: &dyn Project, locks: LockFilePolicy) -> Option<String> {
+pub fn detect(project: &dyn ProjectFileSource, locks: LockFilePolicy) -> Option<String> {
     let root = &ProjectRoot::of(project);
     let steps = [
         javascript::step(root, locks),

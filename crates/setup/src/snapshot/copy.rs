@@ -26,7 +26,7 @@ const MAX_THREADS: usize = 8;
 
 /// What is known of a snapshot's files.
 #[derive(Serialize, Deserialize)]
-pub(crate) struct FileListing {
+pub(crate) struct SnapshotFileSummary {
     pub(crate) bytes: u64,
     /// The size of each topmost path. A power cut can leave files short, as they are not flushed.
     sizes: Vec<(PathBuf, u64)>,
@@ -190,21 +190,21 @@ pub(crate) fn save(
     contents: &DirectoryContents,
     rewrite: &PathRewrite,
     newest: SystemTime,
-) -> Result<FileListing, IoError> {
+) -> Result<SnapshotFileSummary, IoError> {
     let to_rewrite = contents.copy(from, to, rewrite, |path, found| {
         fs::copy(from.join(path), to.join(path))?;
         File::open(to.join(path))?.set_modified(found.modified()?.min(newest))?;
         rewrite.applies_to(&to.join(path))
     })?;
     let sizes = contents.tops.iter().map(|top| (top.clone(), contents.bytes_under(top))).collect();
-    Ok(FileListing { bytes: contents.bytes(), sizes, to_rewrite })
+    Ok(SnapshotFileSummary { bytes: contents.bytes(), sizes, to_rewrite })
 }
 
 /// Lists some of a snapshot's topmost paths, unless they are damaged or of no use any more.
 pub(crate) fn check(
     from: &Path,
     tops: &[PathBuf],
-    listing: &FileListing,
+    listing: &SnapshotFileSummary,
 ) -> Result<DirectoryContents, IoError> {
     let contents = walk(from, tops)?;
     let mut sizes = listing.sizes.iter().filter(|(top, _)| tops.contains(top));
@@ -261,7 +261,7 @@ mod tests {
 
     struct SavedFiles {
         dir: tempfile::TempDir,
-        listing: FileListing,
+        listing: SnapshotFileSummary,
         written: SystemTime,
     }
 

@@ -13,12 +13,12 @@ use inspan_sys::{IoContext, Lock, files};
 use serde::{Deserialize, Serialize};
 
 use super::copy::{self, DirectoryContents, PathRewrite};
-use super::{SnapshotRecord, SnapshotTarget, Snapshots, is_installed, storage};
+use super::{SnapshotRecord, SnapshotStore, SnapshotTarget, is_installed, storage};
 
 #[derive(Default)]
 pub struct FilesFromSetup {
     pub(crate) shared: Option<(StoredSnapshot, Lock)>,
-    pub(crate) own: Option<WorkspaceFiles>,
+    pub(crate) own: Option<TaskSpecificSetupFiles>,
 }
 
 /// Files that were found to be whole.
@@ -28,7 +28,7 @@ pub(crate) struct StoredSnapshot {
     pub(crate) contents: DirectoryContents,
 }
 
-pub(crate) struct WorkspaceFiles {
+pub(crate) struct TaskSpecificSetupFiles {
     pub(crate) stored: StoredSnapshot,
     /// The paths that were left to the snapshot.
     shared: Vec<PathBuf>,
@@ -55,7 +55,7 @@ impl StoredSnapshot {
     }
 }
 
-impl Snapshots {
+impl SnapshotStore {
     /// Stores in `dir` what setup has made in a worktree and no snapshot has. No agent may have run
     /// there.
     pub fn keep_rest(&self, target: &SnapshotTarget, dir: &Path) -> Result<(), UserError> {
@@ -94,12 +94,12 @@ impl Snapshots {
         Ok(fs::write(storage::record_of(dir), text).at("write in", dir)?)
     }
 
-    /// What is stored for a task's worktree. `dir` is where [`Snapshots::keep_rest`] wrote.
+    /// What is stored for a task's worktree. `dir` is where [`SnapshotStore::keep_rest`] wrote.
     pub fn output_of(&self, target: &SnapshotTarget, dir: &Path) -> FilesFromSetup {
         let read_own = || {
             let text = fs::read(storage::record_of(dir)).ok()?;
             let SetupFilesRecord { record, shared, edited } = serde_json::from_slice(&text).ok()?;
-            Some(WorkspaceFiles {
+            Some(TaskSpecificSetupFiles {
                 stored: StoredSnapshot::open(dir.to_owned(), record)?,
                 shared,
                 edited,

@@ -19,9 +19,9 @@ use inspan_git::{Repo, Worktree};
 use inspan_sys::{Lock, digest, faults, files};
 use serde::{Deserialize, Serialize};
 
-use self::copy::{CopyOptions, FileListing, PathRewrite};
+use self::copy::{CopyOptions, PathRewrite, SnapshotFileSummary};
 pub use self::files_from_setup::FilesFromSetup;
-pub use self::storage::Snapshots;
+pub use self::storage::SnapshotStore;
 
 /// What package managers install into. It depends on the manifests, and on no other file.
 const INSTALLED: &str = ".bundle .husky .pnp.cjs .pnp.loader.mjs .venv .yarn Cargo.lock Gemfile.lock \
@@ -62,7 +62,7 @@ pub(crate) struct SnapshotRecord {
     paths: Vec<PathBuf>,
     /// Whether setup left the tracked files alone, so that `paths` are all that it made.
     is_complete: bool,
-    listing: FileListing,
+    listing: SnapshotFileSummary,
 }
 
 impl SnapshotRecord {

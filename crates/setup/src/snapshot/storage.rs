@@ -16,13 +16,13 @@ const MAX_AGE: Duration = Duration::from_secs(7 * 86_400);
 /// A repository's branches may have different setups.
 const MAX_PER_REPOSITORY: usize = 2;
 
-pub struct Snapshots {
+pub struct SnapshotStore {
     dir: PathBuf,
     /// Bytes of the disk that must stay free.
     reserve: u64,
 }
 
-impl Snapshots {
+impl SnapshotStore {
     pub fn new(dir: PathBuf, reserve: u64) -> Self {
         Self { dir, reserve }
     }

@@ -369,7 +369,7 @@ mod tests {
     use inspan_core::ask::AskCause;
     use inspan_core::forge::Mergeability;
     use inspan_core::job::Job;
-    use inspan_core::landing::{BatchCheck, BatchEligibility, QueueStatus};
+    use inspan_core::landing::{BatchCheckState, BatchEligibility, MergeQueueStatus};
     use inspan_core::run::MessagePurpose;
     use inspan_core::spec::ImportTool;
     use inspan_core::task::{Lifecycle, PauseReason};
@@ -450,7 +450,7 @@ mod tests {
             ),
         ]);
         let batch = task.batch.as_ref().unwrap();
-        assert_eq!(batch.check, BatchCheck::Passed { counts: None });
+        assert_eq!(batch.check, BatchCheckState::Passed { counts: None });
         assert_eq!(task.job(), Some(&Job::Land { moves: vec![batch.landing()] }));
     }
 
@@ -486,7 +486,7 @@ mod tests {
             ("/evidence/reviewed", json!({"2": ["c"]})),
             ("/evidence/approved", json!(["d"])),
         ]);
-        assert_eq!(task.queue, QueueStatus::Locked(BatchEligibility::Suspect));
+        assert_eq!(task.queue, MergeQueueStatus::Locked(BatchEligibility::Suspect));
         assert_eq!(
             task.lifecycle,
             Lifecycle::Paused { reason: PauseReason::Imported(ImportTool::Marver) }
@@ -498,6 +498,6 @@ mod tests {
         assert_eq!(problem, Some("The check `test ! -e red` exited with status 1"));
 
         let carried = migrated([("/seat", json!({"carried_by": 2}))]);
-        assert_eq!(carried.queue, QueueStatus::CarriedBy(TaskId(2)));
+        assert_eq!(carried.queue, MergeQueueStatus::CarriedBy(TaskId(2)));
     }
 }

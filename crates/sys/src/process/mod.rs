@@ -1,11 +1,11 @@
 //! Processes, known by boot, pid and start time.
 
+mod current;
 #[cfg(target_os = "macos")]
 mod darwin;
 #[cfg(any(target_os = "macos", test))]
 mod darwin_parsing;
 mod ignored_signals;
-mod own;
 #[cfg(not(target_os = "macos"))]
 mod procfs;
 
@@ -17,11 +17,11 @@ use inspan_core::ProcessId;
 use rustix::process::Pid;
 pub use rustix::process::Signal;
 
-pub use self::ignored_signals::with_default_signals;
-pub use self::own::{
+pub use self::current::{
     adopt_orphans, allow_many_files, installed_program, leave_session, this_program,
     this_program_for_others, user,
 };
+pub use self::ignored_signals::with_default_signals;
 #[cfg(target_os = "linux")]
 pub use self::procfs::group_of;
 use crate::faults;

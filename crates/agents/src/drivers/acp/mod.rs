@@ -14,9 +14,9 @@ mod usage;
 use std::collections::BTreeMap;
 
 use agent_client_protocol_schema as schema;
-use inspan_core::allow::MCP_SERVER;
+use inspan_core::allow_rules::MCP_SERVER;
 use inspan_core::run::{Delivery, RequestAnswer, RunEvent, TurnEnd};
-use inspan_protocol::host::{AgentSession, McpServer, UserMessage};
+use inspan_protocol::host::{AgentSessionSettings, McpServer, UserMessage};
 use schema::{
     AGENT_METHOD_NAMES as AGENT, CLIENT_METHOD_NAMES as CLIENT, ContentBlock, PermissionOption,
     PermissionOptionKind, RequestPermissionOutcome, SessionConfigKind, SessionConfigOption,
@@ -31,11 +31,11 @@ use crate::adapter::acp_dialect::AcpDialect;
 use crate::adapter::host_effect::{
     assistant_text, conversation, delivered, end_turn, finished, notice, tool_call, tool_result,
 };
-use crate::adapter::json_rpc::{self, IncomingFrame, Rpc};
+use crate::adapter::json_rpc::{self, IncomingFrame, RpcRequestTracker};
 use crate::adapter::message_formatting::{escape_command, join_messages};
 use crate::adapter::permission_requests::{self, PermissionPolicy, ask, resolved};
 use crate::adapter::stream_decoding::FrameReader;
-use crate::adapter::{Adapter, Effect, provider_error};
+use crate::adapter::{Adapter, HostEffect, provider_error};
 use crate::lenient_json::{items, str_of};
 
 /// After this many retries for a usage limit, the agent is stopped so that its task can wait or move.
@@ -53,8 +53,8 @@ enum RequestKind {
 
 pub(super) struct AcpAdapter {
     frames: FrameReader,
-    rpc: Rpc<RequestKind>,
-    session: AgentSession,
+    rpc: RpcRequestTracker<RequestKind>,
+    session: AgentSessionSettings,
     permissions: PermissionPolicy,
     /// Empty until a new session has been opened.
     session_id: String,
@@ -81,13 +81,13 @@ pub(super) struct AcpAdapter {
 
 impl AcpAdapter {
     pub(super) fn new(
-        session: AgentSession,
+        session: AgentSessionSettings,
         permissions: PermissionPolicy,
         dialect: AcpDialect,
     ) -> Self {
         Self {
             frames: FrameReader::default(),
-            rpc: Rpc::new(),
+            rpc: RpcRequestTracker::new(),
             permissions,
             dialect,
             meter: UsageMeter::new(dialect.tokens, session.reported_cost),
@@ -106,7 +106,7 @@ impl AcpAdapter {
         }
     }
 
-    fn send(&mut self, out: &mut Vec<Effect>) {
+    fn send(&mut self, out: &mut Vec<HostEffect>) {
         if !self.is_ready || self.prompt.is_some() || self.unsent.is_empty() {
             return;
         }
@@ -121,7 +121,7 @@ impl AcpAdapter {
         out.push(self.rpc.request(RequestKind::Prompt, AGENT.session_prompt, request));
     }
 
-    fn acknowledge(&mut self, out: &mut Vec<Effect>) {
+    fn acknowledge(&mut self, out: &mut Vec<HostEffect>) {
         for message in self.prompt.iter_mut().flat_map(std::mem::take) {
             out.push(conversation(&self.session_id));
             out.push(delivered(message, Delivery::Prompt));
@@ -132,7 +132,7 @@ impl AcpAdapter {
         &mut self,
         purpose: RequestKind,
         result: Result<&Value, &Value>,
-        out: &mut Vec<Effect>,
+        out: &mut Vec<HostEffect>,
     ) {
         match (purpose, result) {
             (_, Err(error)) => self.end(classify_error(error), out),
@@ -144,7 +144,7 @@ impl AcpAdapter {
         }
     }
 
-    fn open_session(&mut self, initialized: &Value, out: &mut Vec<Effect>) {
+    fn open_session(&mut self, initialized: &Value, out: &mut Vec<HostEffect>) {
         let capabilities: schema::AgentCapabilities =
             parse(&initialized["agentCapabilities"]).unwrap_or_default();
         let cwd = &self.permissions.cwd;
@@ -162,7 +162,7 @@ impl AcpAdapter {
         }
     }
 
-    fn session_opened(&mut self, result: &Value, out: &mut Vec<Effect>) {
+    fn session_opened(&mut self, result: &Value, out: &mut Vec<HostEffect>) {
         if self.session_id.is_empty() {
             self.session_id = parse(&result["sessionId"]).unwrap_or_default();
         }
@@ -177,13 +177,13 @@ impl AcpAdapter {
             _ => parse::<schema::SessionModelState>(&result["models"])
                 .map(|models| models.current_model_id.to_string()),
         };
-        out.extend(current.map(|name| Effect::Event(RunEvent::Model { name })));
+        out.extend(current.map(|name| HostEffect::Event(RunEvent::Model { name })));
         self.is_ready = true;
         self.send(out);
     }
 
     /// An agent with no option for its model may still have the method that options replaced.
-    fn set_model(&mut self, option: Option<SessionConfigOption>, model: String) -> Effect {
+    fn set_model(&mut self, option: Option<SessionConfigOption>, model: String) -> HostEffect {
         let session = self.session_id.clone();
         match option {
             Some(option) => {
@@ -197,7 +197,7 @@ impl AcpAdapter {
         }
     }
 
-    fn prompt_answered(&mut self, result: &Value, out: &mut Vec<Effect>) {
+    fn prompt_answered(&mut self, result: &Value, out: &mut Vec<HostEffect>) {
         if self.cancelled.is_none() {
             self.acknowledge(out);
         }
@@ -222,14 +222,14 @@ impl AcpAdapter {
         }
     }
 
-    fn end(&mut self, end: TurnEnd, out: &mut Vec<Effect>) {
+    fn end(&mut self, end: TurnEnd, out: &mut Vec<HostEffect>) {
         self.flush_text(out);
         self.is_ready = false;
         self.prompt = None;
         out.extend(end_turn(self.cancelled.take().unwrap_or(end)));
     }
 
-    fn update(&mut self, update: SessionUpdate, out: &mut Vec<Effect>) {
+    fn update(&mut self, update: SessionUpdate, out: &mut Vec<HostEffect>) {
         match update {
             SessionUpdate::AgentThoughtChunk(chunk) => self.thought(text_of(&chunk.content), out),
             SessionUpdate::AgentMessageChunk(chunk) => {
@@ -239,7 +239,7 @@ impl AcpAdapter {
                 let prefix = self.dialect.error_prefix;
                 self.error = prefix.and_then(|prefix| text.strip_prefix(prefix)).map(str::to_owned);
                 self.text += text;
-                out.push(Effect::Delta(text.to_owned()));
+                out.push(HostEffect::Delta(text.to_owned()));
                 if self.text.len() > TEXT_BYTES {
                     self.flush_text(out);
                 }
@@ -256,7 +256,7 @@ impl AcpAdapter {
     }
 
     /// Gemini CLI reports its retries as thoughts, in a form that its model's thoughts never have.
-    fn thought(&mut self, text: &str, out: &mut Vec<Effect>) {
+    fn thought(&mut self, text: &str, out: &mut Vec<HostEffect>) {
         if !text.starts_with("[Retry ") {
             return self.acknowledge(out);
         }
@@ -271,7 +271,7 @@ impl AcpAdapter {
 
     /// Applies an update to its call, and returns the call. A call is logged once it is no longer
     /// `pending`, because until then its input may be missing.
-    fn track(&mut self, update: ToolCallUpdate, out: &mut Vec<Effect>) -> ToolCall {
+    fn track(&mut self, update: ToolCallUpdate, out: &mut Vec<HostEffect>) -> ToolCall {
         self.acknowledge(out);
         self.flush_text(out);
         self.error = None;
@@ -303,7 +303,7 @@ impl AcpAdapter {
         call
     }
 
-    fn permission(&mut self, id: &Value, params: &Value, out: &mut Vec<Effect>) {
+    fn permission(&mut self, id: &Value, params: &Value, out: &mut Vec<HostEffect>) {
         let Some(update) = parse(&params["toolCall"]) else {
             out.push(notice("A permission request could not be read, and was refused."));
             return out.push(respond(id, RequestPermissionOutcome::Cancelled));
@@ -319,14 +319,14 @@ impl AcpAdapter {
         }
     }
 
-    fn flush_text(&mut self, out: &mut Vec<Effect>) {
+    fn flush_text(&mut self, out: &mut Vec<HostEffect>) {
         if !self.text.is_empty() {
             self.last_reply = std::mem::take(&mut self.text);
             out.push(assistant_text(&self.last_reply));
         }
     }
 
-    fn cancel(&mut self, end: TurnEnd, out: &mut Vec<Effect>) {
+    fn cancel(&mut self, end: TurnEnd, out: &mut Vec<HostEffect>) {
         self.cancelled = Some(end);
         let notification = schema::CancelNotification::new(self.session_id.clone());
         out.push(json_rpc::notify(AGENT.session_cancel, notification));
@@ -337,18 +337,22 @@ impl AcpAdapter {
 }
 
 impl Adapter for AcpAdapter {
-    fn deliver(&mut self, message: UserMessage, out: &mut Vec<Effect>) -> Result<(), &'static str> {
+    fn deliver(
+        &mut self,
+        message: UserMessage,
+        out: &mut Vec<HostEffect>,
+    ) -> Result<(), &'static str> {
         self.unsent.push(message);
         self.send(out);
         Ok(())
     }
 
-    fn begin(&mut self, out: &mut Vec<Effect>) {
+    fn begin(&mut self, out: &mut Vec<HostEffect>) {
         let request = schema::InitializeRequest::new(schema::ProtocolVersion::V1);
         out.push(self.rpc.request(RequestKind::Initialize, AGENT.initialize, request));
     }
 
-    fn read(&mut self, bytes: &[u8], out: &mut Vec<Effect>) {
+    fn read(&mut self, bytes: &[u8], out: &mut Vec<HostEffect>) {
         for frame in self.frames.read(bytes, out) {
             match self.rpc.classify(&frame) {
                 Some(IncomingFrame::Response(purpose, result)) => {
@@ -377,7 +381,7 @@ impl Adapter for AcpAdapter {
     }
 
     /// Never picks an `always` option: the agent would remember it, and inspan could not revoke it.
-    fn answer(&mut self, request: &str, verdict: RequestAnswer, out: &mut Vec<Effect>) {
+    fn answer(&mut self, request: &str, verdict: RequestAnswer, out: &mut Vec<HostEffect>) {
         let Some((id, options)) = self.open.remove(request) else { return };
         let kind = match verdict {
             RequestAnswer::Allow => PermissionOptionKind::AllowOnce,
@@ -397,7 +401,7 @@ impl Adapter for AcpAdapter {
         }
     }
 
-    fn interrupt(&mut self, out: &mut Vec<Effect>) -> bool {
+    fn interrupt(&mut self, out: &mut Vec<HostEffect>) -> bool {
         let is_working = self.prompt.is_some();
         if is_working {
             self.cancel(TurnEnd::Interrupted, out);
@@ -428,7 +432,7 @@ fn classify_error(error: &Value) -> TurnEnd {
     provider_error::classify(status, message.trim(), None)
 }
 
-fn respond(id: &Value, outcome: RequestPermissionOutcome) -> Effect {
+fn respond(id: &Value, outcome: RequestPermissionOutcome) -> HostEffect {
     json_rpc::respond(id, schema::RequestPermissionResponse::new(outcome))
 }
 

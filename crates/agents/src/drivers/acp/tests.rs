@@ -12,7 +12,8 @@ fn prompted() -> AcpAdapter {
 }
 
 fn prompted_in(dialect: AcpDialect) -> AcpAdapter {
-    let session = AgentSession { reported_cost: 1_000_000, ..AgentSession::new(Mode::Ask) };
+    let session =
+        AgentSessionSettings { reported_cost: 1_000_000, ..AgentSessionSettings::new(Mode::Ask) };
     let mut acp = AcpAdapter::new(session.clone(), PermissionPolicy::for_tests(&session), dialect);
     acp.deliver(UserMessage { id: "1".into(), text: "go".into() }, &mut Vec::new()).unwrap();
     acp.begin(&mut Vec::new());
@@ -22,17 +23,17 @@ fn prompted_in(dialect: AcpDialect) -> AcpAdapter {
     acp
 }
 
-fn receive(acp: &mut AcpAdapter, frame: Value) -> Vec<Effect> {
+fn receive(acp: &mut AcpAdapter, frame: Value) -> Vec<HostEffect> {
     let mut out = Vec::new();
     acp.read(format!("{frame}\n").as_bytes(), &mut out);
     out
 }
 
-fn update(acp: &mut AcpAdapter, update: Value) -> Vec<Effect> {
+fn update(acp: &mut AcpAdapter, update: Value) -> Vec<HostEffect> {
     receive(acp, json!({"method": "session/update", "params": {"update": update}}))
 }
 
-fn request_permission(acp: &mut AcpAdapter, call: Value) -> Vec<Effect> {
+fn request_permission(acp: &mut AcpAdapter, call: Value) -> Vec<HostEffect> {
     let option = |kind| json!({"optionId": kind, "name": kind, "kind": kind});
     let options = ["from_the_future", "allow_always", "allow_once"].map(option);
     let params = json!({"toolCall": call, "options": options});
@@ -49,7 +50,7 @@ fn charges(totals: &[f64]) -> Vec<u64> {
         )
     });
     let cost = |effect| match effect {
-        Effect::Event(RunEvent::Usage(usage)) => usage.cost_micro_usd,
+        HostEffect::Event(RunEvent::Usage(usage)) => usage.cost_micro_usd,
         _ => None,
     };
     effects.filter_map(cost).collect()
@@ -68,7 +69,7 @@ fn a_permission_request_is_completed_from_earlier_updates_and_allowed_only_once(
     assert_eq!(update(&mut acp, call), []);
     let asked =
         request_permission(&mut acp, json!({"toolCallId": "c", "kind": "other", "rawInput": {}}));
-    assert_eq!(asked, [ask("9", inspan_core::allow::ToolUse::shell("make"), "")]);
+    assert_eq!(asked, [ask("9", inspan_core::allow_rules::ToolUse::shell("make"), "")]);
 
     let mut out = Vec::new();
     acp.answer("9", RequestAnswer::Allow, &mut out);
@@ -97,7 +98,10 @@ fn a_model_is_set_through_its_option_or_else_with_the_older_method() {
         (json!(null), "session/set_model", json!({"sessionId": "s", "modelId": "big"})),
     ];
     for (options, method, params) in cases {
-        let session = AgentSession { model: Some("big".into()), ..AgentSession::new(Mode::Ask) };
+        let session = AgentSessionSettings {
+            model: Some("big".into()),
+            ..AgentSessionSettings::new(Mode::Ask)
+        };
         let mut acp = AcpAdapter::new(
             session.clone(),
             PermissionPolicy::for_tests(&session),
@@ -130,7 +134,7 @@ fn copilots_running_total_is_counted_once_and_only_its_last_words_can_be_an_erro
         events.extend(receive(&mut acp, json!({"id": id, "result": result})));
     }
     let tokens = events.iter().filter_map(|effect| match effect {
-        Effect::Event(RunEvent::Usage(usage)) => usage.input_tokens,
+        HostEffect::Event(RunEvent::Usage(usage)) => usage.input_tokens,
         _ => None,
     });
     assert_eq!(Vec::from_iter(tokens), [3, 1]);

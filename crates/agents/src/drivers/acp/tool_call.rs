@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use agent_client_protocol_schema::{
     Content, ContentBlock, Diff, ToolCallContent, ToolCallStatus, ToolCallUpdate, ToolKind,
 };
-use inspan_core::allow::{MCP_SERVER, ToolUse};
+use inspan_core::allow_rules::{MCP_SERVER, ToolUse};
 use serde_json::{Value, json};
 
 use crate::adapter::acp_dialect::{AcpDialect, ToolCallInput};

@@ -4,13 +4,13 @@ use agent_client_protocol_schema::UsageUpdate;
 use inspan_core::budget::{Usage, to_micros};
 use serde_json::Value;
 
-use crate::adapter::Effect;
-use crate::adapter::acp_dialect::TokenReports;
+use crate::adapter::HostEffect;
+use crate::adapter::acp_dialect::TokenReportingStyle;
 use crate::adapter::host_effect::usage_event;
 use crate::lenient_json;
 
 pub(super) struct UsageMeter {
-    reports: TokenReports,
+    reports: TokenReportingStyle,
     /// The last running total of tokens.
     total_tokens: Usage,
     /// What earlier runs of the conversation were charged.
@@ -20,14 +20,17 @@ pub(super) struct UsageMeter {
 }
 
 impl UsageMeter {
-    pub(super) fn new(reports: TokenReports, reported_cost: u64) -> Self {
+    pub(super) fn new(reports: TokenReportingStyle, reported_cost: u64) -> Self {
         Self { reports, total_tokens: Usage::default(), reported_cost, total_cost: None }
     }
 
-    pub(super) fn prompt_answered(&mut self, usage: &Value) -> Option<Effect> {
-        let is_whole = matches!(self.reports, TokenReports::ForPrompt | TokenReports::RunningTotal);
+    pub(super) fn prompt_answered(&mut self, usage: &Value) -> Option<HostEffect> {
+        let is_whole = matches!(
+            self.reports,
+            TokenReportingStyle::ForPrompt | TokenReportingStyle::RunningTotal
+        );
         let mut usage = tokens(usage).filter(|_| is_whole)?;
-        if self.reports == TokenReports::RunningTotal {
+        if self.reports == TokenReportingStyle::RunningTotal {
             let before = std::mem::replace(&mut self.total_tokens, usage);
             let less =
                 |all: Option<u64>, some: Option<u64>| Some(all?.saturating_sub(some.unwrap_or(0)));
@@ -37,12 +40,12 @@ impl UsageMeter {
         Some(usage_event(usage))
     }
 
-    pub(super) fn request_answered(&self, usage: &Value) -> Option<Effect> {
-        tokens(usage).filter(|_| self.reports == TokenReports::ForRequest).map(usage_event)
+    pub(super) fn request_answered(&self, usage: &Value) -> Option<HostEffect> {
+        tokens(usage).filter(|_| self.reports == TokenReportingStyle::ForRequest).map(usage_event)
     }
 
-    pub(super) fn update(&mut self, update: UsageUpdate, out: &mut Vec<Effect>) {
-        out.push(Effect::Context { used: update.used, window: Some(update.size) });
+    pub(super) fn update(&mut self, update: UsageUpdate, out: &mut Vec<HostEffect>) {
+        out.push(HostEffect::Context { used: update.used, window: Some(update.size) });
         // An agent reports zero when it does not know the prices. That is unknown, not free.
         let cost = update.cost.filter(|cost| cost.amount > 0.0 && cost.currency == "USD");
         let Some(total) = cost.map(|cost| to_micros(cost.amount)) else { return };

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use inspan_core::run::{Delivery, RequestAnswer, TurnEnd};
 use inspan_core::shell_command::Exit;
-use inspan_protocol::host::{AgentSession, UserMessage};
+use inspan_protocol::host::{AgentSessionSettings, UserMessage};
 use serde_json::{Value, json};
 use uuid::Uuid;
 
@@ -20,7 +20,7 @@ use crate::adapter::host_effect::{
 use crate::adapter::permission_requests::PermissionPolicy;
 use crate::adapter::quota::LastReportedQuota;
 use crate::adapter::stream_decoding::FrameReader;
-use crate::adapter::{Adapter, Effect};
+use crate::adapter::{Adapter, HostEffect};
 use crate::lenient_json::{content_text, items, str_of};
 
 /// The ids of the requests for the conversation's cost: at the start of the run, and during it.
@@ -64,7 +64,7 @@ pub(super) struct ClaudeAdapter {
 }
 
 impl ClaudeAdapter {
-    pub(super) fn new(session: &AgentSession, permissions: PermissionPolicy) -> Self {
+    pub(super) fn new(session: &AgentSessionSettings, permissions: PermissionPolicy) -> Self {
         let resumes = session.resumes.is_some();
         let is_confined = session.sandbox_tmp.is_some();
         let awaited =
@@ -91,7 +91,7 @@ impl ClaudeAdapter {
         }
     }
 
-    fn send(&mut self, message: UserMessage, out: &mut Vec<Effect>) {
+    fn send(&mut self, message: UserMessage, out: &mut Vec<HostEffect>) {
         // A message has the same uuid in every run, so a resumed agent recognises a repeat.
         let uuid = Uuid::new_v5(&Uuid::NAMESPACE_OID, message.id.as_bytes()).to_string();
         let mut frame = user_frame(&uuid, &message.text);
@@ -102,7 +102,7 @@ impl ClaudeAdapter {
         self.outstanding.insert(uuid, Some(message));
     }
 
-    fn frame(&mut self, frame: &Value, out: &mut Vec<Effect>) {
+    fn frame(&mut self, frame: &Value, out: &mut Vec<HostEffect>) {
         let from_subagent = frame["parent_tool_use_id"].is_string();
         match str_of(&frame["type"]) {
             "system" => self.system(frame, out),
@@ -141,7 +141,7 @@ impl ClaudeAdapter {
         }
     }
 
-    fn response(&mut self, response: &Value, out: &mut Vec<Effect>) {
+    fn response(&mut self, response: &Value, out: &mut Vec<HostEffect>) {
         let answer = &response["response"];
         let id = str_of(&response["request_id"]);
         match id {
@@ -166,7 +166,7 @@ impl ClaudeAdapter {
         }
     }
 
-    fn stream(&mut self, event: &Value, out: &mut Vec<Effect>) {
+    fn stream(&mut self, event: &Value, out: &mut Vec<HostEffect>) {
         if event["type"] == "message_start" && self.requests.permissions.sandbox_tmp.is_some() {
             out.push(settings_request());
         }
@@ -179,21 +179,22 @@ impl ClaudeAdapter {
                 }
             }
             "message_stop" => out.push(cost_request(METER)),
-            _ => out
-                .extend(event["delta"]["text"].as_str().map(|text| Effect::Delta(text.to_owned()))),
+            _ => out.extend(
+                event["delta"]["text"].as_str().map(|text| HostEffect::Delta(text.to_owned())),
+            ),
         }
     }
 
-    fn report_context(&mut self, used: u64, out: &mut Vec<Effect>) {
+    fn report_context(&mut self, used: u64, out: &mut Vec<HostEffect>) {
         self.context_used = used;
         if used >= ASK_WINDOW_FROM_TOKENS && !self.has_asked_window {
             self.has_asked_window = true;
             out.push(control(WINDOW, json!({"subtype": "get_context_usage"})));
         }
-        out.push(Effect::Context { used, window: self.window });
+        out.push(HostEffect::Context { used, window: self.window });
     }
 
-    fn system(&mut self, frame: &Value, out: &mut Vec<Effect>) {
+    fn system(&mut self, frame: &Value, out: &mut Vec<HostEffect>) {
         match str_of(&frame["subtype"]) {
             "init" => {
                 let id = frame["session_id"].as_str().map(str::to_owned);
@@ -218,7 +219,7 @@ impl ClaudeAdapter {
         }
     }
 
-    fn lifecycle(&mut self, frame: &Value, out: &mut Vec<Effect>) {
+    fn lifecycle(&mut self, frame: &Value, out: &mut Vec<HostEffect>) {
         let uuid = str_of(&frame["command_uuid"]);
         let state = str_of(&frame["state"]);
         let Some(unconfirmed) = self.outstanding.get_mut(uuid) else { return };
@@ -239,7 +240,7 @@ impl ClaudeAdapter {
         }
     }
 
-    fn block(&self, block: &Value, is_reply: bool) -> Option<Effect> {
+    fn block(&self, block: &Value, is_reply: bool) -> Option<HostEffect> {
         match str_of(&block["type"]) {
             "text" if is_reply => Some(assistant_text(str_of(&block["text"]))),
             "tool_use" => {
@@ -260,7 +261,7 @@ impl ClaudeAdapter {
         self.is_idle && self.awaited.is_empty() && self.outstanding.is_empty()
     }
 
-    fn end_if_done(&mut self, out: &mut Vec<Effect>) {
+    fn end_if_done(&mut self, out: &mut Vec<HostEffect>) {
         if !self.is_drained() {
             return;
         }
@@ -276,7 +277,7 @@ impl ClaudeAdapter {
     }
 
     /// Sends a message that inspan wrote itself.
-    fn send_reminder(&mut self, text: &str, out: &mut Vec<Effect>) {
+    fn send_reminder(&mut self, text: &str, out: &mut Vec<HostEffect>) {
         let uuid = Uuid::new_v5(&Uuid::NAMESPACE_URL, text.as_bytes()).to_string();
         let mut frame = user_frame(&uuid, text);
         frame["client_composed"] = true.into();
@@ -284,7 +285,7 @@ impl ClaudeAdapter {
         self.outstanding.insert(uuid, None);
     }
 
-    fn end(&mut self, out: &mut Vec<Effect>) {
+    fn end(&mut self, out: &mut Vec<HostEffect>) {
         if let Some(end) = self.result.take()
             && !self.is_over
         {
@@ -295,7 +296,11 @@ impl ClaudeAdapter {
 }
 
 impl Adapter for ClaudeAdapter {
-    fn deliver(&mut self, message: UserMessage, out: &mut Vec<Effect>) -> Result<(), &'static str> {
+    fn deliver(
+        &mut self,
+        message: UserMessage,
+        out: &mut Vec<HostEffect>,
+    ) -> Result<(), &'static str> {
         if self.is_over {
             return Err("the turn is over");
         }
@@ -307,22 +312,22 @@ impl Adapter for ClaudeAdapter {
         Ok(())
     }
 
-    fn begin(&mut self, out: &mut Vec<Effect>) {
+    fn begin(&mut self, out: &mut Vec<HostEffect>) {
         out.extend(self.awaited.contains(&BASELINE).then(|| cost_request(BASELINE)));
         out.extend(self.awaited.contains(&SETTINGS).then(settings_request));
     }
 
-    fn read(&mut self, bytes: &[u8], out: &mut Vec<Effect>) {
+    fn read(&mut self, bytes: &[u8], out: &mut Vec<HostEffect>) {
         for frame in self.frames.read(bytes, out) {
             self.frame(&frame, out);
         }
     }
 
-    fn answer(&mut self, request: &str, verdict: RequestAnswer, out: &mut Vec<Effect>) {
+    fn answer(&mut self, request: &str, verdict: RequestAnswer, out: &mut Vec<HostEffect>) {
         self.requests.answer(request, verdict, out);
     }
 
-    fn interrupt(&mut self, out: &mut Vec<Effect>) -> bool {
+    fn interrupt(&mut self, out: &mut Vec<HostEffect>) -> bool {
         out.push(control(
             "inspan-interrupt",
             json!({"subtype": "interrupt", "cancel_queued": true}),
@@ -334,7 +339,7 @@ impl Adapter for ClaudeAdapter {
         self.is_drained() && self.result.is_some() && !self.is_over
     }
 
-    fn stop_waiting(&mut self, out: &mut Vec<Effect>) {
+    fn stop_waiting(&mut self, out: &mut Vec<HostEffect>) {
         if self.background.keeps_turn_open() {
             let warning = self.background.give_up();
             self.send_reminder(&warning, out);
@@ -345,7 +350,7 @@ impl Adapter for ClaudeAdapter {
 
     /// A result counts even if the process died before it reported being idle, unless background
     /// commands were still running.
-    fn exited(&mut self, _: &Exit, out: &mut Vec<Effect>) {
+    fn exited(&mut self, _: &Exit, out: &mut Vec<HostEffect>) {
         if self.background.keeps_turn_open() {
             self.result.take_if(|end| matches!(end, TurnEnd::Finished { .. }));
         }
@@ -364,14 +369,14 @@ fn user_frame(uuid: &str, text: &str) -> Value {
     json!({"type": "user", "uuid": uuid, "message": {"role": "user", "content": text}})
 }
 
-fn control(id: &str, request: Value) -> Effect {
+fn control(id: &str, request: Value) -> HostEffect {
     write(&json!({"type": "control_request", "request_id": id, "request": request}))
 }
 
-fn cost_request(id: &str) -> Effect {
+fn cost_request(id: &str) -> HostEffect {
     control(id, json!({"subtype": "get_usage", "skip_behaviors": true}))
 }
 
-fn settings_request() -> Effect {
+fn settings_request() -> HostEffect {
     control(SETTINGS, json!({"subtype": "get_settings"}))
 }

@@ -6,15 +6,15 @@
 use std::collections::BTreeMap;
 
 use inspan_core::agent::Mode;
-use inspan_core::allow::{MCP_SERVER, SHELL_TOOL};
+use inspan_core::allow_rules::{MCP_SERVER, SHELL_TOOL};
 use inspan_protocol::host::{AGENT_DIR, LaunchFile, LaunchRequest, McpServer};
 use serde_json::{Value, json};
 
-use super::project::{self, ProjectConfig, RunContext, path_pattern};
+use super::repo_config::{self, ProjectConfig, SettingsContext, path_pattern};
 use super::shell_prefix;
 use crate::launch_inputs::{AgentInvocation, HOOK, HOOK_SECONDS, HOOKS, push_words};
 use crate::lenient_json::{fields, str_of, strings};
-use crate::project::{
+use crate::repo_config::{
     LeftOutSettings, ProjectFile, ProjectMcpServer, RepoAgentSettings, instruction_files,
 };
 
@@ -99,13 +99,13 @@ fn merge_configs(
     let mut all = ProjectConfig::default();
     for (index, project) in run.projects.iter().enumerate().rev() {
         let hook_root = format!("hooks-{index}");
-        let context = RunContext {
+        let context = SettingsContext {
             cwd: launch.cwd.clone(),
             hook_root: run.path_of(&hook_root),
             is_confined: run.sandbox.is_some(),
             is_read_only: run.session.mode == Mode::ReadOnly,
         };
-        let config = project::read(project, &context, left_out);
+        let config = repo_config::read(project, &context, left_out);
         for (directory, files) in [(PROJECT, config.prompts), (&hook_root, config.hook_scripts)] {
             for (path, ProjectFile { text, is_executable }) in files {
                 let path = format!("{directory}/{path}");

@@ -3,8 +3,8 @@
 //! Claude Code accepts front matter that is not valid YAML, so this parses line by line. It
 //! rewrites the front matter from the keys that it knows, which drops a key in any other spelling.
 
-use super::project::RunContext;
-use crate::project::{LeftOutSettings, RepoAgentSettings};
+use super::repo_config::SettingsContext;
+use crate::repo_config::{LeftOutSettings, RepoAgentSettings};
 
 /// Keys that only describe or restrict, and so need no trust.
 const PLAIN_KEYS: [&str; 22] = [
@@ -47,7 +47,7 @@ pub(super) fn filter(
     project: &RepoAgentSettings,
     path: &str,
     text: &str,
-    context: &RunContext,
+    context: &SettingsContext,
     left_out: &mut LeftOutSettings,
 ) -> String {
     let text = text.trim_start_matches(|c: char| c.is_whitespace() || c == '\u{feff}');
@@ -108,7 +108,7 @@ mod tests {
 
     fn filtered(project: &RepoAgentSettings, text: &str) -> (String, Vec<String>) {
         let mut left_out = LeftOutSettings::default();
-        let confined = RunContext { is_confined: true, ..RunContext::default() };
+        let confined = SettingsContext { is_confined: true, ..SettingsContext::default() };
         (filter(project, "a.md", text, &confined, &mut left_out), left_out.into_missing())
     }
 

@@ -5,7 +5,7 @@ mod background_commands;
 mod command_line;
 mod front_matter;
 mod permission_requests;
-mod project;
+mod repo_config;
 mod shell_prefix;
 #[cfg(test)]
 mod tests;
@@ -18,7 +18,7 @@ pub(crate) use self::background_commands::BackgroundCommands;
 pub(crate) use self::permission_requests::{detail, edit_of, tool_use};
 pub(crate) use self::turn_end::failure;
 use crate::permission_flags::KnownFlags;
-use crate::program::{LoginCheck, Program, SandboxOverride, TestedRelease};
+use crate::program::{AgentProgram, LoginCheck, SandboxBypassSetting, TestedRelease};
 
 const MANAGED_SETTINGS: &[&str] = if cfg!(target_os = "macos") {
     &[
@@ -29,13 +29,13 @@ const MANAGED_SETTINGS: &[&str] = if cfg!(target_os = "macos") {
     &["/etc/claude-code/managed-settings.json", "/etc/claude-code/managed-settings.d"]
 };
 
-pub(super) const PROGRAM: Program = Program {
+pub(super) const PROGRAM: AgentProgram = AgentProgram {
     info: ProgramInfo {
         name: "claude",
         modes: &[Mode::ReadOnly, Mode::Ask, Mode::Edit, Mode::Auto, Mode::Bypass],
         has_interface: true,
         reports: UsageReporting::TokensAndCost,
-        ..Program::DEFAULT.info
+        ..AgentProgram::DEFAULT.info
     },
     title: "Claude Code",
     tested: Some(TestedRelease { npm_package: "@anthropic-ai/claude-code", version: "2.1.358" }),
@@ -69,11 +69,11 @@ pub(super) const PROGRAM: Program = Program {
     local_files: &["CLAUDE.local.md", ".claude/settings.local.json"],
     nested_instructions: &["CLAUDE.md"],
     find_untrusted: |project, left_out| {
-        project::read(project, &project::RunContext::default(), left_out);
+        repo_config::read(project, &repo_config::SettingsContext::default(), left_out);
     },
-    sandbox_override: Some(SandboxOverride {
+    sandbox_override: Some(SandboxBypassSetting {
         paths: MANAGED_SETTINGS,
         setting: shell_prefix::VARIABLE,
     }),
-    ..Program::DEFAULT
+    ..AgentProgram::DEFAULT
 };

@@ -3,12 +3,12 @@
 use std::collections::BTreeMap;
 
 use inspan_core::agent::Mode;
-use inspan_core::allow::{SHELL_TOOL, ToolUse};
+use inspan_core::allow_rules::{SHELL_TOOL, ToolUse};
 use inspan_core::run::{AgentRequest, RequestAnswer, RunEvent};
 use inspan_core::text;
 use serde_json::{Value, json};
 
-use crate::adapter::host_effect::{Effect, write};
+use crate::adapter::host_effect::{HostEffect, write};
 use crate::adapter::permission_requests::{
     self, DETAIL_BYTES, PermissionPolicy, READ_ONLY, ToolAccess, UNSHARED_TMP, permission, resolved,
 };
@@ -37,7 +37,7 @@ impl PermissionRequests {
         Self { permissions, open: BTreeMap::new() }
     }
 
-    pub(super) fn open(&mut self, frame: &Value, out: &mut Vec<Effect>) {
+    pub(super) fn open(&mut self, frame: &Value, out: &mut Vec<HostEffect>) {
         let id = str_of(&frame["request_id"]);
         let request = &frame["request"];
         if request["subtype"] != "can_use_tool" {
@@ -69,7 +69,7 @@ impl PermissionRequests {
                 _ => None,
             };
             waiting.insert(request.clone(), question);
-            out.push(Effect::Event(RunEvent::Asked { request, about }));
+            out.push(HostEffect::Event(RunEvent::Asked { request, about }));
         }
         self.open.insert(id.to_owned(), OpenRequest { input: input.clone(), waiting });
     }
@@ -118,12 +118,17 @@ impl PermissionRequests {
         }
     }
 
-    pub(super) fn cancel(&mut self, id: &str, out: &mut Vec<Effect>) {
+    pub(super) fn cancel(&mut self, id: &str, out: &mut Vec<HostEffect>) {
         let waiting = self.open.remove(id).into_iter().flat_map(|open| open.waiting.into_keys());
         out.extend(waiting.map(resolved));
     }
 
-    pub(super) fn answer(&mut self, request: &str, verdict: RequestAnswer, out: &mut Vec<Effect>) {
+    pub(super) fn answer(
+        &mut self,
+        request: &str,
+        verdict: RequestAnswer,
+        out: &mut Vec<HostEffect>,
+    ) {
         let mut requests = self.open.iter_mut();
         let Some((id, open)) = requests.find(|(_, open)| open.waiting.contains_key(request)) else {
             return;
@@ -155,7 +160,7 @@ impl PermissionRequests {
     }
 }
 
-fn respond(id: &str, response: Value) -> Effect {
+fn respond(id: &str, response: Value) -> HostEffect {
     let response = json!({"subtype": "success", "request_id": id, "response": response});
     write(&json!({"type": "control_response", "response": response}))
 }

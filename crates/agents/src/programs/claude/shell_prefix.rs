@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use inspan_protocol::host::LaunchRequest;
 use serde_json::Value;
 
-use crate::launch_inputs::{AgentInvocation, Confinement, HOOK};
+use crate::launch_inputs::{AgentInvocation, HOOK, SandboxPaths};
 use crate::shell_quoting::quoted;
 
 pub(super) const VARIABLE: &str = "CLAUDE_CODE_SHELL_PREFIX";
@@ -70,7 +70,7 @@ pub(super) fn install(
 fn install_confined(
     run: &AgentInvocation,
     launch: &mut LaunchRequest,
-    sandbox: &Confinement,
+    sandbox: &SandboxPaths,
     repository: &BTreeMap<String, String>,
 ) -> BTreeMap<String, String> {
     let mut exports = String::new();

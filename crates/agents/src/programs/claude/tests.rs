@@ -2,30 +2,30 @@ use inspan_core::agent::Mode;
 use inspan_core::budget::Usage;
 use inspan_core::run::{RequestAnswer, RunEvent, TurnEnd};
 use inspan_core::shell_command::Exit;
-use inspan_protocol::host::{AgentSession, UserMessage};
+use inspan_protocol::host::{AgentSessionSettings, UserMessage};
 use serde_json::{Value, json};
 use uuid::Uuid;
 
 use super::adapter::{BASELINE, ClaudeAdapter, SETTINGS};
 use crate::adapter::permission_requests::PermissionPolicy;
-use crate::adapter::{Adapter, Effect};
+use crate::adapter::{Adapter, HostEffect};
 
 struct AdapterHarness {
     claude: ClaudeAdapter,
-    effects: Vec<Effect>,
+    effects: Vec<HostEffect>,
 }
 
 impl AdapterHarness {
     fn start(resumes: bool, prompt: &str) -> Self {
-        let session = AgentSession {
+        let session = AgentSessionSettings {
             resumes: resumes.then(String::new),
             reported_cost: if resumes { 500_000 } else { 0 },
-            ..AgentSession::new(Mode::Edit)
+            ..AgentSessionSettings::new(Mode::Edit)
         };
         Self::with_session(&session, prompt)
     }
 
-    fn with_session(session: &AgentSession, prompt: &str) -> Self {
+    fn with_session(session: &AgentSessionSettings, prompt: &str) -> Self {
         let claude = ClaudeAdapter::new(session, PermissionPolicy::for_tests(session));
         let mut agent = Self { claude, effects: Vec::new() };
         agent.deliver("first", prompt);
@@ -55,18 +55,18 @@ impl AdapterHarness {
 
     fn written(&self) -> Vec<Value> {
         let lines = self.effects.iter().filter_map(|effect| match effect {
-            Effect::Write(line) => serde_json::from_str(line).ok(),
+            HostEffect::Write(line) => serde_json::from_str(line).ok(),
             _ => None,
         });
         lines.collect()
     }
 
     fn has(&self, event: RunEvent) -> bool {
-        self.effects.contains(&Effect::Event(event))
+        self.effects.contains(&HostEffect::Event(event))
     }
 
     fn is_over(&self) -> bool {
-        self.effects.contains(&Effect::CloseInput)
+        self.effects.contains(&HostEffect::CloseInput)
     }
 }
 
@@ -191,8 +191,10 @@ fn a_confined_agent_gets_no_message_unless_its_settings_show_that_the_prefix_hol
         (json!({"response": managed(json!({"CLAUDE_CODE_SHELL_PREFIX": "eval"}))}), false),
         (json!({"subtype": "error", "error": "Unsupported control request"}), false),
     ] {
-        let session =
-            AgentSession { sandbox_tmp: Some("/tmp".into()), ..AgentSession::new(Mode::Edit) };
+        let session = AgentSessionSettings {
+            sandbox_tmp: Some("/tmp".into()),
+            ..AgentSessionSettings::new(Mode::Edit)
+        };
         let mut agent = AdapterHarness::with_session(&session, "go");
         response["request_id"] = SETTINGS.into();
         agent.receive(json!({"type": "control_response", "response": response}));

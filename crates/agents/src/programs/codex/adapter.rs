@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, VecDeque};
 
 use inspan_core::run::{Delivery, RequestAnswer, TurnEnd};
-use inspan_protocol::host::{AgentSession, UserMessage};
+use inspan_protocol::host::{AgentSessionSettings, UserMessage};
 use serde_json::{Value, json};
 
 use super::ENVIRONMENT;
@@ -13,11 +13,11 @@ use crate::adapter::host_effect::{
     assistant_text, conversation, delivered, end_turn, finished, model, notice, tool_call,
     tool_result, usage_event,
 };
-use crate::adapter::json_rpc::{self, IncomingFrame, Rpc};
+use crate::adapter::json_rpc::{self, IncomingFrame, RpcRequestTracker};
 use crate::adapter::permission_requests::{PermissionPolicy, reason};
 use crate::adapter::quota::{self, LastReportedQuota};
 use crate::adapter::stream_decoding::FrameReader;
-use crate::adapter::{Adapter, Effect, provider_error};
+use crate::adapter::{Adapter, HostEffect, provider_error};
 use crate::lenient_json::items;
 use crate::lenient_json::{str_of, tokens};
 
@@ -31,7 +31,7 @@ enum RequestKind {
     Interrupt,
 }
 
-enum Turn {
+enum TurnState {
     None,
     Starting,
     Running(String),
@@ -40,11 +40,11 @@ enum Turn {
 
 pub(super) struct CodexAdapter {
     frames: FrameReader,
-    rpc: Rpc<RequestKind>,
-    session: AgentSession,
+    rpc: RpcRequestTracker<RequestKind>,
+    session: AgentSessionSettings,
     requests: PermissionRequests,
     thread: Option<String>,
-    turn: Turn,
+    turn: TurnState,
     unsent: VecDeque<UserMessage>,
     /// Sent, and not yet seen in the conversation.
     unconfirmed: VecDeque<(UserMessage, Delivery)>,
@@ -56,14 +56,14 @@ pub(super) struct CodexAdapter {
 }
 
 impl CodexAdapter {
-    pub(super) fn new(session: AgentSession, permissions: PermissionPolicy) -> Self {
+    pub(super) fn new(session: AgentSessionSettings, permissions: PermissionPolicy) -> Self {
         Self {
             frames: FrameReader::default(),
-            rpc: Rpc::new(),
+            rpc: RpcRequestTracker::new(),
             requests: PermissionRequests::new(permissions),
             session,
             thread: None,
-            turn: Turn::None,
+            turn: TurnState::None,
             unsent: VecDeque::new(),
             unconfirmed: VecDeque::new(),
             last_reply: String::new(),
@@ -73,22 +73,22 @@ impl CodexAdapter {
         }
     }
 
-    fn send(&mut self, out: &mut Vec<Effect>) {
+    fn send(&mut self, out: &mut Vec<HostEffect>) {
         while let Some(thread) = &self.thread
-            && matches!(self.turn, Turn::None | Turn::Running(_))
+            && matches!(self.turn, TurnState::None | TurnState::Running(_))
             && let Some(message) = self.unsent.pop_front()
         {
             let input = json!([{"type": "text", "text": message.text}]);
             let mut params =
                 json!({"threadId": thread, "input": input, "clientUserMessageId": message.id});
             let (purpose, method, delivery) = match &self.turn {
-                Turn::Running(turn) => {
+                TurnState::Running(turn) => {
                     params["expectedTurnId"] = turn.as_str().into();
                     (RequestKind::Steer, "turn/steer", Delivery::Steer)
                 }
                 _ => {
                     self.name_environment(&mut params);
-                    self.turn = Turn::Starting;
+                    self.turn = TurnState::Starting;
                     (RequestKind::Turn, "turn/start", Delivery::Prompt)
                 }
             };
@@ -101,7 +101,7 @@ impl CodexAdapter {
         &mut self,
         purpose: RequestKind,
         result: Result<&Value, &Value>,
-        out: &mut Vec<Effect>,
+        out: &mut Vec<HostEffect>,
     ) {
         match (purpose, result) {
             (RequestKind::Steer | RequestKind::Interrupt, _) => {}
@@ -125,15 +125,15 @@ impl CodexAdapter {
             (RequestKind::Turn, Ok(result)) => {
                 // Before its first turn, a thread cannot be resumed.
                 out.extend(self.thread.as_ref().map(conversation));
-                if let Turn::Starting = self.turn {
-                    self.turn = Turn::Running(str_of(&result["turn"]["id"]).to_owned());
+                if let TurnState::Starting = self.turn {
+                    self.turn = TurnState::Running(str_of(&result["turn"]["id"]).to_owned());
                 }
                 self.send(out);
             }
         }
     }
 
-    fn add_environment(&mut self) -> Effect {
+    fn add_environment(&mut self) -> HostEffect {
         let params =
             json!({"environmentId": ENVIRONMENT, "execServerUrl": self.session.exec_server_url});
         self.rpc.request(RequestKind::Environment, "environment/add", params)
@@ -147,8 +147,8 @@ impl CodexAdapter {
         }
     }
 
-    fn open_thread(&mut self) -> Effect {
-        let AgentSession { system_prompt, model, resumes, .. } = &self.session;
+    fn open_thread(&mut self) -> HostEffect {
+        let AgentSessionSettings { system_prompt, model, resumes, .. } = &self.session;
         let ApprovalPolicy { approval, sandbox, reviewer } =
             ApprovalPolicy::headless(&self.session);
         let mut params = json!({
@@ -170,11 +170,11 @@ impl CodexAdapter {
         self.rpc.request(RequestKind::Thread, method, params)
     }
 
-    fn notification(&mut self, method: &str, params: &Value, out: &mut Vec<Effect>) {
+    fn notification(&mut self, method: &str, params: &Value, out: &mut Vec<HostEffect>) {
         // Subagents have their own threads. Only their token usage matters here.
         let is_ours = params["threadId"].as_str() == self.thread.as_deref();
         match method {
-            "thread/tokenUsage/updated" if !matches!(self.turn, Turn::None) => {
+            "thread/tokenUsage/updated" if !matches!(self.turn, TurnState::None) => {
                 self.usage(&params["tokenUsage"], is_ours, out)
             }
             "account/rateLimits/updated" => self.rate_limits(&params["rateLimits"], out),
@@ -182,7 +182,7 @@ impl CodexAdapter {
             "item/started" => self.started(&params["item"], out),
             _ if !is_ours => {}
             "item/agentMessage/delta" => {
-                out.push(Effect::Delta(str_of(&params["delta"]).to_owned()))
+                out.push(HostEffect::Delta(str_of(&params["delta"]).to_owned()))
             }
             "item/completed" => self.completed(&params["item"], out),
             "error" if params["willRetry"] == true => {
@@ -193,7 +193,7 @@ impl CodexAdapter {
         }
     }
 
-    fn usage(&mut self, usage: &Value, is_ours: bool, out: &mut Vec<Effect>) {
+    fn usage(&mut self, usage: &Value, is_ours: bool, out: &mut Vec<HostEffect>) {
         let last = &usage["last"];
         let total = usage["total"]["totalTokens"].as_u64();
         let is_repeat = std::mem::replace(&mut self.total_tokens, total) == total;
@@ -201,12 +201,12 @@ impl CodexAdapter {
             return;
         }
         if is_ours && let Some(used) = last["totalTokens"].as_u64() {
-            out.push(Effect::Context { used, window: usage["modelContextWindow"].as_u64() });
+            out.push(HostEffect::Context { used, window: usage["modelContextWindow"].as_u64() });
         }
         out.push(usage_event(tokens(last, &["inputTokens"], "outputTokens")));
     }
 
-    fn rate_limits(&mut self, limits: &Value, out: &mut Vec<Effect>) {
+    fn rate_limits(&mut self, limits: &Value, out: &mut Vec<HostEffect>) {
         let read = |name: &str| {
             let window = &limits[name];
             let minutes = window["windowDurationMins"].as_u64()?.try_into().ok()?;
@@ -223,7 +223,7 @@ impl CodexAdapter {
         self.unconfirmed.front().is_some_and(|(_, delivery)| *delivery == Delivery::Prompt)
     }
 
-    fn started(&mut self, item: &Value, out: &mut Vec<Effect>) {
+    fn started(&mut self, item: &Value, out: &mut Vec<HostEffect>) {
         if item["type"] == "userMessage"
             && let Some(index) =
                 self.unconfirmed.iter().position(|(message, _)| item["clientId"] == message.id)
@@ -239,7 +239,7 @@ impl CodexAdapter {
         out.extend(call.map(|call| tool_call(str_of(&item["id"]), call, &diff)));
     }
 
-    fn completed(&mut self, item: &Value, out: &mut Vec<Effect>) {
+    fn completed(&mut self, item: &Value, out: &mut Vec<HostEffect>) {
         self.changes.remove(str_of(&item["id"]));
         if item["type"] == "agentMessage" {
             self.last_reply = str_of(&item["text"]).to_owned();
@@ -254,7 +254,7 @@ impl CodexAdapter {
         }
     }
 
-    fn turn_completed(&mut self, turn: &Value, out: &mut Vec<Effect>) {
+    fn turn_completed(&mut self, turn: &Value, out: &mut Vec<HostEffect>) {
         let error = &turn["error"]["codexErrorInfo"];
         let message = str_of(&turn["error"]["message"]);
         let resets_at = self.quota.full_until();
@@ -267,7 +267,7 @@ impl CodexAdapter {
                 for (message, _) in self.unconfirmed.drain(..).rev() {
                     self.unsent.push_front(message);
                 }
-                self.turn = Turn::None;
+                self.turn = TurnState::None;
                 return self.send(out);
             }
             ("completed", _) => finished(&self.last_reply),
@@ -295,21 +295,25 @@ impl CodexAdapter {
         self.end(end, out);
     }
 
-    fn end(&mut self, end: TurnEnd, out: &mut Vec<Effect>) {
-        if !matches!(std::mem::replace(&mut self.turn, Turn::Over), Turn::Over) {
+    fn end(&mut self, end: TurnEnd, out: &mut Vec<HostEffect>) {
+        if !matches!(std::mem::replace(&mut self.turn, TurnState::Over), TurnState::Over) {
             out.extend(end_turn(end));
         }
     }
 }
 
 impl Adapter for CodexAdapter {
-    fn deliver(&mut self, message: UserMessage, out: &mut Vec<Effect>) -> Result<(), &'static str> {
+    fn deliver(
+        &mut self,
+        message: UserMessage,
+        out: &mut Vec<HostEffect>,
+    ) -> Result<(), &'static str> {
         self.unsent.push_back(message);
         self.send(out);
         Ok(())
     }
 
-    fn begin(&mut self, out: &mut Vec<Effect>) {
+    fn begin(&mut self, out: &mut Vec<HostEffect>) {
         let client = json!({"name": "inspan", "version": env!("CARGO_PKG_VERSION")});
         out.push(self.rpc.request(
             RequestKind::Initialize,
@@ -318,7 +322,7 @@ impl Adapter for CodexAdapter {
         ));
     }
 
-    fn read(&mut self, bytes: &[u8], out: &mut Vec<Effect>) {
+    fn read(&mut self, bytes: &[u8], out: &mut Vec<HostEffect>) {
         for frame in self.frames.read(bytes, out) {
             match self.rpc.classify(&frame) {
                 Some(IncomingFrame::Response(purpose, result)) => {
@@ -338,7 +342,7 @@ impl Adapter for CodexAdapter {
         }
     }
 
-    fn answer(&mut self, request: &str, verdict: RequestAnswer, out: &mut Vec<Effect>) {
+    fn answer(&mut self, request: &str, verdict: RequestAnswer, out: &mut Vec<HostEffect>) {
         if let RequestAnswer::Deny { note: Some(note) } = &verdict
             && self.requests.is_open(request)
         {
@@ -348,8 +352,8 @@ impl Adapter for CodexAdapter {
         self.requests.answer(request, verdict, out);
     }
 
-    fn interrupt(&mut self, out: &mut Vec<Effect>) -> bool {
-        let Turn::Running(turn) = &self.turn else { return false };
+    fn interrupt(&mut self, out: &mut Vec<HostEffect>) -> bool {
+        let TurnState::Running(turn) = &self.turn else { return false };
         out.push(self.rpc.request(
             RequestKind::Interrupt,
             "turn/interrupt",
@@ -365,7 +369,7 @@ mod tests {
 
     #[test]
     fn an_answer_that_comes_twice_gives_its_reason_once() {
-        let session = AgentSession::new(inspan_core::agent::Mode::Edit);
+        let session = AgentSessionSettings::new(inspan_core::agent::Mode::Edit);
         let mut codex = CodexAdapter::new(session.clone(), PermissionPolicy::for_tests(&session));
         let mut out = Vec::new();
         let request = json!({"id": 7, "method": "item/commandExecution/requestApproval"});

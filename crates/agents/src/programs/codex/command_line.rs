@@ -4,15 +4,15 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use inspan_core::agent::Mode;
-use inspan_core::allow::MCP_SERVER;
+use inspan_core::allow_rules::MCP_SERVER;
 use inspan_core::sandbox::DAEMON_VARIABLE;
 use inspan_protocol::host::{FileGuardRequest, LaunchRequest, McpServer};
 use serde_json::{Value, json};
 
 use super::permission_modes::ApprovalPolicy;
-use super::project;
+use super::repo_config;
 use crate::launch_inputs::{AgentInvocation, HOOK, HOOK_SECONDS, HOOKS, push_words};
-use crate::project::{LeftOutSettings, instruction_files};
+use crate::repo_config::{LeftOutSettings, instruction_files};
 
 const INSTRUCTIONS: [&str; 2] = ["AGENTS.override.md", "AGENTS.md"];
 /// In `ask` mode its interface asks only to leave its own sandbox, which may not start in inspan's.
@@ -26,7 +26,7 @@ pub(super) fn prepare(
 ) {
     launch.argv.retain(|word| word != "app-server");
     launch.exec_server = exec_server_command(run, &launch.argv);
-    let rules = run.projects.iter().flat_map(|project| project::rules(project, left_out));
+    let rules = run.projects.iter().flat_map(|project| repo_config::rules(project, left_out));
     run.session.rules = rules.collect();
     // If a project's trust level is not given, Codex saves one in the user's config. It loads no
     // config, hooks, rules or AGENTS.md from an untrusted project, but its interface asks before
@@ -119,7 +119,7 @@ fn mcp_servers(run: &AgentInvocation, cwd: &Path, left_out: &mut LeftOutSettings
         String::new()
     };
     let mut entries = Vec::new();
-    for server in run.servers(project::servers, left_out) {
+    for server in run.servers(repo_config::servers, left_out) {
         // A server that starts inside the sandbox does not need the wrapper.
         let argv = &server.argv[usize::from(starts_inside)..];
         let fields = server_fields(&json!(argv[0]), &argv[1..], &server.env);

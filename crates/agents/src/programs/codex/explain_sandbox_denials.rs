@@ -24,7 +24,7 @@ const CLOSE_TIMEOUT: Duration = Duration::from_secs(1);
 const MOST_EARLY_FRAMES: usize = 256;
 
 #[derive(Default)]
-pub struct ExecServerFrames {
+pub struct ExecServerFrameRewriter {
     processes: BTreeMap<String, ServerProcess>,
 }
 
@@ -38,11 +38,11 @@ struct ServerProcess {
     sent: u64,
     tail: Vec<u8>,
     stream: Option<String>,
-    failure: Option<HeldExit>,
+    failure: Option<ExitAwaitingExplanation>,
 }
 
 /// The end of a failed process, held back until its explanation is known.
-struct HeldExit {
+struct ExitAwaitingExplanation {
     exited: Value,
     closed: Option<Value>,
     explain_at: Instant,
@@ -52,10 +52,10 @@ struct HeldExit {
 pub struct FailedProcess {
     pub output: String,
     id: String,
-    held: HeldExit,
+    held: ExitAwaitingExplanation,
 }
 
-impl ExecServerFrames {
+impl ExecServerFrameRewriter {
     /// Takes one line from the server, and returns those to pass on.
     pub fn read(&mut self, line: String, now: Instant) -> Vec<String> {
         let frame: Value = serde_json::from_str(&line).unwrap_or_default();
@@ -93,7 +93,8 @@ impl ExecServerFrames {
 
     /// The lines that end a failed process, with `note` as the last of its output.
     pub fn finish(&mut self, failure: FailedProcess, note: &str) -> Vec<String> {
-        let FailedProcess { id, held: HeldExit { exited, closed, .. }, .. } = failure;
+        let FailedProcess { id, held: ExitAwaitingExplanation { exited, closed, .. }, .. } =
+            failure;
         let stream = self.processes.get(&id).and_then(|process| process.stream.as_deref());
         let params = json!({
             "processId": id,
@@ -140,7 +141,8 @@ impl ServerProcess {
             }
             "process/exited" if params["exitCode"] != 0 => {
                 let explain_at = now + CLOSE_TIMEOUT;
-                self.failure = Some(HeldExit { exited: frame, closed: None, explain_at });
+                self.failure =
+                    Some(ExitAwaitingExplanation { exited: frame, closed: None, explain_at });
                 return None;
             }
             "process/closed" if let Some(held) = &mut self.failure => {
@@ -185,7 +187,11 @@ mod tests {
     }
 
     /// What Codex gets, if a failure is explained by quoting the output.
-    fn relay(frames: &mut ExecServerFrames, lines: Vec<String>, now: Instant) -> Vec<String> {
+    fn relay(
+        frames: &mut ExecServerFrameRewriter,
+        lines: Vec<String>,
+        now: Instant,
+    ) -> Vec<String> {
         let mut sent = Vec::new();
         for line in lines {
             sent.extend(frames.read(line, now));
@@ -203,7 +209,7 @@ mod tests {
             for arrival in [[0, 1, 2, 3], [0, 2, 1, 3], [3, 2, 1, 0], [1, 3, 0, 2]] {
                 let lines = in_order(&numbered);
                 let lines = arrival.map(|index| lines[index].clone()).into();
-                let mut frames = ExecServerFrames::default();
+                let mut frames = ExecServerFrameRewriter::default();
                 let sent = relay(&mut frames, lines, Instant::now());
                 let expected = in_order(&["a", "b", "(ab)", "exited", "closed"]);
                 assert_eq!(parsed(&sent), parsed(&expected), "{numbered:?} as {arrival:?}");
@@ -215,13 +221,13 @@ mod tests {
     #[test]
     fn a_frame_that_never_comes_does_not_hold_back_all_the_later_ones() {
         let lines = (0..MOST_EARLY_FRAMES).map(|index| line(index + 2, "a")).collect();
-        let sent = relay(&mut ExecServerFrames::default(), lines, Instant::now());
+        let sent = relay(&mut ExecServerFrameRewriter::default(), lines, Instant::now());
         assert_eq!(parsed(&sent), parsed(&in_order(&["a"; MOST_EARLY_FRAMES])));
     }
 
     #[test]
     fn a_child_that_keeps_the_output_open_holds_the_exit_only_for_a_time() {
-        let mut frames = ExecServerFrames::default();
+        let mut frames = ExecServerFrameRewriter::default();
         let now = Instant::now();
         let mut sent = relay(&mut frames, in_order(&["a", "exited"]), now);
         assert_eq!(sent.len(), 1);

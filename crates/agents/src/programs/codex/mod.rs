@@ -5,23 +5,23 @@ mod command_line;
 pub(crate) mod explain_sandbox_denials;
 mod permission_modes;
 mod permission_requests;
-mod project;
+mod repo_config;
 
 use inspan_core::agent::{Mode, ProgramInfo};
 
 use crate::permission_flags::{Flag, KnownFlags, PermissionFlag, mode_of, normalize};
-use crate::program::{LoginCheck, Program, TestedRelease};
+use crate::program::{AgentProgram, LoginCheck, TestedRelease};
 
 /// The id under which inspan's sandbox is registered with Codex.
 const ENVIRONMENT: &str = "inspan";
 
-pub(super) const PROGRAM: Program = Program {
+pub(super) const PROGRAM: AgentProgram = AgentProgram {
     info: ProgramInfo {
         name: "codex",
         modes: &[Mode::ReadOnly, Mode::Ask, Mode::Edit, Mode::Auto, Mode::Bypass],
         has_interface: true,
 
-        ..Program::DEFAULT.info
+        ..AgentProgram::DEFAULT.info
     },
     title: "Codex",
     tested: Some(TestedRelease { npm_package: "@openai/codex", version: "0.177.3" }),
@@ -59,9 +59,9 @@ pub(super) const PROGRAM: Program = Program {
     worktree_config: &[".codex"],
     nested_instructions: &["AGENTS.md"],
     find_untrusted: |project, left_out| {
-        project::servers(project, left_out);
+        repo_config::servers(project, left_out);
     },
-    ..Program::DEFAULT
+    ..AgentProgram::DEFAULT
 };
 
 fn permission_flag(flag: &Flag) -> Option<PermissionFlag> {

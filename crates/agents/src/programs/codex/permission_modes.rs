@@ -1,7 +1,7 @@
 //! How each mode maps to Codex's settings.
 
 use inspan_core::agent::Mode;
-use inspan_protocol::host::AgentSession;
+use inspan_protocol::host::AgentSessionSettings;
 
 pub(super) struct ApprovalPolicy {
     pub(super) approval: &'static str,
@@ -12,7 +12,7 @@ pub(super) struct ApprovalPolicy {
 }
 
 impl ApprovalPolicy {
-    fn of(session: &AgentSession) -> Self {
+    fn of(session: &AgentSessionSettings) -> Self {
         let is_confined = session.sandbox_tmp.is_some();
         let (approval, sandbox, reviewer) = match session.mode {
             // inspan's sandbox replaces Codex's own, which may not be able to start inside it. In
@@ -31,7 +31,7 @@ impl ApprovalPolicy {
     }
 
     /// To enforce a repository's rules, inspan must be asked about every command.
-    pub(super) fn headless(session: &AgentSession) -> Self {
+    pub(super) fn headless(session: &AgentSessionSettings) -> Self {
         let policy = Self::of(session);
         if session.rules.is_empty() || session.mode == Mode::ReadOnly {
             policy
@@ -42,7 +42,7 @@ impl ApprovalPolicy {
 
     /// Its interface has no policy that asks before every command, but a read-only sandbox makes it
     /// ask before any that writes.
-    pub(super) fn in_terminal(session: &AgentSession) -> Self {
+    pub(super) fn in_terminal(session: &AgentSessionSettings) -> Self {
         match session.mode {
             Mode::Ask => Self { approval: "on-request", sandbox: "read-only", reviewer: "user" },
             _ => Self::of(session),

@@ -4,12 +4,12 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use inspan_core::agent::Mode;
-use inspan_core::allow::ToolUse;
+use inspan_core::allow_rules::ToolUse;
 use inspan_core::run::{AgentRequest, RequestAnswer, RunEvent};
 use serde_json::{Value, json};
 
 use crate::adapter::permission_requests::{PermissionPolicy, ToolAccess, ask, resolved};
-use crate::adapter::{Effect, command_rule_check, json_rpc};
+use crate::adapter::{HostEffect, command_rule_check, json_rpc};
 use crate::lenient_json::{items, str_of};
 
 pub(super) struct PermissionRequests {
@@ -70,7 +70,7 @@ impl PermissionRequests {
         method: &str,
         params: &Value,
         changes: Option<&Value>,
-        out: &mut Vec<Effect>,
+        out: &mut Vec<HostEffect>,
     ) -> Option<RequestAnswer> {
         let reason = str_of(&params["reason"]).to_owned();
         let (call, detail, answer_format) = match method {
@@ -152,7 +152,7 @@ impl PermissionRequests {
         })
     }
 
-    fn question(&mut self, id: &Value, question: &Value, out: &mut Vec<Effect>) {
+    fn question(&mut self, id: &Value, question: &Value, out: &mut Vec<HostEffect>) {
         let name = str_of(&question["id"]);
         let request = format!("{id}/{name}");
         self.open.insert(
@@ -166,14 +166,14 @@ impl PermissionRequests {
             options,
             detail: None,
         };
-        out.push(Effect::Event(RunEvent::Asked { request, about }));
+        out.push(HostEffect::Event(RunEvent::Asked { request, about }));
     }
 
     pub(super) fn is_open(&self, request: &str) -> bool {
         self.open.contains_key(request)
     }
 
-    pub(super) fn resolve(&mut self, id: &Value, out: &mut Vec<Effect>) {
+    pub(super) fn resolve(&mut self, id: &Value, out: &mut Vec<HostEffect>) {
         out.extend(
             self.open
                 .extract_if(.., |_, open| open.id == *id)
@@ -181,7 +181,12 @@ impl PermissionRequests {
         );
     }
 
-    pub(super) fn answer(&mut self, request: &str, verdict: RequestAnswer, out: &mut Vec<Effect>) {
+    pub(super) fn answer(
+        &mut self,
+        request: &str,
+        verdict: RequestAnswer,
+        out: &mut Vec<HostEffect>,
+    ) {
         let Some(OpenRequest { id, answer_format }) = self.open.remove(request) else { return };
         out.push(resolved(request));
         let decision = if verdict == RequestAnswer::Allow { "accept" } else { "decline" };

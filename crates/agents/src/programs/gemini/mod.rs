@@ -1,18 +1,18 @@
 //! Gemini CLI. It is set to ask about everything, and inspan answers according to the mode.
 
-mod project;
+mod repo_config;
 
 use inspan_core::agent::{Mode, ProgramInfo};
 use inspan_protocol::host::LaunchRequest;
 use toml_edit::{DocumentMut, Item, Table};
 
-use crate::launch_inputs::{AgentInvocation, Confinement, push_words};
+use crate::launch_inputs::{AgentInvocation, SandboxPaths, push_words};
 use crate::permission_flags::{Flag, KnownFlags, PermissionFlag};
-use crate::program::{Program, TestedRelease};
-use crate::project::{LeftOutSettings, StartupFiles, instruction_files};
+use crate::program::{AgentProgram, TestedRelease};
+use crate::repo_config::{LeftOutSettings, StartupFiles, instruction_files};
 
-pub(super) const PROGRAM: Program = Program {
-    info: ProgramInfo { name: "gemini", ..Program::DEFAULT.info },
+pub(super) const PROGRAM: AgentProgram = AgentProgram {
+    info: ProgramInfo { name: "gemini", ..AgentProgram::DEFAULT.info },
     title: "Gemini CLI",
     tested: Some(TestedRelease { npm_package: "@google/gemini-cli", version: "0.72.0" }),
     flags: KnownFlags {
@@ -25,7 +25,7 @@ pub(super) const PROGRAM: Program = Program {
     worktree_config: &[".gemini", ".env"],
     nested_instructions: &["GEMINI.md"],
     startup: StartupFiles { instructions: &["GEMINI.md"], ..StartupFiles::NOTHING },
-    ..Program::DEFAULT
+    ..AgentProgram::DEFAULT
 };
 
 /// It also reads any GEMINI.md above the path, even through a symlink, so the path must be checked.
@@ -50,13 +50,13 @@ fn prepare(run: &mut AgentInvocation, launch: &mut LaunchRequest, _: &mut LeftOu
             &instruction_files::concatenate(&run.projects, &["GEMINI.md"], None);
     }
 
-    let mut rules: Vec<Table> = run.projects.iter().flat_map(project::rules).collect();
-    run.session.runs_unasked &= !rules.iter().any(project::asks_about_commands);
+    let mut rules: Vec<Table> = run.projects.iter().flat_map(repo_config::rules).collect();
+    run.session.runs_unasked &= !rules.iter().any(repo_config::asks_about_commands);
     if let Some(sandbox) = run.sandbox {
         confine(run, launch, &sandbox);
-        rules.push(project::rule(READING_TOOL, "ask_user"));
+        rules.push(repo_config::rule(READING_TOOL, "ask_user"));
         if run.session.mode != Mode::Bypass {
-            rules.extend(UNCHECKABLE_TOOLS.map(|tool| project::rule(tool, "deny")));
+            rules.extend(UNCHECKABLE_TOOLS.map(|tool| repo_config::rule(tool, "deny")));
         }
     }
     if !rules.is_empty() {
@@ -68,7 +68,7 @@ fn prepare(run: &mut AgentInvocation, launch: &mut LaunchRequest, _: &mut LeftOu
     }
 }
 
-fn confine(run: &AgentInvocation, launch: &mut LaunchRequest, sandbox: &Confinement) {
+fn confine(run: &AgentInvocation, launch: &mut LaunchRequest, sandbox: &SandboxPaths) {
     run.redirect_bash(launch, sandbox);
     // The sandbox needs a command's output to explain a block, and cannot read it from a terminal.
     launch.environment.set("GEMINI_PTY_INFO", "child_process");

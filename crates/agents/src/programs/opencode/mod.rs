@@ -1,22 +1,26 @@
 //! OpenCode. It asks about nothing unless it is configured to, and a repository's own config could
 //! undo that, so project config is turned off.
 
-mod project;
+mod repo_config;
 
 use inspan_core::agent::{Mode, ProgramInfo, UsageReporting};
 use inspan_protocol::host::LaunchRequest;
 use serde_json::{Value, json};
 use uuid::Uuid;
 
-use crate::adapter::acp_dialect::{AcpDialect, TokenReports};
+use crate::adapter::acp_dialect::{AcpDialect, TokenReportingStyle};
 use crate::launch_inputs::{AgentInvocation, push_words};
 use crate::lenient_json::items;
 use crate::permission_flags::{KnownFlags, PermissionFlag};
-use crate::program::{Program, TestedRelease};
-use crate::project::{LeftOutSettings, StartupFiles, instruction_files};
+use crate::program::{AgentProgram, TestedRelease};
+use crate::repo_config::{LeftOutSettings, StartupFiles, instruction_files};
 
-pub(super) const PROGRAM: Program = Program {
-    info: ProgramInfo { name: "opencode", reports: UsageReporting::Cost, ..Program::DEFAULT.info },
+pub(super) const PROGRAM: AgentProgram = AgentProgram {
+    info: ProgramInfo {
+        name: "opencode",
+        reports: UsageReporting::Cost,
+        ..AgentProgram::DEFAULT.info
+    },
     title: "OpenCode",
     tested: Some(TestedRelease { npm_package: "opencode-ai", version: "1.19.5" }),
     flags: KnownFlags {
@@ -27,14 +31,14 @@ pub(super) const PROGRAM: Program = Program {
         ..KnownFlags::DEFAULT
     },
     prepare,
-    dialect: AcpDialect { tokens: TokenReports::Incomplete, ..AcpDialect::USUAL },
+    dialect: AcpDialect { tokens: TokenReportingStyle::Incomplete, ..AcpDialect::USUAL },
     project_files: &["AGENTS.md", "CLAUDE.md"],
     nested_instructions: &["AGENTS.md", "CLAUDE.md", "CONTEXT.md"],
     find_untrusted: |project, left_out| {
-        project::servers(project, left_out);
+        repo_config::servers(project, left_out);
     },
     startup: StartupFiles {
-        configs: &project::CONFIGS,
+        configs: &repo_config::CONFIGS,
         config_runs_code: |config| {
             ["plugin", "plugins"].iter().any(|key| items(&config[key]).next().is_some())
         },
@@ -42,7 +46,7 @@ pub(super) const PROGRAM: Program = Program {
         plugin_endings: &[".js", ".ts"],
         ..StartupFiles::NOTHING
     },
-    ..Program::DEFAULT
+    ..AgentProgram::DEFAULT
 };
 
 const ASKED_ABOUT: [&str; 8] =
@@ -68,7 +72,7 @@ fn prepare(run: &mut AgentInvocation, launch: &mut LaunchRequest, left_out: &mut
     let skills = run.projects.iter().map(|project| project.worktree.join(".opencode/skills"));
     let skills = skills.map(|directory| json!(directory));
     config["skills"]["paths"] = items(&config["skills"]["paths"]).cloned().chain(skills).collect();
-    for server in run.servers(project::servers, left_out) {
+    for server in run.servers(repo_config::servers, left_out) {
         config["mcp"][server.name] =
             json!({"type": "local", "command": server.argv, "environment": server.env});
     }
@@ -92,7 +96,7 @@ fn instruction_text(run: &AgentInvocation) -> String {
     let mut text = run.system_prompt();
     for project in &run.projects {
         text += &instruction_files::at_root(project, &["AGENTS.md", "CLAUDE.md"]);
-        let further = project::extra_instructions(project);
+        let further = repo_config::extra_instructions(project);
         if !further.is_empty() {
             let place = project.worktree.display();
             text += &format!("\n\nRead and follow these too, in {place}: {}", further.join(", "));
@@ -105,8 +109,8 @@ fn instruction_text(run: &AgentInvocation) -> String {
 fn permission_rules(run: &mut AgentInvocation) -> Value {
     let mut permissions: Value =
         ASKED_ABOUT.iter().map(|tool| (*tool, json!({"*": "ask"}))).collect();
-    for restriction in run.projects.iter().flat_map(project::restrictions) {
-        let project::Restriction { tool, pattern, is_denied } = restriction;
+    for restriction in run.projects.iter().flat_map(repo_config::restrictions) {
+        let repo_config::DenyOrAskRule { tool, pattern, is_denied } = restriction;
         if !is_denied {
             // A permission request does not say which rule caused it.
             run.session.runs_unasked &= tool != "bash" && tool != "*";

@@ -2,10 +2,10 @@
 
 use std::collections::{BTreeSet, VecDeque};
 
-use inspan_core::allow::ToolUse;
+use inspan_core::allow_rules::ToolUse;
 use inspan_core::budget::{Usage, to_micros};
 use inspan_core::run::{Delivery, RequestAnswer, TurnEnd};
-use inspan_protocol::host::{AgentSession, UserMessage};
+use inspan_protocol::host::{AgentSessionSettings, UserMessage};
 use serde_json::{Value, json};
 
 use crate::adapter::host_effect::{
@@ -15,7 +15,7 @@ use crate::adapter::host_effect::{
 use crate::adapter::message_formatting::escape_command;
 use crate::adapter::permission_requests::{self, PermissionPolicy, ToolAccess, ask, resolved};
 use crate::adapter::stream_decoding::FrameReader;
-use crate::adapter::{Adapter, Effect, provider_error};
+use crate::adapter::{Adapter, HostEffect, provider_error};
 use crate::lenient_json::{content_text, items, str_of, strings, tokens};
 
 /// The id of the request for its state at the start.
@@ -47,7 +47,7 @@ enum PiActivity {
 }
 
 impl PiAdapter {
-    pub(super) fn new(session: &AgentSession, permissions: PermissionPolicy) -> Self {
+    pub(super) fn new(session: &AgentSessionSettings, permissions: PermissionPolicy) -> Self {
         Self {
             frames: FrameReader::default(),
             permissions,
@@ -62,7 +62,7 @@ impl PiAdapter {
         }
     }
 
-    fn send(&mut self, out: &mut Vec<Effect>) {
+    fn send(&mut self, out: &mut Vec<HostEffect>) {
         while matches!(self.activity, PiActivity::Idle | PiActivity::Working)
             && let Some(message) = self.unsent.pop_front()
         {
@@ -78,7 +78,7 @@ impl PiAdapter {
         }
     }
 
-    fn frame(&mut self, frame: &Value, out: &mut Vec<Effect>) {
+    fn frame(&mut self, frame: &Value, out: &mut Vec<HostEffect>) {
         if self.activity == PiActivity::Over {
             return;
         }
@@ -100,7 +100,7 @@ impl PiAdapter {
                 ));
             }
             "message_update" if frame["assistantMessageEvent"]["type"] == "text_delta" => {
-                out.push(Effect::Delta(
+                out.push(HostEffect::Delta(
                     str_of(&frame["assistantMessageEvent"]["delta"]).to_owned(),
                 ));
             }
@@ -119,7 +119,7 @@ impl PiAdapter {
         }
     }
 
-    fn response(&mut self, frame: &Value, out: &mut Vec<Effect>) {
+    fn response(&mut self, frame: &Value, out: &mut Vec<HostEffect>) {
         match str_of(&frame["id"]) {
             // Given a file that is gone, it starts an empty conversation.
             STATE if self.resumes && frame["data"]["messageCount"] == 0 => {
@@ -145,12 +145,12 @@ impl PiAdapter {
         }
     }
 
-    fn finish(&mut self, end: TurnEnd, out: &mut Vec<Effect>) {
+    fn finish(&mut self, end: TurnEnd, out: &mut Vec<HostEffect>) {
         self.activity = PiActivity::Over;
         out.extend(end_turn(end));
     }
 
-    fn message_ended(&mut self, ended: &Value, out: &mut Vec<Effect>) {
+    fn message_ended(&mut self, ended: &Value, out: &mut Vec<HostEffect>) {
         let text = content_text(&ended["content"]);
         if ended["role"] == "user" {
             let echoed =
@@ -169,7 +169,7 @@ impl PiAdapter {
             }
             let usage = &ended["usage"];
             let used = usage["totalTokens"].as_u64();
-            out.extend(used.map(|used| Effect::Context { used, window: self.window }));
+            out.extend(used.map(|used| HostEffect::Context { used, window: self.window }));
             // pi reports zero when it does not know the model's prices. That is unknown, not free.
             let cost = usage["cost"]["total"].as_f64().filter(|cost| *cost > 0.0);
             let tokens = tokens(usage, &["input", "cacheRead", "cacheWrite"], "output");
@@ -190,7 +190,7 @@ impl PiAdapter {
         }
     }
 
-    fn request(&mut self, frame: &Value, out: &mut Vec<Effect>) {
+    fn request(&mut self, frame: &Value, out: &mut Vec<HostEffect>) {
         let id = str_of(&frame["id"]);
         let call: Option<Value> = match str_of(&frame["title"]) {
             "inspan" => serde_json::from_str(str_of(&frame["placeholder"])).ok(),
@@ -218,23 +218,27 @@ impl PiAdapter {
 }
 
 impl Adapter for PiAdapter {
-    fn deliver(&mut self, message: UserMessage, out: &mut Vec<Effect>) -> Result<(), &'static str> {
+    fn deliver(
+        &mut self,
+        message: UserMessage,
+        out: &mut Vec<HostEffect>,
+    ) -> Result<(), &'static str> {
         self.unsent.push_back(message);
         self.send(out);
         Ok(())
     }
 
-    fn begin(&mut self, out: &mut Vec<Effect>) {
+    fn begin(&mut self, out: &mut Vec<HostEffect>) {
         out.push(write(&json!({"id": STATE, "type": "get_state"})));
     }
 
-    fn read(&mut self, bytes: &[u8], out: &mut Vec<Effect>) {
+    fn read(&mut self, bytes: &[u8], out: &mut Vec<HostEffect>) {
         for frame in self.frames.read(bytes, out) {
             self.frame(&frame, out);
         }
     }
 
-    fn answer(&mut self, request: &str, verdict: RequestAnswer, out: &mut Vec<Effect>) {
+    fn answer(&mut self, request: &str, verdict: RequestAnswer, out: &mut Vec<HostEffect>) {
         if self.open.remove(request) {
             let value = match verdict {
                 RequestAnswer::Allow => "allow".to_owned(),
@@ -248,7 +252,7 @@ impl Adapter for PiAdapter {
         }
     }
 
-    fn interrupt(&mut self, out: &mut Vec<Effect>) -> bool {
+    fn interrupt(&mut self, out: &mut Vec<HostEffect>) -> bool {
         out.push(write(&json!({"type": "abort"})));
         self.activity == PiActivity::Working
     }

@@ -9,14 +9,14 @@ use serde_json::Value;
 
 use crate::launch_inputs::{AgentInvocation, push_words};
 use crate::permission_flags::KnownFlags;
-use crate::program::{Program, TestedRelease};
-use crate::project::{LeftOutSettings, StartupFiles};
+use crate::program::{AgentProgram, TestedRelease};
+use crate::repo_config::{LeftOutSettings, StartupFiles};
 
-pub(super) const PROGRAM: Program = Program {
+pub(super) const PROGRAM: AgentProgram = AgentProgram {
     info: ProgramInfo {
         name: "pi",
         reports: UsageReporting::TokensAndCost,
-        ..Program::DEFAULT.info
+        ..AgentProgram::DEFAULT.info
     },
     title: "pi",
     tested: Some(TestedRelease {
@@ -45,7 +45,7 @@ pub(super) const PROGRAM: Program = Program {
         config_runs_code: |settings| CODE_SETTINGS.iter().any(|key| !settings[key].is_null()),
         ..StartupFiles::NOTHING
     },
-    ..Program::DEFAULT
+    ..AgentProgram::DEFAULT
 };
 
 /// Settings that name programs to run, packages to install or a place to write.

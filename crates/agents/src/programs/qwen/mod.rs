@@ -6,15 +6,15 @@ use inspan_protocol::host::LaunchRequest;
 use serde_json::{Value, json};
 
 use super::gemini;
-use crate::adapter::acp_dialect::{AcpDialect, TokenReports};
+use crate::adapter::acp_dialect::{AcpDialect, TokenReportingStyle};
 use crate::launch_inputs::{AgentInvocation, push_words};
 use crate::lenient_json::strings;
 use crate::permission_flags::KnownFlags;
-use crate::program::{Program, TestedRelease};
-use crate::project::{LeftOutSettings, StartupFiles, instruction_files};
+use crate::program::{AgentProgram, TestedRelease};
+use crate::repo_config::{LeftOutSettings, StartupFiles, instruction_files};
 
-pub(super) const PROGRAM: Program = Program {
-    info: ProgramInfo { name: "qwen", ..Program::DEFAULT.info },
+pub(super) const PROGRAM: AgentProgram = AgentProgram {
+    info: ProgramInfo { name: "qwen", ..AgentProgram::DEFAULT.info },
     title: "Qwen Code",
     tested: Some(TestedRelease { npm_package: "@qwen-code/qwen-code", version: "0.24.4" }),
     flags: KnownFlags {
@@ -24,10 +24,10 @@ pub(super) const PROGRAM: Program = Program {
         ..KnownFlags::DEFAULT
     },
     prepare,
-    dialect: AcpDialect { tokens: TokenReports::ForRequest, ..AcpDialect::USUAL },
+    dialect: AcpDialect { tokens: TokenReportingStyle::ForRequest, ..AcpDialect::USUAL },
     project_files: &[SETTINGS, "**/AGENTS.md", "**/QWEN.md"],
     startup: StartupFiles { instructions: &[".qwen/skills"], ..StartupFiles::NOTHING },
-    ..Program::DEFAULT
+    ..AgentProgram::DEFAULT
 };
 
 const SETTINGS: &str = ".qwen/settings.json";

@@ -3,7 +3,7 @@
 use super::choice_fields::RepoPicker;
 use super::{BUDGET_HINT, CHECK_HINT, Form, MINUTES_HINT, PROMPT_HINT, SubmitAs};
 use crate::form_prefill::FormValues;
-use crate::tui::Request;
+use crate::tui::ApiRequest;
 use crate::tui::screen::EventResult;
 use crate::tui::text_field::TextField;
 use inspan_core::budget::{Budget, to_micros};
@@ -123,8 +123,8 @@ impl Form {
         let attachments = attachments.into_iter().map(PathBuf::from).collect();
         let task = TaskRequest { attachments, paused: is_draft, ..self.changes() };
         EventResult::request(match (self.editing_task, rule) {
-            (Some(id), _) => Request::Edit(id, task),
-            (None, Some(cron)) if let Some(id) = self.editing_schedule => Request::EditSchedule(
+            (Some(id), _) => ApiRequest::Edit(id, task),
+            (None, Some(cron)) if let Some(id) = self.editing_schedule => ApiRequest::EditSchedule(
                 id,
                 ScheduleEdit {
                     cron: Some(cron),
@@ -133,15 +133,15 @@ impl Form {
                     ..ScheduleEdit::default()
                 },
             ),
-            (None, Some(cron)) => Request::AddSchedule(ScheduleRequest {
+            (None, Some(cron)) => ApiRequest::AddSchedule(ScheduleRequest {
                 filter: None,
                 goal: None,
                 cron,
                 zone: self.zone.trimmed(),
                 task,
             }),
-            (None, None) if adding == SubmitAs::Lead => Request::AddLead(task),
-            (None, None) => Request::Add(task),
+            (None, None) if adding == SubmitAs::Lead => ApiRequest::AddLead(task),
+            (None, None) => ApiRequest::Add(task),
         })
     }
 }

@@ -8,7 +8,7 @@ use std::path::PathBuf;
 use crate::ColourRole;
 use inspan_core::landing::LandMethod;
 use inspan_core::{ScheduleId, TaskId};
-use inspan_protocol::board::TaskChoices;
+use inspan_protocol::board::NewTaskChoices;
 use inspan_protocol::view::ScheduleView;
 
 use jiff::tz::TimeZone;
@@ -22,7 +22,7 @@ use crate::tui::key_event::{Key, KeyHint, cycle_index, move_index};
 use crate::tui::screen::{EventResult, Screen};
 use crate::tui::task::TaskPage;
 use crate::tui::text_field::TextField;
-use crate::tui::{FetchedData, Request, Subscription, dialog};
+use crate::tui::{ApiRequest, FetchedData, Subscription, dialog};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum FormField {
@@ -83,7 +83,7 @@ pub(crate) struct Form {
     /// Whether it was opened to add a schedule, and so needs a rule.
     needs_rule: bool,
     zone: TextField,
-    catalog: TaskChoices,
+    catalog: NewTaskChoices,
     focus: usize,
     prompt: TextField,
     repos: RepoPicker,
@@ -121,7 +121,7 @@ impl Form {
                 "such as Europe/Lisbon",
                 false,
             ),
-            catalog: TaskChoices::default(),
+            catalog: NewTaskChoices::default(),
             focus: 0,
             prompt: TextField::new("", PROMPT_HINT, true),
             repos: RepoPicker::with_default(current_repo),
@@ -369,12 +369,12 @@ impl Screen for Form {
         EventResult::Handled
     }
 
-    fn on_success(&mut self, request: &Request, task: Option<TaskId>) -> EventResult {
+    fn on_success(&mut self, request: &ApiRequest, task: Option<TaskId>) -> EventResult {
         match (request, task) {
-            (Request::Add(added) | Request::AddLead(added), Some(id)) if !added.paused => {
+            (ApiRequest::Add(added) | ApiRequest::AddLead(added), Some(id)) if !added.paused => {
                 EventResult::Replace(Box::new(TaskPage::new(id)))
             }
-            (Request::Act(_) | Request::Schedule(..) | Request::Preview(..), _) => {
+            (ApiRequest::Act(_) | ApiRequest::Schedule(..) | ApiRequest::Preview(..), _) => {
                 EventResult::Handled
             }
             _ => EventResult::Close,

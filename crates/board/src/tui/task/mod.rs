@@ -16,14 +16,14 @@ use inspan_protocol::view::{AskView, RunView, TaskView};
 use ratatui::layout::Rect;
 
 use self::read_only_tabs::{details, findings, terminal, timeline};
-use self::review::Review;
+use self::review::ChangesTab;
 use self::transcript::Transcript;
 use crate::describe_script;
+use crate::tui::accidental_answer_guard::PendingAnswer;
 use crate::tui::canvas::{Canvas, ClickTarget, Line, bottom, wrap};
-use crate::tui::decision_guard::Decision;
 use crate::tui::key_event::{HELP, Key, KeyHint, cycle_index, move_index};
 use crate::tui::screen::{EventResult, Screen};
-use crate::tui::{FetchedData, Request, Subscription, ask_panel, dialog, task_shortcuts};
+use crate::tui::{ApiRequest, FetchedData, Subscription, ask_panel, dialog, task_shortcuts};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Tab {
@@ -45,7 +45,7 @@ pub(crate) struct TaskPage {
     reloads: u32,
     offset: usize,
     transcript: Transcript,
-    review: Review,
+    review: ChangesTab,
     timeline: Vec<Event>,
     terminal: Cells,
     /// The check that is shown, if not the newest.
@@ -67,7 +67,7 @@ impl TaskPage {
             reloads: 0,
             offset: 0,
             transcript: Transcript::default(),
-            review: Review::default(),
+            review: ChangesTab::default(),
             timeline: Vec::new(),
             terminal: Cells::default(),
             run: None,
@@ -244,12 +244,12 @@ impl Screen for TaskPage {
         [Subscription::Task(self.id)].into_iter().chain(own).collect()
     }
 
-    fn decision(&self) -> Option<Decision> {
+    fn decision(&self) -> Option<PendingAnswer> {
         let ask = self.ask().map(|ask| ask.id);
         if self.tab == Tab::Changes && self.task.iter().any(|task| self.review.can_decide(task)) {
-            return Some(Decision::Changes(self.review.heads().to_vec(), ask));
+            return Some(PendingAnswer::Changes(self.review.heads().to_vec(), ask));
         }
-        ask.map(Decision::Ask)
+        ask.map(PendingAnswer::Ask)
     }
 
     fn draft(&self) -> Option<(String, Option<String>)> {
@@ -305,7 +305,7 @@ impl Screen for TaskPage {
             }
             (Key::Char('P'), _) => {
                 let starts = self.task.as_ref().is_none_or(|task| task.preview.is_none());
-                return EventResult::request(Request::Preview(self.id, starts));
+                return EventResult::request(ApiRequest::Preview(self.id, starts));
             }
             (Key::Char('o'), Tab::Changes) => self.show_next_part(),
             // Handled even before the task has loaded. Otherwise the letters of the message would
@@ -357,20 +357,20 @@ impl Screen for TaskPage {
         EventResult::Handled
     }
 
-    fn on_success(&mut self, request: &Request, task: Option<TaskId>) -> EventResult {
+    fn on_success(&mut self, request: &ApiRequest, task: Option<TaskId>) -> EventResult {
         match (request, task) {
-            (Request::Add(_), Some(follow_up)) => {
+            (ApiRequest::Add(_), Some(follow_up)) => {
                 return EventResult::Replace(Box::new(Self::new(follow_up)));
             }
-            (Request::Act(Action::Resolve { .. }) | Request::Preview(..), _) => {
+            (ApiRequest::Act(Action::Resolve { .. }) | ApiRequest::Preview(..), _) => {
                 self.reloads += u32::from(self.tab == Tab::Changes)
             }
-            (Request::Act(Action::Rewind { .. }), _) => self.part = DiffQuery::default(),
+            (ApiRequest::Act(Action::Rewind { .. }), _) => self.part = DiffQuery::default(),
             _ => {}
         }
         let is_decided = match request {
-            Request::Act(Action::Approve { tasks, .. }) => tasks.contains(&self.id),
-            Request::Act(Action::Reject { task, .. }) => *task == self.id,
+            ApiRequest::Act(Action::Approve { tasks, .. }) => tasks.contains(&self.id),
+            ApiRequest::Act(Action::Reject { task, .. }) => *task == self.id,
             _ => false,
         };
         if is_decided && self.closes_when_decided {

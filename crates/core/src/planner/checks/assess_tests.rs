@@ -2,22 +2,22 @@
 //! the new tests on the base's code.
 
 use super::{clean_check_steps, holds};
-use crate::check::{CheckInspection, CheckResult, CheckTarget, CleanCheck};
-use crate::evidence::{ChangeReport, TestMeasurement, TestResult, WorkAssessment};
+use crate::check::{CheckInProgress, CheckResult, CheckTarget, PostCheckFindings};
+use crate::evidence::{ChangeAndTestFindings, ChangeReport, TestResult, TestRunResult};
 use crate::job::Job;
 use crate::landing::BaseHealth;
-use crate::planner::decision_types::{Decision, PlannerAction, TaskContext};
-use crate::planner::wait_reasons::Wait;
+use crate::planner::decision_types::{PlannerAction, TaskContext, TaskDecision};
+use crate::planner::wait_reasons::WaitReason;
 use crate::shell_command::Script;
 use crate::task::Task;
 
 /// `None` once the change has been read.
-pub(crate) fn read_change(task: &Task) -> Option<Decision> {
-    (task.needs_assessment() && task.assessment().is_none()).then(|| Decision::job(Job::Assess))
+pub(crate) fn read_change(task: &Task) -> Option<TaskDecision> {
+    (task.needs_assessment() && task.assessment().is_none()).then(|| TaskDecision::job(Job::Assess))
 }
 
 /// `None` once everything has been measured with those of this step's checks that have passed.
-pub(crate) fn measure(context: TaskContext) -> Option<Decision> {
+pub(crate) fn measure(context: TaskContext) -> Option<TaskDecision> {
     let task = context.task;
     if task.is_fully_assessed() || task.checks().is_empty() {
         return None;
@@ -27,7 +27,7 @@ pub(crate) fn measure(context: TaskContext) -> Option<Decision> {
 }
 
 /// `None` once the work has all the evidence that an approval or a landing needs.
-pub(crate) fn complete(context: TaskContext) -> Option<Decision> {
+pub(crate) fn complete(context: TaskContext) -> Option<TaskDecision> {
     let task = context.task;
     if task.is_fully_assessed() || task.approval().is_some() {
         return None;
@@ -38,7 +38,7 @@ pub(crate) fn complete(context: TaskContext) -> Option<Decision> {
     if needs_check && task.next_check().is_some() {
         return super::decide(context);
     }
-    Some(measure(context).unwrap_or(Decision::Act(PlannerAction::CompleteAssessment)))
+    Some(measure(context).unwrap_or(TaskDecision::Act(PlannerAction::CompleteAssessment)))
 }
 
 fn touches_tests(change: &ChangeReport) -> bool {
@@ -47,15 +47,15 @@ fn touches_tests(change: &ChangeReport) -> bool {
 
 fn measure_with(
     context: TaskContext,
-    assessment: &WorkAssessment,
+    assessment: &ChangeAndTestFindings,
     script: &Script,
-) -> Option<Decision> {
+) -> Option<TaskDecision> {
     let TaskContext { task, world, .. } = context;
     let pass = task.pass_of(script)?;
     let result_of = |target| assessment.measured(target, script).map(|found| found.result);
     let record = |target, result, counts| {
-        let measurement = TestMeasurement { target, script: script.clone(), result, counts };
-        Some(Decision::Act(PlannerAction::RecordMeasurement(measurement)))
+        let measurement = TestRunResult { target, script: script.clone(), result, counts };
+        Some(TaskDecision::Act(PlannerAction::RecordMeasurement(measurement)))
     };
     if result_of(CheckTarget::Work).is_none() {
         return record(CheckTarget::Work, TestResult::Passed, pass.counts);
@@ -95,7 +95,7 @@ fn measure_with(
         return None;
     }
     Some(match world.base_checker(&bases, script) {
-        Some(other) => Decision::Wait(Wait::BaseCheck(other)),
+        Some(other) => TaskDecision::Wait(WaitReason::BaseCheck(other)),
         None => clean_check_steps::start(context, CheckTarget::Base, script.clone(), bases),
     })
 }
@@ -103,14 +103,14 @@ fn measure_with(
 pub(crate) fn change_read(task: &mut Task, change: ChangeReport) {
     let heads = task.heads();
     task.evidence.assessment =
-        Some(WorkAssessment { heads, change, measurements: Vec::new(), holds: None });
+        Some(ChangeAndTestFindings { heads, change, measurements: Vec::new(), holds: None });
 }
 
 pub(crate) fn checked(
     task: &mut Task,
-    check: &CleanCheck,
+    check: &CheckInProgress,
     result: &CheckResult,
-    inspection: &CheckInspection,
+    inspection: &PostCheckFindings,
 ) {
     let outcome = if result.has_passed() {
         TestResult::Passed
@@ -119,7 +119,7 @@ pub(crate) fn checked(
     } else {
         TestResult::Failed
     };
-    let measurement = TestMeasurement {
+    let measurement = TestRunResult {
         target: check.target,
         script: check.script.clone(),
         result: outcome,
@@ -128,7 +128,7 @@ pub(crate) fn checked(
     record(task, measurement);
 }
 
-pub(crate) fn record(task: &mut Task, measurement: TestMeasurement) {
+pub(crate) fn record(task: &mut Task, measurement: TestRunResult) {
     let heads = task.heads();
     if let Some(assessment) = &mut task.evidence.assessment
         && assessment.heads == heads

@@ -3,12 +3,12 @@
 //!
 //! A check that is interrupted is dropped, and starts again from its first step.
 
-use crate::check::{CheckInspection, CheckResult, CheckTarget, CleanCheck, PreparedCheck};
+use crate::check::{CheckInProgress, CheckResult, CheckTarget, PostCheckFindings, PreparedCheck};
 use crate::id::CommitId;
 use crate::job::Job;
-use crate::planner::decision_types::{Decision, PlannerAction, TaskContext};
-use crate::planner::plan_events::PlanLog;
-use crate::planner::{slots, start_and_stop_work};
+use crate::planner::decision_types::{PlannerAction, TaskContext, TaskDecision};
+use crate::planner::plan_events::PlanEventRecorder;
+use crate::planner::{slots_and_limits, start_and_stop_work};
 use crate::run::{Run, RunKind};
 use crate::shell_command::{Exit, Script};
 use crate::task::Task;
@@ -20,8 +20,8 @@ pub(crate) fn start(
     target: CheckTarget,
     script: Script,
     commits: Vec<CommitId>,
-) -> Decision {
-    let check = CleanCheck {
+) -> TaskDecision {
+    let check = CheckInProgress {
         target,
         script,
         commits,
@@ -30,10 +30,10 @@ pub(crate) fn start(
         setups_done: 0,
         first_failure: None,
     };
-    slots::with_check_slot(context, PlannerAction::StartCheck(Box::new(check)))
+    slots_and_limits::with_check_slot(context, PlannerAction::StartCheck(Box::new(check)))
 }
 
-pub(crate) fn prepare(task: &mut Task, log: &mut PlanLog, check: CleanCheck) {
+pub(crate) fn prepare(task: &mut Task, log: &mut PlanEventRecorder, check: CheckInProgress) {
     task.check = Some(Box::new(check));
     start_and_stop_work::start_job(task, log, Job::PrepareCheck);
 }
@@ -46,7 +46,7 @@ pub(crate) fn prepared(task: &mut Task, prepared: PreparedCheck) {
 }
 
 /// The next run of a check whose directory is ready.
-pub(crate) fn next_run(check: &CleanCheck) -> RunKind {
+pub(crate) fn next_run(check: &CheckInProgress) -> RunKind {
     match check.prepared.setup.get(check.setups_done) {
         Some(script) => RunKind::Setup(script.clone()),
         None => RunKind::Check(check.script.clone()),
@@ -54,7 +54,7 @@ pub(crate) fn next_run(check: &CleanCheck) -> RunKind {
 }
 
 /// Whether the task still needs the result. It may have been edited or sent back meanwhile.
-pub(crate) fn is_wanted(task: &Task, check: &CleanCheck) -> bool {
+pub(crate) fn is_wanted(task: &Task, check: &CheckInProgress) -> bool {
     let is_about_current_work = match check.target {
         CheckTarget::Work => check.commits == task.heads(),
         CheckTarget::Base => check.commits == task.base_commits(),
@@ -68,7 +68,12 @@ pub(crate) fn is_wanted(task: &Task, check: &CleanCheck) -> bool {
 }
 
 /// `exit` is `None` if the run was stopped or killed from outside.
-pub(crate) fn run_ended(task: &mut Task, log: &mut PlanLog, run: &Run, exit: Option<&Exit>) {
+pub(crate) fn run_ended(
+    task: &mut Task,
+    log: &mut PlanEventRecorder,
+    run: &Run,
+    exit: Option<&Exit>,
+) {
     let (Some(check), Some(exit)) = (&mut task.check, exit) else {
         task.check = None;
         return;
@@ -99,10 +104,10 @@ pub(crate) fn run_ended(task: &mut Task, log: &mut PlanLog, run: &Run, exit: Opt
 /// Work that has passed before gets a second try first, because that is cheaper than a repair.
 pub(crate) fn finish(
     task: &mut Task,
-    log: &mut PlanLog,
+    log: &mut PlanEventRecorder,
     result: &CheckResult,
-    inspection: &CheckInspection,
-) -> Option<CleanCheck> {
+    inspection: &PostCheckFindings,
+) -> Option<CheckInProgress> {
     let check = *task.check.take().filter(|check| is_wanted(task, check))?;
     // The checks for the evidence run the same command, and would repeat the note.
     if let Some((files, dir)) = &inspection.leftovers
@@ -131,6 +136,6 @@ pub(crate) fn finish(
     }
     log.note(task.id, "The check failed on work that has passed before, so it runs once more.");
     let first_failure = Some(result.output.clone());
-    prepare(task, log, CleanCheck { first_failure, setups_done: 0, ..check });
+    prepare(task, log, CheckInProgress { first_failure, setups_done: 0, ..check });
     None
 }

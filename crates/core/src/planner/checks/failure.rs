@@ -1,7 +1,7 @@
 //! Sending a failed check of the task's own work back to its agent.
 
-use crate::check::{CheckInspection, CheckResult};
-use crate::planner::plan_events::PlanLog;
+use crate::check::{CheckResult, PostCheckFindings};
+use crate::planner::plan_events::PlanEventRecorder;
 use crate::planner::queue_messages::FixRequest;
 use crate::planner::{asks, retries};
 use crate::shell_command::Exit;
@@ -12,11 +12,11 @@ use crate::text;
 /// only recorded.
 pub(super) fn record(
     task: &mut Task,
-    log: &mut PlanLog,
+    log: &mut PlanEventRecorder,
     result: CheckResult,
-    inspection: CheckInspection,
+    inspection: PostCheckFindings,
 ) {
-    let CheckInspection { changed, ignored_changes, .. } = inspection;
+    let PostCheckFindings { changed, ignored_changes, .. } = inspection;
     let is_blocked = task.open_blocks(&result.blocks).next().is_some();
     if !changed.is_empty() && result.failed_setup.is_none() {
         // The changes have been copied to the task's worktrees.
@@ -53,7 +53,7 @@ fn missing_program(result: &CheckResult) -> Option<String> {
 /// `changed` are the tracked files that the check changed.
 pub(crate) fn send_back(
     task: &mut Task,
-    log: &mut PlanLog,
+    log: &mut PlanEventRecorder,
     failure: &FailedCheck,
     changed: &[String],
 ) {

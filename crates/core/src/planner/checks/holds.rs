@@ -1,11 +1,11 @@
 //! Which measurements keep work from landing by itself.
 
 use crate::check::CheckTarget;
-use crate::evidence::TestMeasurement;
-use crate::evidence::{HoldCode, InlineTests, LandingHold, TestResult, WorkAssessment};
+use crate::evidence::TestRunResult;
+use crate::evidence::{ChangeAndTestFindings, HoldCode, InlineTests, LandingHold, TestResult};
 use crate::text;
 
-pub(super) fn of(assessment: &WorkAssessment, protects_tests: bool) -> Vec<LandingHold> {
+pub(super) fn of(assessment: &ChangeAndTestFindings, protects_tests: bool) -> Vec<LandingHold> {
     let mut holds = Vec::new();
     if protects_tests {
         holds.extend(old_tests(assessment).or_else(|| fewer_tests(assessment)));
@@ -23,7 +23,7 @@ pub(super) fn of(assessment: &WorkAssessment, protects_tests: bool) -> Vec<Landi
     holds
 }
 
-fn old_tests(assessment: &WorkAssessment) -> Option<LandingHold> {
+fn old_tests(assessment: &ChangeAndTestFindings) -> Option<LandingHold> {
     let files = text::listing(&assessment.change.old_tests.as_ref()?.files);
     let mut runs = assessment.all_of(CheckTarget::OldTests);
     let run = runs.find(|run| run.result != TestResult::Passed && !assessment.excuses(run))?;
@@ -37,12 +37,12 @@ fn old_tests(assessment: &WorkAssessment) -> Option<LandingHold> {
 
 /// Compares the base's totals with the work's own, and with those of the base's tests on the new
 /// code. A test that is skipped or deleted now would let the next task break what it covered.
-fn fewer_tests(assessment: &WorkAssessment) -> Option<LandingHold> {
+fn fewer_tests(assessment: &ChangeAndTestFindings) -> Option<LandingHold> {
     let runs = [
         (CheckTarget::OldTests, "Fewer of the base's tests pass on the new code"),
         (CheckTarget::Work, "Fewer tests pass than on the base"),
     ];
-    let compare = |base: &TestMeasurement, (target, what)| {
+    let compare = |base: &TestRunResult, (target, what)| {
         let old = base.counts?;
         let new = assessment.measured(target, &base.script)?.counts;
         let shown = new.map_or("none reported".to_owned(), |new| new.to_string());

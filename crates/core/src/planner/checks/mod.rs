@@ -8,11 +8,11 @@ pub(crate) mod clean_check_steps;
 pub(crate) mod failure;
 mod holds;
 
-use crate::check::{CheckInspection, CheckResult, CheckTarget, CleanCheck};
+use crate::check::{CheckInProgress, CheckResult, CheckTarget, PostCheckFindings};
 use crate::evidence::Flake;
 use crate::job::Job;
-use crate::planner::decision_types::{Decision, TaskContext};
-use crate::planner::plan_events::PlanLog;
+use crate::planner::decision_types::{TaskContext, TaskDecision};
+use crate::planner::plan_events::PlanEventRecorder;
 use crate::planner::workspace;
 use crate::task::{PassedCheck, PassedChecks, Task};
 use crate::text;
@@ -22,10 +22,10 @@ const OUTPUT_BYTES: usize = 2 << 10;
 const FLAKES_KEPT: usize = 20;
 
 /// `None` once the heads, brought up to their bases, have passed every check.
-pub(crate) fn decide(context: TaskContext) -> Option<Decision> {
+pub(crate) fn decide(context: TaskContext) -> Option<TaskDecision> {
     let task = context.task;
     if !task.evidence.is_compared() {
-        return Some(Decision::job(Job::Compare));
+        return Some(TaskDecision::job(Job::Compare));
     }
     let script = task.next_check()?;
     let check = || clean_check_steps::start(context, CheckTarget::Work, script, task.heads());
@@ -35,10 +35,10 @@ pub(crate) fn decide(context: TaskContext) -> Option<Decision> {
 /// Acts on the result of a check of the task's own work.
 pub(crate) fn work_checked(
     task: &mut Task,
-    log: &mut PlanLog,
-    check: &CleanCheck,
+    log: &mut PlanEventRecorder,
+    check: &CheckInProgress,
     result: CheckResult,
-    inspection: CheckInspection,
+    inspection: PostCheckFindings,
 ) {
     if !result.has_passed() || !inspection.changed.is_empty() {
         return failure::record(task, log, result, inspection);
@@ -58,7 +58,7 @@ pub(crate) fn work_checked(
 }
 
 /// Records a flake if `check`, which has passed, was a second try.
-pub(crate) fn record_flake(task: &mut Task, log: &mut PlanLog, check: &CleanCheck) {
+pub(crate) fn record_flake(task: &mut Task, log: &mut PlanEventRecorder, check: &CheckInProgress) {
     let (Some(output), Some(run)) = (&check.first_failure, task.runs.last()) else { return };
     let command = check.script.subject();
     log.note(task.id, format!("The check `{command}` passed on its second try, so it is flaky."));

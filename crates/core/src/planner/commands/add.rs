@@ -8,8 +8,8 @@ use crate::landing::LandMethod;
 use crate::planner::mutate_task::DraftPlan;
 use crate::planner::rewind_and_follow_up;
 use crate::planner::{landing, mutate_task};
-use crate::planner_input::BatchItem;
-use crate::spec::{NewTask, Settings, TaskOrigin, TaskSpec};
+use crate::planner_input::BatchAddItem;
+use crate::spec::{NewTask, TaskOrigin, TaskSettings, TaskSpec};
 use crate::task::Task;
 use crate::world::World;
 
@@ -42,8 +42,8 @@ pub(crate) fn task(draft: &mut DraftPlan, mut new: NewTask) -> Result<(), UserEr
     Ok(())
 }
 
-pub(crate) fn batch(draft: &mut DraftPlan, items: Vec<BatchItem>) -> Result<(), UserError> {
-    for BatchItem { task: mut new, after, place } in items {
+pub(crate) fn batch(draft: &mut DraftPlan, items: Vec<BatchAddItem>) -> Result<(), UserError> {
+    for BatchAddItem { task: mut new, after, place } in items {
         new.spec.after.extend(after.iter().filter_map(|index| draft.reply.tasks.get(*index)));
         task(draft, new).map_err(|error| error.at(&place))?;
     }
@@ -72,7 +72,7 @@ pub(crate) fn check_relations(
     world: &World,
     id: TaskId,
     spec: &TaskSpec,
-    settings: &Settings,
+    settings: &TaskSettings,
 ) -> Result<(), UserError> {
     if let Some(missing) = spec.awaited().find(|other| !world.tasks.is_loaded(*other)) {
         return Err(UserError::no_task(missing));
@@ -120,7 +120,7 @@ pub(crate) fn check_relations(
     }
 }
 
-fn check_stack(below: &Task, spec: &TaskSpec, settings: &Settings) -> Result<(), UserError> {
+fn check_stack(below: &Task, spec: &TaskSpec, settings: &TaskSettings) -> Result<(), UserError> {
     let id = below.id;
     if !below.spec.has_same_bases(spec) {
         return Err(UserError::bad_input(

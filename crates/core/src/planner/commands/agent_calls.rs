@@ -13,7 +13,7 @@ use crate::error::UserError;
 use crate::event::EventKind;
 use crate::id::{AskId, RunId, ScheduleId, TaskId};
 use crate::planner::mutate_task::DraftPlan;
-use crate::planner::plan_events::PlanLog;
+use crate::planner::plan_events::PlanEventRecorder;
 use crate::planner::{asks, delegation, goal, queue_messages};
 use crate::planner_input::AgentCall;
 use crate::run::{MessagePurpose, Sender};
@@ -185,7 +185,11 @@ pub(crate) fn relay(
     Ok(())
 }
 
-fn ask_person(task: &mut Task, log: &mut PlanLog, asked: AgentQuestion) -> Result<(), UserError> {
+fn ask_person(
+    task: &mut Task,
+    log: &mut PlanEventRecorder,
+    asked: AgentQuestion,
+) -> Result<(), UserError> {
     let AgentQuestion { question, choices, recommendation, detail } = asked;
     let question = text::one_line(&question);
     let mut choices: Vec<String> = choices.iter().map(|choice| text::one_line(choice)).collect();

@@ -10,13 +10,13 @@ use crate::evidence::Verification;
 use crate::id::{AskId, TaskId};
 use crate::permission_grant::{Grant, GrantKind};
 use crate::planner::mutate_task::DraftPlan;
-use crate::planner::plan_events::PlanLog;
+use crate::planner::plan_events::PlanEventRecorder;
 use crate::planner::queue_messages::FixRequest;
 use crate::planner::{
     delegation, finish_and_cancel, forge, goal, landing, permissions, queue_messages, review, runs,
     start_and_stop_work,
 };
-use crate::planner_input::VerifyAnswers;
+use crate::planner_input::VerifyItemAnswers;
 use crate::review::ReviewComment;
 use crate::run::{Interruption, MessagePurpose, RequestAnswer};
 use crate::sandbox::UNCONFINED_CHECKS;
@@ -66,7 +66,7 @@ pub(crate) fn approve(
     draft: &mut DraftPlan,
     id: TaskId,
     commits: Option<&str>,
-    answers: &VerifyAnswers,
+    answers: &VerifyItemAnswers,
 ) -> Result<(), UserError> {
     let approval = find_approval(&draft.world, id, commits)?;
     let task = draft.world.tasks.related(id);
@@ -133,7 +133,7 @@ pub(crate) fn find_approval(
 fn apply(
     task: &mut Task,
     world: &mut World,
-    log: &mut PlanLog,
+    log: &mut PlanEventRecorder,
     ask: &Ask,
     given: &str,
     note: Option<String>,
@@ -153,7 +153,7 @@ fn apply(
         return answer_question(task, &world.policy, log, ask, answer, note);
     }
     if ask.cause == AskCause::Pick && offered.is_some() && answer != Choice::Cancel.as_str() {
-        review::fork::pick(task, world, answer);
+        review::parallel_attempts::pick(task, world, answer);
         forward_note(task, &world.policy, log, note);
         return Ok(());
     }
@@ -175,7 +175,7 @@ fn apply(
 fn answer_question(
     task: &mut Task,
     policy: &Policy,
-    log: &mut PlanLog,
+    log: &mut PlanEventRecorder,
     ask: &Ask,
     answer: &str,
     note: Option<String>,
@@ -198,7 +198,7 @@ fn answer_question(
 fn choose(
     task: &mut Task,
     world: &mut World,
-    log: &mut PlanLog,
+    log: &mut PlanEventRecorder,
     cause: &AskCause,
     choice: Choice,
     note: Option<String>,
@@ -278,7 +278,7 @@ fn choose(
 fn retry(
     task: &mut Task,
     world: &mut World,
-    log: &mut PlanLog,
+    log: &mut PlanEventRecorder,
     cause: &AskCause,
     note: Option<String>,
 ) {
@@ -310,7 +310,12 @@ fn retry(
 }
 
 /// Gives the agent the note that came with an answer.
-fn forward_note(task: &mut Task, policy: &Policy, log: &mut PlanLog, note: Option<String>) {
+fn forward_note(
+    task: &mut Task,
+    policy: &Policy,
+    log: &mut PlanEventRecorder,
+    note: Option<String>,
+) {
     if let Some(note) = note {
         queue_messages::post_from_person(task, policy, log, &note);
     }

@@ -14,10 +14,12 @@ use crate::id::TaskId;
 use crate::job::Job;
 use crate::landing::LandMethod;
 use crate::planner::mutate_task::DraftPlan;
-use crate::planner::plan_events::PlanLog;
-use crate::planner::{asks, queue_messages, runs, slots, start_and_stop_work, step_transitions};
-use crate::run::{Interruption, OpeningMessage, Run, RunKind};
-use crate::spec::{Settings, TaskSpec};
+use crate::planner::plan_events::PlanEventRecorder;
+use crate::planner::{
+    asks, queue_messages, runs, slots_and_limits, start_and_stop_work, step_transitions,
+};
+use crate::run::{Interruption, OpeningMessageState, Run, RunKind};
+use crate::spec::{TaskSettings, TaskSpec};
 use crate::task::{Lifecycle, Task};
 use crate::text;
 use crate::world::{Policy, World};
@@ -26,10 +28,10 @@ use crate::world::{Policy, World};
 pub(crate) fn task(
     task: &mut Task,
     world: &mut World,
-    log: &mut PlanLog,
+    log: &mut PlanEventRecorder,
     was: &TaskSpec,
     spec: Arc<TaskSpec>,
-    settings: Arc<Settings>,
+    settings: Arc<TaskSettings>,
     flow: Arc<Flow>,
 ) -> Result<(), UserError> {
     task.must_be_changeable()?;
@@ -49,7 +51,7 @@ pub(crate) fn task(
         runs::remote_workers::before_pool_change(task, world, log)?;
     }
     if task.settings.agent != settings.agent || task.settings.reviewer != settings.reviewer {
-        slots::before_agent_change(task, log);
+        slots_and_limits::before_agent_change(task, log);
     }
     if !task.has_started() {
         task.flow = flow;
@@ -84,9 +86,9 @@ pub(crate) fn task(
 fn drop_what_is_outdated(
     task: &mut Task,
     policy: &Policy,
-    log: &mut PlanLog,
+    log: &mut PlanEventRecorder,
     was: &TaskSpec,
-    old: &Settings,
+    old: &TaskSettings,
 ) {
     if was.imported.is_some() && task.workspace.is_none() && was.repos != task.spec.repos {
         import::relinked(task, log, was);
@@ -99,7 +101,9 @@ fn drop_what_is_outdated(
     {
         start_and_stop_work::stop_run(task, log, Interruption::Stopped);
     }
-    if was.criteria != task.spec.criteria && task.conversation.opening != OpeningMessage::Prompt {
+    if was.criteria != task.spec.criteria
+        && task.conversation.opening != OpeningMessageState::Prompt
+    {
         // No verdict on the old criteria counts, whether it has been given or is on its way.
         task.evidence.reviews.values_mut().for_each(|review| review.heads.clear());
         task.progress.review_turn = None;
@@ -117,7 +121,7 @@ fn drop_what_is_outdated(
 }
 
 /// Whether the task would land on other conditions with this spec and these settings.
-fn has_other_terms(task: &Task, spec: &TaskSpec, settings: &Settings) -> bool {
+fn has_other_terms(task: &Task, spec: &TaskSpec, settings: &TaskSettings) -> bool {
     let own = &task.settings;
     !spec.has_same_bases(&task.spec)
         || spec.verify != task.spec.verify
@@ -133,7 +137,7 @@ fn has_other_terms(task: &Task, spec: &TaskSpec, settings: &Settings) -> bool {
 fn must_keep_what_is_fixed(
     task: &Task,
     spec: &TaskSpec,
-    settings: &Settings,
+    settings: &TaskSettings,
     flow: &Flow,
 ) -> Result<(), UserError> {
     let id = task.id;

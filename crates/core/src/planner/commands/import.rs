@@ -8,16 +8,16 @@ use crate::error::UserError;
 use crate::event::EventKind;
 use crate::id::TaskId;
 use crate::import::{
-    ImportBatch, ImportedEvent, ImportedHistory, ImportedStage, ImportedTask, OpenDecision,
+    ImportBatch, ImportedAsk, ImportedEvent, ImportedHistory, ImportedStage, ImportedTask,
 };
 use crate::planner::mutate_task::DraftPlan;
-use crate::planner::plan_events::PlanLog;
-use crate::planner::wait_reasons::Wait;
+use crate::planner::plan_events::PlanEventRecorder;
+use crate::planner::wait_reasons::WaitReason;
 use crate::planner::{asks, finish_and_cancel, queue_messages, review};
-use crate::run::{Interruption, MessagePurpose, OpeningMessage, RunRecord};
+use crate::run::{Interruption, MessagePurpose, OpeningMessageState, RunRecord};
 use crate::schedule::ScheduleCommand;
 use crate::spec::{ImportTool, TaskOrigin, TaskSpec};
-use crate::task::{Dormancy, Lifecycle, PauseReason, State, Status, Task};
+use crate::task::{ImportedTaskActivation, Lifecycle, PauseReason, State, Status, Task};
 use crate::text;
 use crate::world::Policy;
 
@@ -42,7 +42,7 @@ pub(crate) fn apply(draft: &mut DraftPlan, batch: &ImportBatch) -> Result<(), Us
 
 fn convert(
     policy: &Policy,
-    log: &mut PlanLog,
+    log: &mut PlanEventRecorder,
     tool: ImportTool,
     imported_task: &ImportedTask,
 ) -> Task {
@@ -53,7 +53,7 @@ fn convert(
         workspace: imported_task.workspace.clone().map(Box::new),
         updated_at,
         status_since: updated_at,
-        dormancy: Dormancy::Untouched,
+        dormancy: ImportedTaskActivation::Untouched,
         lifecycle: match history.stage {
             ImportedStage::Done => Lifecycle::Done,
             ImportedStage::Cancelled => Lifecycle::Cancelled,
@@ -67,7 +67,7 @@ fn convert(
     ask_for_verdict(&mut task, log, tool.name(), history.stage);
     for decision in history.decisions.iter().cloned() {
         match decision {
-            OpenDecision::Question { text, detail, choices } => {
+            ImportedAsk::Question { text, detail, choices } => {
                 asks::open_with_choices(
                     &mut task,
                     log,
@@ -77,19 +77,19 @@ fn convert(
                     choices,
                 );
             }
-            OpenDecision::Obstacle { text, detail } => {
+            ImportedAsk::Obstacle { text, detail } => {
                 asks::open(&mut task, log, AskCause::Obstacle, text, &detail.unwrap_or_default());
             }
         }
     }
-    task.status = match Wait::for_person(&task) {
+    task.status = match WaitReason::for_person(&task) {
         Some(wait) => wait.status(&task, policy),
         None => Status::without_reason(State::Done),
     };
     task
 }
 
-fn copy_history(task: &mut Task, log: &mut PlanLog, history: &ImportedHistory) {
+fn copy_history(task: &mut Task, log: &mut PlanEventRecorder, history: &ImportedHistory) {
     log.emit_at(task.created_at, task.id, EventKind::Added { title: task.spec.title.clone() });
     for ImportedEvent { at, kind, detail } in history.events.iter().cloned() {
         log.emit_at(at.unwrap_or(task.created_at), task.id, EventKind::Imported { kind, detail });
@@ -109,24 +109,27 @@ fn prepare_conversation(task: &mut Task, history: &ImportedHistory) {
     let is_complete = matches!(history.stage, ImportedStage::Review | ImportedStage::Done);
     let conversation = &mut task.conversation;
     conversation.opening = match (&history.conversation, &task.workspace) {
-        (Some(_), Some(_)) => OpeningMessage::Given,
-        (None, Some(_)) if is_complete => OpeningMessage::BriefIfNeeded,
-        (_, None) if !is_complete => OpeningMessage::Prompt,
-        _ => OpeningMessage::Brief,
+        (Some(_), Some(_)) => OpeningMessageState::Given,
+        (None, Some(_)) if is_complete => OpeningMessageState::BriefIfNeeded,
+        (_, None) if !is_complete => OpeningMessageState::Prompt,
+        _ => OpeningMessageState::Brief,
     };
-    if conversation.opening == OpeningMessage::Given {
+    if conversation.opening == OpeningMessageState::Given {
         conversation.id.clone_from(&history.conversation);
         conversation.agent = Some(task.settings.agent.clone());
         conversation.interruption = (!is_complete).then_some(Interruption::Paused);
     }
     // A brief includes the notes already.
-    if !history.notes.is_empty() && !is_complete && conversation.opening != OpeningMessage::Brief {
+    if !history.notes.is_empty()
+        && !is_complete
+        && conversation.opening != OpeningMessageState::Brief
+    {
         let notes = format!("The notes on this task:\n\n{}", text::fenced(&history.notes));
         queue_messages::post(task, MessagePurpose::Reminder, &notes);
     }
 }
 
-fn ask_for_verdict(task: &mut Task, log: &mut PlanLog, tool: &str, stage: ImportedStage) {
+fn ask_for_verdict(task: &mut Task, log: &mut PlanEventRecorder, tool: &str, stage: ImportedStage) {
     let id = task.id;
     let question = match (stage, &task.workspace, &task.spec.branch) {
         (ImportedStage::Review, Some(_), _) => format!(
@@ -157,7 +160,7 @@ fn ask_for_verdict(task: &mut Task, log: &mut PlanLog, tool: &str, stage: Import
 }
 
 /// Once approved, an imported task goes on to its landing, as far as it can without an agent.
-pub(crate) fn approved(task: &mut Task, policy: &Policy, log: &mut PlanLog) {
+pub(crate) fn approved(task: &mut Task, policy: &Policy, log: &mut PlanEventRecorder) {
     match task.workspace {
         None if task.spec.imported.is_some() => finish_and_cancel::finish(task, policy, log),
         Some(_) if task.is_dormant() => task.lifecycle = Lifecycle::Active,
@@ -166,7 +169,7 @@ pub(crate) fn approved(task: &mut Task, policy: &Policy, log: &mut PlanLog) {
 }
 
 /// An imported task that had no workspace has been given other repositories.
-pub(crate) fn relinked(task: &mut Task, log: &mut PlanLog, was: &TaskSpec) {
+pub(crate) fn relinked(task: &mut Task, log: &mut PlanEventRecorder, was: &TaskSpec) {
     asks::withdraw(task, log, |cause| *cause == AskCause::Obstacle);
     let has_found_branch = was.origin == TaskOrigin::Prompt && !task.spec.origin.is_by_agent();
     if !has_found_branch {
@@ -177,7 +180,7 @@ pub(crate) fn relinked(task: &mut Task, log: &mut PlanLog, was: &TaskSpec) {
     asks::withdraw(task, log, is_approval);
     task.evidence.mark_uncommitted();
     task.conversation.opening =
-        if was_in_review { OpeningMessage::BriefIfNeeded } else { OpeningMessage::Brief };
+        if was_in_review { OpeningMessageState::BriefIfNeeded } else { OpeningMessageState::Brief };
     if let Lifecycle::Paused { reason } = &mut task.lifecycle {
         *reason = PauseReason::BranchFound;
     }
@@ -199,7 +202,7 @@ pub(crate) fn undo(draft: &mut DraftPlan, id: u32) -> Result<(), UserError> {
         if !is_imported(&task.id) {
             let needed = task.related().find(is_imported);
             in_use.extend(needed.map(|needed| format!("task {needed} (by {})", task.id)));
-        } else if task.dormancy != Dormancy::Untouched {
+        } else if task.dormancy != ImportedTaskActivation::Untouched {
             in_use.push(format!("task {}", task.id));
         }
     }

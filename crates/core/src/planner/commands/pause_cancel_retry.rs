@@ -6,19 +6,21 @@ use crate::agent::Agent;
 use crate::ask::{AskCause, AskKind, Choice};
 use crate::error::UserError;
 use crate::id::{AskId, RandomId};
-use crate::landing::QueueStatus;
-use crate::planner::plan_events::PlanLog;
+use crate::landing::MergeQueueStatus;
+use crate::planner::plan_events::PlanEventRecorder;
 use crate::planner::wait_reasons::RESTORED;
 use crate::planner::{
-    asks, delegation, finish_and_cancel, forge, landing, mutate_task, slots, start_and_stop_work,
-    step_transitions,
+    asks, delegation, finish_and_cancel, forge, landing, mutate_task, slots_and_limits,
+    start_and_stop_work, step_transitions,
 };
-use crate::run::{Interruption, MessagePurpose, OpeningMessage};
-use crate::task::{Activity, ControlledBy, Dormancy, Lifecycle, PauseReason, Task};
+use crate::run::{Interruption, MessagePurpose, OpeningMessageState};
+use crate::task::{
+    Activity, ConversationOwner, ImportedTaskActivation, Lifecycle, PauseReason, Task,
+};
 use crate::workspace::{Workspace, WorkspacePhase};
 use crate::world::{Policy, World};
 
-pub(crate) fn pause(task: &mut Task, log: &mut PlanLog) -> Result<(), UserError> {
+pub(crate) fn pause(task: &mut Task, log: &mut PlanEventRecorder) -> Result<(), UserError> {
     task.must_be_changeable()?;
     if task.lifecycle == Lifecycle::Active {
         task.lifecycle = Lifecycle::Paused { reason: PauseReason::Requested };
@@ -27,7 +29,7 @@ pub(crate) fn pause(task: &mut Task, log: &mut PlanLog) -> Result<(), UserError>
     Ok(())
 }
 
-pub(crate) fn pause_after_restore(task: &mut Task, world: &mut World, log: &mut PlanLog) {
+pub(crate) fn pause_after_restore(task: &mut Task, world: &mut World, log: &mut PlanEventRecorder) {
     start_and_stop_work::stop_run(task, log, Interruption::Paused);
     start_and_stop_work::drop_job(task);
     landing::queue::abandon_batch(task, world, log);
@@ -39,14 +41,14 @@ pub(crate) fn pause_after_restore(task: &mut Task, world: &mut World, log: &mut 
     }
 }
 
-pub(crate) fn resume(task: &mut Task, log: &mut PlanLog) -> Result<(), UserError> {
+pub(crate) fn resume(task: &mut Task, log: &mut PlanEventRecorder) -> Result<(), UserError> {
     task.must_be_open()?;
     if task.is_taken_over() {
-        task.control = ControlledBy::Agent;
+        task.control = ConversationOwner::Agent;
         start_and_stop_work::stop_run(task, log, Interruption::Stopped);
     }
     task.lifecycle = Lifecycle::Active;
-    task.dormancy = Dormancy::Awake;
+    task.dormancy = ImportedTaskActivation::Awake;
     task.evidence.expire_comparison();
     Ok(())
 }
@@ -54,7 +56,7 @@ pub(crate) fn resume(task: &mut Task, log: &mut PlanLog) -> Result<(), UserError
 pub(crate) fn cancel(
     task: &mut Task,
     world: &mut World,
-    log: &mut PlanLog,
+    log: &mut PlanEventRecorder,
 ) -> Result<(), UserError> {
     if task.lifecycle == Lifecycle::Cancelled {
         // From now on, only `retry` reopens it.
@@ -71,20 +73,20 @@ pub(crate) fn cancel(
     }
     let is_going_well = task.lifecycle == Lifecycle::Active && task.asks.is_empty();
     let has_begun = task.is_landing() || task.has_landed();
-    if matches!(task.queue, QueueStatus::CarriedBy(_)) || has_begun && is_going_well {
+    if matches!(task.queue, MergeQueueStatus::CarriedBy(_)) || has_begun && is_going_well {
         return Err(UserError::already_landing(task.id));
     }
     force_cancel(task, world, log);
     Ok(())
 }
 
-pub(crate) fn force_cancel(task: &mut Task, world: &mut World, log: &mut PlanLog) {
+pub(crate) fn force_cancel(task: &mut Task, world: &mut World, log: &mut PlanEventRecorder) {
     finish_and_cancel::cancel(task, log);
     landing::queue::abandon_batch(task, world, log);
 }
 
 /// Makes a cancelled task active again, with its children and attempts.
-pub(crate) fn reopen_if_cancelled(task: &mut Task, world: &mut World, log: &mut PlanLog) {
+pub(crate) fn reopen_if_cancelled(task: &mut Task, world: &mut World, log: &mut PlanEventRecorder) {
     if task.lifecycle == Lifecycle::Cancelled {
         task.forge.closed_pull = None;
         task.forge.closed.clear();
@@ -95,14 +97,14 @@ pub(crate) fn reopen_if_cancelled(task: &mut Task, world: &mut World, log: &mut 
     }
 }
 
-pub(crate) fn reopen_with_pulls(task: &mut Task, world: &mut World, log: &mut PlanLog) {
+pub(crate) fn reopen_with_pulls(task: &mut Task, world: &mut World, log: &mut PlanEventRecorder) {
     if !task.forge.closed.is_empty() {
         forge::apply_updates::follow_reopened(task, log);
         reopen_if_cancelled(task, world, log);
     }
 }
 
-pub(crate) fn reopen_dependants(parent: &Task, world: &mut World, log: &mut PlanLog) {
+pub(crate) fn reopen_dependants(parent: &Task, world: &mut World, log: &mut PlanEventRecorder) {
     for id in parent.dependants() {
         mutate_task::task(world, log, id, reopen_if_cancelled);
     }
@@ -111,7 +113,7 @@ pub(crate) fn reopen_dependants(parent: &Task, world: &mut World, log: &mut Plan
 /// Lets a task continue at once, with all its retries.
 fn activate(task: &mut Task) {
     task.lifecycle = Lifecycle::Active;
-    task.dormancy = Dormancy::Awake;
+    task.dormancy = ImportedTaskActivation::Awake;
     task.delay = None;
     task.evidence.expire_comparison();
     task.reset_retries();
@@ -128,7 +130,7 @@ fn activate(task: &mut Task) {
 pub(crate) fn retry(
     task: &mut Task,
     world: &mut World,
-    log: &mut PlanLog,
+    log: &mut PlanEventRecorder,
     fresh: bool,
     environment: RandomId,
 ) -> Result<Option<AskId>, UserError> {
@@ -145,7 +147,7 @@ pub(crate) fn retry(
     let waits_for_quota = task.lifecycle == Lifecycle::Active
         && ask.is_none()
         && !is_blocked
-        && slots::held_by_reserve(task, world, log.now).is_some();
+        && slots_and_limits::held_by_reserve(task, world, log.now).is_some();
     let is_held = task.lifecycle != Lifecycle::Active
         || task.delay.is_some()
         || task.run().is_some_and(|run| run.pool_problem.is_some())
@@ -168,18 +170,20 @@ pub(crate) fn retry(
     task.environment = environment;
     reopen_if_cancelled(task, world, log);
     activate(task);
-    let has_begun_step =
-        !matches!(task.conversation.opening, OpeningMessage::Prompt | OpeningMessage::Assignment);
+    let has_begun_step = !matches!(
+        task.conversation.opening,
+        OpeningMessageState::Prompt | OpeningMessageState::Assignment
+    );
     if fresh && has_begun_step && !task.is_forking() {
         task.must_be_changeable()?;
-        task.conversation.opening = OpeningMessage::Brief;
+        task.conversation.opening = OpeningMessageState::Brief;
         asks::withdraw(task, log, |cause| cause.kind() == AskKind::Approval);
         start_and_stop_work::stop_run(task, log, Interruption::Stopped);
     }
     Ok(ask)
 }
 
-pub(crate) fn recheck(task: &mut Task, log: &mut PlanLog) -> Result<(), UserError> {
+pub(crate) fn recheck(task: &mut Task, log: &mut PlanEventRecorder) -> Result<(), UserError> {
     task.must_be_changeable()?;
     let id = task.id;
     if !task.workspace.as_deref().is_some_and(Workspace::exists) {
@@ -195,10 +199,10 @@ pub(crate) fn recheck(task: &mut Task, log: &mut PlanLog) -> Result<(), UserErro
         ));
     }
     // inspan's own pending messages are out of date. Those from people and other agents are not.
-    let is_unopened = task.conversation.opening != OpeningMessage::Given
+    let is_unopened = task.conversation.opening != OpeningMessageState::Given
         || task.has_message(MessagePurpose::Opening);
     if is_unopened && task.author().is_some() {
-        task.conversation.opening = OpeningMessage::BriefIfNeeded;
+        task.conversation.opening = OpeningMessageState::BriefIfNeeded;
     }
     task.inbox.messages.retain(|message| {
         matches!(message.purpose, MessagePurpose::Person | MessagePurpose::Relayed)
@@ -218,7 +222,7 @@ pub(crate) fn recheck(task: &mut Task, log: &mut PlanLog) -> Result<(), UserErro
 pub(crate) fn take_over(
     task: &mut Task,
     policy: &Policy,
-    log: &mut PlanLog,
+    log: &mut PlanEventRecorder,
 ) -> Result<(), UserError> {
     task.must_be_changeable()?;
     let id = task.id;
@@ -238,7 +242,7 @@ pub(crate) fn take_over(
             "wait until its agent has started, or begin one with `inspan chat`",
         ));
     }
-    task.control = ControlledBy::Person;
+    task.control = ConversationOwner::Person;
     start_and_stop_work::stop_run(task, log, Interruption::Takeover);
     asks::withdraw(task, log, AskCause::is_about_the_work);
     activate(task);

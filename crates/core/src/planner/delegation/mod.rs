@@ -6,17 +6,17 @@
 
 pub(crate) mod prompts;
 
-use crate::allow::ToolUse;
+use crate::allow_rules::ToolUse;
 use crate::ask::AskCause;
 use crate::budget::Usage;
-use crate::delegation::Delegation;
+use crate::delegation::DelegationState;
 use crate::error::UserError;
 use crate::id::{AskId, TaskId};
-use crate::planner::decision_types::{Decision, PlannerAction, TaskContext};
-use crate::planner::plan_events::PlanLog;
-use crate::planner::wait_reasons::{ChildState, Wait};
+use crate::planner::decision_types::{PlannerAction, TaskContext, TaskDecision};
+use crate::planner::plan_events::PlanEventRecorder;
+use crate::planner::wait_reasons::{ChildState, WaitReason};
 use crate::planner::{asks, goal, mutate_task, queue_messages};
-use crate::run::{MessagePurpose, OpeningMessage, Sender};
+use crate::run::{MessagePurpose, OpeningMessageState, Sender};
 use crate::spec::TaskOrigin;
 use crate::task::{Activity, Lifecycle, Task};
 use crate::world::{Policy, World};
@@ -59,30 +59,30 @@ pub(crate) fn busy_parent(task: &Task, world: &World) -> Option<TaskId> {
 }
 
 /// What follows at a work step once the agent has no pending input and its work is committed.
-pub(crate) fn after_turn(context: TaskContext) -> Decision {
+pub(crate) fn after_turn(context: TaskContext) -> TaskDecision {
     let TaskContext { task, world, now, .. } = context;
-    let Delegation { intent, children, was_reminded, .. } = &*task.delegation;
+    let DelegationState { intent, children, was_reminded, .. } = &*task.delegation;
     if intent.wake_at.is_some_and(|time| time <= now) {
-        Decision::Act(PlannerAction::WakeAgent)
+        TaskDecision::Act(PlannerAction::WakeAgent)
     } else if intent.finishes && task.asks_about(&AskCause::OpenQuestion) {
-        Decision::Act(PlannerAction::WithdrawAsk(AskCause::OpenQuestion))
+        TaskDecision::Act(PlannerAction::WithdrawAsk(AskCause::OpenQuestion))
     } else if !children.is_empty() && task.is_over_budget(now) {
-        Decision::ask(AskCause::OverBudget)
+        TaskDecision::ask(AskCause::OverBudget)
     } else if task.is_expecting() {
         let children = world.children(task).map(|child| (child.id, child_state(child, world)));
         let need_you = world.children(task).any(|child| needs_you(child, world));
-        Decision::Wait(Wait::Children {
+        TaskDecision::Wait(WaitReason::Children {
             children: children.collect(),
             need_you,
             until: intent.wake_at,
         })
     } else if !task.is_lead() || intent.finishes || world.goal_of(task).is_some() {
         // A goal's round ends with its last task, because another round follows.
-        Decision::Act(PlannerAction::NextStep)
+        TaskDecision::Act(PlannerAction::NextStep)
     } else if *was_reminded {
-        Decision::ask(AskCause::LeadIdle)
+        TaskDecision::ask(AskCause::LeadIdle)
     } else {
-        Decision::Act(PlannerAction::RemindLead)
+        TaskDecision::Act(PlannerAction::RemindLead)
     }
 }
 
@@ -101,7 +101,7 @@ fn needs_you(child: &Task, world: &World) -> bool {
 pub(crate) fn report_child_ended(
     task: &mut Task,
     world: &mut World,
-    log: &mut PlanLog,
+    log: &mut PlanEventRecorder,
     id: TaskId,
 ) {
     task.delegation.children.retain(|child| *child != id);
@@ -126,7 +126,7 @@ pub(crate) fn report_child_ended(
 }
 
 /// Lets the children start that were waiting for the parent's commit.
-pub(crate) fn release_children(parent: &Task, world: &mut World, log: &mut PlanLog) {
+pub(crate) fn release_children(parent: &Task, world: &mut World, log: &mut PlanEventRecorder) {
     for id in &parent.delegation.children {
         mutate_task::task(world, log, *id, |child, _, _| child.delegation.awaits_commit = false);
     }
@@ -151,7 +151,7 @@ pub(crate) fn must_have_parent(task: &Task, world: &World) -> Result<(), UserErr
 }
 
 /// Makes the parent of a reopened child wait for it again, unless the parent is past that.
-pub(crate) fn rejoin_parent(child: &Task, world: &mut World, log: &mut PlanLog) {
+pub(crate) fn rejoin_parent(child: &Task, world: &mut World, log: &mut PlanEventRecorder) {
     let (TaskOrigin::Child, Some(parent)) = (&child.spec.origin, child.spec.parent) else { return };
     let id = child.id;
     mutate_task::task(world, log, parent, |parent, _, log| {
@@ -168,7 +168,7 @@ pub(crate) fn rejoin_parent(child: &Task, world: &mut World, log: &mut PlanLog) 
 pub(crate) fn offer_to_lead(
     task: &Task,
     world: &mut World,
-    log: &mut PlanLog,
+    log: &mut PlanEventRecorder,
     ask: AskId,
     tool_use: &ToolUse,
 ) {
@@ -193,7 +193,12 @@ pub(crate) fn offer_to_lead(
 }
 
 /// What a task spends counts against all its ancestors too.
-pub(crate) fn add_usage(task: &mut Task, world: &mut World, log: &mut PlanLog, usage: Usage) {
+pub(crate) fn add_usage(
+    task: &mut Task,
+    world: &mut World,
+    log: &mut PlanEventRecorder,
+    usage: Usage,
+) {
     task.spending.usage += usage;
     goal::record_usage(task, world, log.now, usage);
     if let Some(parent) = task.spec.parent {
@@ -208,20 +213,20 @@ pub(crate) fn wake(task: &mut Task) {
     queue_messages::post(task, MessagePurpose::Reminder, prompts::TIME_IS_UP);
 }
 
-pub(crate) fn remind_lead(task: &mut Task, log: &mut PlanLog) {
+pub(crate) fn remind_lead(task: &mut Task, log: &mut PlanEventRecorder) {
     task.delegation.was_reminded = true;
     log.note(task.id, "It stopped without finishing, waiting or asking, and is reminded.");
     queue_messages::post(task, MessagePurpose::Reminder, prompts::LEAD_IDLE);
 }
 
-pub(crate) fn ask_about_idle_lead(task: &mut Task, log: &mut PlanLog) {
+pub(crate) fn ask_about_idle_lead(task: &mut Task, log: &mut PlanEventRecorder) {
     let question = "The lead stopped without finishing, waiting or asking, though it was reminded.";
     let summary = task.summary.clone().unwrap_or_default();
     asks::open(task, log, AskCause::LeadIdle, question, &summary);
 }
 
 /// A run that cannot be steered is warned in the next one, whose context will be just as full.
-pub(crate) fn warn_of_full_context(task: &mut Task, policy: &Policy, log: &mut PlanLog) {
+pub(crate) fn warn_of_full_context(task: &mut Task, policy: &Policy, log: &mut PlanEventRecorder) {
     if queue_messages::can_steer(task, policy) && !task.delegation.intent.is_context_full {
         task.delegation.intent.is_context_full = true;
         log.note(task.id, "Its context is nearly full, so it is told to update its notes.");
@@ -237,10 +242,10 @@ pub(crate) fn apply_intent(task: &mut Task) {
     task.summary = intent.summary.take().or(task.summary.take());
     let refreshes = std::mem::take(&mut intent.refreshes);
     if refreshes && !only_awaits_input && !intent.finishes && intent.wake_at.is_none() {
-        task.conversation.opening = OpeningMessage::Brief;
+        task.conversation.opening = OpeningMessageState::Brief;
     } else if (refreshes || intent.is_context_full)
-        && task.conversation.opening == OpeningMessage::Given
+        && task.conversation.opening == OpeningMessageState::Given
     {
-        task.conversation.opening = OpeningMessage::BriefIfNeeded;
+        task.conversation.opening = OpeningMessageState::BriefIfNeeded;
     }
 }

@@ -1,6 +1,6 @@
 //! What inspan tells agents about other tasks and about their own delegation.
 
-use crate::allow::ToolUse;
+use crate::allow_rules::ToolUse;
 use crate::id::{AskId, TaskId};
 use crate::task::{Lifecycle, Task};
 use crate::text;

@@ -8,13 +8,13 @@ use crate::ask::AskCause;
 use crate::event::EventKind;
 use crate::forge::{
     ClosedPull, ForgeProblem, ForgeUpdate, MergeResult, Mergeability, PendingMerge, PullFeedback,
-    PullObservation, PullRequest, PullState,
+    PullRequest, PullRequestSnapshot, PullState,
 };
 use crate::id::CommitId;
-use crate::landing::BaseMove;
-use crate::planner::plan_events::PlanLog;
+use crate::landing::BaseBranchUpdate;
+use crate::planner::plan_events::PlanEventRecorder;
 use crate::planner::queue_messages::FixRequest;
-use crate::planner::retries::RepairRound;
+use crate::planner::retries::FixAttemptCount;
 use crate::planner::{asks, finish_and_cancel, queue_messages, retries};
 use crate::task::Task;
 use crate::text;
@@ -28,7 +28,7 @@ fn pull_mut(task: &mut Task, repo: usize) -> Option<&mut PullRequest> {
     task.trees_mut().nth(repo)?.pull.as_mut()
 }
 
-pub(crate) fn apply(task: &mut Task, log: &mut PlanLog, update: ForgeUpdate) {
+pub(crate) fn apply(task: &mut Task, log: &mut PlanEventRecorder, update: ForgeUpdate) {
     match update {
         ForgeUpdate::Pull { url, observed } => {
             // The worktrees are compared again before someone else's push is merged into them.
@@ -53,14 +53,18 @@ pub(crate) fn apply(task: &mut Task, log: &mut PlanLog, update: ForgeUpdate) {
     }
 }
 
-pub(crate) fn set_problem(task: &mut Task, log: &PlanLog, problem: Option<ForgeProblem>) {
+pub(crate) fn set_problem(task: &mut Task, log: &PlanEventRecorder, problem: Option<ForgeProblem>) {
     let since = task.forge.problem_since.unwrap_or(log.now);
     task.forge.problem_since = problem.as_ref().map(|_| since);
     task.forge.problem = problem;
 }
 
 /// `pulls` has the number and address of the pull request of each repository with work to land.
-pub(crate) fn published(task: &mut Task, log: &mut PlanLog, pulls: Vec<Option<(u64, String)>>) {
+pub(crate) fn published(
+    task: &mut Task,
+    log: &mut PlanEventRecorder,
+    pulls: Vec<Option<(u64, String)>>,
+) {
     let id = task.id;
     let handled = task.forge.handled.clone();
     for (tree, pull) in task.trees_mut().zip(pulls) {
@@ -91,7 +95,7 @@ pub(crate) fn published(task: &mut Task, log: &mut PlanLog, pulls: Vec<Option<(u
 /// The worktree now has what others pushed, up to `theirs`. That goes through the flow like any work.
 pub(crate) fn pulled(
     task: &mut Task,
-    log: &mut PlanLog,
+    log: &mut PlanEventRecorder,
     repo: usize,
     theirs: CommitId,
     conflicts: &[String],
@@ -129,7 +133,7 @@ pub(crate) fn update_pull(task: &mut Task, repo: usize) {
     task.evidence.expire_comparison();
 }
 
-pub(crate) fn forward_feedback(task: &mut Task, log: &mut PlanLog, repo: usize) {
+pub(crate) fn forward_feedback(task: &mut Task, log: &mut PlanEventRecorder, repo: usize) {
     let Some(pull) = pull_mut(task, repo) else { return };
     let failed: Vec<PullFeedback> = pull.new_failures().cloned().collect();
     let comments: Vec<PullFeedback> = pull.new_comments().cloned().collect();
@@ -142,7 +146,7 @@ pub(crate) fn forward_feedback(task: &mut Task, log: &mut PlanLog, repo: usize) 
         (describe_failures(&failed), &mut task.forge.ci_rounds, terms.ci_rounds)
     };
     let fix = FixRequest { problem, prompt: feedback_prompt(&failed, &comments) };
-    let round = RepairRound { number: *used + 1, limit };
+    let round = FixAttemptCount { number: *used + 1, limit };
     // With no round left, the feedback stays unhandled. It may be out of date when a person answers.
     if *used < limit {
         *used += 1;
@@ -187,7 +191,12 @@ pub(crate) fn forget_failures(task: &mut Task) {
 }
 
 /// The forge has answered a request to merge.
-pub(crate) fn merge_answered(task: &mut Task, log: &mut PlanLog, repo: usize, answer: MergeResult) {
+pub(crate) fn merge_answered(
+    task: &mut Task,
+    log: &mut PlanEventRecorder,
+    repo: usize,
+    answer: MergeResult,
+) {
     task.delay = None;
     let Some(pull) = pull_mut(task, repo) else { return };
     let since = pull.attempt.take().map_or(log.now, |attempt| attempt.since);
@@ -201,9 +210,9 @@ pub(crate) fn merge_answered(task: &mut Task, log: &mut PlanLog, repo: usize, an
         }
         MergeResult::AlreadyInBase(commit) => {
             let seen =
-                PullObservation::new(pull.pushed.clone(), commit.clone(), Mergeability::Clean);
+                PullRequestSnapshot::new(pull.pushed.clone(), commit.clone(), Mergeability::Clean);
             pull.observe(
-                PullObservation { state: PullState::Merged(Some(commit)), ..seen },
+                PullRequestSnapshot { state: PullState::Merged(Some(commit)), ..seen },
                 log.now,
             );
             let note = format!("The base already has this work, so {} can be closed.", pull.url);
@@ -245,7 +254,7 @@ pub(crate) fn merge_answered(task: &mut Task, log: &mut PlanLog, repo: usize, an
     }
 }
 
-pub(crate) fn finish_merged(task: &mut Task, policy: &Policy, log: &mut PlanLog) {
+pub(crate) fn finish_merged(task: &mut Task, policy: &Policy, log: &mut PlanEventRecorder) {
     let id = task.id;
     let spec = Arc::clone(&task.spec);
     for (tree, source) in task.trees_mut().zip(&spec.repos) {
@@ -254,13 +263,14 @@ pub(crate) fn finish_merged(task: &mut Task, policy: &Policy, log: &mut PlanLog)
         let moved_to = pull.observed.as_ref().and_then(|seen| seen.moved_to.as_ref());
         let base = moved_to.unwrap_or(&source.base).clone();
         log.emit(id, EventKind::Landed { repo: source.path.clone(), base, commit });
-        tree.landed = Some(BaseMove { from: tree.base_commit.clone(), to: pull.pushed.clone() });
+        tree.landed =
+            Some(BaseBranchUpdate { from: tree.base_commit.clone(), to: pull.pushed.clone() });
     }
     task.step = task.flow.steps.len();
     finish_and_cancel::finish(task, policy, log);
 }
 
-pub(crate) fn cancel_closed(task: &mut Task, log: &mut PlanLog) {
+pub(crate) fn cancel_closed(task: &mut Task, log: &mut PlanEventRecorder) {
     let is_closed = |pull: &PullRequest| *pull.state() == PullState::Closed;
     let polled = task.trees().enumerate().filter_map(|(repo, tree)| {
         Some(ClosedPull { repo, pull: tree.pull.clone().filter(is_closed)? })
@@ -275,7 +285,7 @@ pub(crate) fn cancel_closed(task: &mut Task, log: &mut PlanLog) {
 
 /// Takes back the pull requests whose closing cancelled the task. They are read again before
 /// anything is decided about them.
-pub(crate) fn follow_reopened(task: &mut Task, log: &mut PlanLog) {
+pub(crate) fn follow_reopened(task: &mut Task, log: &mut PlanEventRecorder) {
     for ClosedPull { repo, pull } in std::mem::take(&mut task.forge.closed) {
         log.note(task.id, format!("{} was reopened, so the task goes on.", pull.url));
         task.forge.former_pulls.retain(|url| *url != pull.url);

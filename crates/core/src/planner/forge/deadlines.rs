@@ -6,53 +6,57 @@ use jiff::Timestamp;
 
 use crate::ask::AskCause;
 use crate::planner::asks;
-use crate::planner::plan_events::PlanLog;
-use crate::planner::wait_reasons::{PullWait, Wait};
+use crate::planner::plan_events::PlanEventRecorder;
+use crate::planner::wait_reasons::{PullRequestWaitReason, WaitReason};
 use crate::task::Task;
 use crate::text;
 use crate::time::later;
 use crate::world::Policy;
 
 /// `None` for a wait that ends by itself.
-pub(super) fn of(task: &Task, wait: &Wait) -> Option<Timestamp> {
+pub(super) fn of(task: &Task, wait: &WaitReason) -> Option<Timestamp> {
     let terms = &task.settings.pull;
     let forge = |since| task.forge_deadline(since, terms.forge_timeout);
     let team = |since| task.forge_deadline(since, terms.team_timeout);
     let (url, wait) = match wait {
-        Wait::BlockingIssue { .. } => return Some(team(task.created_at)),
-        Wait::ForgeUnreachable(_) => return task.forge.problem_since.map(forge),
-        Wait::Pull { url, wait } => (url, wait),
+        WaitReason::BlockingIssue { .. } => return Some(team(task.created_at)),
+        WaitReason::ForgeUnreachable(_) => return task.forge.problem_since.map(forge),
+        WaitReason::Pull { url, wait } => (url, wait),
         _ => return None,
     };
     let pull = task.pulls().find(|pull| pull.url == *url)?;
     let since = pull.progress_at;
     Some(match wait {
-        PullWait::Settling => return None,
+        PullRequestWaitReason::Settling => return None,
         // Only a newer run changes this, and that appears soon or not at all.
-        PullWait::Inconclusive(_) if task.forge.extended_at.is_none_or(|at| at < since) => {
+        PullRequestWaitReason::Inconclusive(_)
+            if task.forge.extended_at.is_none_or(|at| at < since) =>
+        {
             later(since, terms.ci_settle)
         }
-        PullWait::Push(_)
-        | PullWait::ChecksRunning(_)
-        | PullWait::ChecksToBegin(_)
-        | PullWait::Inconclusive(_) => forge(since),
+        PullRequestWaitReason::Push(_)
+        | PullRequestWaitReason::ChecksRunning(_)
+        | PullRequestWaitReason::ChecksToBegin(_)
+        | PullRequestWaitReason::Inconclusive(_) => forge(since),
         // A forge works this out again each time that the base moves.
-        PullWait::Mergeability => forge(pull.observed_at).min(team(since)),
-        PullWait::MergeQueue => forge(pull.attempt.as_ref()?.since),
-        PullWait::Hold(_) | PullWait::TeamToMerge | PullWait::MergeRefused(_) => team(since),
+        PullRequestWaitReason::Mergeability => forge(pull.observed_at).min(team(since)),
+        PullRequestWaitReason::MergeQueue => forge(pull.attempt.as_ref()?.since),
+        PullRequestWaitReason::Hold(_)
+        | PullRequestWaitReason::TeamToMerge
+        | PullRequestWaitReason::MergeRefused(_) => team(since),
     })
 }
 
 pub(super) fn ask(
     task: &mut Task,
     policy: &Policy,
-    log: &mut PlanLog,
+    log: &mut PlanEventRecorder,
     cause: AskCause,
-    wait: &Wait,
+    wait: &WaitReason,
 ) {
     let sentence = wait.sentence(task, policy);
     let (question, advice) = match wait {
-        Wait::Pull { wait: PullWait::Inconclusive(_), .. } => {
+        WaitReason::Pull { wait: PullRequestWaitReason::Inconclusive(_), .. } => {
             (sentence, "Run or approve them on the forge, and this ask closes by itself.")
         }
         _ => (
@@ -65,7 +69,11 @@ pub(super) fn ask(
 }
 
 /// Records that a job has met an outage. Returns whether that has lasted so long that it asks.
-pub(crate) fn ask_about_long_outage(task: &mut Task, log: &mut PlanLog, why: &str) -> bool {
+pub(crate) fn ask_about_long_outage(
+    task: &mut Task,
+    log: &mut PlanEventRecorder,
+    why: &str,
+) -> bool {
     let since = *task.forge.outage_since.get_or_insert(log.now);
     let timeout = task.settings.pull.forge_timeout;
     if task.is_final() || later(since, timeout) > log.now {

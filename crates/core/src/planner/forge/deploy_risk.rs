@@ -3,22 +3,22 @@
 use std::sync::Arc;
 
 use crate::ask::{AskCause, Choice};
-use crate::forge::{Deployment, MergeMethod};
+use crate::forge::{DeployWorkflow, MergeMethod};
 use crate::permission_grant::Grant;
 use crate::planner::asks;
-use crate::planner::plan_events::PlanLog;
+use crate::planner::plan_events::PlanEventRecorder;
 use crate::task::Task;
 use crate::text;
 use crate::world::World;
 
-pub(super) fn ask(task: &mut Task, log: &mut PlanLog, deployments: Vec<Deployment>) {
+pub(super) fn ask(task: &mut Task, log: &mut PlanEventRecorder, deployments: Vec<DeployWorkflow>) {
     let names: Vec<String> = deployments.iter().map(|found| format!("`{}`", found.name)).collect();
     let question = format!(
         "A merge into {} may deploy or publish, through {}. Merge anyway?",
         task.bases(),
         text::listing(&names)
     );
-    let reasons = deployments.iter().map(|Deployment { grant, name, why }| {
+    let reasons = deployments.iter().map(|DeployWorkflow { grant, name, why }| {
         format!("{name}, in {}: it {why}.", grant.repo.display())
     });
     let detail = format!(

@@ -10,9 +10,9 @@ use jiff::Timestamp;
 use crate::ask::AskCause;
 use crate::forge::{PullRequest, PullSettings, PullState};
 use crate::job::Job;
-use crate::planner::decision_types::{Decision, PlannerAction, TaskContext};
-use crate::planner::plan_events::PlanLog;
-use crate::planner::wait_reasons::{PullWait, Wait};
+use crate::planner::decision_types::{PlannerAction, TaskContext, TaskDecision};
+use crate::planner::plan_events::PlanEventRecorder;
+use crate::planner::wait_reasons::{PullRequestWaitReason, WaitReason};
 use crate::planner::{asks, checks};
 use crate::run::MessagePurpose;
 use crate::task::{Lifecycle, Task};
@@ -62,35 +62,35 @@ fn has_unmerged_work(task: &Task) -> bool {
 }
 
 /// What an approved task that lands by pull request does at its `land` step.
-pub(crate) fn decide(context: TaskContext) -> Decision {
+pub(crate) fn decide(context: TaskContext) -> TaskDecision {
     let TaskContext { task, now, .. } = context;
     let must_publish = task.trees().any(WorktreeRecord::needs_push)
         || task.pulls().next().is_none()
         || task.pulls().any(|pull| pull.update.is_some())
         || task.next_check().is_some();
     if must_publish {
-        return checks::decide(context).unwrap_or(Decision::job(Job::Publish));
+        return checks::decide(context).unwrap_or(TaskDecision::job(Job::Publish));
     }
-    if is_overdue(task, now) { Decision::ask(AskCause::Overdue) } else { follow(task, now) }
+    if is_overdue(task, now) { TaskDecision::ask(AskCause::Overdue) } else { follow(task, now) }
 }
 
 /// What a task does while an issue blocks it.
-pub(crate) fn before_start(task: &Task, now: Timestamp) -> Option<Decision> {
+pub(crate) fn before_start(task: &Task, now: Timestamp) -> Option<TaskDecision> {
     let blocked = while_blocked(task)?;
-    Some(if is_overdue(task, now) { Decision::ask(AskCause::StillBlocked) } else { blocked })
+    Some(if is_overdue(task, now) { TaskDecision::ask(AskCause::StillBlocked) } else { blocked })
 }
 
-fn while_blocked(task: &Task) -> Option<Decision> {
+fn while_blocked(task: &Task) -> Option<TaskDecision> {
     let url = task.spec.blockers.first()?.url.clone();
-    Some(after_problem(task).unwrap_or(Decision::Wait(Wait::BlockingIssue { url })))
+    Some(after_problem(task).unwrap_or(TaskDecision::Wait(WaitReason::BlockingIssue { url })))
 }
 
-fn after_problem(task: &Task) -> Option<Decision> {
+fn after_problem(task: &Task) -> Option<TaskDecision> {
     let problem = task.forge.problem.as_ref()?;
     Some(if problem.needs_person {
-        Decision::ask(AskCause::Unreachable)
+        TaskDecision::ask(AskCause::Unreachable)
     } else {
-        Decision::Wait(Wait::ForgeUnreachable(problem.message.clone()))
+        TaskDecision::Wait(WaitReason::ForgeUnreachable(problem.message.clone()))
     })
 }
 
@@ -99,12 +99,12 @@ pub(crate) fn is_overdue(task: &Task, now: Timestamp) -> bool {
 }
 
 /// What the task waits for on a forge or a tracker, if that has passed its deadline.
-fn overdue_wait(task: &Task, now: Timestamp) -> Option<Wait> {
+fn overdue_wait(task: &Task, now: Timestamp) -> Option<WaitReason> {
     let decision = if task.workspace.is_some() { follow(task, now) } else { while_blocked(task)? };
     let wait = match decision {
-        Decision::Wait(wait) => wait,
+        TaskDecision::Wait(wait) => wait,
         // Trying the merge again must not close the ask about it.
-        Decision::Act(PlannerAction::StartJob(Job::Merge { .. })) => {
+        TaskDecision::Act(PlannerAction::StartJob(Job::Merge { .. })) => {
             after_attempt(task.open_pulls().next()?.1)?
         }
         _ => return None,
@@ -113,40 +113,43 @@ fn overdue_wait(task: &Task, now: Timestamp) -> Option<Wait> {
 }
 
 /// What follows from the last observations, whatever the deadlines.
-fn follow(task: &Task, now: Timestamp) -> Decision {
+fn follow(task: &Task, now: Timestamp) -> TaskDecision {
     if let Some(decision) = after_problem(task) {
         return decision;
     }
     if let Some(action) = task.open_pulls().find_map(|(repo, pull)| react(task, repo, pull, now)) {
-        return Decision::Act(action);
+        return TaskDecision::Act(action);
     }
     // With several pull requests, none is merged until all are green.
     for (_, pull) in task.open_pulls() {
         if let Some(reason) = why_not_green(pull, &task.settings.pull, now) {
-            return Decision::Wait(wait_for(pull, reason));
+            return TaskDecision::Wait(wait_for(pull, reason));
         }
     }
     let Some((repo, pull)) = task.open_pulls().next() else {
-        return Decision::Wait(Wait::PullsMerged);
+        return TaskDecision::Wait(WaitReason::PullsMerged);
     };
     if task.settings.pull.merge.is_none() {
-        return Decision::Wait(wait_for(pull, PullWait::TeamToMerge));
+        return TaskDecision::Wait(wait_for(pull, PullRequestWaitReason::TeamToMerge));
     }
     let is_too_soon = pull.attempt.as_ref().is_some_and(|attempt| attempt.next > now);
     match after_attempt(pull) {
-        Some(wait) if is_too_soon => Decision::Wait(wait),
-        _ => Decision::job(Job::Merge { repo }),
+        Some(wait) if is_too_soon => TaskDecision::Wait(wait),
+        _ => TaskDecision::job(Job::Merge { repo }),
     }
 }
 
-fn wait_for(pull: &PullRequest, wait: PullWait) -> Wait {
-    Wait::Pull { url: pull.url.clone(), wait }
+fn wait_for(pull: &PullRequest, wait: PullRequestWaitReason) -> WaitReason {
+    WaitReason::Pull { url: pull.url.clone(), wait }
 }
 
 /// The wait that follows a request to merge.
-fn after_attempt(pull: &PullRequest) -> Option<Wait> {
+fn after_attempt(pull: &PullRequest) -> Option<WaitReason> {
     let error = pull.attempt.as_ref()?.error.clone();
-    Some(wait_for(pull, error.map_or(PullWait::MergeQueue, PullWait::MergeRefused)))
+    Some(wait_for(
+        pull,
+        error.map_or(PullRequestWaitReason::MergeQueue, PullRequestWaitReason::MergeRefused),
+    ))
 }
 
 /// What to do about a push by someone else, a conflict, a failed check or a comment.
@@ -171,17 +174,23 @@ fn react(task: &Task, repo: usize, pull: &PullRequest, now: Timestamp) -> Option
     }
 }
 
-fn why_not_green(pull: &PullRequest, terms: &PullSettings, now: Timestamp) -> Option<PullWait> {
-    let Some(seen) = pull.current() else { return Some(PullWait::Push(pull.pushed.clone())) };
+fn why_not_green(
+    pull: &PullRequest,
+    terms: &PullSettings,
+    now: Timestamp,
+) -> Option<PullRequestWaitReason> {
+    let Some(seen) = pull.current() else {
+        return Some(PullRequestWaitReason::Push(pull.pushed.clone()));
+    };
     if !seen.pending.is_empty() {
-        return Some(PullWait::ChecksRunning(seen.pending.clone()));
+        return Some(PullRequestWaitReason::ChecksRunning(seen.pending.clone()));
     }
     if !seen.inconclusive.is_empty() {
-        return Some(PullWait::Inconclusive(seen.inconclusive.clone()));
+        return Some(PullRequestWaitReason::Inconclusive(seen.inconclusive.clone()));
     }
     let is_early = terms.merge.is_some() && later(pull.pushed_at, terms.ci_wait) > now;
     if seen.passed.is_empty() && (is_early || !pull.checks.is_empty()) {
-        return Some(PullWait::ChecksToBegin(Vec::new()));
+        return Some(PullRequestWaitReason::ChecksToBegin(Vec::new()));
     }
     // A check that has ever failed must pass. Any other may not run on every head.
     let expected = pull.checks.iter().filter(|(_, has_failed)| **has_failed || is_early);
@@ -191,15 +200,15 @@ fn why_not_green(pull: &PullRequest, terms: &PullSettings, now: Timestamp) -> Op
         .cloned()
         .collect();
     if !missing.is_empty() {
-        Some(PullWait::ChecksToBegin(missing))
+        Some(PullRequestWaitReason::ChecksToBegin(missing))
     } else if let Some(hold) = &seen.hold {
-        Some(PullWait::Hold(hold.clone()))
+        Some(PullRequestWaitReason::Hold(hold.clone()))
     } else if terms.merge.is_none() {
         None
     } else if !seen.is_green(&pull.pushed) {
-        Some(PullWait::Mergeability)
+        Some(PullRequestWaitReason::Mergeability)
     } else {
-        (later(pull.progress_at, terms.ci_settle) > now).then_some(PullWait::Settling)
+        (later(pull.progress_at, terms.ci_settle) > now).then_some(PullRequestWaitReason::Settling)
     }
 }
 
@@ -207,7 +216,7 @@ fn why_not_green(pull: &PullRequest, terms: &PullSettings, now: Timestamp) -> Op
 pub(crate) fn ask_about_deadline(
     task: &mut Task,
     policy: &Policy,
-    log: &mut PlanLog,
+    log: &mut PlanEventRecorder,
     cause: AskCause,
 ) {
     if let Some(wait) = overdue_wait(task, log.now) {
@@ -215,7 +224,7 @@ pub(crate) fn ask_about_deadline(
     }
 }
 
-pub(crate) fn ask_about_failures(task: &mut Task, log: &mut PlanLog) {
+pub(crate) fn ask_about_failures(task: &mut Task, log: &mut PlanEventRecorder) {
     let failed =
         task.open_pulls().flat_map(|(_, pull)| &pull.observed).flat_map(|seen| &seen.failed);
     let question =
@@ -227,7 +236,7 @@ pub(crate) fn ask_about_failures(task: &mut Task, log: &mut PlanLog) {
     asks::open(task, log, AskCause::PullStillFails, question, &detail);
 }
 
-pub(crate) fn ask_about_early_merge(task: &mut Task, log: &mut PlanLog) {
+pub(crate) fn ask_about_early_merge(task: &mut Task, log: &mut PlanEventRecorder) {
     asks::withdraw(task, log, |cause| matches!(cause, AskCause::Approval { .. }));
     let question = "Its pull request was merged without its newest work.";
     let detail = "`retry` goes on, and opens another pull request for the rest; `done` leaves that in \
@@ -235,7 +244,7 @@ pub(crate) fn ask_about_early_merge(task: &mut Task, log: &mut PlanLog) {
     asks::open(task, log, AskCause::MergedEarly, question, detail);
 }
 
-pub(crate) fn ask_about_access(task: &mut Task, log: &mut PlanLog) {
+pub(crate) fn ask_about_access(task: &mut Task, log: &mut PlanEventRecorder) {
     let why = task.forge.problem.as_ref().map_or("", |problem| &problem.message);
     let question = format!("inspan cannot read from the forge or the tracker: {why}.");
     let detail = format!("With another token in your shell: inspan retry {}", task.id);

@@ -16,24 +16,24 @@ use crate::delegation::NoteEdit;
 use crate::error::{UserError, UserErrorKind};
 use crate::goal::{Goal, MetricValue, ROUNDS_WITHOUT_PROGRESS};
 use crate::id::ScheduleId;
-use crate::planner::decision_types::{Decision, PlannerAction, TaskContext};
+use crate::planner::decision_types::{PlannerAction, TaskContext, TaskDecision};
 use crate::planner::mutate_task::DraftPlan;
-use crate::planner::plan_events::PlanLog;
+use crate::planner::plan_events::PlanEventRecorder;
 use crate::planner::{asks, checks, finish_and_cancel, permissions};
-use crate::run::OpeningMessage;
+use crate::run::OpeningMessageState;
 use crate::shell_command::Script;
 use crate::task::Task;
 use crate::text;
 use crate::world::World;
 
 /// `None` once a lead's agent may start.
-pub(crate) fn before_first_turn(context: TaskContext) -> Option<Decision> {
+pub(crate) fn before_first_turn(context: TaskContext) -> Option<TaskDecision> {
     let TaskContext { task, world, .. } = context;
     let goal =
-        world.goal_of(task).filter(|_| task.conversation.opening == OpeningMessage::Prompt)?;
+        world.goal_of(task).filter(|_| task.conversation.opening == OpeningMessageState::Prompt)?;
     if goal.round_of(task.id).is_none() {
         let Some(command) = goal.settings.metric.clone() else {
-            return Some(Decision::Act(PlannerAction::BeginRound));
+            return Some(TaskDecision::Act(PlannerAction::BeginRound));
         };
         let timeout = task.settings.check_timeout;
         let script = Script { command, repo: None, timeout, is_detected: false };
@@ -45,15 +45,15 @@ pub(crate) fn before_first_turn(context: TaskContext) -> Option<Decision> {
         ));
     }
     if goal.is_met(task.id) {
-        return Some(Decision::ask(AskCause::GoalMet));
+        return Some(TaskDecision::ask(AskCause::GoalMet));
     }
-    goal.is_stalled().then(|| Decision::ask(AskCause::GoalStalled))
+    goal.is_stalled().then(|| TaskDecision::ask(AskCause::GoalStalled))
 }
 
 pub(crate) fn begin_round(
     lead: &Task,
     world: &mut World,
-    log: &PlanLog,
+    log: &PlanEventRecorder,
     metric: Option<MetricValue>,
 ) {
     if let Some(goal) = world.goal_mut(lead.spec.schedule) {
@@ -64,7 +64,7 @@ pub(crate) fn begin_round(
 pub(crate) fn measured(
     lead: &mut Task,
     world: &mut World,
-    log: &mut PlanLog,
+    log: &mut PlanEventRecorder,
     result: &CheckResult,
 ) {
     let CheckResult { script, failed_setup, exit, output, blocks } = result;
@@ -95,7 +95,12 @@ pub(crate) fn measured(
     }
 }
 
-pub(crate) fn ask_to_stop(lead: &mut Task, world: &World, log: &mut PlanLog, cause: AskCause) {
+pub(crate) fn ask_to_stop(
+    lead: &mut Task,
+    world: &World,
+    log: &mut PlanEventRecorder,
+    cause: AskCause,
+) {
     let Some(goal) = world.goal_of(lead) else { return };
     let name = &goal.name;
     let value = goal.round_of(lead.id).and_then(|round| round.metric);
@@ -130,7 +135,7 @@ pub(crate) fn is_obsolete(lead: &Task, world: &World, cause: &AskCause) -> bool 
 pub(crate) fn answer(
     lead: &mut Task,
     world: &mut World,
-    log: &mut PlanLog,
+    log: &mut PlanEventRecorder,
     cause: &AskCause,
     choice: Choice,
 ) {
@@ -164,7 +169,7 @@ pub(crate) fn edit(mut goal: Goal, edited: Goal, world: &World) -> Goal {
     }
     if old.metric != new.metric {
         let is_unstarted = |lead: &Arc<Task>| {
-            !lead.is_final() && lead.conversation.opening == OpeningMessage::Prompt
+            !lead.is_final() && lead.conversation.opening == OpeningMessageState::Prompt
         };
         goal.rounds.pop_if(|round| world.tasks.if_loaded(round.lead).is_some_and(is_unstarted));
         goal.metric_since = goal.next_round_number();

@@ -6,12 +6,12 @@
 use std::sync::Arc;
 
 use crate::ask::{AskCause, Choice};
-use crate::check::{CheckInspection, CheckResult, CheckTarget, CleanCheck};
+use crate::check::{CheckInProgress, CheckResult, CheckTarget, PostCheckFindings};
 use crate::id::TaskId;
 use crate::landing::{BaseCheck, BaseHealth, LandMethod};
-use crate::planner::decision_types::{Decision, PlannerAction, TaskContext};
-use crate::planner::plan_events::PlanLog;
-use crate::planner::wait_reasons::Wait;
+use crate::planner::decision_types::{PlannerAction, TaskContext, TaskDecision};
+use crate::planner::plan_events::PlanEventRecorder;
+use crate::planner::wait_reasons::WaitReason;
 use crate::planner::{asks, checks, mutate_task};
 use crate::shell_command::Script;
 use crate::task::{Activity, Lifecycle, Task};
@@ -40,7 +40,7 @@ fn has_failed(task: &Task, script: &Script) -> bool {
 }
 
 /// What to do about a check that has failed.
-pub(crate) fn triage(context: TaskContext, failure: &CheckResult) -> Decision {
+pub(crate) fn triage(context: TaskContext, failure: &CheckResult) -> TaskDecision {
     let TaskContext { task, world, .. } = context;
     let script = &failure.script;
     let failed = || peers(task, world, script).filter(|peer| has_failed(peer, script));
@@ -48,7 +48,7 @@ pub(crate) fn triage(context: TaskContext, failure: &CheckResult) -> Decision {
         peers(task, world, script)
             .filter(|peer| peer.activity != Activity::Idle && peer.asks.is_empty())
     };
-    let send_to_agent = Decision::Act(PlannerAction::SendFailureToAgent);
+    let send_to_agent = TaskDecision::Act(PlannerAction::SendFailureToAgent);
     let is_current = task.checks().contains(script);
     if task.is_sent_back() || !is_current || failed().chain(working()).next().is_none() {
         return send_to_agent;
@@ -57,18 +57,18 @@ pub(crate) fn triage(context: TaskContext, failure: &CheckResult) -> Decision {
     match world.shared.base_check(&bases, script).map(|known| &known.health) {
         Some(BaseHealth::Passes | BaseHealth::Tolerated) => send_to_agent,
         None | Some(BaseHealth::PassedToLand) => match world.base_checker(&bases, script) {
-            Some(other) => Decision::Wait(Wait::BaseCheck(other)),
+            Some(other) => TaskDecision::Wait(WaitReason::BaseCheck(other)),
             None => {
                 checks::clean_check_steps::start(context, CheckTarget::Base, script.clone(), bases)
             }
         },
         Some(BaseHealth::Fails { .. }) => {
             if let Some(peer) = failed().find(|peer| peer.asks_about(&AskCause::BaseFails)) {
-                Decision::Wait(Wait::BaseFailsAndAsked(peer.id))
+                TaskDecision::Wait(WaitReason::BaseFailsAndAsked(peer.id))
             } else if let (None, Some(peer)) = (failed().next(), working().next()) {
-                Decision::Wait(Wait::BaseFailsUntil(peer.id))
+                TaskDecision::Wait(WaitReason::BaseFailsUntil(peer.id))
             } else {
-                Decision::ask(AskCause::BaseFails)
+                TaskDecision::ask(AskCause::BaseFails)
             }
         }
     }
@@ -77,10 +77,10 @@ pub(crate) fn triage(context: TaskContext, failure: &CheckResult) -> Decision {
 pub(crate) fn record_result(
     task: &Task,
     world: &mut World,
-    log: &mut PlanLog,
-    check: &CleanCheck,
+    log: &mut PlanEventRecorder,
+    check: &CheckInProgress,
     result: &CheckResult,
-    inspection: &CheckInspection,
+    inspection: &PostCheckFindings,
 ) {
     let health = if result.has_passed() {
         log.note(task.id, "On the base alone, the check passes.");
@@ -100,7 +100,7 @@ pub(crate) fn record_result(
     });
 }
 
-pub(crate) fn ask(task: &mut Task, shared: &CrossTaskState, log: &mut PlanLog) {
+pub(crate) fn ask(task: &mut Task, shared: &CrossTaskState, log: &mut PlanEventRecorder) {
     let Some(CheckResult { script, .. }) = task.evidence.failure() else { return };
     let commits = task.base_commits();
     let question = format!(
@@ -119,7 +119,12 @@ pub(crate) fn ask(task: &mut Task, shared: &CrossTaskState, log: &mut PlanLog) {
 }
 
 /// Applies a person's answer to this task and to all that wait with it.
-pub(crate) fn answer(task: &mut Task, world: &mut World, log: &mut PlanLog, choice: Choice) {
+pub(crate) fn answer(
+    task: &mut Task,
+    world: &mut World,
+    log: &mut PlanEventRecorder,
+    choice: Choice,
+) {
     let Some(script) = task.evidence.failure().map(|failure| failure.script.clone()) else {
         return;
     };
@@ -140,7 +145,7 @@ pub(crate) fn answer(task: &mut Task, world: &mut World, log: &mut PlanLog, choi
 }
 
 /// A task has landed, and may have fixed the base for the others.
-pub(crate) fn base_moved(landed: &Task, world: &mut World, log: &mut PlanLog) {
+pub(crate) fn base_moved(landed: &Task, world: &mut World, log: &mut PlanEventRecorder) {
     let held = world.tasks.outside_backlog().filter(|other| {
         other.id != landed.id
             && other.evidence.failure().is_some()
@@ -151,7 +156,7 @@ pub(crate) fn base_moved(landed: &Task, world: &mut World, log: &mut PlanLog) {
     }
 }
 
-fn check_again(task: &mut Task, log: &mut PlanLog) {
+fn check_again(task: &mut Task, log: &mut PlanEventRecorder) {
     task.evidence.failure = None;
     task.evidence.expire_comparison();
     asks::withdraw(task, log, |cause| *cause == AskCause::BaseFails);

@@ -10,10 +10,12 @@ use std::time::Duration;
 use crate::ask::AskCause;
 use crate::event::EventKind;
 use crate::job::{Job, LandingResult};
-use crate::landing::{BaseCheck, BaseHealth, BaseMove, Batch, BatchEligibility, LandingObstacle};
-use crate::planner::decision_types::{Decision, TaskContext};
-use crate::planner::plan_events::PlanLog;
-use crate::planner::wait_reasons::Wait;
+use crate::landing::{
+    BaseBranchUpdate, BaseCheck, BaseHealth, BatchEligibility, LandingBatch, LandingObstacle,
+};
+use crate::planner::decision_types::{TaskContext, TaskDecision};
+use crate::planner::plan_events::PlanEventRecorder;
+use crate::planner::wait_reasons::WaitReason;
 use crate::planner::{
     asks, checks, finish_and_cancel, forge, mutate_task, retries, start_and_stop_work,
     step_transitions,
@@ -23,7 +25,7 @@ use crate::time::later;
 use crate::world::World;
 
 /// What an approved task does at its `land` step.
-pub(crate) fn decide(context: TaskContext) -> Decision {
+pub(crate) fn decide(context: TaskContext) -> TaskDecision {
     let TaskContext { task, world, .. } = context;
     if task.stack_base.is_some()
         && let Some(check) = checks::decide(context)
@@ -31,7 +33,7 @@ pub(crate) fn decide(context: TaskContext) -> Decision {
         return check;
     }
     if let Some(below) = stacked_tasks::unfinished_base(task, world) {
-        return Decision::Wait(Wait::StackUnlanded(below));
+        return TaskDecision::Wait(WaitReason::StackUnlanded(below));
     }
     if task.lands_by_pull() {
         return forge::decide(context);
@@ -39,7 +41,7 @@ pub(crate) fn decide(context: TaskContext) -> Decision {
     queue::take_lock(context)
         .or_else(|| queue::decide_batch(context))
         .or_else(|| checks::decide(context))
-        .unwrap_or(Decision::job(Job::Stage))
+        .unwrap_or(TaskDecision::job(Job::Stage))
 }
 
 /// The last gate before a task lands alone. It may have been paused, edited or sent a message
@@ -47,8 +49,8 @@ pub(crate) fn decide(context: TaskContext) -> Decision {
 pub(crate) fn staged(
     task: &mut Task,
     world: &World,
-    log: &mut PlanLog,
-    moves: Vec<Option<BaseMove>>,
+    log: &mut PlanEventRecorder,
+    moves: Vec<Option<BaseBranchUpdate>>,
 ) {
     task.delay = None;
     if !world.is_cleared_to_land(task) || task.next_check().is_some() {
@@ -66,8 +68,8 @@ pub(crate) fn staged(
 pub(crate) fn landed_alone(
     task: &mut Task,
     world: &mut World,
-    log: &mut PlanLog,
-    moves: Vec<Option<BaseMove>>,
+    log: &mut PlanEventRecorder,
+    moves: Vec<Option<BaseBranchUpdate>>,
     LandingResult { moved, obstacle }: LandingResult,
 ) {
     let tips = moves.iter().zip(task.base_commits());
@@ -89,8 +91,8 @@ pub(crate) fn landed_alone(
 fn landed(
     task: &mut Task,
     world: &mut World,
-    log: &mut PlanLog,
-    moves: Vec<Option<BaseMove>>,
+    log: &mut PlanEventRecorder,
+    moves: Vec<Option<BaseBranchUpdate>>,
     moved: &[bool],
     obstacle: Option<LandingObstacle>,
 ) {
@@ -126,8 +128,8 @@ fn landed(
 pub(crate) fn batch_landed(
     task: &mut Task,
     world: &mut World,
-    log: &mut PlanLog,
-    batch: Box<Batch>,
+    log: &mut PlanEventRecorder,
+    batch: Box<LandingBatch>,
     obstacle: Option<LandingObstacle>,
 ) {
     queue::set_batching(task, world, log, batch.tasks(), BatchEligibility::Any);
@@ -164,8 +166,8 @@ pub(crate) fn batch_landed(
 pub(crate) fn found_after_restore(
     task: &mut Task,
     world: &mut World,
-    log: &mut PlanLog,
-    landings: Vec<Option<BaseMove>>,
+    log: &mut PlanEventRecorder,
+    landings: Vec<Option<BaseBranchUpdate>>,
 ) {
     if landings.iter().all(Option::is_some) {
         log.note(task.id, "It had landed since the backup was made.");
@@ -178,7 +180,7 @@ pub(crate) fn found_after_restore(
     }
 }
 
-pub(crate) fn obstructed(task: &mut Task, log: &mut PlanLog, obstacle: LandingObstacle) {
+pub(crate) fn obstructed(task: &mut Task, log: &mut PlanEventRecorder, obstacle: LandingObstacle) {
     task.evidence.expire_comparison();
     task.delay = None;
     match obstacle {
@@ -209,7 +211,7 @@ pub(crate) fn obstructed(task: &mut Task, log: &mut PlanLog, obstacle: LandingOb
 }
 
 /// The longer the task has waited, the less often it looks again.
-fn try_later(task: &mut Task, log: &PlanLog, reason: String) {
+fn try_later(task: &mut Task, log: &PlanEventRecorder, reason: String) {
     let waited = log.now.duration_since(task.status_since).unsigned_abs();
     let wait = (waited / 8).clamp(Duration::from_millis(500), Duration::from_secs(30));
     start_and_stop_work::delay(

@@ -9,10 +9,12 @@ use std::cmp::Reverse;
 use crate::check::{CheckTarget, TestCounts};
 use crate::id::TaskId;
 use crate::job::{BuiltBatch, Job};
-use crate::landing::{Batch, BatchCheck, BatchEligibility, BatchMember, QueueStatus};
-use crate::planner::decision_types::{Decision, PlannerAction, TaskContext};
-use crate::planner::plan_events::PlanLog;
-use crate::planner::wait_reasons::Wait;
+use crate::landing::{
+    BatchCheckState, BatchEligibility, BatchMember, LandingBatch, MergeQueueStatus,
+};
+use crate::planner::decision_types::{PlannerAction, TaskContext, TaskDecision};
+use crate::planner::plan_events::PlanEventRecorder;
+use crate::planner::wait_reasons::WaitReason;
 use crate::planner::{checks, delegation, mutate_task, start_and_stop_work};
 use crate::task::{Activity, Lifecycle, Task};
 use crate::text;
@@ -21,35 +23,39 @@ use crate::world::World;
 const LARGEST_BATCH: usize = 64;
 
 /// `None` if the task holds the merge lock.
-pub(crate) fn take_lock(context: TaskContext) -> Option<Decision> {
+pub(crate) fn take_lock(context: TaskContext) -> Option<TaskDecision> {
     let TaskContext { task, world, claims, .. } = context;
     if task.queue.has_lock() {
         return None;
     }
     if let Some(parent) = delegation::busy_parent(task, world) {
-        return Some(Decision::Wait(Wait::ParentTurn(parent)));
+        return Some(TaskDecision::Wait(WaitReason::ParentTurn(parent)));
     }
     let Some(holder) = claims.merge_lock_holder(task) else {
-        return Some(Decision::Act(PlannerAction::TakeMergeLock));
+        return Some(TaskDecision::Act(PlannerAction::TakeMergeLock));
     };
     let batch = world.tasks.if_loaded(holder).and_then(|holder| holder.batch.as_ref());
     let is_in_batch = batch.is_some_and(|batch| batch.tasks().any(|id| id == task.id));
-    Some(Decision::Wait(if is_in_batch { Wait::BatchCheck(holder) } else { Wait::MergeLock }))
+    Some(TaskDecision::Wait(if is_in_batch {
+        WaitReason::BatchCheck(holder)
+    } else {
+        WaitReason::MergeLock
+    }))
 }
 
-pub(crate) fn set_lock(task: &mut Task, status: fn(BatchEligibility) -> QueueStatus) {
+pub(crate) fn set_lock(task: &mut Task, status: fn(BatchEligibility) -> MergeQueueStatus) {
     task.queue = task.queue.batching().map_or(task.queue, status);
     task.evidence.expire_comparison();
 }
 
 /// What the holder of the merge lock does about a batch. `None` if it lands alone.
-pub(crate) fn decide_batch(context: TaskContext) -> Option<Decision> {
+pub(crate) fn decide_batch(context: TaskContext) -> Option<TaskDecision> {
     let TaskContext { task, world, .. } = context;
     if let Some(batch) = &task.batch {
         return Some(if !is_intact(batch, task, world) {
-            Decision::Act(PlannerAction::DropBatch)
-        } else if batch.check != BatchCheck::Pending {
-            Decision::job(Job::Confirm)
+            TaskDecision::Act(PlannerAction::DropBatch)
+        } else if batch.check != BatchCheckState::Pending {
+            TaskDecision::job(Job::Confirm)
         } else {
             checks::clean_check_steps::start(
                 context,
@@ -63,7 +69,7 @@ pub(crate) fn decide_batch(context: TaskContext) -> Option<Decision> {
         return None;
     }
     let tasks = choose_batch(task, world);
-    (tasks.len() > 1).then(|| Decision::job(Job::Assemble { tasks }))
+    (tasks.len() > 1).then(|| TaskDecision::job(Job::Assemble { tasks }))
 }
 
 /// The holder of the lock, and the tasks that should be checked together with it.
@@ -109,7 +115,7 @@ fn can_join(task: &Task, holder: &Task, world: &World) -> bool {
 }
 
 /// Whether every task of a batch is still as it was when the batch was built.
-fn is_intact(batch: &Batch, holder: &Task, world: &World) -> bool {
+fn is_intact(batch: &LandingBatch, holder: &Task, world: &World) -> bool {
     let is_unchanged = |entry: &BatchMember| {
         let task = if entry.task == holder.id {
             Some(holder)
@@ -127,7 +133,7 @@ fn is_intact(batch: &Batch, holder: &Task, world: &World) -> bool {
 pub(crate) fn set_batching(
     task: &mut Task,
     world: &mut World,
-    log: &mut PlanLog,
+    log: &mut PlanEventRecorder,
     ids: impl IntoIterator<Item = TaskId>,
     batching: BatchEligibility,
 ) {
@@ -143,7 +149,7 @@ pub(crate) fn set_batching(
 pub(crate) fn assembled(
     task: &mut Task,
     world: &mut World,
-    log: &mut PlanLog,
+    log: &mut PlanEventRecorder,
     assembly: BuiltBatch,
 ) {
     let BuiltBatch { members, left_out } = assembly;
@@ -151,7 +157,8 @@ pub(crate) fn assembled(
     if let ([first, _, ..], [script]) = (&members[..], &task.settings.checks[..])
         && first.task == task.id
     {
-        let batch = Batch { members, script: script.clone(), check: BatchCheck::Pending };
+        let batch =
+            LandingBatch { members, script: script.clone(), check: BatchCheckState::Pending };
         log.note(task.id, format!("Tasks {} are checked as a batch.", describe(&batch)));
         task.batch = Some(Box::new(batch));
     } else {
@@ -161,11 +168,11 @@ pub(crate) fn assembled(
 
 pub(crate) fn batch_passed(task: &mut Task, counts: Option<TestCounts>) {
     if let Some(batch) = &mut task.batch {
-        batch.check = BatchCheck::Passed { counts };
+        batch.check = BatchCheckState::Passed { counts };
     }
 }
 
-pub(crate) fn batch_failed(task: &mut Task, world: &mut World, log: &mut PlanLog) {
+pub(crate) fn batch_failed(task: &mut Task, world: &mut World, log: &mut PlanEventRecorder) {
     let Some(batch) = task.batch.take() else { return };
     log.note(task.id, format!("The batch of tasks {} failed, and is split.", describe(&batch)));
     clear_suspects(task, world, log);
@@ -173,7 +180,7 @@ pub(crate) fn batch_failed(task: &mut Task, world: &mut World, log: &mut PlanLog
 }
 
 /// Clears the suspects in the task's queue, once the fault has been found elsewhere.
-pub(crate) fn clear_suspects(task: &mut Task, world: &mut World, log: &mut PlanLog) {
+pub(crate) fn clear_suspects(task: &mut Task, world: &mut World, log: &mut PlanEventRecorder) {
     let suspects = world
         .tasks
         .outside_backlog()
@@ -187,7 +194,7 @@ pub(crate) fn clear_suspects(task: &mut Task, world: &mut World, log: &mut PlanL
 pub(crate) fn confirmed(
     task: &mut Task,
     world: &mut World,
-    log: &mut PlanLog,
+    log: &mut PlanEventRecorder,
     left_out: Vec<TaskId>,
 ) {
     let batch = task.batch.take();
@@ -197,7 +204,7 @@ pub(crate) fn confirmed(
     let Some(batch) = batch.filter(|batch| is_intact(batch, task, world)) else { return };
     for id in batch.tasks().filter(|id| *id != task.id) {
         mutate_task::task(world, log, id, |other, _, _| {
-            other.queue = QueueStatus::CarriedBy(task.id)
+            other.queue = MergeQueueStatus::CarriedBy(task.id)
         });
     }
     start_and_stop_work::start_job(task, log, Job::Land { moves: vec![batch.landing()] });
@@ -205,7 +212,7 @@ pub(crate) fn confirmed(
 }
 
 /// Gives up a batch's landing that is stuck. Each of its tasks then compares itself with the base.
-pub(crate) fn abandon_batch(task: &mut Task, world: &mut World, log: &mut PlanLog) {
+pub(crate) fn abandon_batch(task: &mut Task, world: &mut World, log: &mut PlanEventRecorder) {
     if matches!(task.unfinished, Some(Job::Land { .. }))
         && let Some(batch) = task.batch.take()
     {
@@ -214,6 +221,6 @@ pub(crate) fn abandon_batch(task: &mut Task, world: &mut World, log: &mut PlanLo
     }
 }
 
-fn describe(batch: &Batch) -> String {
+fn describe(batch: &LandingBatch) -> String {
     text::listing(&batch.tasks().map(|id| id.to_string()).collect::<Vec<_>>())
 }

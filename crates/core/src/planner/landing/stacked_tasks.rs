@@ -7,7 +7,7 @@ use crate::id::{CommitId, TaskId};
 use crate::landing::LandMethod;
 use crate::planner::asks;
 use crate::planner::decision_types::PlannerAction;
-use crate::planner::plan_events::PlanLog;
+use crate::planner::plan_events::PlanEventRecorder;
 use crate::spec::TaskSpec;
 use crate::task::{Lifecycle, Task};
 use crate::world::World;
@@ -31,7 +31,11 @@ pub(crate) fn restack(task: &Task, world: &World) -> Option<PlannerAction> {
 }
 
 /// The next check merges the new commits in, as it would a base that has moved.
-pub(crate) fn set_base(task: &mut Task, log: &mut PlanLog, commits: Option<Vec<CommitId>>) {
+pub(crate) fn set_base(
+    task: &mut Task,
+    log: &mut PlanEventRecorder,
+    commits: Option<Vec<CommitId>>,
+) {
     if commits.is_some() {
         asks::withdraw(task, log, |cause| matches!(cause, AskCause::Approval { .. }));
     }
@@ -79,7 +83,7 @@ pub(crate) fn withholds_work(task: &Task, later: &TaskSpec) -> bool {
 pub(crate) fn ask_about_dependency(
     task: &mut Task,
     world: &World,
-    log: &mut PlanLog,
+    log: &mut PlanEventRecorder,
     other: TaskId,
 ) {
     let cause = AskCause::DependencyCancelled(other);
@@ -103,7 +107,7 @@ pub(crate) fn ask_about_dependency(
     }
 }
 
-pub(crate) fn drop_dependency(task: &mut Task, log: &mut PlanLog, other: TaskId) {
+pub(crate) fn drop_dependency(task: &mut Task, log: &mut PlanEventRecorder, other: TaskId) {
     let spec = Arc::make_mut(&mut task.spec);
     spec.after.retain(|id| *id != other);
     if spec.stack_on == Some(other) {

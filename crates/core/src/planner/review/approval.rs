@@ -8,9 +8,9 @@ use crate::evidence::Verification;
 use crate::id::CommitId;
 use crate::input_limits;
 use crate::landing::LandMethod;
-use crate::planner::plan_events::PlanLog;
+use crate::planner::plan_events::PlanEventRecorder;
 use crate::planner::{asks, queue_messages, step_transitions};
-use crate::planner_input::VerifyAnswers;
+use crate::planner_input::VerifyItemAnswers;
 use crate::review::ReviewComment;
 use crate::task::Approval;
 use crate::task::Task;
@@ -18,7 +18,7 @@ use crate::text;
 use crate::workspace::WorktreeRecord;
 use crate::world::Policy;
 
-pub(crate) fn ask(task: &mut Task, log: &mut PlanLog, heads: Vec<CommitId>) {
+pub(crate) fn ask(task: &mut Task, log: &mut PlanEventRecorder, heads: Vec<CommitId>) {
     let check = match task.settings.check_line().map(|check| text::subject(&check)) {
         Some(check) if task.next_check().is_some() => format!("`{check}` has yet to run on it."),
         Some(check) => format!("`{check}` passed."),
@@ -79,7 +79,7 @@ pub(crate) fn approve_escalated(task: &mut Task) {
 /// The answer to each thing that a person was to verify, or an error that names those with none.
 pub(crate) fn verifications(
     task: &Task,
-    answers: &VerifyAnswers,
+    answers: &VerifyItemAnswers,
 ) -> Result<Vec<Verification>, UserError> {
     let id = task.id;
     let items = &task.spec.verify;
@@ -127,7 +127,7 @@ pub(crate) fn set_message(task: &mut Task, message: &str) -> Result<(), UserErro
 pub(crate) fn reject(
     task: &mut Task,
     policy: &Policy,
-    log: &mut PlanLog,
+    log: &mut PlanEventRecorder,
     note: Option<&str>,
     comments: Vec<ReviewComment>,
 ) {
@@ -153,7 +153,7 @@ pub(crate) fn reject(
 }
 
 /// Asks about a plan, or anything else that more work will follow.
-pub(crate) fn ask_to_proceed(task: &mut Task, log: &mut PlanLog) {
+pub(crate) fn ask_to_proceed(task: &mut Task, log: &mut PlanEventRecorder) {
     let (question, summary) = match task.progress.summaries.last().cloned() {
         Some((step, summary)) => {
             (format!("Go on with the result of `{}`?", task.flow.steps[step].name), summary)

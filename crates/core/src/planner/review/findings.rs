@@ -6,10 +6,10 @@ use crate::ask::AskCause;
 use crate::error::UserError;
 use crate::event::EventKind;
 use crate::input_limits;
-use crate::planner::plan_events::PlanLog;
+use crate::planner::plan_events::PlanEventRecorder;
 use crate::planner::queue_messages::FixRequest;
 use crate::planner::{asks, queue_messages, retries, step_transitions};
-use crate::review::{Finding, Review, ReviewComment, ReviewVerdict};
+use crate::review::{Finding, ParsedReview, ReviewComment, ReviewVerdict};
 use crate::run::MessagePurpose;
 use crate::task::{PassedReview, Task};
 use crate::text;
@@ -21,8 +21,8 @@ const COMMENT_BYTES: usize = 8 << 10;
 
 pub(crate) fn reviewed(
     task: &mut Task,
-    log: &mut PlanLog,
-    Review { verdict: ruling, comments: remarks, text: words }: Review,
+    log: &mut PlanEventRecorder,
+    ParsedReview { verdict: ruling, comments: remarks, text: words }: ParsedReview,
 ) {
     log.emit(
         task.id,
@@ -47,7 +47,7 @@ pub(crate) fn reviewed(
     }
 }
 
-fn request_changes(task: &mut Task, log: &mut PlanLog, report: &str) {
+fn request_changes(task: &mut Task, log: &mut PlanEventRecorder, report: &str) {
     let prompt = format!(
         "A reviewer has read your work and asks for changes. Fix the findings that are right. If \
          one is wrong, say why in your summary, which the reviewer will read.\n\n{}",

@@ -3,16 +3,18 @@
 
 pub(crate) mod approval;
 pub(crate) mod findings;
-pub(crate) mod fork;
+pub(crate) mod parallel_attempts;
 
 use crate::ask::AskCause;
 use crate::flow::StepKind;
-use crate::job::{Job, UnexpectedChanges};
-use crate::planner::decision_types::{Decision, PlannerAction, TaskContext};
-use crate::planner::plan_events::PlanLog;
-use crate::planner::{asks, queue_messages, retries, slots, start_and_stop_work, step_transitions};
+use crate::job::{Job, ReadOnlyViolations};
+use crate::planner::decision_types::{PlannerAction, TaskContext, TaskDecision};
+use crate::planner::plan_events::PlanEventRecorder;
+use crate::planner::{
+    asks, queue_messages, retries, slots_and_limits, start_and_stop_work, step_transitions,
+};
 use crate::prompt::{VERDICT_FORMAT, choice_format};
-use crate::review::{ChosenOption, Review};
+use crate::review::{ChosenOption, ParsedReview};
 use crate::run::{MessagePurpose, Turn, TurnAccess, TurnEnd};
 use crate::task::Task;
 use crate::text;
@@ -21,18 +23,18 @@ use crate::world::World;
 /// How often an invalid answer is asked for again, before it counts as a crash.
 const SECOND_CHANCES: usize = 2;
 
-pub(crate) fn decide(context: TaskContext) -> Decision {
+pub(crate) fn decide(context: TaskContext) -> TaskDecision {
     let task = context.task;
     if !task.evidence.is_compared() {
-        Decision::job(Job::Verify)
+        TaskDecision::job(Job::Verify)
     } else if task.progress.review_turn.is_none() {
-        Decision::job(Job::Compose { step: task.step })
+        TaskDecision::job(Job::Compose { step: task.step })
     } else {
-        slots::with_agent_slot(context, PlannerAction::StartReviewTurn)
+        slots_and_limits::with_agent_slot(context, PlannerAction::StartReviewTurn)
     }
 }
 
-pub(crate) fn start_turn(task: &mut Task, world: &World, log: &mut PlanLog) {
+pub(crate) fn start_turn(task: &mut Task, world: &World, log: &mut PlanEventRecorder) {
     let Some(review) = task.progress.review_turn.clone() else { return };
     let agent = world.policy.step_agent(task);
     let resumes = review.conversation.filter(|(owner, _)| *owner == agent.name).map(|(_, id)| id);
@@ -77,7 +79,7 @@ pub(crate) fn turn_ended(task: &mut Task, turn: &Turn, end: Option<&TurnEnd>) {
 }
 
 /// Has the work reviewed that was done after the review at `step`.
-pub(crate) fn start_again(task: &mut Task, log: &mut PlanLog, step: usize) {
+pub(crate) fn start_again(task: &mut Task, log: &mut PlanEventRecorder, step: usize) {
     let here = task.step;
     log.note(task.id, "The work has changed since its review, so it is reviewed again.");
     step_transitions::go_to(task, step);
@@ -88,10 +90,10 @@ pub(crate) fn start_again(task: &mut Task, log: &mut PlanLog, step: usize) {
 pub(crate) fn inspected(
     task: &mut Task,
     world: &World,
-    log: &mut PlanLog,
-    inspection: UnexpectedChanges,
+    log: &mut PlanEventRecorder,
+    inspection: ReadOnlyViolations,
 ) {
-    let UnexpectedChanges { changed, untracked, aside } = inspection;
+    let ReadOnlyViolations { changed, untracked, aside } = inspection;
     if !untracked.is_empty() {
         let files = text::head(&text::listing(&untracked), 200);
         let aside = aside.display().to_string();
@@ -108,7 +110,7 @@ pub(crate) fn inspected(
 }
 
 /// `changed` are the files that the agent changed, although it may only read.
-fn read_answer(task: &mut Task, world: &World, log: &mut PlanLog, changed: &[String]) {
+fn read_answer(task: &mut Task, world: &World, log: &mut PlanEventRecorder, changed: &[String]) {
     let Some(mut review) = task.progress.review_turn.take() else { return };
     let answer = review.unverified.take();
     let step = task.flow.steps[task.step].name.clone();
@@ -125,7 +127,7 @@ fn read_answer(task: &mut Task, world: &World, log: &mut PlanLog, changed: &[Str
         return;
     };
     let result = match options(task, world) {
-        None => Review::read(&answer).map(|review| findings::reviewed(task, log, review)),
+        None => ParsedReview::read(&answer).map(|review| findings::reviewed(task, log, review)),
         Some(options) => ChosenOption::read(&answer, &options).map(|selection| {
             selected(task, world, log, &options[selection.index], &selection);
         }),
@@ -163,7 +165,7 @@ fn options(task: &Task, world: &World) -> Option<Vec<String>> {
 fn selected(
     task: &mut Task,
     world: &World,
-    log: &mut PlanLog,
+    log: &mut PlanEventRecorder,
     name: &str,
     selection: &ChosenOption,
 ) {
@@ -172,11 +174,11 @@ fn selected(
     log.note(task.id, text::head(&text::one_line(summary), 500));
     match &task.flow.steps[task.step].kind {
         StepKind::Choose { paths, .. } => take_path(task, log, paths[selection.index].to, summary),
-        _ => fork::pick(task, world, name),
+        _ => parallel_attempts::pick(task, world, name),
     }
 }
 
-fn take_path(task: &mut Task, log: &mut PlanLog, to: usize, summary: &str) {
+fn take_path(task: &mut Task, log: &mut PlanEventRecorder, to: usize, summary: &str) {
     // A message that a person sent meanwhile comes first, and the choice is made again after it.
     if task.is_sent_back() {
         return;

@@ -7,17 +7,17 @@ use crate::commit_message::CommitText;
 use crate::event::EventKind;
 use crate::evidence::{admission, reason_to_stop};
 use crate::job::Job;
-use crate::planner::plan_events::PlanLog;
+use crate::planner::plan_events::PlanEventRecorder;
 use crate::planner::start_and_stop_work::count_waiting;
 use crate::planner::{
-    asks, checks, delegation, permissions, retries, review, slots, start_and_stop_work,
+    asks, checks, delegation, permissions, retries, review, slots_and_limits, start_and_stop_work,
     step_transitions, workspace,
 };
 use crate::run::{
-    Interruption, MessagePurpose, OpeningMessage, Run, RunKind, Turn, TurnAccess, TurnEnd,
+    Interruption, MessagePurpose, OpeningMessageState, Run, RunKind, Turn, TurnAccess, TurnEnd,
 };
 use crate::shell_command::Exit;
-use crate::task::{Activity, ControlledBy, Lifecycle, PauseReason, Task};
+use crate::task::{Activity, ConversationOwner, Lifecycle, PauseReason, Task};
 use crate::text;
 use crate::time::later;
 use crate::workspace::WorkspacePhase;
@@ -40,7 +40,12 @@ struct EndedRun {
     outcome: String,
 }
 
-pub(crate) fn ended(task: &mut Task, world: &mut World, log: &mut PlanLog, rebooted: bool) {
+pub(crate) fn ended(
+    task: &mut Task,
+    world: &mut World,
+    log: &mut PlanEventRecorder,
+    rebooted: bool,
+) {
     let Some(run) = task.run().cloned() else { return };
     let interruption = run.stop.or(match run.exit {
         Some(Exit::Stopped) => Some(Interruption::Stopped),
@@ -65,7 +70,7 @@ pub(crate) fn ended(task: &mut Task, world: &mut World, log: &mut PlanLog, reboo
 }
 
 /// Makes the task idle, and completes the record of its run.
-pub(crate) fn close(task: &mut Task, log: &mut PlanLog, outcome: &str) {
+pub(crate) fn close(task: &mut Task, log: &mut PlanEventRecorder, outcome: &str) {
     let Some(Run { id: run, exit, .. }) = task.run().cloned() else { return };
     count_waiting(task, log);
     task.activity = Activity::Idle;
@@ -90,7 +95,7 @@ pub(crate) fn close(task: &mut Task, log: &mut PlanLog, outcome: &str) {
 }
 
 /// Nothing ran, so the task is as it was before.
-fn never_started(task: &mut Task, log: &mut PlanLog, ended: &EndedRun) {
+fn never_started(task: &mut Task, log: &mut PlanEventRecorder, ended: &EndedRun) {
     let run = &ended.run;
     if let Some(turn) =
         run.turn().filter(|turn| !turn.by_person && turn.access != TurnAccess::Review)
@@ -117,7 +122,7 @@ fn never_started(task: &mut Task, log: &mut PlanLog, ended: &EndedRun) {
     }
 }
 
-fn script_ended(task: &mut Task, policy: &Policy, log: &mut PlanLog, ended: &EndedRun) {
+fn script_ended(task: &mut Task, policy: &Policy, log: &mut PlanEventRecorder, ended: &EndedRun) {
     let EndedRun { run, interruption, outcome } = ended;
     let own_exit = run.exit.as_ref().filter(|exit| match exit {
         Exit::Signal(signal) => !OUTSIDE_SIGNALS.contains(signal),
@@ -160,14 +165,14 @@ fn takeover_ended(task: &mut Task, ended: &EndedRun) {
             reason: PauseReason::TakeoverEnded { outcome: ended.outcome.clone() },
         };
     }
-    task.control = ControlledBy::Agent;
+    task.control = ConversationOwner::Agent;
     task.inbox.messages.retain(|message| !message.delivered);
 }
 
 fn turn_ended(
     task: &mut Task,
     world: &mut World,
-    log: &mut PlanLog,
+    log: &mut PlanEventRecorder,
     ended: &EndedRun,
     turn: &Turn,
 ) {
@@ -204,7 +209,7 @@ fn turn_ended(
 fn turn_finished(
     task: &mut Task,
     world: &World,
-    log: &mut PlanLog,
+    log: &mut PlanEventRecorder,
     turn: &Turn,
     summary: Option<&str>,
 ) {
@@ -242,7 +247,7 @@ fn turn_finished(
 fn turn_failed(
     task: &mut Task,
     world: &mut World,
-    log: &mut PlanLog,
+    log: &mut PlanEventRecorder,
     ended: &EndedRun,
     turn: &Turn,
 ) -> Option<Interruption> {
@@ -266,7 +271,7 @@ fn turn_failed(
             Some(Interruption::Provider)
         }
         (Some(TurnEnd::OutOfCredit { message }), _) => {
-            if slots::fallback_with_room(task, world, log.now).is_some() {
+            if slots_and_limits::fallback_with_room(task, world, log.now).is_some() {
                 // This moves its tasks, and keeps a fallback that fails too from sending them back.
                 let until = later(log.now, retries::LONGEST_BACKOFF);
                 Arc::make_mut(&mut world.shared).limits.insert(turn.agent.clone(), until);
@@ -288,7 +293,7 @@ fn turn_failed(
         }
         (Some(TurnEnd::CannotResume), _) => {
             if !is_review {
-                task.conversation.opening = OpeningMessage::Brief;
+                task.conversation.opening = OpeningMessageState::Brief;
             }
             turn.after
         }
@@ -301,7 +306,7 @@ fn turn_failed(
             if !is_review && turn.resumes.is_some() && !turn.has_conversation && quit_by_itself {
                 task.failures.failed_resumes += 1;
                 if task.failures.failed_resumes >= MOST_FAILED_RESUMES {
-                    task.conversation.opening = OpeningMessage::Brief;
+                    task.conversation.opening = OpeningMessageState::Brief;
                 }
             }
             let output = match end {
@@ -318,7 +323,7 @@ fn turn_failed(
 fn ask_about_agent(
     task: &mut Task,
     world: &World,
-    log: &mut PlanLog,
+    log: &mut PlanEventRecorder,
     agent: &str,
     why: &str,
     remedy: &str,

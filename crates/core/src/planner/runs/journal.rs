@@ -6,7 +6,7 @@ use super::{end, remote_workers};
 use crate::ask::AskCause;
 use crate::event::EventKind;
 use crate::id::RunId;
-use crate::planner::plan_events::PlanLog;
+use crate::planner::plan_events::PlanEventRecorder;
 use crate::planner::{asks, delegation, permissions, start_and_stop_work};
 use crate::planner_input::RunUpdate;
 use crate::run::{AgentRequest, Delivery, RunEvent, TurnAccess};
@@ -16,7 +16,7 @@ use crate::world::World;
 pub(crate) fn apply(
     task: &mut Task,
     world: &mut World,
-    log: &mut PlanLog,
+    log: &mut PlanEventRecorder,
     id: RunId,
     update: RunUpdate,
 ) {
@@ -63,7 +63,7 @@ pub(crate) fn apply(
     }
 }
 
-fn apply_entry(task: &mut Task, world: &mut World, log: &mut PlanLog, event: RunEvent) {
+fn apply_entry(task: &mut Task, world: &mut World, log: &mut PlanEventRecorder, event: RunEvent) {
     let Some(run) = task.run_mut() else { return };
     match event {
         RunEvent::Starting { .. } => task.failures.false_starts = 0,
@@ -125,7 +125,7 @@ fn conversation_named(task: &mut Task, id: String) {
 }
 
 /// The agent has taken a message, and with it any that are wrapped in it.
-fn delivered(task: &mut Task, log: &mut PlanLog, wire_id: &str, delivery: Delivery) {
+fn delivered(task: &mut Task, log: &mut PlanEventRecorder, wire_id: &str, delivery: Delivery) {
     let mut ids = task.inbox.messages.iter().map(|message| message.id);
     let Some(taken) = ids.find(|id| id.on_wire() == wire_id) else { return };
     let inbox = &mut *task.inbox;
@@ -145,7 +145,7 @@ fn delivered(task: &mut Task, log: &mut PlanLog, wire_id: &str, delivery: Delive
 fn asked(
     task: &mut Task,
     world: &mut World,
-    log: &mut PlanLog,
+    log: &mut PlanEventRecorder,
     request: String,
     about: AgentRequest,
 ) {
@@ -166,7 +166,7 @@ fn asked(
     }
 }
 
-pub(crate) fn ask_about_host(task: &mut Task, log: &mut PlanLog) {
+pub(crate) fn ask_about_host(task: &mut Task, log: &mut PlanEventRecorder) {
     let host = task.run().and_then(|run| run.host.as_ref());
     let pid = host.map(|host| format!(" (pid {})", host.pid)).unwrap_or_default();
     let question = format!("The run's host{pid} neither answers nor is known to be dead.");

@@ -7,13 +7,13 @@ use jiff::Timestamp;
 use super::end;
 use crate::ask::AskCause;
 use crate::error::UserError;
-use crate::planner::decision_types::{Decision, PlannerAction, TaskContext};
-use crate::planner::plan_events::PlanLog;
-use crate::planner::wait_reasons::Wait;
+use crate::planner::decision_types::{PlannerAction, TaskContext, TaskDecision};
+use crate::planner::plan_events::PlanEventRecorder;
+use crate::planner::wait_reasons::WaitReason;
 use crate::planner::{asks, mutate_task, start_and_stop_work};
 use crate::run::{
-    Interruption, LeftoverResult, OpeningMessage, PoolUpdate, Worker, WorkerLeftover,
-    WorkerPlacement,
+    Interruption, OpeningMessageState, PendingWorkerCleanup, PoolRunUpdate, Worker,
+    WorkerCleanupResult, WorkerPlacement,
 };
 use crate::task::{Activity, Lifecycle, Task};
 use crate::text;
@@ -24,48 +24,53 @@ const REMARK_BYTES: usize = 1 << 10;
 
 /// `None` unless the task's run has a problem in its pool. The agent's own asks cannot be answered
 /// until that is over.
-pub(crate) fn decide(context: TaskContext) -> Option<Decision> {
+pub(crate) fn decide(context: TaskContext) -> Option<TaskDecision> {
     let task = context.task;
     let is_overdue =
         context.world.unreachable_deadline(task).is_some_and(|time| time <= context.now);
     // A finished task cannot ask, and whoever cancelled it has decided already.
     if is_overdue && task.is_final() && !task.runs_locally() {
-        return Some(Decision::Act(PlannerAction::LeaveWorker));
+        return Some(TaskDecision::Act(PlannerAction::LeaveWorker));
     }
     let problem = task.run()?.pool_problem.clone()?;
     let has_asked = task.asks_about(&AskCause::WorkerUnknown);
     if is_overdue && !has_asked {
-        Some(Decision::ask(AskCause::WorkerUnknown))
+        Some(TaskDecision::ask(AskCause::WorkerUnknown))
     } else if task.lifecycle == Lifecycle::Active {
-        (!has_asked).then_some(Decision::Wait(Wait::Pool(problem)))
+        (!has_asked).then_some(TaskDecision::Wait(WaitReason::Pool(problem)))
     } else {
-        let wait = Box::new(Wait::for_person(task)?);
-        Some(Decision::Wait(Wait::RunNotStopped { wait, problem }))
+        let wait = Box::new(WaitReason::for_person(task)?);
+        Some(TaskDecision::Wait(WaitReason::RunNotStopped { wait, problem }))
     }
 }
 
-pub(crate) fn apply(task: &mut Task, world: &mut World, log: &mut PlanLog, update: PoolUpdate) {
+pub(crate) fn apply(
+    task: &mut Task,
+    world: &mut World,
+    log: &mut PlanEventRecorder,
+    update: PoolRunUpdate,
+) {
     let pool = task.pool().unwrap_or_default().to_owned();
     let place = match &task.placement.worker {
         Some(worker) => format!("Its worker, {},", worker.name),
         None => format!("The pool {pool}"),
     };
     match update {
-        PoolUpdate::Unplaced(why) => {
+        PoolRunUpdate::Unplaced(why) => {
             record_pool_problem(task, log, format!("{place} has no place for it: {why}."), false)
         }
-        PoolUpdate::Unreachable(why) => {
+        PoolRunUpdate::Unreachable(why) => {
             let problem = format!("{place} is unreachable: {}.", why.trim_end_matches('.'));
             // With no worker there is nothing to decide, and the run starts when the pool is back.
             record_pool_problem(task, log, problem, task.placement.worker.is_some());
         }
-        PoolUpdate::Obstructed(why) => record_pool_problem(
+        PoolRunUpdate::Obstructed(why) => record_pool_problem(
             task,
             log,
             format!("Its run is held up: {}.", text::one_line(&why)),
             true,
         ),
-        PoolUpdate::Placed(worker, sandbox) => {
+        PoolRunUpdate::Placed(worker, sandbox) => {
             if task.placement.worker.is_none() {
                 log.note(task.id, format!("It works on {}, in the pool {pool}.", worker.name));
             }
@@ -76,11 +81,11 @@ pub(crate) fn apply(task: &mut Task, world: &mut World, log: &mut PlanLog, updat
             task.placement.sandbox = Some(sandbox);
             reached(task, log);
         }
-        PoolUpdate::Wiped => {
+        PoolRunUpdate::Wiped => {
             log.note(task.id, "Its workspace is gone from its worker.");
             leave(task, world, log);
         }
-        PoolUpdate::Returned { displaced, remarks } => {
+        PoolRunUpdate::Returned { displaced, remarks } => {
             if !displaced.is_empty() {
                 let refs = text::listing(&displaced);
                 log.note(
@@ -93,14 +98,19 @@ pub(crate) fn apply(task: &mut Task, world: &mut World, log: &mut PlanLog, updat
                 log.note(task.id, text::head(&remark, REMARK_BYTES));
             }
         }
-        PoolUpdate::JobLeft => {
+        PoolRunUpdate::JobLeft => {
             add_leftover(task, world, log.now, WorkerPlacement { worker: None, ..*task.placement })
         }
     }
 }
 
 /// If the run `may_be_lost`, a person is asked about it once the problem has lasted long enough.
-fn record_pool_problem(task: &mut Task, log: &mut PlanLog, problem: String, may_be_lost: bool) {
+fn record_pool_problem(
+    task: &mut Task,
+    log: &mut PlanEventRecorder,
+    problem: String,
+    may_be_lost: bool,
+) {
     let Some(run) = task.run_mut() else { return };
     run.pool_problem = Some(problem);
     if may_be_lost {
@@ -112,7 +122,7 @@ fn record_pool_problem(task: &mut Task, log: &mut PlanLog, problem: String, may_
 }
 
 /// The run's host answers again, on this machine or on a worker.
-pub(crate) fn reached(task: &mut Task, log: &mut PlanLog) {
+pub(crate) fn reached(task: &mut Task, log: &mut PlanEventRecorder) {
     if let Some(run) = task.run_mut() {
         run.unknown_since = None;
         run.pool_problem = None;
@@ -122,7 +132,7 @@ pub(crate) fn reached(task: &mut Task, log: &mut PlanLog) {
     });
 }
 
-pub(crate) fn ask(task: &mut Task, log: &mut PlanLog) {
+pub(crate) fn ask(task: &mut Task, log: &mut PlanEventRecorder) {
     let question = task.run().and_then(|run| run.pool_problem.clone()).unwrap_or_default();
     let detail = "It goes on by itself if the worker comes back, and `retry` waits for that. \
         `replace` starts again on any worker, from the end of its last run; whatever the old \
@@ -134,7 +144,7 @@ pub(crate) fn ask(task: &mut Task, log: &mut PlanLog) {
 pub(crate) fn before_pool_change(
     task: &mut Task,
     world: &mut World,
-    log: &mut PlanLog,
+    log: &mut PlanEventRecorder,
 ) -> Result<(), UserError> {
     if task.run().is_some_and(|run| run.host.is_some() || task.runs_locally()) {
         let id = task.id;
@@ -148,7 +158,7 @@ pub(crate) fn before_pool_change(
 }
 
 /// Gives up the worker. The next run starts from the local worktrees, wherever it is placed.
-pub(crate) fn leave(task: &mut Task, world: &mut World, log: &mut PlanLog) {
+pub(crate) fn leave(task: &mut Task, world: &mut World, log: &mut PlanEventRecorder) {
     end_placement(task, world, log);
     if let Some(run) = task.run_mut() {
         // Whatever the run has reported is about files that never came back.
@@ -182,14 +192,14 @@ pub(crate) fn leave(task: &mut Task, world: &mut World, log: &mut PlanLog) {
 }
 
 /// Has the worker's copy of a workspace removed, once the local one is gone.
-pub(crate) fn release(task: &mut Task, world: &mut World, log: &mut PlanLog) {
+pub(crate) fn release(task: &mut Task, world: &mut World, log: &mut PlanEventRecorder) {
     if task.placement.worker.is_some() {
         end_placement(task, world, log);
         forget_conversations(task);
     }
 }
 
-fn end_placement(task: &mut Task, world: &mut World, log: &mut PlanLog) {
+fn end_placement(task: &mut Task, world: &mut World, log: &mut PlanEventRecorder) {
     let placement = WorkerPlacement::clone(&task.placement);
     let has_run = task.run().is_some();
     if let Some(worker) = &placement.worker
@@ -208,7 +218,7 @@ fn add_leftover(task: &Task, world: &mut World, since: Timestamp, placement: Wor
     let Some(pool) = task.settings.pool.clone() else { return };
     let run = task.run().map(|run| run.id);
     let host = placement.worker.as_ref().and(task.run()).and_then(|run| run.host.clone());
-    let leftover = WorkerLeftover { task: task.id, pool, placement, run, host, since };
+    let leftover = PendingWorkerCleanup { task: task.id, pool, placement, run, host, since };
     Arc::make_mut(&mut world.shared).leftovers.push(leftover);
 }
 
@@ -223,8 +233,8 @@ fn forget_conversations(task: &mut Task) {
         let Some(id) = conversation.id.take() else { continue };
         conversation.earlier.push(id);
         conversation.opening = match conversation.opening {
-            OpeningMessage::Given => OpeningMessage::BriefIfNeeded,
-            OpeningMessage::Assignment => OpeningMessage::Brief,
+            OpeningMessageState::Given => OpeningMessageState::BriefIfNeeded,
+            OpeningMessageState::Assignment => OpeningMessageState::Brief,
             other => other,
         };
     }
@@ -233,15 +243,15 @@ fn forget_conversations(task: &mut Task) {
 /// What a task left on a worker has been saved and removed, or given up.
 pub(crate) fn leftover_cleared(
     world: &mut World,
-    log: &mut PlanLog,
-    leftover: WorkerLeftover,
-    result: LeftoverResult,
+    log: &mut PlanEventRecorder,
+    leftover: PendingWorkerCleanup,
+    result: WorkerCleanupResult,
 ) {
     Arc::make_mut(&mut world.shared).leftovers.retain(|other| *other != leftover);
     let Some(Worker { name, .. }) = leftover.placement.worker else { return };
     mutate_task::task(world, log, leftover.task, |task, _, log| match result {
-        LeftoverResult::Saved(refs) if refs.is_empty() => {}
-        LeftoverResult::Saved(refs) => {
+        WorkerCleanupResult::Saved(refs) if refs.is_empty() => {}
+        WorkerCleanupResult::Saved(refs) => {
             let listed = text::listing(&refs);
             log.note(
                 task.id,
@@ -249,7 +259,7 @@ pub(crate) fn leftover_cleared(
             );
             task.progress.set_aside.extend(refs);
         }
-        LeftoverResult::GivenUp(why) => {
+        WorkerCleanupResult::GivenUp(why) => {
             log.note(task.id, format!("Its files on the worker {name} are left there: {why}."))
         }
     });

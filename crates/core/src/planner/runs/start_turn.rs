@@ -4,25 +4,25 @@ use std::sync::Arc;
 
 use crate::delegation::AfterTurnRequests;
 use crate::job::Job;
-use crate::planner::decision_types::{Decision, PlannerAction, TaskContext};
-use crate::planner::plan_events::PlanLog;
+use crate::planner::decision_types::{PlannerAction, TaskContext, TaskDecision};
+use crate::planner::plan_events::PlanEventRecorder;
 use crate::planner::rewind_and_follow_up;
 use crate::planner::{
-    delegation, goal, queue_messages, slots, start_and_stop_work, step_transitions,
+    delegation, goal, queue_messages, slots_and_limits, start_and_stop_work, step_transitions,
 };
-use crate::run::{Interruption, Message, MessagePurpose, OpeningMessage, Turn, TurnAccess};
-use crate::task::{Task, WorktreeState};
+use crate::run::{Interruption, Message, MessagePurpose, OpeningMessageState, Turn, TurnAccess};
+use crate::task::{Task, WorktreeSyncState};
 use crate::text;
 use crate::world::World;
 
 /// What a task does at a work step.
-pub(crate) fn decide(context: TaskContext) -> Decision {
+pub(crate) fn decide(context: TaskContext) -> TaskDecision {
     let task = context.task;
     if task.is_taken_over() {
-        return Decision::Act(PlannerAction::StartTurn);
+        return TaskDecision::Act(PlannerAction::StartTurn);
     }
     if let Some(job) = job_before_turn(task) {
-        return Decision::job(job);
+        return TaskDecision::job(job);
     }
     if !task.wants_turn() {
         return delegation::after_turn(context);
@@ -33,19 +33,21 @@ pub(crate) fn decide(context: TaskContext) -> Decision {
     let is_own_conversation =
         task.conversation.agent.as_deref().is_none_or(|agent| agent == task.agent());
     match task.conversation.opening {
-        OpeningMessage::Prompt if task.has_plain_prompt() => {
-            slots::with_agent_slot(context, PlannerAction::StartTurn)
+        OpeningMessageState::Prompt if task.has_plain_prompt() => {
+            slots_and_limits::with_agent_slot(context, PlannerAction::StartTurn)
         }
-        OpeningMessage::Prompt | OpeningMessage::Assignment => slots::with_agent_slot(
-            context,
-            PlannerAction::StartJob(Job::Compose { step: task.step }),
-        ),
-        OpeningMessage::Given if is_own_conversation => {
-            slots::with_agent_slot(context, PlannerAction::StartTurn)
+        OpeningMessageState::Prompt | OpeningMessageState::Assignment => {
+            slots_and_limits::with_agent_slot(
+                context,
+                PlannerAction::StartJob(Job::Compose { step: task.step }),
+            )
         }
-        OpeningMessage::Given | OpeningMessage::Brief | OpeningMessage::BriefIfNeeded => {
-            Decision::job(Job::Summarise)
+        OpeningMessageState::Given if is_own_conversation => {
+            slots_and_limits::with_agent_slot(context, PlannerAction::StartTurn)
         }
+        OpeningMessageState::Given
+        | OpeningMessageState::Brief
+        | OpeningMessageState::BriefIfNeeded => TaskDecision::job(Job::Summarise),
     }
 }
 
@@ -58,25 +60,28 @@ fn job_before_turn(task: &Task) -> Option<Job> {
     let children_need_commit =
         !task.delegation.children.is_empty() && task.conversation.interruption.is_none();
     match task.evidence.worktrees {
-        WorktreeState::Uncommitted if task.has_message(MessagePurpose::Repair) => None,
-        WorktreeState::Uncommitted if !will_write || children_need_commit => Some(Job::Commit),
-        WorktreeState::Committed if will_read && task.is_lead() => Some(Job::Compare),
-        WorktreeState::Committed if will_read => Some(Job::Verify),
+        WorktreeSyncState::Uncommitted if task.has_message(MessagePurpose::Repair) => None,
+        WorktreeSyncState::Uncommitted if !will_write || children_need_commit => Some(Job::Commit),
+        WorktreeSyncState::Committed if will_read && task.is_lead() => Some(Job::Compare),
+        WorktreeSyncState::Committed if will_read => Some(Job::Verify),
         _ => None,
     }
 }
 
 /// The prompt of the current work step is ready.
 pub(crate) fn composed(task: &mut Task, world: &World, prompt: &str) {
-    if matches!(task.conversation.opening, OpeningMessage::Prompt | OpeningMessage::Assignment) {
+    if matches!(
+        task.conversation.opening,
+        OpeningMessageState::Prompt | OpeningMessageState::Assignment
+    ) {
         post_prompt(task, world, prompt);
     }
 }
 
 fn post_prompt(task: &mut Task, world: &World, prompt: &str) {
     let opens_conversation =
-        task.conversation.opening == OpeningMessage::Prompt && world.can_resume(task.agent());
-    task.conversation.opening = OpeningMessage::Given;
+        task.conversation.opening == OpeningMessageState::Prompt && world.can_resume(task.agent());
+    task.conversation.opening = OpeningMessageState::Given;
     step_transitions::record_author(task);
     let mut message = task.spec.opening(prompt, opens_conversation);
     if opens_conversation {
@@ -89,12 +94,12 @@ fn post_prompt(task: &mut Task, world: &World, prompt: &str) {
 pub(crate) fn start_from_brief(
     task: &mut Task,
     world: &World,
-    log: &mut PlanLog,
+    log: &mut PlanEventRecorder,
     prompt: &str,
     changes: &str,
 ) {
     let conversation = &mut task.conversation;
-    conversation.opening = OpeningMessage::Given;
+    conversation.opening = OpeningMessageState::Given;
     conversation.interruption = None;
     conversation.agent = None;
     if let Some(old) = conversation.id.take() {
@@ -119,11 +124,11 @@ pub(crate) fn start_from_brief(
     queue_messages::post_wrapper(task, MessagePurpose::Opening, &brief, &unread);
 }
 
-pub(crate) fn start(task: &mut Task, world: &World, log: &mut PlanLog) {
+pub(crate) fn start(task: &mut Task, world: &World, log: &mut PlanEventRecorder) {
     let agent = world.policy.step_agent(task);
     let by_person = task.is_taken_over();
     let can_resume = world.can_resume(&agent.name);
-    if task.conversation.opening == OpeningMessage::Prompt {
+    if task.conversation.opening == OpeningMessageState::Prompt {
         post_prompt(task, world, &Arc::clone(&task.spec).prompt);
     }
     step_transitions::record_author(task);

@@ -4,12 +4,12 @@ use super::setup;
 use crate::event::EventKind;
 use crate::job::{CommitProblem, CommitResult, Conflicts, Job, MergeWithBase};
 use crate::landing::LandMethod;
-use crate::planner::plan_events::PlanLog;
+use crate::planner::plan_events::PlanEventRecorder;
 use crate::planner::queue_messages::FixRequest;
 use crate::planner::rewind_and_follow_up;
 use crate::planner::{queue_messages, retries, start_and_stop_work, step_transitions};
 use crate::spec::TaskOrigin;
-use crate::task::{Task, WorktreeState};
+use crate::task::{Task, WorktreeSyncState};
 use crate::text;
 use crate::workspace::{SetupState, WorkspacePhase};
 
@@ -17,7 +17,7 @@ const UNMARKED: &str = "Such a file is binary, is never merged, or was deleted o
     `git show MERGE_HEAD:FILE` gives the base's version, if it has one. Write each as it should be, \
     delete it, or `touch` it to keep it as it is.";
 
-pub(crate) fn committed(task: &mut Task, log: &mut PlanLog, positions: &[CommitResult]) {
+pub(crate) fn committed(task: &mut Task, log: &mut PlanEventRecorder, positions: &[CommitResult]) {
     let before = task.revision();
     for (tree, position) in task.trees_mut().zip(positions) {
         tree.head = position.head.clone();
@@ -61,12 +61,12 @@ pub(crate) fn committed(task: &mut Task, log: &mut PlanLog, positions: &[CommitR
         let question = "The work changed nothing, so there is nothing to land.";
         retries::nothing_changed(task, log, question.to_owned());
     } else {
-        task.evidence.worktrees = WorktreeState::Committed;
+        task.evidence.worktrees = WorktreeSyncState::Committed;
     }
 }
 
 /// The work cannot be committed until the agent fixes something.
-pub(crate) fn refused(task: &mut Task, log: &mut PlanLog, why: &CommitProblem) {
+pub(crate) fn refused(task: &mut Task, log: &mut PlanEventRecorder, why: &CommitProblem) {
     let fix = fix_request(why);
     let evidence: &str = match why {
         CommitProblem::HookRefused { output, .. } => output,
@@ -79,7 +79,7 @@ pub(crate) fn refused(task: &mut Task, log: &mut PlanLog, why: &CommitProblem) {
     retries::send_back(task, log, &fix, evidence);
 }
 
-pub(crate) fn edited_from_outside(task: &mut Task, log: &mut PlanLog) {
+pub(crate) fn edited_from_outside(task: &mut Task, log: &mut PlanEventRecorder) {
     log.note(task.id, "The worktree was changed from outside, so it is checked again.");
     task.evidence.mark_uncommitted();
     task.batch = None;
@@ -87,7 +87,7 @@ pub(crate) fn edited_from_outside(task: &mut Task, log: &mut PlanLog) {
 }
 
 /// The worktrees are back at the task's heads. `refs` hold the changes that were in the way.
-pub(crate) fn was_reset(task: &mut Task, log: &mut PlanLog, refs: Vec<String>) {
+pub(crate) fn was_reset(task: &mut Task, log: &mut PlanEventRecorder, refs: Vec<String>) {
     if !refs.is_empty() {
         let refs = refs.join(", ");
         log.note(task.id, format!("The worktree was put back; what had changed is in {refs}."));
@@ -96,7 +96,11 @@ pub(crate) fn was_reset(task: &mut Task, log: &mut PlanLog, refs: Vec<String>) {
 }
 
 /// `plans` has an entry for each repository whose base has moved.
-pub(crate) fn compared(task: &mut Task, log: &mut PlanLog, plans: Vec<Option<MergeWithBase>>) {
+pub(crate) fn compared(
+    task: &mut Task,
+    log: &mut PlanEventRecorder,
+    plans: Vec<Option<MergeWithBase>>,
+) {
     if plans.iter().any(Option::is_some) {
         start_and_stop_work::start_job(task, log, Job::CatchUp { plans });
     } else {
@@ -106,7 +110,7 @@ pub(crate) fn compared(task: &mut Task, log: &mut PlanLog, plans: Vec<Option<Mer
 
 pub(crate) fn caught_up(
     task: &mut Task,
-    log: &mut PlanLog,
+    log: &mut PlanEventRecorder,
     plans: Vec<Option<MergeWithBase>>,
     conflicts: &Conflicts,
 ) {

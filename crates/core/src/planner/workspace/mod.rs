@@ -8,10 +8,10 @@ use std::sync::Arc;
 use crate::error::UserError;
 use crate::event::EventKind;
 use crate::id::RandomId;
-use crate::job::{Job, MadeWorkspace, WorkspacePlan};
-use crate::planner::decision_types::{Decision, PlannerAction, TaskContext};
-use crate::planner::plan_events::PlanLog;
-use crate::planner::{finish_and_cancel, slots, start_and_stop_work};
+use crate::job::{CreatedWorkspace, Job, WorkspacePlan};
+use crate::planner::decision_types::{PlannerAction, TaskContext, TaskDecision};
+use crate::planner::plan_events::PlanEventRecorder;
+use crate::planner::{finish_and_cancel, slots_and_limits, start_and_stop_work};
 use crate::run::{Interruption, RunKind};
 use crate::shell_command::{Exit, Script};
 use crate::spec::TaskOrigin;
@@ -45,10 +45,10 @@ pub(crate) fn next_action(task: &Task, world: &World) -> Option<PlannerAction> {
 }
 
 /// `None` once the workspace of an active task is ready for work.
-pub(crate) fn prepare(context: TaskContext) -> Option<Decision> {
+pub(crate) fn prepare(context: TaskContext) -> Option<TaskDecision> {
     let task = context.task;
     if task.phase() == Some(WorkspacePhase::Removed) {
-        return Some(Decision::Act(PlannerAction::SetPhase(WorkspacePhase::Restoring)));
+        return Some(TaskDecision::Act(PlannerAction::SetPhase(WorkspacePhase::Restoring)));
     }
     let action = next_action(task, context.world)?;
     if let Some(decision) = setup::share_install(context) {
@@ -60,9 +60,9 @@ pub(crate) fn prepare(context: TaskContext) -> Option<Decision> {
             | PlannerAction::StartScript(RunKind::Setup(_))
     );
     if is_heavy && task.spec.origin != TaskOrigin::ImportedWorkspace {
-        return Some(slots::with_agent_slot(context, action));
+        return Some(slots_and_limits::with_agent_slot(context, action));
     }
-    Some(Decision::Act(action))
+    Some(TaskDecision::Act(action))
 }
 
 pub(crate) fn resolved(task: &mut Task, world: &World, resolution: WorkspacePlan) {
@@ -91,8 +91,13 @@ pub(crate) fn resolved(task: &mut Task, world: &World, resolution: WorkspacePlan
 }
 
 /// The worktrees were made or restored.
-pub(crate) fn made(task: &mut Task, log: &mut PlanLog, job: &Job, made: MadeWorkspace) {
-    let MadeWorkspace { copied, is_set_up } = made;
+pub(crate) fn made(
+    task: &mut Task,
+    log: &mut PlanEventRecorder,
+    job: &Job,
+    made: CreatedWorkspace,
+) {
+    let CreatedWorkspace { copied, is_set_up } = made;
     for (tree, copied) in task.trees_mut().zip(copied) {
         tree.copied = copied;
     }
@@ -113,7 +118,12 @@ pub(crate) fn made(task: &mut Task, log: &mut PlanLog, job: &Job, made: MadeWork
 }
 
 /// A broken teardown script must not make a workspace impossible to remove.
-pub(crate) fn teardown_ended(task: &mut Task, log: &mut PlanLog, script: &Script, exit: &Exit) {
+pub(crate) fn teardown_ended(
+    task: &mut Task,
+    log: &mut PlanEventRecorder,
+    script: &Script,
+    exit: &Exit,
+) {
     let Some(WorkspacePhase::TearingDown(done)) = task.phase() else { return };
     if *exit != Exit::Code(0) {
         log.note(
@@ -124,7 +134,7 @@ pub(crate) fn teardown_ended(task: &mut Task, log: &mut PlanLog, script: &Script
     task.set_phase(WorkspacePhase::TearingDown(done + 1));
 }
 
-pub(crate) fn clean(task: &mut Task, log: &mut PlanLog) -> Result<(), UserError> {
+pub(crate) fn clean(task: &mut Task, log: &mut PlanEventRecorder) -> Result<(), UserError> {
     task.must_be_final()?;
     if task.run().is_some_and(|run| matches!(run.work, RunKind::Setup(_))) {
         start_and_stop_work::stop_run(task, log, Interruption::Stopped);
@@ -151,7 +161,7 @@ pub(crate) fn saved(task: &mut Task, refs: Vec<String>) {
     }
 }
 
-pub(crate) fn removed(task: &mut Task, log: &mut PlanLog) {
+pub(crate) fn removed(task: &mut Task, log: &mut PlanEventRecorder) {
     task.set_phase(WorkspacePhase::Removed);
     let saved: Vec<String> = task.trees().filter_map(|tree| tree.saved.clone()).collect();
     // A workspace that was never complete has nothing to restore, so a retry makes a new one.

@@ -3,11 +3,11 @@
 use std::sync::Arc;
 
 use crate::job::Job;
-use crate::planner::decision_types::{Decision, PlannerAction, TaskContext};
-use crate::planner::plan_events::PlanLog;
+use crate::planner::decision_types::{PlannerAction, TaskContext, TaskDecision};
+use crate::planner::plan_events::PlanEventRecorder;
 use crate::planner::queue_messages::FixRequest;
-use crate::planner::wait_reasons::Wait;
-use crate::planner::{asks, retries, slots};
+use crate::planner::wait_reasons::WaitReason;
+use crate::planner::{asks, retries, slots_and_limits};
 use crate::run::RunKind;
 use crate::shell_command::{Exit, Script};
 use crate::task::{Lifecycle, Task};
@@ -37,7 +37,7 @@ pub(crate) fn next_action(task: &Task, done: usize) -> PlannerAction {
 }
 
 /// `None` unless another task is installing the same dependencies, which this one can then copy.
-pub(crate) fn share_install(context: TaskContext) -> Option<Decision> {
+pub(crate) fn share_install(context: TaskContext) -> Option<TaskDecision> {
     let TaskContext { task, world, claims, .. } = context;
     if task.is_taken_over() || !task.uses_snapshots() {
         return None;
@@ -45,10 +45,10 @@ pub(crate) fn share_install(context: TaskContext) -> Option<Decision> {
     let installer = claims.installers.iter().find(|id| share_snapshots(task, &world.tasks[*id]))?;
     match (task.phase(), task.setup()) {
         (Some(WorkspacePhase::SettingUp(0)), Some(SetupState::Cold)) => {
-            Some(Decision::Act(PlannerAction::SetSetup(SetupState::New)))
+            Some(TaskDecision::Act(PlannerAction::SetSetup(SetupState::New)))
         }
         (None, _) | (Some(WorkspacePhase::SettingUp(_)), Some(SetupState::New)) => {
-            Some(Decision::Wait(Wait::Install(*installer)))
+            Some(TaskDecision::Wait(WaitReason::Install(*installer)))
         }
         _ => None,
     }
@@ -61,7 +61,7 @@ fn share_snapshots(one: &Task, other: &Task) -> bool {
 }
 
 /// What must happen before a check. `None` if setup has run for the current manifests.
-pub(crate) fn rerun(context: TaskContext) -> Option<Decision> {
+pub(crate) fn rerun(context: TaskContext) -> Option<TaskDecision> {
     let scripts = &context.task.settings.setup;
     if scripts.is_empty() {
         return None;
@@ -70,13 +70,13 @@ pub(crate) fn rerun(context: TaskContext) -> Option<Decision> {
     match context.task.setup()? {
         SetupState::Done { heads } if *heads == current => None,
         SetupState::Rerun { heads, done } if *heads == current => Some(match scripts.get(*done) {
-            Some(script) => slots::with_check_slot(
+            Some(script) => slots_and_limits::with_check_slot(
                 context,
                 PlannerAction::StartScript(RunKind::Setup(script.clone())),
             ),
-            None => Decision::job(Job::InspectSetup),
+            None => TaskDecision::job(Job::InspectSetup),
         }),
-        _ => Some(Decision::job(Job::CompareManifests)),
+        _ => Some(TaskDecision::job(Job::CompareManifests)),
     }
 }
 
@@ -87,7 +87,7 @@ pub(crate) fn end(task: &mut Task) {
     }
 }
 
-pub(crate) fn copied_snapshot(task: &mut Task, log: &mut PlanLog, copied: SnapshotCopy) {
+pub(crate) fn copied_snapshot(task: &mut Task, log: &mut PlanEventRecorder, copied: SnapshotCopy) {
     task.delay = None;
     match copied {
         SnapshotCopy::Nothing => task.set_setup(SetupState::Cold),
@@ -102,7 +102,7 @@ pub(crate) fn copied_snapshot(task: &mut Task, log: &mut PlanLog, copied: Snapsh
     }
 }
 
-pub(crate) fn outdated(task: &mut Task, log: &mut PlanLog, scripts: Vec<Script>) {
+pub(crate) fn outdated(task: &mut Task, log: &mut PlanEventRecorder, scripts: Vec<Script>) {
     if !scripts.is_empty() {
         log.note(task.id, "A manifest or lock file has changed, so setup runs again.");
     }
@@ -110,7 +110,7 @@ pub(crate) fn outdated(task: &mut Task, log: &mut PlanLog, scripts: Vec<Script>)
     task.set_setup(SetupState::Rerun { heads: task.heads(), done: 0 });
 }
 
-pub(crate) fn changed_files(task: &mut Task, log: &mut PlanLog) {
+pub(crate) fn changed_files(task: &mut Task, log: &mut PlanEventRecorder) {
     log.note(task.id, "Setup changed files, which become part of the work.");
     task.set_setup(SetupState::Uncommitted);
     task.evidence.mark_uncommitted();
@@ -118,7 +118,7 @@ pub(crate) fn changed_files(task: &mut Task, log: &mut PlanLog) {
 
 pub(crate) fn script_ended(
     task: &mut Task,
-    log: &mut PlanLog,
+    log: &mut PlanEventRecorder,
     script: &Script,
     exit: &Exit,
     output: &str,
@@ -169,7 +169,7 @@ fn fix_request(script: &Script, exit: &Exit, output: &str) -> FixRequest {
     }
 }
 
-fn ask(task: &mut Task, log: &mut PlanLog, script: &Script, exit: &Exit, output: &str) {
+fn ask(task: &mut Task, log: &mut PlanEventRecorder, script: &Script, exit: &Exit, output: &str) {
     let subject = script.subject();
     let ending = exit.describe();
     let (question, hint) = if script.is_detected {

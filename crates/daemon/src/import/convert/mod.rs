@@ -6,7 +6,7 @@ mod workspace;
 use std::path::PathBuf;
 
 use inspan_config::Config;
-use inspan_core::import::{Artifact, Import, ImportBatch, ImportCounts, ImportedTask};
+use inspan_core::import::{Artifact, ImportBatch, ImportCounts, ImportRecord, ImportedTask};
 use inspan_core::schedule::{CronRule, Schedule};
 use inspan_core::spec::{NewTask, TaskOrigin, TaskSpec};
 use inspan_core::{Environment, RandomId, UserError, input_limits, text};
@@ -15,7 +15,7 @@ use inspan_sys::random_token;
 use jiff::Timestamp;
 
 use self::settings::SettingsAndFlow;
-use super::find_work::Repos;
+use super::find_work::RepoCache;
 use crate::cron::first_firing;
 use crate::intake::paused_schedule;
 use crate::task_files::TaskFiles;
@@ -25,7 +25,7 @@ pub(super) struct ImportConverter<'a> {
     files: &'a TaskFiles,
     config: &'a Config,
     environment: &'a Environment,
-    repos: Repos<'a>,
+    repos: RepoCache<'a>,
     taken_ports: Vec<u16>,
     /// A dry run writes no file.
     is_dry: bool,
@@ -41,7 +41,7 @@ impl<'a> ImportConverter<'a> {
         files: &'a TaskFiles,
         config: &'a Config,
         environment: &'a Environment,
-        repos: Repos<'a>,
+        repos: RepoCache<'a>,
         taken_ports: Vec<u16>,
         is_dry: bool,
     ) -> Self {
@@ -60,7 +60,7 @@ impl<'a> ImportConverter<'a> {
 
     pub(super) fn convert(
         &mut self,
-        mut import: Import,
+        mut import: ImportRecord,
         entries: Vec<ImportEntry>,
     ) -> Result<ImportBatch, UserError> {
         for entry in &entries {

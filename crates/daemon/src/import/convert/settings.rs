@@ -2,13 +2,13 @@
 
 use std::sync::Arc;
 
-use inspan_config::Section;
+use inspan_config::TaskSettingsLayer;
 use inspan_core::UserError;
 use inspan_core::budget::Budget;
 use inspan_core::flow::Flow;
 use inspan_core::import::UNKNOWN_AGENT;
 use inspan_core::landing::LandMethod;
-use inspan_core::spec::{Flags, Settings, TaskOrigin, TaskRepo, TaskSpec};
+use inspan_core::spec::{Flags, TaskOrigin, TaskRepo, TaskSettings, TaskSpec};
 use inspan_import::ImportEntry;
 
 use super::ImportConverter;
@@ -17,7 +17,7 @@ use crate::base_branch_config;
 /// A task whose agent has no profile gets this agent's settings for the time being.
 const FALLBACK_AGENT: &str = "claude";
 
-pub(super) type SettingsAndFlow = (Settings, Arc<Flow>);
+pub(super) type SettingsAndFlow = (TaskSettings, Arc<Flow>);
 
 impl ImportConverter<'_> {
     /// No import raises a mode above the ceiling, or lands without an approval.
@@ -43,7 +43,7 @@ impl ImportConverter<'_> {
         let mode = entry.mode.map(|mode| mode.min(ceiling));
         let is_remote = sources.first().is_some_and(|source| source.remote.is_some());
         let by_pull = sources.first().is_some_and(|source| {
-            config.layers(&source.path, Section::default()).land() == Some(LandMethod::Pr)
+            config.layers(&source.path, TaskSettingsLayer::default()).land() == Some(LandMethod::Pr)
         });
         let counts_cost = agent.is_some_and(|agent| agent.reports_cost());
         Flags {

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use inspan_core::import::{ImportedStage, OpenDecision};
+use inspan_core::import::{ImportedAsk, ImportedStage};
 use inspan_core::spec::TaskRepo;
 use inspan_core::workspace::{Workspace, WorkspacePhase};
 use inspan_core::{RandomId, UserError, text};
@@ -86,7 +86,7 @@ impl ImportConverter<'_> {
                     entry
                         .history
                         .decisions
-                        .push(OpenDecision::Obstacle { text, detail: Some(detail.to_owned()) });
+                        .push(ImportedAsk::Obstacle { text, detail: Some(detail.to_owned()) });
                 }
                 return Ok(None);
             }

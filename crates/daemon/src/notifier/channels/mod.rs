@@ -1,7 +1,7 @@
 //! The ways to reach a person. Nothing here knows about tasks.
 
+pub(super) mod desktop_command_webhook;
 pub(super) mod ntfy;
-pub(super) mod programs;
 pub(super) mod telegram;
 
 use std::sync::Arc;
@@ -42,11 +42,11 @@ pub(super) struct Message {
 #[derive(Debug)]
 pub(super) struct ChannelFailure {
     pub(super) error: UserError,
-    pub(super) retry: Retry,
+    pub(super) retry: RetryTiming,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Retry {
+pub(super) enum RetryTiming {
     Soon,
     /// The server has asked for this pause.
     After(Duration),
@@ -70,7 +70,10 @@ impl Channel {
 
     pub(super) fn is_on(self, notify: &NotifySettings, environment: &Environment) -> bool {
         match self {
-            Self::Desktop => notify.desktop && programs::desktop_command(environment, "").is_some(),
+            Self::Desktop => {
+                notify.desktop
+                    && desktop_command_webhook::desktop_command(environment, "").is_some()
+            }
             Self::Command => !notify.command.is_empty(),
             Self::Webhook => notify.webhook.is_some(),
             Self::Ntfy => notify.ntfy.is_some(),
@@ -109,11 +112,14 @@ pub(super) fn pressed_button(data: &str) -> Option<(RandomId, usize)> {
 
 impl ChannelFailure {
     pub(super) fn refused(message: impl Into<String>, remedy: impl Into<String>) -> Self {
-        Self { error: UserError::failure(message.into(), remedy.into()), retry: Retry::OnceFixed }
+        Self {
+            error: UserError::failure(message.into(), remedy.into()),
+            retry: RetryTiming::OnceFixed,
+        }
     }
 
     fn temporary(message: String, remedy: &str) -> Self {
-        Self { error: UserError::failure(message, remedy), retry: Retry::Soon }
+        Self { error: UserError::failure(message, remedy), retry: RetryTiming::Soon }
     }
 
     /// `key` is the setting that has the server's address.
@@ -136,7 +142,9 @@ async fn client(
     timeout: Duration,
 ) -> Result<reqwest::Client, ChannelFailure> {
     let client = environment.offload(move |environment| {
-        inspan_http::Network::new(environment).client(timeout).map_err(inspan_http::bad_settings)
+        inspan_http::NetworkSettings::new(environment)
+            .client(timeout)
+            .map_err(inspan_http::bad_settings)
     });
-    client.await.map_err(|error| ChannelFailure { error, retry: Retry::OnceFixed })
+    client.await.map_err(|error| ChannelFailure { error, retry: RetryTiming::OnceFixed })
 }

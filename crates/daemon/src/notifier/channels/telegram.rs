@@ -10,7 +10,7 @@ use serde::de::{DeserializeOwned, IgnoredAny};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::{ChannelFailure, Message, Retry, TIMEOUT, client};
+use super::{ChannelFailure, Message, RetryTiming, TIMEOUT, client};
 
 const SERVER: &str = "Telegram";
 /// How long the server may hold a request for updates.
@@ -162,7 +162,7 @@ impl Telegram {
 fn failure(status: StatusCode, body: &Value) -> ChannelFailure {
     if let Some(mut busy) = ChannelFailure::of_busy_server(SERVER, status) {
         if let Some(seconds) = body["parameters"]["retry_after"].as_u64() {
-            busy.retry = Retry::After(Duration::from_secs(seconds));
+            busy.retry = RetryTiming::After(Duration::from_secs(seconds));
         }
         return busy;
     }

@@ -13,7 +13,7 @@ use std::time::Duration;
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 use inspan_core::planner_input::RunUpdate;
-use inspan_core::run::PoolUpdate;
+use inspan_core::run::PoolRunUpdate;
 use inspan_core::sandbox::{SandboxSetting, Tier};
 use inspan_core::trace::Actor;
 use inspan_core::{Environment, ProcessId, RunId, Task, UserError, UserErrorKind};
@@ -28,14 +28,15 @@ use tokio::time::{Instant, sleep, timeout};
 use super::launch_request::{TargetMachine, attachments_dir};
 use super::monitor::is_stopping;
 use super::sandbox_policy::cannot_start;
-use super::{Launcher, RunMonitor, Runner};
+use super::{LaunchRequestBuilder, RunMonitor, Runner};
 use crate::blocking_calls::{RunBlocking, blocking};
 use crate::log_errors::LogErrorExt;
 use crate::pools::{
-    FIRST_RETRY, LONGEST_RETRY, PoolError, Pools, ReceivedResults, WorkerConnection, WorkerJob,
+    FIRST_RETRY, LONGEST_RETRY, PoolError, Pools, ResultsReceivedMarker, WorkerConnection,
+    WorkerJob,
 };
-use crate::process_marks;
-use crate::sandbox::Sandboxes;
+use crate::process_env_markers;
+use crate::sandbox::TaskSandboxFactory;
 use crate::state_reader::TaskWatch;
 use crate::workspace_paths::workspace_of;
 
@@ -45,9 +46,9 @@ const FORBIDDEN_TIMEOUT: Duration = Duration::from_secs(10);
 
 #[derive(Clone)]
 pub(crate) struct PoolRunner {
-    launcher: Launcher,
+    launch_builder: LaunchRequestBuilder,
     pools: Pools,
-    sandboxes: Sandboxes,
+    sandboxes: TaskSandboxFactory,
     /// Hands the API each connection that a run makes to its daemon.
     api: UnboundedSender<(UnixStream, Actor)>,
 }
@@ -64,12 +65,12 @@ impl Runner for PoolRunner {
 
 impl PoolRunner {
     pub(crate) fn new(
-        launcher: Launcher,
+        launch_builder: LaunchRequestBuilder,
         pools: Pools,
-        sandboxes: Sandboxes,
+        sandboxes: TaskSandboxFactory,
         api: UnboundedSender<(UnixStream, Actor)>,
     ) -> Self {
-        Self { launcher, pools, sandboxes, api }
+        Self { launch_builder, pools, sandboxes, api }
     }
 
     /// `None` once the planner has abandoned the run. It is then a leftover.
@@ -106,9 +107,9 @@ impl PoolRunner {
             }
             let update = match error {
                 PoolError::Refused(user_error) => {
-                    PoolUpdate::Obstructed(format!("{user_error}; {}", user_error.remedy))
+                    PoolRunUpdate::Obstructed(format!("{user_error}; {}", user_error.remedy))
                 }
-                PoolError::Unreachable(why) => PoolUpdate::Unreachable(why),
+                PoolError::Unreachable(why) => PoolRunUpdate::Unreachable(why),
             };
             pause =
                 if monitor.is_unreachable { (pause * 2).min(LONGEST_RETRY) } else { FIRST_RETRY };
@@ -120,7 +121,7 @@ impl PoolRunner {
         faults::point("job-before-purge");
         let purged = self.pools.purge(monitor.current()?, pool, &job).await;
         if purged.or_log("remove a run's job").is_none() {
-            monitor.report(RunUpdate::Pool(PoolUpdate::JobLeft)).await;
+            monitor.report(RunUpdate::Pool(PoolRunUpdate::JobLeft)).await;
         }
         Some(ending)
     }
@@ -134,7 +135,7 @@ impl PoolRunner {
     ) -> Result<bool, PoolError> {
         let saved = monitor.place.offload(|place| {
             files::private_dir(&place.dir)?;
-            ReceivedResults::read(place)
+            ResultsReceivedMarker::read(place)
         });
         let receipt = match saved.await? {
             Some(receipt) => receipt,
@@ -166,7 +167,7 @@ impl PoolRunner {
     ) -> Result<WorkerConnection, PoolError> {
         let task = monitor.current().ok_or_else(PoolError::disconnected)?;
         let nomad = || self.pools.nomad(Arc::clone(&monitor.watch.borrow()), pool);
-        let on_wait = |why| monitor.report(RunUpdate::Pool(PoolUpdate::Unplaced(why)));
+        let on_wait = |why| monitor.report(RunUpdate::Pool(PoolRunUpdate::Unplaced(why)));
         let (nomad, allocation) = job.place(nomad, on_wait).await?;
         faults::point("job-after-placing");
         let api = self.api.clone();
@@ -195,15 +196,15 @@ impl PoolRunner {
         &self,
         monitor: &mut RunMonitor,
         worker: &WorkerConnection,
-    ) -> Result<ReceivedResults, PoolError> {
-        let placed = PoolUpdate::Placed(worker.worker.clone(), worker.worker_info.sandbox);
+    ) -> Result<ResultsReceivedMarker, PoolError> {
+        let placed = PoolRunUpdate::Placed(worker.worker.clone(), worker.worker_info.sandbox);
         monitor.report(RunUpdate::Pool(placed)).await;
         monitor.is_unreachable = false;
         let task = monitor.current().ok_or_else(PoolError::disconnected)?;
         let host = task.run().and_then(|run| run.host.clone());
         let has_been_here = host.is_some() || monitor.task.placement.worker.is_some();
         if has_been_here && !worker.worker_info.has_workspace {
-            monitor.report(RunUpdate::Pool(PoolUpdate::Wiped)).await;
+            monitor.report(RunUpdate::Pool(PoolRunUpdate::Wiped)).await;
             return Err(PoolError::disconnected());
         }
         if host.is_none() && self.missing_sandbox(monitor).is_some() {
@@ -239,7 +240,7 @@ impl PoolRunner {
     /// `None` also while the worker is not known.
     fn missing_sandbox(&self, monitor: &RunMonitor) -> Option<RunUpdate> {
         let task = monitor.current()?;
-        self.launcher.missing_sandbox(&task, task.placement.sandbox?)
+        self.launch_builder.missing_sandbox(&task, task.placement.sandbox?)
     }
 
     async fn start_host(
@@ -254,7 +255,7 @@ impl PoolRunner {
         let worker_info = Arc::clone(&worker.worker_info);
         let id = monitor.id;
         let launch = self.offload(move |runner| {
-            runner.launcher.launch(&task, &runner.machine(&task, id, &worker_info)?)
+            runner.launch_builder.launch(&task, &runner.machine(&task, id, &worker_info)?)
         });
         let launch = launch.await?;
         let mut worker_socket = worker.worker_socket().await?;
@@ -300,7 +301,12 @@ impl PoolRunner {
             sandbox.tier = Tier::Off;
         }
         let mut environment = Environment::default();
-        process_marks::set(&mut environment, task, &process_marks::of_run(task, run), &paths.run);
+        process_env_markers::set(
+            &mut environment,
+            task,
+            &process_env_markers::of_run(task, run),
+            &paths.run,
+        );
         environment.set("INSPAN_HOME", &paths.run);
         let mut machine = TargetMachine {
             workspace,
@@ -335,7 +341,7 @@ async fn follow_until_dead(
         let settle = WorkerRequest::ConfirmDead {
             host: host.clone(),
             process: monitor.process.clone(),
-            mark: process_marks::of_run(&monitor.task, monitor.id),
+            mark: process_env_markers::of_run(&monitor.task, monitor.id),
         };
         if let Some(rebooted) = worker.request(settle).await? {
             return Ok((replica, rebooted));

@@ -4,14 +4,14 @@ use std::sync::Arc;
 
 use inspan_core::UserError;
 use inspan_core::planner_input::RunUpdate;
-use inspan_core::run::PoolUpdate;
+use inspan_core::run::PoolRunUpdate;
 use inspan_remote::worker::{CheckWorktree, MirroredWorktree, WorkerRequest, WorkerSocket};
 use inspan_sys::faults;
 
 use super::PoolRunner;
 use crate::blocking_calls::{RunBlocking, blocking};
-use crate::pools::{PoolError, ReceivedResults, WorkerConnection, worktree_pairs};
-use crate::process_marks::{ORPHAN_TIMEOUT, wait_for_orphans};
+use crate::pools::{PoolError, ResultsReceivedMarker, WorkerConnection, worktree_pairs};
+use crate::process_env_markers::{ORPHAN_TIMEOUT, wait_for_orphans};
 use crate::runs::RunMonitor;
 
 impl PoolRunner {
@@ -63,9 +63,9 @@ impl PoolRunner {
         monitor: &mut RunMonitor,
         worker: &WorkerConnection,
         rebooted: bool,
-    ) -> Result<ReceivedResults, PoolError> {
+    ) -> Result<ResultsReceivedMarker, PoolError> {
         let mut receipt =
-            ReceivedResults { rebooted, results: Vec::new(), changed_by_check: Vec::new() };
+            ResultsReceivedMarker { rebooted, results: Vec::new(), changed_by_check: Vec::new() };
         for (index, mirrored) in self.pairs(monitor).await?.into_iter().enumerate() {
             if let Some(check) = &monitor.task.check {
                 let commit = check.commits[index].clone();
@@ -87,7 +87,7 @@ impl PoolRunner {
     pub(super) async fn apply_results(
         &self,
         monitor: &mut RunMonitor,
-        ReceivedResults { rebooted, results, .. }: ReceivedResults,
+        ResultsReceivedMarker { rebooted, results, .. }: ResultsReceivedMarker,
     ) -> Result<bool, PoolError> {
         // An unreachable run can be abandoned, which must not happen while its work is half applied.
         monitor.report(RunUpdate::Reachable(true)).await;
@@ -101,7 +101,7 @@ impl PoolRunner {
                 displaced.extend(mirrored.worktree.apply_checkpoint(&result.checkpoint)?);
             }
             let remarks = results.into_iter().flat_map(|result| result.remarks).collect();
-            Ok(PoolUpdate::Returned { displaced, remarks })
+            Ok(PoolRunUpdate::Returned { displaced, remarks })
         });
         monitor.report(RunUpdate::Pool(returned.await?)).await;
         Ok(rebooted)

@@ -8,7 +8,7 @@ use inspan_agents::Utf8Decoder;
 use inspan_core::UserError;
 use inspan_host::client::Connection;
 use inspan_host::user_terminal::{self, RESET};
-use inspan_protocol::host::{ErrorCode, FromHost, Role, ToHost};
+use inspan_protocol::host::{ErrorCode, FromHost, ToHost, ViewerRole};
 use inspan_protocol::view::RunView;
 use inspan_sys::IoContext;
 use rustix::fs::{Mode, OFlags};
@@ -63,15 +63,15 @@ struct AttachSession<'a> {
 
 pub(super) async fn attach(
     run: &RunView,
-    role: Role,
+    role: ViewerRole,
     keyboard: &mut Keyboard,
     signals: &mut Signals,
     client: &Client,
 ) -> Result<AttachEnd, UserError> {
     let socket = run.socket.clone().unwrap_or_default();
     let mut attachment = AttachSession {
-        is_controller: role == Role::Controller,
-        may_hand_off: role == Role::Controller,
+        is_controller: role == ViewerRole::Controller,
+        may_hand_off: role == ViewerRole::Controller,
         keyboard,
         decoder: Utf8Decoder::default(),
         resized: signal(SignalKind::window_change()).at("watch", "the terminal")?,

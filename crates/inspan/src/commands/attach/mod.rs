@@ -11,7 +11,7 @@ use inspan_core::task::State;
 use inspan_core::{TaskId, UserError};
 use inspan_host::user_terminal;
 use inspan_protocol::api::{Action, LogItem};
-use inspan_protocol::host::Role;
+use inspan_protocol::host::ViewerRole;
 use inspan_protocol::view::{RunView, TaskView};
 
 use self::connect_terminal::AttachEnd;
@@ -21,13 +21,13 @@ use super::log::LogFollower;
 use crate::args::TaskArgs;
 use crate::printer::{self, DIM, paint};
 use crate::signals::Signals;
-use crate::{Context, Exit, Outcome, render};
+use crate::{Context, Exit, ExitResult, render};
 
 /// Lines that arrive within this time of each other are a paste, and are sent as one message.
 const PASTE_GAP: Duration = Duration::from_millis(20);
 
-pub(super) async fn attach(id: TaskId, observe: bool, cx: &Context) -> Outcome {
-    let role = if observe { Role::Observer } else { Role::Controller };
+pub(super) async fn attach(id: TaskId, observe: bool, cx: &Context) -> ExitResult {
+    let role = if observe { ViewerRole::Observer } else { ViewerRole::Controller };
     let mut signals = Signals::fatal()?;
     let mut log = LogFollower::new(id, true, cx);
     let mut keyboard = Keyboard::new();
@@ -101,18 +101,18 @@ async fn send_message(id: TaskId, text: &str, observe: bool, cx: &Context) {
     }
 }
 
-fn detached(id: TaskId, cx: &Context) -> Outcome {
+fn detached(id: TaskId, cx: &Context) -> ExitResult {
     cx.out.info(format!("\nDetached. Task {id} goes on; `inspan attach {id}` comes back to it."));
     Ok(Exit::Success)
 }
 
-pub(super) async fn takeover(id: TaskId, cx: &Context) -> Outcome {
+pub(super) async fn takeover(id: TaskId, cx: &Context) -> ExitResult {
     require_terminal("takeover")?;
     cx.client.act(Action::Takeover { task: id }).await?;
     take_conversation(id, cx).await
 }
 
-pub(super) async fn chat(args: TaskArgs, cx: &Context) -> Outcome {
+pub(super) async fn chat(args: TaskArgs, cx: &Context) -> ExitResult {
     require_terminal("chat")?;
     take_conversation(add::submit("/v1/chats", args, cx).await?.row.id, cx).await
 }
@@ -128,7 +128,7 @@ fn require_terminal(command: &str) -> Result<(), UserError> {
 }
 
 /// Attaches to the agent's own interface, until the user exits the agent or detaches.
-async fn take_conversation(id: TaskId, cx: &Context) -> Outcome {
+async fn take_conversation(id: TaskId, cx: &Context) -> ExitResult {
     cx.out.info(format!(
         "Leave the agent to let task {id} go on. {} only detaches.",
         user_terminal::DETACH_KEY_NAME
@@ -144,7 +144,7 @@ async fn take_conversation(id: TaskId, cx: &Context) -> Outcome {
         let mut signals = Signals::fatal()?;
         let attached = connect_terminal::attach(
             &run,
-            Role::Controller,
+            ViewerRole::Controller,
             &mut keyboard,
             &mut signals,
             &cx.client,

@@ -13,9 +13,9 @@ use itertools::Itertools;
 use self::checklist::Checklist;
 use super::{add, read_prompt};
 use crate::args::TaskArgs;
-use crate::{Context, Exit, Outcome, printer};
+use crate::{Context, Exit, ExitResult, printer};
 
-pub(super) async fn batch(file: &Path, args: TaskArgs, cx: &Context) -> Outcome {
+pub(super) async fn batch(file: &Path, args: TaskArgs, cx: &Context) -> ExitResult {
     let shared = TaskRequest { environment: None, ..add::new_task(args, cx).await? };
     let text = read_prompt::read("batch", file)?;
     let name = if file == "-" { "stdin".into() } else { file.display().to_string() };

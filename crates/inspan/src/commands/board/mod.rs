@@ -12,7 +12,7 @@ use std::time::Duration;
 use crossterm::event::EventStream;
 use futures_util::StreamExt;
 use hyper::Method;
-use inspan_board::tui::{App, Effect, Request};
+use inspan_board::tui::{ApiRequest, App, IoAction};
 use inspan_core::{TaskId, UserError};
 use inspan_protocol::api::LeadRequest;
 use inspan_protocol::api::{Action, ActionResult, DaemonStatus, ScheduleResult, TaskRequest};
@@ -28,7 +28,7 @@ use self::terminal_setup::TerminalGuard;
 use self::unsent_text_file::UnsentTextFile;
 use crate::client::Client;
 use crate::signals::Signals;
-use crate::{Context, Exit, Outcome, printer};
+use crate::{Context, Exit, ExitResult, printer};
 
 /// The minimum time between two draws.
 const MIN_FRAME_TIME: Duration = Duration::from_millis(25);
@@ -41,7 +41,7 @@ pub(crate) fn has_terminal() -> bool {
     printer::is_interactive() && std::env::var_os("TERM").is_none_or(|value| value != "dumb")
 }
 
-pub(crate) async fn board(cx: &Context) -> Outcome {
+pub(crate) async fn board(cx: &Context) -> ExitResult {
     let current_repo = match cx.repo(None) {
         Ok((repo, _)) if cx.client.ssh.is_none() => Some(repo.path),
         _ => None,
@@ -50,7 +50,7 @@ pub(crate) async fn board(cx: &Context) -> Outcome {
 }
 
 /// `current_repo` is the default repository of a new task.
-pub(crate) async fn open(client: &Client, current_repo: Option<PathBuf>) -> Outcome {
+pub(crate) async fn open(client: &Client, current_repo: Option<PathBuf>) -> ExitResult {
     // Connect first, so that a failure to start the daemon is printed on the normal screen.
     client.get::<DaemonStatus>("/v1/daemon").await?;
     let has_colour = std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty());
@@ -58,7 +58,7 @@ pub(crate) async fn open(client: &Client, current_repo: Option<PathBuf>) -> Outc
     LocalSet::new().run_until(run(app, Rc::new(client.for_board()))).await
 }
 
-async fn run(mut app: App, client: Rc<Client>) -> Outcome {
+async fn run(mut app: App, client: Rc<Client>) -> ExitResult {
     // The board reads Ctrl-C as a key. As a signal it was meant for a program that had the terminal,
     // and may arrive after that program has ended.
     let _discarded = Signals::watch([SignalKind::interrupt(), SignalKind::quit()])?;
@@ -81,10 +81,10 @@ async fn run(mut app: App, client: Rc<Client>) -> Outcome {
                 is_stale = false;
                 continue;
             }
-            () = stop_signals.recv() => Some(Effect::Quit),
+            () = stop_signals.recv() => Some(IoAction::Quit),
             event = events.next() => match event {
                 Some(Ok(event)) => app.event(&event),
-                _ => Some(Effect::Quit),
+                _ => Some(IoAction::Quit),
             },
             update = feeds.next() => {
                 match update {
@@ -103,8 +103,8 @@ async fn run(mut app: App, client: Rc<Client>) -> Outcome {
         is_stale = true;
         match effect {
             None => {}
-            Some(Effect::Quit) => return Ok(Exit::Success),
-            Some(Effect::Request(request)) => {
+            Some(IoAction::Quit) => return Ok(Exit::Success),
+            Some(IoAction::Request(request)) => {
                 let client = Rc::clone(&client);
                 let update = feeds.sender();
                 spawn_local(async move {
@@ -115,7 +115,7 @@ async fn run(mut app: App, client: Rc<Client>) -> Outcome {
                 // The event stream would read the keys that are meant for the other program.
                 drop(events);
                 drop(screen);
-                if let Effect::Launch(program, task) = effect {
+                if let IoAction::Launch(program, task) = effect {
                     if let Err(error) = external_programs::launch(program, task, &client).await {
                         app.show_error(&error);
                     }
@@ -131,40 +131,42 @@ async fn run(mut app: App, client: Rc<Client>) -> Outcome {
 
 /// Sends a request, and returns the task that it affected and any warnings.
 async fn send(
-    request: Request,
+    request: ApiRequest,
     client: &Client,
 ) -> Result<(Option<TaskId>, Vec<String>), UserError> {
     let acted: ActionResult = match request {
-        Request::Act(Action::Retry { tasks, fresh, .. }) => {
+        ApiRequest::Act(Action::Retry { tasks, fresh, .. }) => {
             let environment = client.task_environment();
             client.act(Action::Retry { tasks, fresh, environment }).await?
         }
-        Request::Act(action) => client.act(action).await?,
-        Request::Add(task) => client.post("/v1/tasks", resolve_paths(task, client).await?).await?,
-        Request::Edit(id, task) => {
+        ApiRequest::Act(action) => client.act(action).await?,
+        ApiRequest::Add(task) => {
+            client.post("/v1/tasks", resolve_paths(task, client).await?).await?
+        }
+        ApiRequest::Edit(id, task) => {
             let task = resolve_paths(task, client).await?;
             client.send(Method::PATCH, &format!("/v1/tasks/{id}"), task).await?
         }
-        Request::AddSchedule(mut schedule) => {
+        ApiRequest::AddSchedule(mut schedule) => {
             schedule.task = resolve_paths(schedule.task, client).await?;
             let added: ScheduleResult = client.post("/v1/schedules", schedule).await?;
             return Ok((None, added.warnings));
         }
-        Request::EditSchedule(id, mut edit) => {
+        ApiRequest::EditSchedule(id, mut edit) => {
             edit.task = resolve_paths(edit.task, client).await?;
             let edited: ScheduleResult =
                 client.send(Method::PATCH, &format!("/v1/schedules/{id}"), edit).await?;
             return Ok((None, edited.warnings));
         }
-        Request::Schedule(id, verb) => {
+        ApiRequest::Schedule(id, verb) => {
             let _: ScheduleResult = client.post(&verb.route(id), ()).await?;
             return Ok((None, Vec::new()));
         }
-        Request::AddLead(task) => {
+        ApiRequest::AddLead(task) => {
             let task = resolve_paths(task, client).await?;
             client.post("/v1/leads", LeadRequest { task, answers_permissions: false }).await?
         }
-        Request::Preview(id, starts) => {
+        ApiRequest::Preview(id, starts) => {
             let route = format!("/v1/tasks/{id}/preview{}", if starts { "" } else { "/stop" });
             let _: Option<Preview> = client.post(&route, ()).await?;
             return Ok((None, Vec::new()));

@@ -23,7 +23,7 @@ use super::{board, web};
 use crate::client::{Client, url};
 use crate::printer::{BOLD, DIM, PLAIN, Printer, paint};
 use crate::render::log::describe_event;
-use crate::{Exit, Outcome};
+use crate::{Exit, ExitResult};
 
 const PROMPTS: [&str; 4] =
     ["Add a farewell", "Greet in French", "Greet in German", "Write a README"];
@@ -45,17 +45,17 @@ struct Demo {
 
 /// Where the user answers the asks. With none, the demo answers them itself.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum DemoBoard {
+pub(crate) enum DemoInterface {
     Board,
     Web,
 }
 
 pub(crate) async fn demo(
     user_environment: Environment,
-    demo_board: Option<DemoBoard>,
+    demo_board: Option<DemoInterface>,
     out: Printer,
-) -> Outcome {
-    if demo_board == Some(DemoBoard::Board) && !board::has_terminal() {
+) -> ExitResult {
+    if demo_board == Some(DemoInterface::Board) && !board::has_terminal() {
         return Err(UserError::bad_input(
             "the board needs a terminal",
             "run it in one, or use --web",
@@ -79,7 +79,7 @@ pub(crate) async fn demo(
     let outcome = tokio::select! {
         shown = demo.show(demo_board, &user_environment) => shown.map(|()| Exit::Success),
         // The board has its own key for quitting, and may be running a shell that uses Ctrl-C.
-        _ = interrupt.recv(), if demo_board != Some(DemoBoard::Board) => Ok(interrupted),
+        _ = interrupt.recv(), if demo_board != Some(DemoInterface::Board) => Ok(interrupted),
         () = stop_signals.recv() => Ok(Exit::Detached),
     };
     // Only a daemon can stop the runs, and the demo may have killed it. So start one.
@@ -98,7 +98,7 @@ pub(crate) async fn demo(
 impl Demo {
     async fn show(
         &self,
-        demo_board: Option<DemoBoard>,
+        demo_board: Option<DemoInterface>,
         user_environment: &Environment,
     ) -> Result<(), UserError> {
         self.say(
@@ -121,7 +121,7 @@ impl Demo {
             return self.autoplay(ids).await;
         }
         self.end_long_turn()?;
-        if demo_board == Some(DemoBoard::Board) {
+        if demo_board == Some(DemoInterface::Board) {
             board::open(&self.client, Some(self.repo())).await?;
             return Ok(());
         }

@@ -10,13 +10,13 @@ use inspan_core::{UserError, text};
 use inspan_sys::files;
 use semver::{Version, VersionReq};
 
-use super::Diagnosis;
+use super::DetailOrError;
 use crate::Context;
 
 const TIMEOUT: Duration = Duration::from_secs(20);
 
 /// The outer error says why the agent cannot work. The inner one says why it may not.
-pub(super) async fn check(profile: &Profile, cx: &Context) -> Result<Diagnosis, UserError> {
+pub(super) async fn check(profile: &Profile, cx: &Context) -> Result<DetailOrError, UserError> {
     let found = installation(profile, cx).await?;
     let detail = match profile.agent.why_unconfined() {
         Some(condition) if profile.agent.kind == AgentKind::Command => {
@@ -47,7 +47,7 @@ fn is_tested(text: &str, tested: &str) -> bool {
     found.zip(range).is_some_and(|(found, range)| range.matches(&found))
 }
 
-async fn installation(profile: &Profile, cx: &Context) -> Diagnosis {
+async fn installation(profile: &Profile, cx: &Context) -> DetailOrError {
     let name = &profile.command[0];
     let known = inspan_agents::program_of(&profile.agent);
     let Some(program) = files::find_program(name, cx.client.environment.get("PATH")) else {

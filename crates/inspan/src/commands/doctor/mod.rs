@@ -17,7 +17,7 @@ use serde::Serialize;
 use super::disk_usage;
 use crate::client::url;
 use crate::printer::{ATTENTION, BAD, DIM, GOOD, PLAIN, paint};
-use crate::{Context, Exit, Outcome};
+use crate::{Context, Exit, ExitResult};
 
 #[derive(Serialize)]
 struct Report {
@@ -47,9 +47,9 @@ enum Status {
     Error,
 }
 
-type Diagnosis = Result<String, UserError>;
+type DetailOrError = Result<String, UserError>;
 
-pub(super) async fn doctor(adopt: bool, cx: &Context) -> Outcome {
+pub(super) async fn doctor(adopt: bool, cx: &Context) -> ExitResult {
     let home = &cx.client.home;
     let mut checks = vec![check_result("git", cx.git().version(), Status::Error)];
 
@@ -118,7 +118,7 @@ fn describe(report: &Report) -> String {
     checks.chain(parts).chain(unused).join("\n")
 }
 
-fn check_result(name: &str, checked: Diagnosis, severity: Status) -> CheckResult {
+fn check_result(name: &str, checked: DetailOrError, severity: Status) -> CheckResult {
     let name = name.to_owned();
     match checked {
         Ok(detail) => {
@@ -205,11 +205,11 @@ async fn workers(name: &str, pool: &Pool, config: &Config, cx: &Context) -> Vec<
         .collect()
 }
 
-fn daemon(status: DaemonStatus) -> Diagnosis {
+fn daemon(status: DaemonStatus) -> DetailOrError {
     status.store_error.map_or(Ok(format!("pid {}, version {}", status.pid, status.version)), Err)
 }
 
-async fn check_orphan(orphan: &Orphan, adopt: bool, cx: &Context) -> Diagnosis {
+async fn check_orphan(orphan: &Orphan, adopt: bool, cx: &Context) -> DetailOrError {
     let branch = orphan.branch.iter().map(|branch| format!("the branch {branch}"));
     let worktree = orphan.worktree.iter().map(|path| format!("the worktree {}", path.display()));
     let what = format!("{} of {}", branch.chain(worktree).join(" and "), orphan.repo.display());

@@ -8,7 +8,7 @@ use std::io::{IsTerminal, stdin};
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
-use inspan_config::{Config, REPO_FILE, Section, TableHeading, with_setting};
+use inspan_config::{Config, REPO_FILE, TableHeading, TaskSettingsLayer, with_setting};
 use inspan_core::landing::LandMethod;
 use inspan_core::{UserError, input_limits};
 use inspan_setup::{Directory, propose_check};
@@ -18,9 +18,9 @@ use serde_json::json;
 pub(crate) use self::trial_run_report::remove_trial;
 use crate::args::InitArgs;
 use crate::printer::{self, BOLD, PLAIN, paint};
-use crate::{Context, Exit, Outcome};
+use crate::{Context, Exit, ExitResult};
 
-pub(super) fn init(args: InitArgs, cx: &Context) -> Outcome {
+pub(super) fn init(args: InitArgs, cx: &Context) -> ExitResult {
     let (repo, dir) = cx.repo(args.repo.as_deref())?;
     let root = dir.ancestors().find(|dir| dir.join(".git").exists()).unwrap_or(&repo.path);
     let user_file = cx.client.home.config();
@@ -28,8 +28,10 @@ pub(super) fn init(args: InitArgs, cx: &Context) -> Outcome {
     let config = cx.config();
     let (file, heading, section) = if args.shared {
         let file = files::resolve(&root.join(REPO_FILE));
-        let section =
-            Section::of_repo(&file.display().to_string(), Config::read(&file)?.as_bytes())?;
+        let section = TaskSettingsLayer::of_repo(
+            &file.display().to_string(),
+            Config::read(&file)?.as_bytes(),
+        )?;
         (file, TableHeading::Top, section)
     } else {
         let heading = TableHeading::Repo { path: &repo.path, user_home: environment.path("HOME") };

@@ -11,7 +11,7 @@ use inspan_git::Repo;
 use serde::Serialize;
 
 use crate::printer::{self, BAD, DIM, GOOD, PLAIN, paint};
-use crate::{Context, Exit, Outcome};
+use crate::{Context, Exit, ExitResult};
 
 const LINES_SHOWN: usize = 20;
 
@@ -74,7 +74,7 @@ fn try_base(
     SetupTrial { sandbox: None, home, config, environment, source, check }.run(progress)
 }
 
-pub(crate) fn remove_trial(token: &str, cx: &Context) -> Outcome {
+pub(crate) fn remove_trial(token: &str, cx: &Context) -> ExitResult {
     let config = cx.config().unwrap_or_default();
     setup_trial::remove_when_free(&cx.client.home, &config, &cx.client.environment, token)?;
     Ok(Exit::Success)

@@ -19,9 +19,9 @@ use super::log::LogFollower;
 use super::wait::exit_of;
 use crate::args::TaskArgs;
 use crate::printer::{self, BOLD, paint};
-use crate::{Context, Exit, Outcome, render};
+use crate::{Context, Exit, ExitResult, render};
 
-pub(super) async fn run(args: TaskArgs, cx: &Context) -> Outcome {
+pub(super) async fn run(args: TaskArgs, cx: &Context) -> ExitResult {
     if cx.client.own_task().is_some() {
         return Err(UserError::conflict(
             "a child may need your slot or your branch, so you cannot follow it",

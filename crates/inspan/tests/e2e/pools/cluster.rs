@@ -3,7 +3,7 @@
 use std::ops::Deref;
 use std::process::Command;
 
-use inspan_testkit::model::Reply;
+use inspan_testkit::mock_model::Reply;
 use inspan_testkit::{TestHome, eventually, nomad, ports, until};
 use serde_json::{Value, json};
 

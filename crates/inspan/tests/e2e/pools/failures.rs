@@ -1,6 +1,6 @@
 //! Whatever fails, no run starts twice and every task lands once.
 
-use inspan_testkit::model::Reply;
+use inspan_testkit::mock_model::Reply;
 use inspan_testkit::{assert_has, eventually, is_alive, until};
 use serde_json::json;
 

@@ -6,7 +6,7 @@ mod ssh;
 
 use std::collections::BTreeSet;
 
-use inspan_testkit::model::Reply;
+use inspan_testkit::mock_model::Reply;
 use inspan_testkit::{assert_has, eventually, is_alive, nomad, ports};
 use serde_json::json;
 

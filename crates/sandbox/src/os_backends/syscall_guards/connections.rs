@@ -19,7 +19,7 @@ use rustix::io::Errno;
 use socket2::{Socket, Type};
 
 use super::caller::PathArgument;
-use super::sockets::Sockets;
+use super::sockets::SocketFactory;
 use super::{SyscallCaller, SyscallGuard};
 use crate::os_backends::tcp_servers;
 
@@ -29,7 +29,7 @@ const UNIX_FAMILY: [u8; 2] = (libc::AF_UNIX as u16).to_ne_bytes();
 const TABLE_VALID_FOR: Duration = Duration::from_secs(1);
 
 pub(crate) struct NetworkGuard {
-    sockets: Sockets,
+    sockets: SocketFactory,
     /// Commands may connect to these, besides the ports of their own servers.
     ports: Vec<u16>,
     /// They may connect to the Unix sockets at or below these.
@@ -80,7 +80,7 @@ impl NetworkGuard {
     /// `forwarded` are the hosts with a port that the user has opened.
     pub(crate) fn new(forwarded: &[NetworkHost], ports: Vec<u16>, paths: &[PathBuf]) -> Self {
         Self {
-            sockets: Sockets::new(forwarded),
+            sockets: SocketFactory::new(forwarded),
             ports,
             paths: paths.iter().map(|path| files::resolve(path)).collect(),
             own_ports: Mutex::default(),

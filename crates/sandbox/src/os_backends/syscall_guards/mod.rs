@@ -11,9 +11,9 @@
 
 mod caller;
 mod connections;
-mod file_call;
+mod dot_git;
 mod file_metadata;
-mod git_links;
+mod file_syscall;
 mod parent_directories;
 mod signals;
 mod sockets;
@@ -30,8 +30,8 @@ use inspan_sys::seccomp::{Condition, Listener, Rule, SyscallReply};
 
 use self::caller::SyscallCaller;
 pub(crate) use self::connections::NetworkGuard;
+pub(crate) use self::dot_git::DotGitGuard;
 pub(crate) use self::file_metadata::MetadataGuard;
-pub(crate) use self::git_links::GitLinkGuard;
 pub(crate) use self::parent_directories::ParentDirectoryGuard;
 pub(crate) use self::signals::SignalGuard;
 pub(crate) use self::symlinks::{PathResolver, SymlinkGuard};

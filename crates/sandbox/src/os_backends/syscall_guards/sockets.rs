@@ -21,7 +21,7 @@ use super::SyscallCaller;
 
 const DNS_PORT: u16 = 53;
 
-pub(super) struct Sockets {
+pub(super) struct SocketFactory {
     scope: NetworkScope,
     /// A default Docker container forbids taking a descriptor from another process.
     can_take_descriptors: bool,
@@ -45,7 +45,7 @@ struct SocketsMadeInside {
     copies: HashMap<u64, (Socket, PathBuf)>,
 }
 
-impl Sockets {
+impl SocketFactory {
     /// `forwarded` are the hosts with a port that the user has opened.
     pub(super) fn new(forwarded: &[NetworkHost]) -> Self {
         let scope = if !forwarded.iter().all(NetworkHost::is_local) {

@@ -1,9 +1,9 @@
 //! Drawing the Changes tab: the files, and the diff with its comments.
 
-use super::Review;
+use super::ChangesTab;
+use crate::tui::accidental_answer_guard::key_name;
 use crate::tui::canvas::markdown;
 use crate::tui::canvas::{Canvas, ClickTarget, Line, bottom, fit, left, rule, style, wrap};
-use crate::tui::decision_guard::key_name;
 use crate::tui::key_event::Key;
 use crate::{ColourRole, RowKind, Token, TokenKind, finding_author};
 use inspan_core::review::Finding;
@@ -16,7 +16,7 @@ use ratatui::style::Style;
 /// Rows are highlighted this many at a time, as they come into view.
 const CHUNK: usize = 100;
 
-impl Review {
+impl ChangesTab {
     pub(crate) fn draw(&mut self, canvas: &mut Canvas, mut area: Rect, task: &TaskView) {
         if self.diff.is_none() {
             return canvas.placeholder(area, "Reading the changes", "");

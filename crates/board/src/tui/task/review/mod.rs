@@ -17,10 +17,10 @@ use crate::Row;
 use crate::tui::dialog::TextDialog;
 use crate::tui::key_event::{Key, KeyHint, move_index};
 use crate::tui::screen::EventResult;
-use crate::tui::{Request, dialog};
+use crate::tui::{ApiRequest, dialog};
 
 #[derive(Default)]
-pub(crate) struct Review {
+pub(crate) struct ChangesTab {
     diff: Option<Diff>,
     patch: Patch,
     /// The tokens of each highlighted chunk, keyed by its first row.
@@ -49,7 +49,7 @@ struct ReviewDraft {
     outdated: Vec<String>,
 }
 
-impl Review {
+impl ChangesTab {
     pub(crate) fn on_data(&mut self, diff: Diff) {
         let digest = BuildHasherDefault::<DefaultHasher>::default().hash_one(&diff.diff);
         if digest != self.unsent.digest {
@@ -233,7 +233,7 @@ impl Review {
             (false, false) => String::new(),
         };
         let question = format!("{warning} {}", verify.unwrap_or_default());
-        dialog::confirm(question.trim().to_owned(), Request::Act(approval))
+        dialog::confirm(question.trim().to_owned(), ApiRequest::Act(approval))
     }
 
     fn approve_with_message(&self, task: &TaskView) -> EventResult {

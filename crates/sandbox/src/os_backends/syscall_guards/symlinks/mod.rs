@@ -24,7 +24,7 @@ use rustix::process::{Signal, kill_process};
 
 pub(crate) use self::resolve::PathResolver;
 use super::caller::PinnedFile;
-use super::file_call::FileCall;
+use super::file_syscall::FileSyscall;
 use super::{SyscallCaller, SyscallGuard};
 
 pub(crate) struct SymlinkGuard {
@@ -38,24 +38,24 @@ impl SyscallGuard for SymlinkGuard {
     fn rules(&self) -> Vec<Rule> {
         // Programs then use `openat`.
         let unsupported = Rule::fail(libc::SYS_openat2, Errno::NOSYS);
-        FileCall::numbers().map(Rule::stop).chain([unsupported]).collect()
+        FileSyscall::numbers().map(Rule::stop).chain([unsupported]).collect()
     }
 
     fn answer(&self, caller: &SyscallCaller) -> io::Result<SyscallReply> {
         self.check_new_directory(caller)?;
-        let Some((argument, call)) = FileCall::decode(caller)? else {
+        let Some((argument, call)) = FileSyscall::decode(caller)? else {
             return Ok(SyscallReply::Continue);
         };
         let file = self.resolver.resolve(caller, &argument)?;
         match call {
-            FileCall::Rename(to, flags) => {
+            FileSyscall::Rename(to, flags) => {
                 let to = self.resolver.resolve(caller, &to)?;
                 if !file.is_swappable && !to.is_swappable {
                     return Ok(SyscallReply::Continue);
                 }
                 rustix::fs::renameat_with(file.dir()?, file.name(), to.dir()?, to.name(), flags)?;
             }
-            FileCall::Link(to) => {
+            FileSyscall::Link(to) => {
                 let to = self.resolver.resolve(caller, &to)?;
                 if !file.is_swappable && !to.is_swappable {
                     return Ok(SyscallReply::Continue);
@@ -64,33 +64,33 @@ impl SyscallGuard for SymlinkGuard {
                 rustix::fs::linkat(file.dir()?, file.name(), to.dir()?, to.name(), flags)?;
             }
             _ if !file.is_swappable => return Ok(SyscallReply::Continue),
-            FileCall::Open(flags, mode) => {
+            FileSyscall::Open(flags, mode) => {
                 let opened = file.open(passable(flags), caller.masked(mode)?)?;
                 caller.give(opened.as_fd(), flags.contains(OFlags::CLOEXEC))?;
                 return Ok(SyscallReply::Sent);
             }
-            FileCall::ReadLink { buffer, size } => {
+            FileSyscall::ReadLink { buffer, size } => {
                 let text = self.resolver.read_link(&file)?;
                 let text = text.as_os_str().as_bytes();
                 let text = &text[..text.len().min(size)];
                 caller.write(buffer, text)?;
                 return Ok(SyscallReply::Return(text.len() as c_int));
             }
-            FileCall::ChangeDirectory => {
+            FileSyscall::ChangeDirectory => {
                 let before = fs::read_link(caller.link_to(libc::AT_FDCWD))?;
                 let mut threads =
                     self.changed_directory.lock().unwrap_or_else(PoisonError::into_inner);
                 threads.insert(caller.thread(), before);
                 return Ok(SyscallReply::Continue);
             }
-            FileCall::MakeDirectory(mode) => {
+            FileSyscall::MakeDirectory(mode) => {
                 rustix::fs::mkdirat(file.dir()?, file.name(), caller.masked(mode)?)?;
             }
-            FileCall::Remove(flags) => rustix::fs::unlinkat(file.dir()?, file.name(), flags)?,
-            FileCall::Truncate(length) => {
+            FileSyscall::Remove(flags) => rustix::fs::unlinkat(file.dir()?, file.name(), flags)?,
+            FileSyscall::Truncate(length) => {
                 rustix::fs::ftruncate(file.open(OFlags::WRONLY, Mode::empty())?, length)?;
             }
-            FileCall::Change(change) => {
+            FileSyscall::Change(change) => {
                 let pinned = file.open(OFlags::PATH | OFlags::NOFOLLOW, Mode::empty())?;
                 change.apply(&PinnedFile(pinned))?;
             }

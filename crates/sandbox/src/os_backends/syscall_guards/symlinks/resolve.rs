@@ -26,7 +26,7 @@ pub(crate) struct PathResolver {
     /// Canonical too. No command can rename these.
     pub(crate) worktrees: Vec<PathBuf>,
     /// Canonical too. In the partial tier, `.git` is a symlink to a file in this directory.
-    pub(crate) git_link_targets: PathBuf,
+    pub(crate) dot_git_targets: PathBuf,
     /// No command has run before this.
     pub(crate) started_at: SystemTime,
 }
@@ -88,9 +88,8 @@ impl PathResolver {
                 rest = target.join(rest);
             }
         }
-        let is_git_link =
-            argument.path.ends_with(".git") && path.starts_with(&self.git_link_targets);
-        if !is_git_link && !links.iter().flatten().all(|dir| stays_in(&path, dir)) {
+        let is_dot_git = argument.path.ends_with(".git") && path.starts_with(&self.dot_git_targets);
+        if !is_dot_git && !links.iter().flatten().all(|dir| stays_in(&path, dir)) {
             return Err(Errno::ACCESS.into());
         }
         Ok(ResolvedPath { path, is_swappable, has_link: links.iter().any(Option::is_some) })

@@ -7,7 +7,7 @@ use std::ops::Deref;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
-use inspan_testkit::{Disk, GiteaServer, TestHome, eventually};
+use inspan_testkit::{GiteaServer, TestHome, TmpfsDisk, eventually};
 
 const CONFIG: &str = r#"
 agent = "chaos"
@@ -47,8 +47,8 @@ mode = "read-only"
 flow = "best-of"
 "#;
 
-pub(super) struct Rig {
-    disks: [Disk; 2],
+pub(super) struct ChaosFixture {
+    disks: [TmpfsDisk; 2],
     home: TestHome,
     /// It has a test home of its own, so that no kill reaches it.
     gitea: Option<(GiteaServer, TestHome)>,
@@ -56,7 +56,7 @@ pub(super) struct Rig {
     has_earlier_release: Cell<bool>,
 }
 
-impl Rig {
+impl ChaosFixture {
     pub(super) fn new(inspan: &Path, earlier: Option<&Path>, has_gitea: bool) -> Result<Self> {
         let mut home = TestHome::new(inspan);
         ensure!(home.path("bin/flock").exists(), "the chaos run needs `flock`, from util-linux");
@@ -66,18 +66,18 @@ impl Rig {
         home.write("user/.config/git/ignore", "*.tmp\n");
         home.write("run.sh", include_str!("run.sh"));
         home.sh("mkdir ../records; echo staged >a; git add a; echo unstaged >>a; rm b; echo mine >untracked");
-        let rig = Self {
-            disks: ["home", "repo"].map(|dir| Disk::under(&home, dir, 256)),
+        let fixture = Self {
+            disks: ["home", "repo"].map(|dir| TmpfsDisk::under(&home, dir, 256)),
             home,
             gitea,
             inspan: inspan.to_owned(),
             has_earlier_release: Cell::new(true),
         };
         match earlier {
-            Some(earlier) => rig.install(earlier, CONFIG)?,
-            None => rig.upgrade()?,
+            Some(earlier) => fixture.install(earlier, CONFIG)?,
+            None => fixture.upgrade()?,
         }
-        Ok(rig)
+        Ok(fixture)
     }
 
     /// Installs the binary that is being tested.
@@ -108,7 +108,7 @@ impl Rig {
         self.gitea.is_some()
     }
 
-    pub(super) fn disk(&self, choice: usize) -> &Disk {
+    pub(super) fn disk(&self, choice: usize) -> &TmpfsDisk {
         &self.disks[choice % self.disks.len()]
     }
 
@@ -126,7 +126,7 @@ impl Rig {
     }
 }
 
-impl Deref for Rig {
+impl Deref for ChaosFixture {
     type Target = TestHome;
 
     fn deref(&self) -> &TestHome {

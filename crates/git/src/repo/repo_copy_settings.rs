@@ -11,7 +11,7 @@ use crate::Result;
 use crate::repo::Repo;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct PortableSettings {
+pub struct RepoCopySettings {
     /// The identity for commits.
     name: String,
     address: String,
@@ -29,7 +29,7 @@ struct Tag {
 }
 
 impl Repo {
-    pub fn portable_settings(&self, base: &CommitId) -> Result<PortableSettings> {
+    pub fn portable_settings(&self, base: &CommitId) -> Result<RepoCopySettings> {
         let ident = self.git_as_user("var GIT_AUTHOR_IDENT").text()?;
         let (name, rest) = ident.split_once(" <").unwrap_or((&ident, ""));
         let own = fs::read_to_string(self.git_dir.join("info/exclude")).unwrap_or_default();
@@ -39,7 +39,7 @@ impl Repo {
             let commit = self.resolve(&format!("refs/tags/{name}^{{commit}}")).ok()??;
             Some(Tag { name, commit, is_annotated })
         };
-        Ok(PortableSettings {
+        Ok(RepoCopySettings {
             name: name.to_owned(),
             address: rest.split('>').next().unwrap_or_default().to_owned(),
             ignored: format!("{}\n{own}", self.users_file("ignore", "core.excludesFile")?),
@@ -48,7 +48,7 @@ impl Repo {
     }
 
     /// Applies them in place of this machine's own settings.
-    pub fn apply_portable_settings(&self, portable_settings: &PortableSettings) -> Result<()> {
+    pub fn apply_portable_settings(&self, portable_settings: &RepoCopySettings) -> Result<()> {
         files::remove(&self.git_dir.join("config.lock"))?;
         for setting in [
             ["user.name", &portable_settings.name],

@@ -28,7 +28,7 @@ const STATE_BYTES: u64 = 1 << 20;
 
 /// Where a private repository stands.
 #[derive(Default)]
-struct ExportedState {
+struct PrivateRepoState {
     /// The ref that HEAD names.
     on: String,
     head: Option<CommitId>,
@@ -41,7 +41,7 @@ struct ExportedState {
     visited: BTreeSet<CommitId>,
 }
 
-struct Export<'a> {
+struct PrivateRepoExporter<'a> {
     git: &'a Git,
     repo: &'a PrivateRepo,
     /// The worktree's, and those of its submodules.
@@ -59,7 +59,7 @@ impl Worktree {
         }
         let git = &self.repo.git;
         let all = PrivateRepo::all(git, &guard.spec, repo)?;
-        all.iter().try_for_each(|repo| repo.git_link(&guard.spec, self.path()).restore())?;
+        all.iter().try_for_each(|repo| repo.dot_git(&guard.spec, self.path()).restore())?;
         // The worktree's own comes last, as its directory is the sign that there is work to do.
         for (index, repo) in all.iter().enumerate().rev().filter(|_| self.is_linked()) {
             let Some(start) = repo.start() else { continue };
@@ -68,7 +68,7 @@ impl Worktree {
                 continue;
             }
             self.clear_locks()?;
-            let export = Export { git, repo, all: &all, start };
+            let export = PrivateRepoExporter { git, repo, all: &all, start };
             let Some(state) = export.fetch(guard, &self.branch_ref())? else {
                 // Its files are still in the worktree, and are committed from there.
                 repo.discard()?;
@@ -102,7 +102,7 @@ impl Worktree {
         format!("refs/inspan/sandbox/{}", self.token)
     }
 
-    fn keep(&self, state: &ExportedState) -> Result<()> {
+    fn keep(&self, state: &PrivateRepoState) -> Result<()> {
         let stashed = state.stash.iter().map(|entry| &entry.commit);
         let mut commits: BTreeSet<&CommitId> = state.visited.iter().chain(stashed).collect();
         commits.extend(state.head.iter().chain(&state.tip).chain(&state.merge_head));
@@ -120,7 +120,7 @@ impl Worktree {
         self.repo.set_own_ref(&self.sandbox_ref(), &kept)
     }
 
-    fn apply(&self, export: &Export, state: &ExportedState) -> Result<()> {
+    fn apply(&self, export: &PrivateRepoExporter, state: &PrivateRepoState) -> Result<()> {
         per_task_stash::write(&self.entry, &state.stash)?;
         let Some(head) = state.head.as_ref().filter(|_| !export.has_moved_outside(state)) else {
             return self.keep(state);
@@ -144,7 +144,7 @@ impl Worktree {
 
     /// Signing keys stay outside the sandbox, so if the user signs commits, each new one is made
     /// again here. Returns the copy of `head`.
-    fn signed(&self, export: &Export, head: &CommitId) -> Result<CommitId> {
+    fn signed(&self, export: &PrivateRepoExporter, head: &CommitId) -> Result<CommitId> {
         let repo = &self.repo;
         let Some(sign) = repo.signing_flag()? else { return Ok(head.clone()) };
         let mut copies: BTreeMap<CommitId, CommitId> = BTreeMap::new();
@@ -163,7 +163,12 @@ impl Worktree {
     }
 
     /// Whether `head`, on another branch or none, only adds new commits or the base to the task's.
-    fn continues(&self, export: &Export, head: &CommitId, tip: &CommitId) -> Result<bool> {
+    fn continues(
+        &self,
+        export: &PrivateRepoExporter,
+        head: &CommitId,
+        tip: &CommitId,
+    ) -> Result<bool> {
         let base = self.repo.find_base(&self.base).unwrap_or_default();
         let added = self.repo.git("rev-list").arg(head).arg("--not").arg(tip).args(base).ids()?;
         let new = export.new_commits(head)?;
@@ -171,13 +176,13 @@ impl Worktree {
     }
 }
 
-impl Export<'_> {
+impl PrivateRepoExporter<'_> {
     fn git(&self, words: &str) -> Command {
         self.repo.real_git(self.git, words)
     }
 
     /// Copies its objects. `None` if it is broken, or holds objects that git refuses.
-    fn fetch(&self, guard: &SandboxGuard, branch: &str) -> Result<Option<ExportedState>> {
+    fn fetch(&self, guard: &SandboxGuard, branch: &str) -> Result<Option<PrivateRepoState>> {
         let dir = &self.repo.dir;
         let mut file =
             tempfile::tempfile_in(&guard.spec.state).at("write in", &guard.spec.state)?;
@@ -192,7 +197,9 @@ impl Export<'_> {
             Some(BROKEN) => return Ok(None),
             _ => return Err(output.error()),
         }
-        let Some(state) = ExportedState::read(&mut file).at("read", dir)? else { return Ok(None) };
+        let Some(state) = PrivateRepoState::read(&mut file).at("read", dir)? else {
+            return Ok(None);
+        };
         let output =
             self.git("unpack-objects -q --strict").env("LC_ALL", "C").input_file(file).output()?;
         match output.code {
@@ -220,7 +227,7 @@ impl Export<'_> {
 
     /// Whether a person has committed in the worktree meanwhile. After a kill, HEAD may also be at
     /// the sandbox's commit already, or at a signed copy of it.
-    fn has_moved_outside(&self, state: &ExportedState) -> bool {
+    fn has_moved_outside(&self, state: &PrivateRepoState) -> bool {
         let resolve = |name: &str| self.git("rev-parse --quiet --verify").arg(name).id().ok();
         let now = resolve("HEAD");
         let is_copy =
@@ -228,7 +235,7 @@ impl Export<'_> {
         now != self.start.head && !state.head.iter().chain(&state.tip).any(is_copy)
     }
 
-    fn apply_to_submodule(&self, state: &ExportedState) -> Result<()> {
+    fn apply_to_submodule(&self, state: &PrivateRepoState) -> Result<()> {
         let Some(head) = state.head.as_ref().filter(|_| !self.has_moved_outside(state)) else {
             return Ok(());
         };
@@ -243,7 +250,7 @@ impl Export<'_> {
         self.git("update-ref --no-deref -m inspan HEAD").arg(commit).run()
     }
 
-    fn copy_index_and_merge(&self, state: &ExportedState) -> Result<()> {
+    fn copy_index_and_merge(&self, state: &PrivateRepoState) -> Result<()> {
         if let Some(tree) = &state.index {
             self.git("reset --quiet --no-refresh").arg(tree).args(["--", ":/"]).run()?;
             self.repo.ignore_foreign_gitlinks(self.git, self.all)?;
@@ -269,7 +276,7 @@ impl Export<'_> {
     }
 }
 
-impl ExportedState {
+impl PrivateRepoState {
     /// Leaves `file` at the start of the pack. `None` if the script's output is not as it should be.
     fn read(file: &mut File) -> std::io::Result<Option<Self>> {
         file.rewind()?;

@@ -5,7 +5,7 @@ use serde_json::Value;
 use toml_edit::{DocumentMut, Item};
 
 use crate::lenient_json::{items, strings};
-use crate::project::{LeftOutSettings, ProjectMcpServer, RepoAgentSettings, trusted_servers};
+use crate::repo_config::{LeftOutSettings, ProjectMcpServer, RepoAgentSettings, trusted_servers};
 
 const CONFIG: &str = ".codex/config.toml";
 

@@ -14,13 +14,13 @@ use rustix::fs::{CWD, FileType, Mode, mknodat};
 /// It changes one file, writes a byte to one pipe, and ends when another pipe is closed.
 pub(super) const AGENT: &str = r#"exec 3<"$ROOT/pipes/hold"; : >"made-$INSPAN_TASK"; printf . >"$ROOT/pipes/started"; read -r _ <&3; exit 0"#;
 
-pub(super) struct Rig {
+pub(super) struct BenchFixture {
     pub(super) home: TestHome,
     started: File,
     hold: Option<File>,
 }
 
-impl Rig {
+impl BenchFixture {
     /// Its repository has `file_count` files of 1 KiB, a hundred to a directory.
     pub(super) fn new(inspan: &Path, file_count: usize, config: &str) -> Result<Self> {
         let home = TestHome::new(inspan);
@@ -39,16 +39,18 @@ impl Rig {
             mknodat(CWD, home.path(name), FileType::Fifo, Mode::from(0o666), 0)?;
             open_pipe(&home.path(name))
         };
-        let rig = Self { started: pipe("pipes/started")?, hold: Some(pipe("pipes/hold")?), home };
-        rig.configure(config);
-        Ok(rig)
+        let fixture =
+            Self { started: pipe("pipes/started")?, hold: Some(pipe("pipes/hold")?), home };
+        fixture.configure(config);
+        Ok(fixture)
     }
 
     /// Its agents run in the sandbox, as the commands of a known agent do by default.
     pub(super) fn confined(inspan: &Path, file_count: usize) -> Result<Self> {
-        let rig = Self::new(inspan, file_count, "")?;
-        rig.configure(&format!("sandbox = true\nsandbox_caches = [{:?}]", rig.path("pipes")));
-        Ok(rig)
+        let fixture = Self::new(inspan, file_count, "")?;
+        fixture
+            .configure(&format!("sandbox = true\nsandbox_caches = [{:?}]", fixture.path("pipes")));
+        Ok(fixture)
     }
 
     pub(super) fn configure(&self, lines: &str) {
@@ -140,7 +142,7 @@ impl Rig {
     }
 }
 
-impl Deref for Rig {
+impl Deref for BenchFixture {
     type Target = TestHome;
 
     fn deref(&self) -> &TestHome {

@@ -9,24 +9,24 @@ use anyhow::Result;
 use inspan_testkit::until;
 use rusqlite::Connection;
 
-use super::cost::{pss, sync_disk, timed, wakeups};
+use super::fixture::{AGENT, BenchFixture};
 use super::report::{Figure, Target, median, row};
-use super::rig::{AGENT, Rig};
+use super::resource_usage::{pss, sync_disk, timed, wakeups};
 
 /// Its daemon looks at its queue this often.
 const TICK: Duration = Duration::from_secs(2);
 
 pub(super) fn run(inspan: &Path) -> Result<()> {
-    let mut rig = Rig::new(inspan, 100, "")?;
-    if !(rig.link_if_installed("marver") && rig.link_if_installed("tmux")) {
+    let mut fixture = BenchFixture::new(inspan, 100, "")?;
+    if !(fixture.link_if_installed("marver") && fixture.link_if_installed("tmux")) {
         eprintln!("marver is left out: it needs `cargo install marver`, and tmux.");
         return Ok(());
     }
-    let root = rig.root.display().to_string();
-    let version = rig.sh("marver --version");
-    rig.home.set("TMUX_TMPDIR", &root);
-    rig.write("program", AGENT);
-    let mut daemon = rig.command("marver");
+    let root = fixture.root.display().to_string();
+    let version = fixture.sh("marver --version");
+    fixture.home.set("TMUX_TMPDIR", &root);
+    fixture.write("program", AGENT);
+    let mut daemon = fixture.command("marver");
     daemon.args([
         "daemon",
         "--cap",
@@ -42,7 +42,7 @@ pub(super) fn run(inspan: &Path) -> Result<()> {
         .stderr(Stdio::null());
     let mut daemon = daemon.spawn()?;
     let database = until("marver's scan", || {
-        let database = Connection::open(rig.path("marver/marver.db")).ok()?;
+        let database = Connection::open(fixture.path("marver/marver.db")).ok()?;
         database.query_row("SELECT id FROM repos", [], |_| Ok(())).ok().map(|()| database)
     });
     let start = |count| {
@@ -54,12 +54,12 @@ pub(super) fn run(inspan: &Path) -> Result<()> {
                  INSERT INTO task_repos (task_id, repo_id) SELECT last_insert_rowid(), min(id) FROM repos;"
             );
             database.execute_batch(&format!("BEGIN IMMEDIATE; {} COMMIT", task.repeat(count)))?;
-            rig.await_starts(count)
+            fixture.await_starts(count)
         })
     };
     let floor = |names: std::ops::Range<u32>| {
         sync_disk()?;
-        timed(|| names.into_iter().try_for_each(|n| rig.floor(&format!("floor-{n}")).map(drop)))
+        timed(|| names.into_iter().try_for_each(|n| fixture.floor(&format!("floor-{n}")).map(drop)))
     };
     let report =
         |work, figure, beside| row(&format!("{version}: {work}"), figure, beside, Target::None);
@@ -67,7 +67,7 @@ pub(super) fn run(inspan: &Path) -> Result<()> {
     let many = Figure::Time(start(50)?);
     let floors = Figure::Time(floor(0..50)?);
     report("start 50 tasks, once", many, Some(("50 of that floor in turn", floors)));
-    let all = [daemon.id(), rig.sh("tmux display -p '#{pid}'").parse()?];
+    let all = [daemon.id(), fixture.sh("tmux display -p '#{pid}'").parse()?];
     report("wakeups, with tmux and 50 idle agents", Figure::PerSecond(wakeups(&all)), None);
     report("memory, with tmux and those 50", Figure::Bytes(pss(&all)), None);
     // Each task is added at a different point between two ticks.

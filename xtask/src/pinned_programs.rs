@@ -18,7 +18,7 @@ const SERVERS: [&str; 3] = ["gitea=1.25.5", "nomad=1.11.3", "ntfy=2.21.0"];
 
 /// Which programs a test run has. Each scope includes the ones before it.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum Scope {
+pub(crate) enum ProgramSet {
     Agents,
     /// Adds Gitea, Nomad and ntfy.
     Servers,
@@ -28,7 +28,7 @@ pub(crate) enum Scope {
 
 /// Which release of each agent is installed.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Releases {
+pub(crate) enum AgentReleaseChoice {
     Tested,
     Newest,
 }
@@ -52,14 +52,19 @@ fn packages_of(agent: &str, package: &str, version: &str) -> (Vec<String>, Strin
     (vec![format!("{package}@{version}")], format!("{package}/{program}"))
 }
 
-fn install_agents(dir: &Path, releases: Releases) -> Result<Vec<(&'static str, PathBuf)>> {
+fn install_agents(
+    dir: &Path,
+    releases: AgentReleaseChoice,
+) -> Result<Vec<(&'static str, PathBuf)>> {
     let mut packages = Vec::new();
     let mut programs = Vec::new();
     for program in PROGRAMS {
         let Some(TestedRelease { npm_package, version }) = program.tested else { continue };
         let version = match releases {
-            Releases::Tested => version.to_owned(),
-            Releases::Newest => output(Command::new("npm").args(["view", npm_package, "version"]))?,
+            AgentReleaseChoice::Tested => version.to_owned(),
+            AgentReleaseChoice::Newest => {
+                output(Command::new("npm").args(["view", npm_package, "version"]))?
+            }
         };
         let (own, path) = packages_of(program.info.name, npm_package, version.trim());
         packages.extend(own);
@@ -96,14 +101,19 @@ fn node(dir: &Path, own: PathBuf) -> Result<PathBuf> {
 }
 
 /// Returns a directory that has each program under its usual name.
-pub(crate) fn install(dir: &Path, path: &str, scope: Scope, releases: Releases) -> Result<PathBuf> {
+pub(crate) fn install(
+    dir: &Path,
+    path: &str,
+    scope: ProgramSet,
+    releases: AgentReleaseChoice,
+) -> Result<PathBuf> {
     files::private_dir(dir)?;
     let mut programs = install_agents(dir, releases)?;
     let on_path = |name| (name, files::find_program(name, Some(path.as_ref())).unwrap_or_default());
     programs.extend(["git-lfs", "tmux", "unshare"].map(on_path));
     programs.push(("node", node(dir, on_path("node").1)?));
 
-    if scope >= Scope::Servers {
+    if scope >= ProgramSet::Servers {
         let servers = dir.join("servers");
         install_once(&dir.join("installed-servers"), &SERVERS, || {
             files::remove(&servers)?;
@@ -115,7 +125,7 @@ pub(crate) fn install(dir: &Path, path: &str, scope: Scope, releases: Releases) 
         programs
             .extend(["gitea", "nomad", "ntfy"].map(|name| (name, servers.join("bin").join(name))));
     }
-    if scope >= Scope::Pools {
+    if scope >= ProgramSet::Pools {
         programs.extend(["ssh", "ssh-keygen", "sshd"].map(on_path));
     }
 

@@ -13,7 +13,7 @@ use tokio::io::{join, stdin, stdout};
 use tokio::net::{UnixListener, UnixStream};
 
 use crate::client::Client;
-use crate::{Exit, Outcome};
+use crate::{Exit, ExitResult};
 
 /// How long a worker agent may take to listen, once Nomad has started its job.
 const AGENT_START_TIMEOUT: Duration = Duration::from_secs(5);
@@ -25,7 +25,7 @@ pub(crate) async fn run_worker_agent(
     run: &str,
     briefly: bool,
     environment: Environment,
-) -> Outcome {
+) -> ExitResult {
     let paths = WorkerPaths::new(&Home::find(&environment)?, task, run)?;
     inspan_remote::worker::run_agent(
         paths,
@@ -37,7 +37,7 @@ pub(crate) async fn run_worker_agent(
 }
 
 /// With the names of a task and a run it serves their worker agent, and otherwise the daemon.
-pub(crate) async fn relay(names: Option<(String, String)>, client: Client) -> Outcome {
+pub(crate) async fn relay(names: Option<(String, String)>, client: Client) -> ExitResult {
     let paths = names.map(|(task, run)| WorkerPaths::new(&client.home, &task, &run)).transpose()?;
     let listener = paths.as_ref().map(stand_in_for_daemon).transpose()?;
     let shared = Arc::new((client, paths));

@@ -3,7 +3,7 @@
 use toml_edit::{DocumentMut, Item, Table, value};
 
 use crate::lenient_json::strings;
-use crate::project::RepoAgentSettings;
+use crate::repo_config::RepoAgentSettings;
 
 const SHELL_TOOL: &str = "run_shell_command";
 /// The highest priority within a policy tier.

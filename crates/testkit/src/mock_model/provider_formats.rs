@@ -5,14 +5,14 @@ use serde_json::{Value, json};
 use super::OUTPUT_TOKENS;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Dialect {
+pub(super) enum ProviderFormat {
     Messages,
     Responses,
     Chat,
     Gemini,
 }
 
-pub(super) enum Step<'a> {
+pub(super) enum ReplyPart<'a> {
     Say(&'a str),
     /// A tool call. A name such as `a/b` is the tool `b` in the namespace `a`.
     Use(&'a str, Value),
@@ -26,7 +26,7 @@ pub(super) fn shell_tool(request: &Value) -> Option<&'static str> {
         .find(|name| tools.contains(&format!("\"name\":\"{name}\"")))
 }
 
-impl Dialect {
+impl ProviderFormat {
     pub(super) fn of(target: &str) -> Option<Self> {
         let endings = [
             ("/messages", Self::Messages),
@@ -48,7 +48,7 @@ impl Dialect {
         }
     }
 
-    pub(super) fn events(self, id: usize, step: &Step, tokens: u64) -> String {
+    pub(super) fn events(self, id: usize, step: &ReplyPart, tokens: u64) -> String {
         let call = format!("toolu_{id}");
         let id = format!("msg_{id}");
         let events = match self {
@@ -66,14 +66,14 @@ impl Dialect {
     }
 }
 
-fn messages(id: &str, call: &str, step: &Step, tokens: u64) -> Vec<Value> {
+fn messages(id: &str, call: &str, step: &ReplyPart, tokens: u64) -> Vec<Value> {
     let (block, deltas, stop): (_, Vec<_>, _) = match step {
-        Step::Say(text) => {
+        ReplyPart::Say(text) => {
             let words =
                 text.split_inclusive(' ').map(|word| json!({"type": "text_delta", "text": word}));
             (json!({"type": "text", "text": ""}), words.collect(), "end_turn")
         }
-        Step::Use(name, input) => (
+        ReplyPart::Use(name, input) => (
             json!({"type": "tool_use", "id": call, "name": name, "input": {}}),
             vec![json!({"type": "input_json_delta", "partial_json": input.to_string()})],
             "tool_use",
@@ -99,17 +99,17 @@ fn messages(id: &str, call: &str, step: &Step, tokens: u64) -> Vec<Value> {
     events
 }
 
-fn responses(id: &str, call: &str, step: &Step, tokens: u64) -> Vec<Value> {
+fn responses(id: &str, call: &str, step: &ReplyPart, tokens: u64) -> Vec<Value> {
     let mut events = vec![json!({"type": "response.created", "response": {"id": id}})];
     let item = match step {
-        Step::Say(text) => {
+        ReplyPart::Say(text) => {
             let message = |content| json!({"type": "message", "id": id, "role": "assistant", "content": content});
             events.push(json!({"type": "response.output_item.added", "item": message(json!([]))}));
             events
                 .push(json!({"type": "response.output_text.delta", "item_id": id, "delta": text}));
             message(json!([{"type": "output_text", "text": text}]))
         }
-        Step::Use(name, input) => {
+        ReplyPart::Use(name, input) => {
             let (namespace, name) = match name.split_once('/') {
                 Some((namespace, name)) => (Some(namespace), name),
                 None => (None, *name),
@@ -123,10 +123,10 @@ fn responses(id: &str, call: &str, step: &Step, tokens: u64) -> Vec<Value> {
     events
 }
 
-fn chat(id: &str, call: &str, step: &Step, tokens: u64) -> Vec<Value> {
+fn chat(id: &str, call: &str, step: &ReplyPart, tokens: u64) -> Vec<Value> {
     let (delta, reason) = match step {
-        Step::Say(text) => (json!({"role": "assistant", "content": text}), "stop"),
-        Step::Use(name, input) => {
+        ReplyPart::Say(text) => (json!({"role": "assistant", "content": text}), "stop"),
+        ReplyPart::Use(name, input) => {
             let function = json!({"name": name, "arguments": input.to_string()});
             (
                 json!({"role": "assistant", "tool_calls": [{"index": 0, "id": call, "type": "function", "function": function}]}),
@@ -141,10 +141,10 @@ fn chat(id: &str, call: &str, step: &Step, tokens: u64) -> Vec<Value> {
     ]
 }
 
-fn gemini(step: &Step, tokens: u64) -> Value {
+fn gemini(step: &ReplyPart, tokens: u64) -> Value {
     let part = match step {
-        Step::Say(text) => json!({"text": text}),
-        Step::Use(name, input) => json!({"functionCall": {"name": name, "args": input}}),
+        ReplyPart::Say(text) => json!({"text": text}),
+        ReplyPart::Use(name, input) => json!({"functionCall": {"name": name, "args": input}}),
     };
     json!({
         "candidates": [{"content": {"role": "model", "parts": [part]}, "finishReason": "STOP"}],

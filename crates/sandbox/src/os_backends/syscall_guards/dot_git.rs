@@ -13,13 +13,13 @@ use std::os::fd::{AsFd, OwnedFd, RawFd};
 use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::{Path, PathBuf};
 
-use inspan_git::GitLink;
+use inspan_git::DotGitSymlink;
 use inspan_sys::seccomp::{Condition, Rule, SyscallReply};
 use rustix::fs::{AtFlags, MemfdFlags, fstat, memfd_create, renameat_with, statat, unlinkat};
 use rustix::io::Errno;
 
 use super::caller::PathArgument;
-use super::file_call::FileCall;
+use super::file_syscall::FileSyscall;
 use super::{SyscallCaller, SyscallGuard};
 use crate::path_rules::PathRules;
 
@@ -35,40 +35,41 @@ const NUMBERS: &[c_long] = &[
 
 /// What the first read of a `.git` asks for: its size; a byte more, to find the end; and the buffers
 /// of Go's `io.ReadAll` and of Python 3.14.
-const READ_SIZES: [usize; 4] = [GitLink::SIZE, GitLink::SIZE + 1, 512, 128 << 10];
+const READ_SIZES: [usize; 4] = [DotGitSymlink::SIZE, DotGitSymlink::SIZE + 1, 512, 128 << 10];
 
 /// A device and an inode.
 type FileId = (u64, u64);
 
-pub(crate) struct GitLinkGuard {
+pub(crate) struct DotGitGuard {
     /// Each real git directory, and the one that commands find in its place.
     git_dirs: Vec<(PathBuf, PathBuf)>,
     /// What must stay where it is: the directory that has it, and itself.
     fixed: BTreeSet<(FileId, FileId)>,
 }
 
-impl GitLinkGuard {
+impl DotGitGuard {
     pub(crate) fn new(path_rules: &PathRules) -> Self {
-        let links = &path_rules.git_links;
+        let links = &path_rules.dot_gits;
         let git_dirs = links.iter().map(|(link, inside)| (link.real.clone(), inside.clone()));
         let id = |path: &Path| path.symlink_metadata().ok().map(|found| (found.dev(), found.ino()));
         let paths = links.iter().map(|(link, _)| link.path.as_path());
-        let fixed = paths.chain(path_rules.dirs_above_git_links());
+        let fixed = paths.chain(path_rules.dirs_above_dot_gits());
         let fixed = fixed.filter_map(|path| Some((id(path.parent()?)?, id(path)?)));
         Self { git_dirs: git_dirs.collect(), fixed: fixed.collect() }
     }
 
     /// If the caller is about to read a `.git`, or a copy of one, it gets another file to read.
-    fn swap_if_git_link(&self, caller: &SyscallCaller, descriptor: RawFd) -> io::Result<()> {
+    fn swap_if_dot_git(&self, caller: &SyscallCaller, descriptor: RawFd) -> io::Result<()> {
         let path = caller.link_to(descriptor);
-        if path.metadata()?.len() != GitLink::SIZE as u64 {
+        if path.metadata()?.len() != DotGitSymlink::SIZE as u64 {
             return Ok(());
         }
         let text = fs::read(&path)?;
-        let named = self.git_dirs.iter().find(|(real, _)| text.starts_with(&GitLink::text(real)));
+        let named =
+            self.git_dirs.iter().find(|(real, _)| text.starts_with(&DotGitSymlink::text(real)));
         if let Some((_, inside)) = named {
-            let file = File::from(memfd_create("git-link", MemfdFlags::CLOEXEC)?);
-            file.write_all_at(&GitLink::padded_text(inside), 0)?;
+            let file = File::from(memfd_create("dot-git", MemfdFlags::CLOEXEC)?);
+            file.write_all_at(&DotGitSymlink::padded_text(inside), 0)?;
             caller.replace(descriptor, file.as_fd())?;
         }
         Ok(())
@@ -94,10 +95,10 @@ impl GitLinkGuard {
     }
 }
 
-impl SyscallGuard for GitLinkGuard {
+impl SyscallGuard for DotGitGuard {
     fn rules(&self) -> Vec<Rule> {
-        let reads =
-            READ_SIZES.map(|size| Rule::stop(libc::SYS_read).when(Condition::Equals(2, size as c_int)));
+        let reads = READ_SIZES
+            .map(|size| Rule::stop(libc::SYS_read).when(Condition::Equals(2, size as c_int)));
         // The directories are never empty, so their removal needs no guard.
         let unlink = Rule::stop(libc::SYS_unlinkat).when(Condition::Equals(2, 0));
         NUMBERS.iter().copied().map(Rule::stop).chain([unlink]).chain(reads).collect()
@@ -106,12 +107,12 @@ impl SyscallGuard for GitLinkGuard {
     fn answer(&self, caller: &SyscallCaller) -> io::Result<SyscallReply> {
         if let (libc::SYS_read, [descriptor, ..]) = caller.call() {
             // If this fails, it is some other file.
-            let _ = self.swap_if_git_link(caller, descriptor as RawFd);
+            let _ = self.swap_if_dot_git(caller, descriptor as RawFd);
             return Ok(SyscallReply::Continue);
         }
-        let (argument, call) = FileCall::decode(caller)?.ok_or(Errno::NOENT)?;
+        let (argument, call) = FileSyscall::decode(caller)?.ok_or(Errno::NOENT)?;
         let (dir, name) = self.movable(caller, &argument)?;
-        if let FileCall::Rename(to, flags) = call {
+        if let FileSyscall::Rename(to, flags) = call {
             let (to_dir, to_name) = self.movable(caller, &to)?;
             renameat_with(dir, name, to_dir, to_name, flags)?;
         } else {

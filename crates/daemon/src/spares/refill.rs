@@ -11,7 +11,7 @@ use inspan_core::spec::TaskRepo;
 use inspan_core::workspace::WorktreeRecord;
 use inspan_core::{CommitId, Environment, MARK_VARIABLE, RUN_HOME_VARIABLE, UserError, text};
 use inspan_git::{Git, GitError, Worktree};
-use inspan_setup::{SnapshotTarget, Snapshots};
+use inspan_setup::{SnapshotStore, SnapshotTarget};
 use inspan_sys::run_processes::RunProcesses;
 use inspan_sys::{faults, files, random_token};
 
@@ -20,24 +20,24 @@ use crate::base_branch_config::{self, ResolvedSettings};
 use crate::blocking_calls::lock;
 use crate::live_config::LiveConfig;
 use crate::log_errors::LogErrorExt;
-use crate::process_marks::KILL_GRACE;
+use crate::process_env_markers::KILL_GRACE;
 use crate::scratch_workspace::{ScratchWorkspace, ScriptResult, default_spec};
 use crate::state_reader::StateReader;
 use crate::workspace_paths::{disk_shortage, keep_setup_output, setup_files_dir, worktree_name};
 use crate::workspace_ports::free_ports;
 
 /// Lets the task that has just taken a spare start its agent first.
-const RESTOCK_DELAY: Duration = Duration::from_millis(200);
+const REFILL_DELAY: Duration = Duration::from_millis(200);
 
 #[derive(Clone)]
-pub(crate) struct Restocker {
+pub(crate) struct SpareRefiller {
     spares: Spares,
     config: LiveConfig,
     state: StateReader,
     environment: Arc<Environment>,
 }
 
-impl Restocker {
+impl SpareRefiller {
     pub(crate) fn new(
         spares: Spares,
         config: LiveConfig,
@@ -47,25 +47,25 @@ impl Restocker {
         Self { spares, config, state, environment }
     }
 
-    /// Restocks at the start, on request, and whenever the trusted commands change.
+    /// Refills at the start, on request, and whenever the trusted commands change.
     pub(crate) async fn run(self) {
         let mut worlds = self.state.subscribe();
         loop {
             let grants = self.state.world().grants.clone();
-            let restocker = self.clone();
-            let restocked = tokio::task::spawn_blocking(move || restocker.restock()).await;
-            restocked.or_log("restock the spare workspaces");
+            let refiller = self.clone();
+            let refilled = tokio::task::spawn_blocking(move || refiller.refill()).await;
+            refilled.or_log("refill the spare workspaces");
             let grants_changed =
                 async { worlds.wait_for(|world| world.grants != grants).await.is_ok() };
             tokio::select! {
-                () = self.spares.shared.restock.notified() => {}
+                () = self.spares.shared.refill.notified() => {}
                 true = grants_changed => {}
             }
-            tokio::time::sleep(RESTOCK_DELAY).await;
+            tokio::time::sleep(REFILL_DELAY).await;
         }
     }
 
-    fn restock(&self) {
+    fn refill(&self) {
         let config = self.config.in_force();
         lock(&self.spares.shared.errors).clear();
         let entry = |repo: TaskRepo, automatic_until| {
@@ -95,7 +95,7 @@ impl Restocker {
             if let Ok(None) = repo.tip(&source.repo.base) {
                 source.repo = self.default_source(&config, &path).unwrap_or(source.repo);
             }
-            match self.restock_repo(&config, &source) {
+            match self.refill_repo(&config, &source) {
                 Err(error) if config.spare_workspaces(&path).is_some() => {
                     self.record_error(&path, error);
                 }
@@ -116,7 +116,7 @@ impl Restocker {
         git.discover(path).ok()?.source(&base).ok()
     }
 
-    fn restock_repo(&self, config: &Config, source: &SpareSource) -> Result<(), UserError> {
+    fn refill_repo(&self, config: &Config, source: &SpareSource) -> Result<(), UserError> {
         let SpareSource { repo, environment, .. } = source;
         let wanted = source.wanted(config);
         let plan = (wanted > 0).then(|| self.settings(config, repo, environment)).transpose();
@@ -219,7 +219,7 @@ impl Restocker {
             other => other.into(),
         })?;
         let home = &self.spares.home;
-        let snapshots = Snapshots::new(home.snapshots(), self.config.in_force().min_free_disk);
+        let snapshots = SnapshotStore::new(home.snapshots(), self.config.in_force().min_free_disk);
         let worktree = worktree.with_copied(spare.copied.clone());
         for script in &spare.settings.setup {
             let target = SnapshotTarget {

@@ -5,28 +5,28 @@ use std::sync::Arc;
 
 use crate::ask::{AskCause, Choice};
 use crate::budget::Budget;
-use crate::flow::{Flow, Step, StepAssignment, StepKind};
+use crate::flow::{Flow, Step, StepAgentAndPrompt, StepKind};
 use crate::id::TaskId;
 use crate::job::{ForkAttempts, Job, MergeWithBase};
 use crate::landing::LandMethod;
-use crate::planner::decision_types::{Decision, PlannerAction, TaskContext};
-use crate::planner::plan_events::PlanLog;
-use crate::planner::wait_reasons::Wait;
+use crate::planner::decision_types::{PlannerAction, TaskContext, TaskDecision};
+use crate::planner::plan_events::PlanEventRecorder;
+use crate::planner::wait_reasons::WaitReason;
 use crate::planner::{asks, mutate_task, step_transitions};
-use crate::run::OpeningMessage;
-use crate::spec::{Flags, NewTask, Settings, TaskOrigin, TaskSpec};
-use crate::task::{Lifecycle, Task, WorktreeState};
+use crate::run::OpeningMessageState;
+use crate::spec::{Flags, NewTask, TaskOrigin, TaskSettings, TaskSpec};
+use crate::task::{Lifecycle, Task, WorktreeSyncState};
 use crate::text;
 use crate::workspace::{WorkspacePhase, WorktreeRecord};
 use crate::world::{Policy, World};
 
-pub(crate) fn decide(context: TaskContext, has_judge: bool) -> Decision {
+pub(crate) fn decide(context: TaskContext, has_judge: bool) -> TaskDecision {
     let TaskContext { task, world, now, .. } = context;
     if task.progress.attempts.is_empty() {
-        return Decision::job(match task.evidence.worktrees {
-            WorktreeState::Uncommitted => Job::Commit,
-            WorktreeState::Committed => Job::Verify,
-            WorktreeState::Compared => Job::Fork { step: task.step },
+        return TaskDecision::job(match task.evidence.worktrees {
+            WorktreeSyncState::Uncommitted => Job::Commit,
+            WorktreeSyncState::Committed => Job::Verify,
+            WorktreeSyncState::Compared => Job::Fork { step: task.step },
         });
     }
     let open =
@@ -34,24 +34,24 @@ pub(crate) fn decide(context: TaskContext, has_judge: bool) -> Decision {
     let open: Vec<TaskId> = open.map(|attempt| attempt.id).collect();
     if !open.is_empty() {
         return if task.is_over_budget(now) {
-            Decision::ask(AskCause::OverBudget)
+            TaskDecision::ask(AskCause::OverBudget)
         } else {
-            Decision::Wait(Wait::Attempts(open))
+            TaskDecision::Wait(WaitReason::Attempts(open))
         };
     }
     match world.passed_attempts(task).collect::<Vec<_>>()[..] {
-        [] => Decision::ask(AskCause::NoAttemptPassed),
-        [only] => Decision::Act(PlannerAction::PickAttempt(only.id)),
-        _ if task.evidence.is_uncommitted() => Decision::job(Job::Commit),
+        [] => TaskDecision::ask(AskCause::NoAttemptPassed),
+        [only] => TaskDecision::Act(PlannerAction::PickAttempt(only.id)),
+        _ if task.evidence.is_uncommitted() => TaskDecision::job(Job::Commit),
         _ if has_judge => super::decide(context),
-        _ => Decision::ask(AskCause::Pick),
+        _ => TaskDecision::ask(AskCause::Pick),
     }
 }
 
 pub(crate) fn add_attempts(
     task: &mut Task,
     world: &mut World,
-    log: &mut PlanLog,
+    log: &mut PlanEventRecorder,
     attempts: ForkAttempts,
 ) {
     let ForkAttempts { prompt, tokens } = attempts;
@@ -64,7 +64,7 @@ pub(crate) fn add_attempts(
     let steps = vec![
         Step::new(
             "work",
-            StepKind::Work { assignment: StepAssignment::default(), is_fresh: false },
+            StepKind::Work { assignment: StepAgentAndPrompt::default(), is_fresh: false },
         ),
         Step::new("check", StepKind::Check { command: None }),
     ];
@@ -105,16 +105,16 @@ pub(crate) fn add_attempts(
 }
 
 fn attempt_settings(
-    parent: &Settings,
+    parent: &TaskSettings,
     policy: &Policy,
-    assignment: &StepAssignment,
+    assignment: &StepAgentAndPrompt,
     agent: Option<&String>,
-) -> Settings {
+) -> TaskSettings {
     let other_agent = agent.filter(|agent| **agent != parent.agent);
     let profile = other_agent.and_then(|agent| policy.agents.get(agent));
     let mode_limits = [assignment.mode, profile.and_then(|profile| profile.mode)];
     let usual_model = profile.map_or(&parent.model, |profile| &profile.model);
-    Settings {
+    TaskSettings {
         agent: other_agent.unwrap_or(&parent.agent).clone(),
         model: assignment.model.clone().or_else(|| usual_model.clone()),
         mode: mode_limits.into_iter().flatten().fold(parent.mode, Ord::min),
@@ -125,7 +125,7 @@ fn attempt_settings(
     }
 }
 
-pub(crate) fn ask_to_pick(task: &mut Task, world: &World, log: &mut PlanLog) {
+pub(crate) fn ask_to_pick(task: &mut Task, world: &World, log: &mut PlanEventRecorder) {
     let describe = |attempt: &Task| {
         let id = attempt.id;
         let files = text::count(attempt.trees().map(|tree| tree.files.len()).sum(), "file");
@@ -144,7 +144,7 @@ pub(crate) fn ask_to_pick(task: &mut Task, world: &World, log: &mut PlanLog) {
     asks::open_with_choices(task, log, AskCause::Pick, question, Some(detail), choices);
 }
 
-pub(crate) fn ask_about_failures(task: &mut Task, world: &World, log: &mut PlanLog) {
+pub(crate) fn ask_about_failures(task: &mut Task, world: &World, log: &mut PlanEventRecorder) {
     let endings = world.attempts(task).map(|attempt| {
         format!("Task {}: {}", attempt.id, attempt.summary.as_deref().unwrap_or("cancelled"))
     });
@@ -164,7 +164,12 @@ pub(crate) fn pick(task: &mut Task, world: &World, name: &str) {
 }
 
 /// The worktrees now hold the winner's commits. If they need fixing, its agent starts from a brief.
-pub(crate) fn adopt(task: &mut Task, world: &mut World, log: &mut PlanLog, attempt: TaskId) {
+pub(crate) fn adopt(
+    task: &mut Task,
+    world: &mut World,
+    log: &mut PlanEventRecorder,
+    attempt: TaskId,
+) {
     let Some(winner) = world.tasks.if_loaded(attempt).cloned() else { return };
     let agent = &winner.settings.agent;
     log.note(task.id, format!("Picked the work of task {attempt}, by {agent}."));
@@ -178,7 +183,7 @@ pub(crate) fn adopt(task: &mut Task, world: &mut World, log: &mut PlanLog, attem
     task.progress.picked.insert(task.step);
     task.progress.review_turn = None;
     step_transitions::save_conversation(task);
-    task.conversation.opening = OpeningMessage::BriefIfNeeded;
+    task.conversation.opening = OpeningMessageState::BriefIfNeeded;
     step_transitions::record_author(task);
     task.summary.clone_from(&winner.summary);
     task.evidence.incomplete.clone_from(&winner.evidence.incomplete);

@@ -10,7 +10,7 @@ use std::sync::{Arc, Mutex};
 
 use serde_json::{Value, json};
 
-use self::provider_formats::{Dialect, Step};
+use self::provider_formats::{ProviderFormat, ReplyPart};
 
 pub const INPUT_TOKENS: u64 = 1_000;
 pub const OUTPUT_TOKENS: u64 = 100;
@@ -52,7 +52,7 @@ pub struct ReceivedRequest {
     pub whole: String,
 }
 
-pub struct Model {
+pub struct MockModelServer {
     pub url: String,
     state: Arc<State>,
 }
@@ -68,7 +68,7 @@ struct State {
     ids: AtomicUsize,
 }
 
-impl Model {
+impl MockModelServer {
     /// Each request gets the reply of the first rule whose marker is in its newest part, or "OK.".
     pub fn start(rules: Vec<(&'static str, Reply)>) -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
@@ -115,7 +115,7 @@ impl Model {
     }
 }
 
-impl Drop for Model {
+impl Drop for MockModelServer {
     fn drop(&mut self) {
         if !std::thread::panicking() {
             return;
@@ -132,7 +132,7 @@ impl State {
     fn serve(&self, mut stream: &TcpStream) -> io::Result<()> {
         let (target, body) = read_request(stream)?;
         let request: Value = serde_json::from_str(&body).unwrap_or_default();
-        let (status, kind, body) = match Dialect::of(&target)
+        let (status, kind, body) = match ProviderFormat::of(&target)
             .map(|dialect| self.reply(dialect, &target, &request))
         {
             Some(Ok(events)) => (200, "text/event-stream", events),
@@ -166,14 +166,14 @@ impl State {
 
     fn reply(
         &self,
-        dialect: Dialect,
+        dialect: ProviderFormat,
         target: &str,
         request: &Value,
     ) -> Result<String, (u16, Value)> {
         let id = self.ids.fetch_add(1, Ordering::Relaxed);
         // A request for a title, or the like, is not part of the conversation.
         let Some(shell) = provider_formats::shell_tool(request) else {
-            return Ok(dialect.events(id, &Step::Say("Title"), INPUT_TOKENS));
+            return Ok(dialect.events(id, &ReplyPart::Say("Title"), INPUT_TOKENS));
         };
         let turns = ["messages", "input", "contents"]
             .iter()
@@ -200,21 +200,24 @@ impl State {
         };
         let step = match reply {
             Reply::WithTokens(..) | Reply::Steps(_) => unreachable!("these do not nest"),
-            Reply::Tool(name, input) => Step::Use(&dialect.tool(name), input.clone()),
-            Reply::Say(text) => Step::Say(text),
-            Reply::Use(name, input) => Step::Use(name, input.clone()),
+            Reply::Tool(name, input) => ReplyPart::Use(&dialect.tool(name), input.clone()),
+            Reply::Say(text) => ReplyPart::Say(text),
+            Reply::Use(name, input) => ReplyPart::Use(name, input.clone()),
             Reply::Shell(command) | Reply::Escalate(command) if shell == "run_commands" => {
-                Step::Use(shell, json!({"commands": [command]}))
+                ReplyPart::Use(shell, json!({"commands": [command]}))
             }
-            Reply::Shell(command) | Reply::Escalate(command) if dialect != Dialect::Responses => {
-                Step::Use(shell, json!({"command": command, "description": "Work"}))
+            Reply::Shell(command) | Reply::Escalate(command)
+                if dialect != ProviderFormat::Responses =>
+            {
+                ReplyPart::Use(shell, json!({"command": command, "description": "Work"}))
             }
-            Reply::Shell(command) => {
-                Step::Use(shell, json!({"cmd": command, "login": false, "yield_time_ms": 30_000}))
-            }
+            Reply::Shell(command) => ReplyPart::Use(
+                shell,
+                json!({"cmd": command, "login": false, "yield_time_ms": 30_000}),
+            ),
             Reply::Escalate(command) => {
                 let input = json!({"cmd": command, "login": false, "yield_time_ms": 30_000, "sandbox_permissions": "require_escalated", "justification": "Work"});
-                Step::Use(shell, input)
+                ReplyPart::Use(shell, input)
             }
             Reply::Error(status, error) => {
                 return Err((*status, json!({"type": "error", "error": error})));

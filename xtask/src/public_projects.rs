@@ -7,18 +7,18 @@ use std::process::Command;
 use anyhow::{Context, Result};
 use base64::prelude::*;
 use inspan_sys::files;
-use inspan_testkit::mirror::Mirror;
-use inspan_testkit::projects::{JAVASCRIPT, PYTHON, Project, RUST, VARIABLE};
+use inspan_testkit::public_projects::{JAVASCRIPT, PYTHON, Project, RUST, VARIABLE};
+use inspan_testkit::registry_mirror::RegistryMirror;
 use serde_json::{Value, json};
 
-use crate::pinned::Scope;
+use crate::pinned_programs::ProgramSet;
 use crate::{e2e, output, succeed};
 
 /// The linter that the scripted agent expects on the user's `PATH`.
 const RUFF: &str = "ruff==0.6.9";
 
 pub(crate) fn run(filter: Option<String>) -> Result<()> {
-    let Some(mut sealed) = e2e::sealed_with_programs(Scope::Agents)? else { return Ok(()) };
+    let Some(mut sealed) = e2e::sealed_with_programs(ProgramSet::Agents)? else { return Ok(()) };
     sealed.env(VARIABLE, fetch()?).arg(crate::build("test", "e2e")?);
     sealed.args(["--ignored", "--test-threads=1", "--nocapture"]);
     sealed.arg(format!("real_projects::{}", filter.unwrap_or_default()));
@@ -36,7 +36,7 @@ pub(crate) fn fetch() -> Result<PathBuf> {
         files::remove(&dir)?;
         // Outside this repository, whose own manifests the clients would find.
         let scratch = tempfile::tempdir()?;
-        let mirror = Mirror(dir.join("mirror"));
+        let mirror = RegistryMirror(dir.join("mirror"));
         fetch_python(&dir, scratch.path(), &mirror)?;
         fetch_javascript(&dir, scratch.path(), &mirror)?;
         fetch_rust(&dir, scratch.path(), &mirror)?;
@@ -52,7 +52,7 @@ fn unpack(archive: &Path, to: &Path) -> Result<()> {
     output(&mut tar).map(drop)
 }
 
-fn fetch_python(dir: &Path, scratch: &Path, mirror: &Mirror) -> Result<()> {
+fn fetch_python(dir: &Path, scratch: &Path, mirror: &RegistryMirror) -> Result<()> {
     let Project { name, version, .. } = PYTHON;
     let pip = |args: &[&str], to: &Path| {
         output(Command::new("python3").args(["-m", "pip"]).args(args).arg(to).current_dir(scratch))
@@ -68,7 +68,7 @@ fn fetch_python(dir: &Path, scratch: &Path, mirror: &Mirror) -> Result<()> {
 }
 
 /// A lock file lists all that the project needs, and npm's cache has each by its hash.
-fn fetch_javascript(dir: &Path, scratch: &Path, mirror: &Mirror) -> Result<()> {
+fn fetch_javascript(dir: &Path, scratch: &Path, mirror: &RegistryMirror) -> Result<()> {
     let Project { name, version, .. } = JAVASCRIPT;
     let copy = scratch.join(name);
     let cache = scratch.join("npm-cache");
@@ -102,7 +102,7 @@ fn fetch_javascript(dir: &Path, scratch: &Path, mirror: &Mirror) -> Result<()> {
 }
 
 /// A cargo home of its own ends up with just the crates that the project needs.
-fn fetch_rust(dir: &Path, scratch: &Path, mirror: &Mirror) -> Result<()> {
+fn fetch_rust(dir: &Path, scratch: &Path, mirror: &RegistryMirror) -> Result<()> {
     let Project { name, version, .. } = RUST;
     let home = scratch.join("cargo-home");
     let copy = scratch.join(name);

@@ -8,7 +8,7 @@ use inspan_core::schedule::{DueFiring, Schedule, ScheduleCommand};
 use inspan_core::trace::Actor;
 use inspan_core::{RandomId, ScheduleId, UserError};
 use inspan_protocol::api::ScheduleEdit;
-use inspan_protocol::api::{ScheduleRequest, ScheduleVerb};
+use inspan_protocol::api::{ScheduleAction, ScheduleRequest};
 use inspan_sys::{faults, random_token};
 use jiff::Timestamp;
 
@@ -26,14 +26,14 @@ const LONGEST_WAIT: Duration = Duration::from_secs(60);
 const RETRY_DELAY: Duration = Duration::from_secs(30);
 
 #[derive(Clone)]
-pub(crate) struct Scheduler {
+pub(crate) struct ScheduleRunner {
     engine: Engine,
     state: StateReader,
     intake: Intake,
     cleaner: Cleaner,
 }
 
-impl Scheduler {
+impl ScheduleRunner {
     pub(crate) fn new(
         engine: Engine,
         state: StateReader,
@@ -108,17 +108,17 @@ impl Scheduler {
     pub(crate) async fn act(
         &self,
         id: ScheduleId,
-        verb: ScheduleVerb,
+        verb: ScheduleAction,
         call: &RequestContext,
     ) -> Result<CommandReply, UserError> {
         let schedule = self.state.world().schedule(id).cloned();
         let command = match verb {
-            ScheduleVerb::Run => return self.fire(id, None, call).await,
-            ScheduleVerb::Pause => ScheduleCommand::SetNext(id, None),
-            ScheduleVerb::Resume => {
+            ScheduleAction::Run => return self.fire(id, None, call).await,
+            ScheduleAction::Pause => ScheduleCommand::SetNext(id, None),
+            ScheduleAction::Resume => {
                 ScheduleCommand::SetNext(id, Some(first_firing(&schedule.clone()?.rule)?))
             }
-            ScheduleVerb::Remove => ScheduleCommand::Remove(id),
+            ScheduleAction::Remove => ScheduleCommand::Remove(id),
         };
         let reply = call.submit(&self.engine, Command::Schedule(command)).await?;
         if let Ok(schedule) = schedule {

@@ -7,9 +7,9 @@ use std::process::Command;
 use crate::TestHome;
 
 /// A small file system in memory.
-pub struct Disk(PathBuf);
+pub struct TmpfsDisk(PathBuf);
 
-impl Disk {
+impl TmpfsDisk {
     /// Its name in the table of mounts.
     pub const SOURCE: &str = "test-disk";
 
@@ -39,7 +39,7 @@ impl Disk {
     }
 }
 
-impl Drop for Disk {
+impl Drop for TmpfsDisk {
     fn drop(&mut self) {
         let _ = Command::new("umount").arg("--lazy").arg(&self.0).status();
     }

@@ -9,9 +9,9 @@ use inspan_sys::process;
 use inspan_sys::run_processes::RunProcesses;
 use inspan_testkit::TIMEOUT;
 
-use super::cost::{anonymous_memory, pss, sync_disk, wakeups};
+use super::fixture::BenchFixture;
 use super::report::{Figure, Target, median, row};
-use super::rig::Rig;
+use super::resource_usage::{anonymous_memory, pss, sync_disk, wakeups};
 
 /// The kernel's own limits, which are the lowest in common use.
 const START: &str = "ulimit -Sn 1024 && ulimit -Hn 4096 && exec inspan daemon start";
@@ -22,16 +22,16 @@ pub(super) fn run(inspan: &Path) -> Result<()> {
 }
 
 fn memory_and_wakeups(inspan: &Path) -> Result<()> {
-    let rig = Rig::confined(inspan, 3)?;
-    let daemon = rig.daemon()?;
-    rig.start_many(100, "")?;
-    let hosts = rig.hosts(100)?;
+    let fixture = BenchFixture::confined(inspan, 3)?;
+    let daemon = fixture.daemon()?;
+    fixture.start_many(100, "")?;
+    let hosts = fixture.hosts(100)?;
     let all = with_descendants(daemon)?;
     let idle = Figure::PerSecond(wakeups(&all));
     let most = Target::AtMost(Figure::PerSecond(1.0));
     row("Wakeups: the daemon, and 100 idle runs with their sandboxes", idle, None, most);
 
-    let program = rig.path("bin/inspan").canonicalize()?;
+    let program = fixture.path("bin/inspan").canonicalize()?;
     let is_inspan =
         |pid: &u32| read_link(format!("/proc/{pid}/exe")).is_ok_and(|exe| exe == program);
     let mut sandboxes = all;
@@ -54,31 +54,31 @@ fn with_descendants(pid: u32) -> Result<Vec<u32>> {
 }
 
 fn restarts(inspan: &Path) -> Result<()> {
-    let rig = Rig::new(inspan, 3, "")?;
-    rig.sh(START);
-    rig.start_many(100, "").and_then(|()| rig.hosts(100))?;
-    let hundred = restart(&rig, 100)?;
-    rig.start_many(900, "").and_then(|()| rig.hosts(1_000))?;
-    let thousand = restart(&rig, 1_000)?;
+    let fixture = BenchFixture::new(inspan, 3, "")?;
+    fixture.sh(START);
+    fixture.start_many(100, "").and_then(|()| fixture.hosts(100))?;
+    let hundred = restart(&fixture, 100)?;
+    fixture.start_many(900, "").and_then(|()| fixture.hosts(1_000))?;
+    let thousand = restart(&fixture, 1_000)?;
     row(
         "Restart and adopt 1000 live runs, on default file limits",
         thousand,
         Some(("100 of them", hundred)),
         Target::Ratio(12.0),
     );
-    let own = Figure::Bytes(pss(&[rig.daemon()?]));
+    let own = Figure::Bytes(pss(&[fixture.daemon()?]));
     row("Memory: the daemon, with those 1000", own, None, Target::None);
     Ok(())
 }
 
 /// From the daemon's death until the next one is connected to every host.
-fn restart(rig: &Rig, runs: usize) -> Result<Figure> {
+fn restart(fixture: &BenchFixture, runs: usize) -> Result<Figure> {
     let once = |_| {
-        rig.kill_daemon();
+        fixture.kill_daemon();
         sync_disk()?;
         let start = Instant::now();
-        rig.sh(START);
-        while rig.json("daemon status")["followed_runs"] != runs {
+        fixture.sh(START);
+        while fixture.json("daemon status")["followed_runs"] != runs {
             ensure!(start.elapsed() < TIMEOUT, "not every run was adopted");
             std::thread::sleep(Duration::from_millis(2));
         }

@@ -9,7 +9,7 @@ use std::process::Command;
 use inspan_sys::files;
 use serde_json::{Value, json};
 
-use crate::model::read_request;
+use crate::mock_model::read_request;
 use crate::{CommandOutput, TestHome};
 
 /// A placeholder for the mirror's address in its files.
@@ -17,9 +17,9 @@ const ADDRESS: &str = "{mirror}";
 
 /// A directory of packages.
 #[derive(Clone)]
-pub struct Mirror(pub PathBuf);
+pub struct RegistryMirror(pub PathBuf);
 
-impl Mirror {
+impl RegistryMirror {
     /// Where wheels go.
     pub fn wheels(&self) -> PathBuf {
         fs::create_dir_all(self.0.join("wheels")).unwrap();

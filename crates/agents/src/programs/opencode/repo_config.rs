@@ -3,19 +3,19 @@
 use serde_json::Value;
 
 use crate::lenient_json::{fields, strings};
-use crate::project::{LeftOutSettings, ProjectMcpServer, RepoAgentSettings, trusted_servers};
+use crate::repo_config::{LeftOutSettings, ProjectMcpServer, RepoAgentSettings, trusted_servers};
 
 pub(super) const CONFIGS: [&str; 4] =
     ["opencode.json", "opencode.jsonc", ".opencode/opencode.json", ".opencode/opencode.jsonc"];
 
 /// One entry of `permission` that denies or asks.
-pub(super) struct Restriction {
+pub(super) struct DenyOrAskRule {
     pub(super) tool: String,
     pub(super) pattern: String,
     pub(super) is_denied: bool,
 }
 
-pub(super) fn restrictions(project: &RepoAgentSettings) -> Vec<Restriction> {
+pub(super) fn restrictions(project: &RepoAgentSettings) -> Vec<DenyOrAskRule> {
     let mut found = Vec::new();
     for config in CONFIGS.map(|path| project.files.json(path)) {
         for (tool, entry) in fields(&config["permission"]) {
@@ -26,7 +26,7 @@ pub(super) fn restrictions(project: &RepoAgentSettings) -> Vec<Restriction> {
                 // copied.
                 let is_denied = action == "deny" && !(pattern == "*" && has_exceptions);
                 if action == "deny" || action == "ask" {
-                    found.push(Restriction {
+                    found.push(DenyOrAskRule {
                         tool: tool.clone(),
                         pattern: pattern.to_owned(),
                         is_denied,

@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, bail};
 use serde_json::Value;
 
-use super::rig::Rig;
+use super::fixture::ChaosFixture;
 
 const OPEN_TASKS: usize = 8;
 /// Without a pause, `list` would take more of the machine than the tasks do.
@@ -23,8 +23,8 @@ pub(super) fn flow_of(job: usize) -> &'static str {
     ["code", "reviewed", "code", "routed", "code", "reviewed", "code"][job % 7]
 }
 
-pub(super) struct Client<'a> {
-    rig: &'a Rig,
+pub(super) struct SimulatedUser<'a> {
+    fixture: &'a ChaosFixture,
     /// The one command under way. It is not waited for, so that it can be killed too.
     command: Option<(Request, Child)>,
     /// How many tasks the last `list` showed, if nothing has been added since.
@@ -57,10 +57,10 @@ enum Request {
     Approve(u64),
 }
 
-impl<'a> Client<'a> {
-    pub(super) fn new(rig: &'a Rig) -> Self {
+impl<'a> SimulatedUser<'a> {
+    pub(super) fn new(fixture: &'a ChaosFixture) -> Self {
         Self {
-            rig,
+            fixture,
             command: None,
             open: None,
             listed_at: Instant::now(),
@@ -95,7 +95,7 @@ impl<'a> Client<'a> {
             (Request::AddPull, Some(true)) => self.pulls += 1,
             (Request::Add | Request::AddPull, Some(false)) => self.start(request)?,
             (Request::List, Some(true)) => {
-                let open: Vec<Value> = serde_json::from_str(&self.rig.read("output"))?;
+                let open: Vec<Value> = serde_json::from_str(&self.fixture.read("output"))?;
                 self.open = Some(open.len());
                 self.listed_at = Instant::now();
                 if let Some(task) = open.iter().find(|task| task["state"] == "needs_you") {
@@ -110,8 +110,8 @@ impl<'a> Client<'a> {
 
     fn next_request(&mut self) -> Request {
         let has_room = self.open.take().is_some_and(|open| open < OPEN_TASKS);
-        let is_pull_due = self.rig.has_forge()
-            && !self.rig.has_earlier_release()
+        let is_pull_due = self.fixture.has_forge()
+            && !self.fixture.has_earlier_release()
             && self.pulls <= self.accepted / JOBS_FOR_EACH_PULL;
         if !has_room || self.accepted >= self.most_jobs {
             Request::List
@@ -138,7 +138,7 @@ impl<'a> Client<'a> {
                 Request::AskForJunk(id)
             });
         }
-        let shown = self.rig.try_sh(&format!("inspan show {id}")).out;
+        let shown = self.fixture.try_sh(&format!("inspan show {id}")).out;
         if !shown.contains(reason.lines().next().unwrap_or_default()) {
             return Ok(Request::List);
         }
@@ -156,7 +156,7 @@ impl<'a> Client<'a> {
         let lock =
             reason.strip_prefix("The lock ").and_then(|rest| rest.split_once(" is in the way"));
         let Some((lock, _)) = lock else {
-            let log = self.rig.try_sh(&format!("inspan log {id} | tail -30")).out;
+            let log = self.fixture.try_sh(&format!("inspan log {id} | tail -30")).out;
             bail!("a task needs a person:\n{shown}{log}");
         };
         if std::fs::read(lock).is_ok_and(|content| content.is_empty()) {
@@ -169,7 +169,7 @@ impl<'a> Client<'a> {
     fn start(&mut self, request: Request) -> Result<()> {
         let job = self.accepted + 1;
         let landing = ["squash", "merge", "rebase"][job % 3];
-        let mut command = self.rig.command("inspan");
+        let mut command = self.fixture.command("inspan");
         match request {
             Request::Add => command
                 .args(["add", &format!("job-{job}"), "--key", &job.to_string()])
@@ -185,12 +185,12 @@ impl<'a> Client<'a> {
             Request::Approve(id) => command.args(["approve", &id.to_string()]),
         };
         // A retry replaces the task's environment.
-        if self.rig.has_earlier_release()
+        if self.fixture.has_earlier_release()
             || matches!(request, Request::Retry { is_from_earlier_release: true, .. })
         {
             command.env("ADDED_BEFORE_UPGRADE", "1");
         }
-        command.stdout(std::fs::File::create(self.rig.path("output"))?).stderr(Stdio::null());
+        command.stdout(std::fs::File::create(self.fixture.path("output"))?).stderr(Stdio::null());
         self.command = Some((request, command.spawn()?));
         Ok(())
     }

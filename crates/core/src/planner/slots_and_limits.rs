@@ -4,56 +4,56 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 
-use super::decision_types::{Decision, PlannerAction, TaskContext};
-use super::plan_events::PlanLog;
-use super::wait_reasons::{SlotLimit, Wait};
+use super::decision_types::{PlannerAction, TaskContext, TaskDecision};
+use super::plan_events::PlanEventRecorder;
+use super::wait_reasons::{SlotLimit, WaitReason};
 use super::{asks, start_and_stop_work};
 use crate::ask::{Ask, AskCause};
 use crate::budget::{Budget, Spent};
 use crate::flow::StepKind;
 use crate::import::UNKNOWN_AGENT;
 use crate::quota::QuotaWindow;
-use crate::run::{Interruption, OpeningMessage};
+use crate::run::{Interruption, OpeningMessageState};
 use crate::task::Task;
 use crate::world::{Policy, World};
 
 /// Starts an agent's turn with `action`, or says why it cannot start yet.
-pub(crate) fn with_agent_slot(context: TaskContext, action: PlannerAction) -> Decision {
-    for_agent(context).unwrap_or(Decision::Act(action))
+pub(crate) fn with_agent_slot(context: TaskContext, action: PlannerAction) -> TaskDecision {
+    for_agent(context).unwrap_or(TaskDecision::Act(action))
 }
 
-pub(crate) fn with_check_slot(context: TaskContext, action: PlannerAction) -> Decision {
+pub(crate) fn with_check_slot(context: TaskContext, action: PlannerAction) -> TaskDecision {
     // In a pool, Nomad makes a check wait for room.
     if !context.task.runs_locally()
         || context.claims.load(context.task).checks < context.world.policy.check_slots
     {
-        Decision::Act(action)
+        TaskDecision::Act(action)
     } else {
-        Decision::Wait(Wait::CheckSlot)
+        TaskDecision::Wait(WaitReason::CheckSlot)
     }
 }
 
 /// `None` if an agent may start for this task.
-pub(crate) fn for_agent(context: TaskContext) -> Option<Decision> {
+pub(crate) fn for_agent(context: TaskContext) -> Option<TaskDecision> {
     if context.task.is_taken_over() {
         return None;
     }
     imported(context.task, &context.world.policy)
         .or_else(|| budget(context))
         .or_else(|| usage_limit(context))
-        .or_else(|| capacity(context).map(Decision::Wait))
+        .or_else(|| capacity(context).map(TaskDecision::Wait))
 }
 
 /// What an imported task needs before an agent can start for it.
-fn imported(task: &Task, policy: &Policy) -> Option<Decision> {
+fn imported(task: &Task, policy: &Policy) -> Option<TaskDecision> {
     if task.is_dormant() {
-        Some(Decision::Act(PlannerAction::PauseDormant))
+        Some(TaskDecision::Act(PlannerAction::PauseDormant))
     } else if task.spec.repos.is_empty() {
-        Some(Decision::ask(AskCause::NoRepo))
+        Some(TaskDecision::ask(AskCause::NoRepo))
     } else if lacks_profile(task, policy) {
-        Some(Decision::ask(AskCause::NoProfile))
+        Some(TaskDecision::ask(AskCause::NoProfile))
     } else if task.is_newly_imported() && !task.asks.is_empty() {
-        Some(Decision::Wait(Wait::ImportedAsks))
+        Some(TaskDecision::Wait(WaitReason::ImportedAsks))
     } else {
         None
     }
@@ -64,39 +64,39 @@ pub(crate) fn lacks_profile(task: &Task, policy: &Policy) -> bool {
 }
 
 /// `None` if there is budget for another turn.
-fn budget(context: TaskContext) -> Option<Decision> {
+fn budget(context: TaskContext) -> Option<TaskDecision> {
     let TaskContext { task, world, claims, now } = context;
     if task.is_over_budget(now) {
-        return Some(Decision::ask(AskCause::OverBudget));
+        return Some(TaskDecision::ask(AskCause::OverBudget));
     }
     if world.is_over_daily_budget(now) {
         // The ask opens only once the agents that are being stopped have ended.
         if claims.daily_ask.is_none() && !claims.has_live_agent() {
-            return Some(Decision::ask(AskCause::OverDailyBudget));
+            return Some(TaskDecision::ask(AskCause::OverDailyBudget));
         }
-        return Some(Decision::Wait(Wait::DailyBudget { asker: claims.daily_ask }));
+        return Some(TaskDecision::Wait(WaitReason::DailyBudget { asker: claims.daily_ask }));
     }
     if !world.budget_left(task, now).is_used_up() {
         return None;
     }
     if let Some(goal) = world.goal_above(task).filter(|goal| world.left_this_week(goal, now) == 0) {
-        return Some(Decision::Wait(Wait::GoalBudget(goal.name.clone())));
+        return Some(TaskDecision::Wait(WaitReason::GoalBudget(goal.name.clone())));
     }
     let ancestor = world.ancestors(task).find(|ancestor| ancestor.is_over_budget(now))?;
-    Some(Decision::Wait(Wait::ParentBudget(ancestor.id)))
+    Some(TaskDecision::Wait(WaitReason::ParentBudget(ancestor.id)))
 }
 
 /// `None` unless the task's agent is at a usage limit, or has too little quota for a new task.
-fn usage_limit(context: TaskContext) -> Option<Decision> {
+fn usage_limit(context: TaskContext) -> Option<TaskDecision> {
     let TaskContext { task, world, now, .. } = context;
     let agent = task.agent();
     let wait = match world.limit_of(agent, now) {
-        Some(until) => Wait::UsageLimit { agent: agent.to_owned(), until },
-        None => Wait::QuotaReserve(held_by_reserve(task, world, now)?),
+        Some(until) => WaitReason::UsageLimit { agent: agent.to_owned(), until },
+        None => WaitReason::QuotaReserve(held_by_reserve(task, world, now)?),
     };
     Some(match fallback_with_room(task, world, now) {
-        Some(agent) => Decision::Act(PlannerAction::FallBackTo(agent.clone())),
-        None => Decision::Wait(wait),
+        Some(agent) => TaskDecision::Act(PlannerAction::FallBackTo(agent.clone())),
+        None => TaskDecision::Wait(wait),
     })
 }
 
@@ -128,26 +128,26 @@ pub(crate) fn fallback_with_room<'a>(
 }
 
 /// `None` if there is room for another agent.
-fn capacity(context: TaskContext) -> Option<Wait> {
+fn capacity(context: TaskContext) -> Option<WaitReason> {
     let TaskContext { task, world, claims, .. } = context;
     if let Some(slots) = world.policy.agents.get(task.agent()).and_then(|agent| agent.slots)
         && claims.agents.get(task.agent()) >= Some(&slots)
     {
-        return Some(Wait::Slot(SlotLimit::Agent(slots)));
+        return Some(WaitReason::Slot(SlotLimit::Agent(slots)));
     }
     if let Some(other) = claims.agent_reported_by(task) {
-        return Some(Wait::AgentUnavailable(other));
+        return Some(WaitReason::AgentUnavailable(other));
     }
     let load = claims.load(task);
     let (slots, max_live) = world.policy.limits_in(task.pool());
     if load.slots < slots && load.live < max_live {
         None
     } else if !task.runs_locally() {
-        Some(Wait::Slot(SlotLimit::Pool(slots)))
+        Some(WaitReason::Slot(SlotLimit::Pool(slots)))
     } else if load.slots >= slots {
-        Some(Wait::Slot(SlotLimit::Machine(slots)))
+        Some(WaitReason::Slot(SlotLimit::Machine(slots)))
     } else {
-        Some(Wait::MaxLive)
+        Some(WaitReason::MaxLive)
     }
 }
 
@@ -165,7 +165,7 @@ pub(crate) fn must_make_room(context: TaskContext) -> bool {
     waiting > max_live.saturating_sub(slots) && context.task.asks.iter().any(can_outlive_run)
 }
 
-pub(crate) fn stop_and_keep_asks(task: &mut Task, log: &mut PlanLog) {
+pub(crate) fn stop_and_keep_asks(task: &mut Task, log: &mut PlanEventRecorder) {
     for ask in &mut task.asks {
         if let AskCause::Permission { request, .. } | AskCause::Question { request } =
             &mut ask.cause
@@ -182,7 +182,12 @@ pub(crate) fn stop_and_keep_asks(task: &mut Task, log: &mut PlanLog) {
 
 /// Gives the work to another agent. The task keeps its mode, unless that agent's profile has a
 /// narrower one.
-pub(crate) fn fall_back(task: &mut Task, world: &World, log: &mut PlanLog, agent: String) {
+pub(crate) fn fall_back(
+    task: &mut Task,
+    world: &World,
+    log: &mut PlanEventRecorder,
+    agent: String,
+) {
     let Some(profile) = world.policy.agents.get(&agent) else { return };
     let limited = task.agent();
     let why = match world.limit_of(limited, log.now) {
@@ -220,15 +225,15 @@ fn replace_step_agent(task: &mut Task, agent: String) {
 }
 
 /// Records whose the conversation is. Another agent cannot resume it, and will start from a brief.
-pub(crate) fn before_agent_change(task: &mut Task, log: &mut PlanLog) {
+pub(crate) fn before_agent_change(task: &mut Task, log: &mut PlanEventRecorder) {
     asks::withdraw(task, log, |cause| *cause == AskCause::AgentUnavailable);
     task.delay = None;
-    if task.conversation.opening == OpeningMessage::Given {
+    if task.conversation.opening == OpeningMessageState::Given {
         task.conversation.agent.get_or_insert(task.settings.agent.clone());
     }
 }
 
-pub(crate) fn ask_for_agent(task: &mut Task, log: &mut PlanLog) {
+pub(crate) fn ask_for_agent(task: &mut Task, log: &mut PlanEventRecorder) {
     let (question, detail) = match task.settings.agent.as_str() {
         UNKNOWN_AGENT => (
             "Which CLI it ran on was not recorded. Which agent is to go on?".to_owned(),
@@ -242,7 +247,7 @@ pub(crate) fn ask_for_agent(task: &mut Task, log: &mut PlanLog) {
     asks::open(task, log, AskCause::NoProfile, question, &detail);
 }
 
-pub(crate) fn ask_about_budget(task: &mut Task, log: &mut PlanLog) {
+pub(crate) fn ask_about_budget(task: &mut Task, log: &mut PlanEventRecorder) {
     let budget = task.settings.budget;
     let spent = task.spent(log.now);
     let used = Budget {
@@ -270,7 +275,11 @@ pub(crate) fn ask_about_budget(task: &mut Task, log: &mut PlanLog) {
     asks::open(task, log, AskCause::OverBudget, question, &detail);
 }
 
-pub(crate) fn ask_about_daily_budget(task: &mut Task, policy: &Policy, log: &mut PlanLog) {
+pub(crate) fn ask_about_daily_budget(
+    task: &mut Task,
+    policy: &Policy,
+    log: &mut PlanEventRecorder,
+) {
     let budget = Budget { micro_usd: policy.daily_budget, ..Budget::default() };
     let question = format!("The daily budget of {} is used up.", budget.describe());
     let detail = "`retry` grants as much again today. Otherwise every task goes on at midnight.";

@@ -41,7 +41,7 @@ const OLDER_NUMBERS: &[c_long] = cfg_select! {
 };
 
 /// What a call does with its first path.
-pub(super) enum FileCall {
+pub(super) enum FileSyscall {
     Open(OFlags, Mode),
     ReadLink { buffer: u64, size: usize },
     ChangeDirectory,
@@ -53,7 +53,7 @@ pub(super) enum FileCall {
     Change(MetadataChange),
 }
 
-impl FileCall {
+impl FileSyscall {
     pub(super) fn numbers() -> impl Iterator<Item = c_long> {
         [NUMBERS, OLDER_NUMBERS, file_metadata::NUMBERS].into_iter().flatten().copied()
     }

@@ -7,7 +7,7 @@ use serde_json::{Map, Value};
 
 use super::front_matter;
 use crate::lenient_json::{fields, items, str_of, strings};
-use crate::project::{LeftOutSettings, ProjectFile, RepoAgentSettings};
+use crate::repo_config::{LeftOutSettings, ProjectFile, RepoAgentSettings};
 use crate::shell_quoting::quoted;
 
 /// The second overrides the first.
@@ -31,7 +31,7 @@ const FILE_TOOLS: [&str; 7] =
 
 /// The facts about a run that the settings depend on.
 #[derive(Default)]
-pub(super) struct RunContext {
+pub(super) struct SettingsContext {
     pub(super) cwd: PathBuf,
     /// Where [`ProjectConfig::hook_scripts`] will be.
     pub(super) hook_root: PathBuf,
@@ -56,7 +56,7 @@ pub(super) struct ProjectConfig {
 
 pub(super) fn read(
     project: &RepoAgentSettings,
-    context: &RunContext,
+    context: &SettingsContext,
     left_out: &mut LeftOutSettings,
 ) -> ProjectConfig {
     let mut config = ProjectConfig::default();
@@ -82,7 +82,7 @@ fn add_settings(
     config: &mut ProjectConfig,
     project: &RepoAgentSettings,
     path: &str,
-    context: &RunContext,
+    context: &SettingsContext,
     left_out: &mut LeftOutSettings,
 ) {
     let settings = project.files.json(path);
@@ -256,7 +256,8 @@ mod tests {
         for (script, hooks) in [("true", 1), ("false", 0)] {
             let project =
                 RepoAgentSettings { trusted: trusted.iter().cloned().collect(), ..with(script) };
-            let config = read(&project, &RunContext::default(), &mut LeftOutSettings::default());
+            let config =
+                read(&project, &SettingsContext::default(), &mut LeftOutSettings::default());
             assert_eq!((config.hooks.len(), config.deny), (hooks, vec!["WebFetch".to_owned()]));
         }
     }

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use crate::TestHome;
-use crate::mirror::Mirror;
+use crate::registry_mirror::RegistryMirror;
 
 /// Names the directory that holds each project, the `mirror` of their dependencies, and `tools`.
 pub const VARIABLE: &str = "INSPAN_E2E_PROJECTS";
@@ -33,7 +33,7 @@ impl TestHome {
     pub fn add_projects(&self, fetched: &Path, projects: &[Project]) {
         self.link_toolchains();
         self.link("ruff", &fetched.join("tools/bin/ruff"));
-        Mirror(fetched.join("mirror")).serve(self);
+        RegistryMirror(fetched.join("mirror")).serve(self);
         for Project { name, ignored, .. } in projects {
             self.sh(&format!("cp -R '{}' $ROOT", fetched.join(name).display()));
             self.write(&format!("{name}/.gitignore"), ignored);

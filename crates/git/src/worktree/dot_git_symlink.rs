@@ -17,7 +17,7 @@ use inspan_sys::{IoContext, files};
 use crate::Result;
 
 #[derive(Clone, Debug)]
-pub struct GitLink {
+pub struct DotGitSymlink {
     /// Of `.git`.
     pub path: PathBuf,
     /// The file that the symlink leads to. Each sandbox that needs it holds a shared lock on it.
@@ -28,14 +28,14 @@ pub struct GitLink {
     pub(super) staging_dir: PathBuf,
 }
 
-impl GitLink {
+impl DotGitSymlink {
     /// Of the target. Few buffers have this size. It is a multiple of the usual ones, so a buffered
     /// reader asks for all of it at once, and is below gitoxide's limit of 64 KiB.
     pub const SIZE: usize = 56 << 10;
 
     /// The directory that has the targets.
     pub fn targets_dir(spec: &SandboxSpec) -> PathBuf {
-        spec.state.join("git-links")
+        spec.state.join("dot-git")
     }
 
     /// What a `.git` file for `git_dir` holds.
