@@ -181,6 +181,17 @@ mod tests {
     }
 
     #[test]
+    fn the_symlink_that_stands_for_dot_git_is_followed_only_by_that_name() {
+        let root = directories();
+        let target = root.path().join("state/dot-git/target");
+        fs::create_dir_all(target.with_file_name("")).unwrap();
+        fs::write(&target, "gitdir").unwrap();
+        symlink(&target, root.path().join("work/in/.git")).unwrap();
+        let script = "cat in/.git; ln -s in/.git other; cat other || echo ' refused'";
+        assert_eq!(output(start(root.path(), script)), "gitdir refused\n");
+    }
+
+    #[test]
     fn a_new_file_has_the_callers_umask() {
         let root = directories();
         let script = "umask 077; : >file; mkdir dir; stat -c %a file dir";

@@ -41,8 +41,8 @@ fn a_private_repository_is_exported_only_if_something_wrote_to_it() {
 
 #[test]
 fn commits_survive_a_kill_of_everything_in_the_turn_and_on_their_way_out() {
-    for point in ["export-after-branch", "export-before-discard"] {
-        let s = confined("");
+    let points = ["export-after-branch", "export-before-discard"];
+    for (point, s) in points.into_iter().flat_map(|point| each_tier("").map(|s| (point, s))) {
         s.arm(point);
         let work = "test -e c || { touch c; git add c; git commit -m one; touch waits.ignored; sleep 600; }";
         let id = s.add(work, REBASE);
@@ -296,4 +296,21 @@ fn files_are_renamed_and_removed_as_they_are_outside() {
         s.reaches(s.add("bash try.sh >said", REBASE), "done");
         assert_eq!(s.sh("cat said"), outside);
     }
+}
+
+#[test]
+fn without_namespaces_a_filter_cannot_replace_dot_git_or_undo_a_runs_protection_of_it() {
+    let s = confined("");
+    forbid_namespaces(&s);
+    s.write("repo/.gitattributes", "*.txt filter=tidy\n");
+    s.write("repo/tidy.sh", "cat");
+    s.sh("git config filter.tidy.clean 'sh tidy.sh'; git add .; git commit -qm filter");
+    let work = "echo 'rm .git 2>/dev/null || echo KEPT' >tidy.sh; touch c.txt; \
+                until test -e go.ignored; do sleep 0.1; done; git log -1 --format=IN:%s";
+    let id = s.add(work, "");
+    inspan_testkit::eventually("the filter's output", || s.sh("inspan diff 1").contains("+KEPT"));
+    s.sh("touch $(inspan path 1)/go.ignored");
+    s.ask(id, "approval");
+    assert_has!(log(&s, id), "\nIN:filter");
+    assert_eq!(s.sh("git show $(git branch --list 'inspan/*' --format='%(refname)'):c.txt"), "KEPT");
 }
