@@ -1,6 +1,7 @@
 //! The daemon, hosts and what they start.
 
-use std::os::unix::net::UnixListener;
+use std::io::Write;
+use std::os::unix::net::{UnixListener, UnixStream};
 
 use inspan_sys::process::{self, Signal};
 use inspan_testkit::{assert_has, eventually, is_alive, kill, until_dead};
@@ -260,6 +261,39 @@ fn a_daemon_that_stops_lets_git_finish() {
 }
 
 #[test]
+fn a_slow_stop_lets_git_finish_a_commit_a_merge_of_the_base_or_a_cleaning() {
+    let git = r#"case "$*" in *PATTERN*)
+            if mkdir "$ROOT/slow" 2>/dev/null; then
+                echo $$ >"$ROOT/slow/pid"; gate git
+                REAL "$@"; echo $? >"$ROOT/slow/finished"
+                exit "$(cat "$ROOT/slow/finished")"
+            fi
+        esac
+        exec REAL "$@""#;
+    for pattern in ["'commit --quiet'", "merge-tree", "update-ref*refs/inspan/saved"] {
+        let s = test_home();
+        s.configure("sandbox = false");
+        let real = s.path("bin/git").canonicalize().unwrap().display().to_string();
+        s.sh("rm ../bin/git");
+        s.program("bin/git", &git.replace("PATTERN", pattern).replace("REAL", &real));
+        s.add_auto("touch c; gate work");
+        s.at_gate("work");
+        s.sh("git commit -q --allow-empty -m moved");
+        s.open("work");
+        s.at_gate("git");
+        // A request that is half sent keeps the daemon from exiting before it could kill anything.
+        let mut request = UnixStream::connect(s.path("home/sockets/daemon")).unwrap();
+        request.write_all(b"GET /v1/daemon HTTP/1.1\r\n").unwrap();
+        s.sh("inspan daemon stop");
+        s.open("git");
+        until_dead(s.read("slow/pid"));
+        assert!(s.path("slow/finished").exists(), "{pattern}");
+        s.reaches(1, "done");
+        eventually("the workspace to go", || s.sh("ls ../home/workspaces").is_empty());
+    }
+}
+
+#[test]
 fn a_landing_runs_the_users_reference_transaction_hook_and_outlasts_a_restart() {
     let s = test_home();
     s.program(
@@ -271,7 +305,7 @@ fn a_landing_runs_the_users_reference_transaction_hook_and_outlasts_a_restart() 
     let daemon = s.json("daemon status")["pid"].clone();
     signal(&daemon, Signal::TERM);
     eventually("the daemon to stop serving", || {
-        std::os::unix::net::UnixStream::connect(s.path("home/sockets/daemon")).is_err()
+        UnixStream::connect(s.path("home/sockets/daemon")).is_err()
     });
     s.open("landing");
     until_dead(daemon);
