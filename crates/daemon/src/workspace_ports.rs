@@ -29,3 +29,16 @@ pub(crate) fn free_ports(first: u16, task: u32, taken: &[u16]) -> Result<u16, Us
         UserError::failure(cause, remedy)
     })
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_limit_on_workspaces_is_named_with_a_remedy_that_frees_one() {
+        let taken = Vec::from_iter((0..1_000).map(|block| 20_000 + block * PORTS_PER_TASK));
+        let error = free_ports(20_000, 1, &taken).unwrap_err();
+        assert!(error.message.contains("workspace") && error.message.contains("1000"), "{error}");
+        assert!(error.remedy.contains("inspan clean"), "{}", error.remedy);
+    }
+}

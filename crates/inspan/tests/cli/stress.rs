@@ -141,6 +141,21 @@ fn a_task_that_the_planner_fails_on_is_paused_and_the_others_go_on() {
 }
 
 #[test]
+fn a_task_whose_plan_never_settles_is_paused_and_the_others_go_on() {
+    let s = test_home();
+    s.add("touch c; gate work", &format!("--land none {AUTO}"));
+    s.at_gate("work");
+    s.sh("inspan daemon stop");
+    // Its last step has nothing to do, and leads to itself.
+    let damage = "UPDATE tasks SET data = json_set(data, '$.flow.steps[3].next', 3, '$.flow.steps[3].rounds', 4294967295)";
+    database(&s).execute_batch(damage).unwrap();
+
+    s.open("work");
+    assert_eq!(s.has_reason(1, "never settles")["state"], "paused");
+    s.reaches(s.add_auto("touch d"), "done");
+}
+
+#[test]
 fn a_task_that_finds_no_free_ports_says_so() {
     let s = test_home();
     s.configure("first_port = 65520");
