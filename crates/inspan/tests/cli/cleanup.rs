@@ -133,6 +133,18 @@ fn logs_go_once_they_are_past_their_retention() {
 }
 
 #[test]
+fn a_file_that_cannot_be_removed_is_logged_and_holds_up_no_other_cleaning() {
+    let s = test_home().for_ordinary_user();
+    s.configure("sandbox = false\nlog_retention = '0s'");
+    s.hand_over();
+    s.sh("cd ../home; mkdir -p uploads/stuck tasks/unowned
+          touch -t 200001010000 uploads/stuck tasks/unowned; chmod 500 uploads; inspan daemon start");
+    eventually("the unowned files to go", || !s.path("home/tasks/unowned").exists());
+    assert_has!(s.sh("inspan daemon log"), "uploads/stuck");
+    s.sh("chmod 700 ../home/uploads");
+}
+
+#[test]
 fn old_history_is_removed_but_no_work_that_exists_nowhere_else() {
     let s = test_home();
     abandon(&s, "echo cancelled >c");

@@ -258,3 +258,16 @@ fn a_certificate_that_is_not_trusted_asks_at_once_and_an_outage_after_its_deadli
     assert_has!(s.ask(id, "stuck")["question"], "is not trusted (invalid peer certificate");
     server.kill().and_then(|()| server.wait()).unwrap();
 }
+
+#[test]
+#[ignore = "run by `cargo xtask e2e`"]
+fn a_pull_request_that_cannot_be_polled_for_a_local_reason_says_so_and_goes_on_afterwards() {
+    let s = Doubles::new("github", "");
+    let id = s.add("touch c", &format!("{AUTO} --land pr"));
+    s.has_reason(id, "pull/1");
+    let file = s.sh("ls $ROOT/home/tasks/*/environment-*");
+    s.sh(&format!("mv {file} ../environment; mkdir {file}"));
+    s.has_reason(id, "Is a directory");
+    s.sh(&format!("rm -r {file}; mv ../environment {file}"));
+    eventually("the next poll", || !s.show(id)["reason"].to_string().contains("Is a directory"));
+}
