@@ -1,7 +1,12 @@
 //! Where the user's config is, and how an edit of it applies.
 
-use inspan_testkit::{assert_has, eventually};
+use std::fs::File;
+use std::io::{Write, read_to_string};
+use std::net::TcpStream;
 
+use inspan_testkit::{TIMEOUT, assert_has, eventually};
+
+use crate::fixtures::web_client::WebClient;
 use crate::test_home;
 
 #[test]
@@ -25,6 +30,32 @@ fn a_broken_edit_is_reported_and_the_last_good_config_stays_in_force() {
     assert_has!(s.try_sh("inspan doctor").ends(1).out, "config.toml:2");
     s.sh("inspan daemon restart; inspan resume 1");
     s.approve(id);
+}
+
+#[test]
+fn a_read_of_the_config_that_hangs_holds_up_no_request_that_does_not_need_it() {
+    let s = test_home();
+    let client = WebClient::open(&s);
+    let config = s.path("home/config.toml");
+    s.sh("cd ../home; cp config.toml good; mkfifo pipe; mv pipe config.toml");
+    let mut status = TcpStream::connect(&client.address).unwrap();
+    status.set_read_timeout(Some(TIMEOUT)).unwrap();
+    write!(
+        status,
+        "GET /v1/daemon HTTP/1.0\r\nHost: {}\r\n{}\r\n",
+        client.address,
+        client.bearer()
+    )
+    .unwrap();
+    // This returns once the daemon has the pipe open, and its read lasts until this end is closed.
+    let pipe = File::options().write(true).open(&config).unwrap();
+    // The first could overtake the request for the status.
+    for _ in 0..2 {
+        assert_eq!(client.get("/v1/openapi.json").status, 200);
+    }
+    s.sh("mv ../home/good ../home/config.toml");
+    drop(pipe);
+    assert_has!(read_to_string(status).unwrap(), " 200 ");
 }
 
 #[test]
