@@ -83,6 +83,21 @@ fn every_commit_has_the_identity_the_signature_and_the_hooks_of_the_checkout() {
     });
 }
 
+/// The messages that land, with a hook that adds a comment and a line of text to each.
+fn messages_with_commit_cleanup(flags: &str) -> String {
+    let s = test_home();
+    s.sh("git config commit.cleanup strip");
+    s.program("repo/.git/hooks/commit-msg", "printf '\\n# HINT\\nKEPT\\n' >>\"$1\"");
+    s.reaches(s.add("touch c", &format!("{flags} {AUTO}")), "done");
+    s.sh("git log --min-parents=1 --format=%B main")
+}
+
+#[test]
+fn commit_cleanup_strips_a_hooks_comments_from_a_squash() {
+    let messages = messages_with_commit_cleanup("--land squash");
+    assert!(messages.contains("KEPT") && !messages.contains("HINT"), "{messages}");
+}
+
 #[test]
 fn a_file_that_git_would_renormalise_lands_only_if_the_agent_changed_it() {
     for attributes in ["text eol=lf", "text eol=crlf"] {
