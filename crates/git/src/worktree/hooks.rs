@@ -16,7 +16,6 @@ use crate::worktree::Worktree;
 
 const COMMIT_HOOKS: [&str; 4] = ["pre-commit", "prepare-commit-msg", "commit-msg", "post-commit"];
 const MESSAGE_HOOKS: [&str; 2] = ["prepare-commit-msg", "commit-msg"];
-const COMMIT: &str = "commit --quiet --cleanup=whitespace --file=-";
 /// git writes it after `pre-commit`, and before the other hooks.
 const MESSAGE_FILE: &str = "COMMIT_EDITMSG";
 /// Gives a hook the message on standard input as a file, and prints what the hook makes of it.
@@ -36,10 +35,12 @@ impl Worktree {
     /// Commits what is staged.
     pub(crate) fn commit_with_hooks(&self, message: &str) -> Result<Option<HookFailure>> {
         let config = self.config()?;
+        let cleanup = if self.strips_comments(&config, message)? { "strip" } else { "whitespace" };
+        let words = format!("commit --quiet --cleanup={cleanup} --file=-");
         let (output, has_message) = match self.guard() {
             Some(guard) if self.has_hook(&config, &COMMIT_HOOKS) => {
                 let commit = self.inside(guard, SandboxPurpose::Work, "commit");
-                let commit = commit.args(["git", "-c", UTF8_MESSAGES]).args(COMMIT.split(' '));
+                let commit = commit.args(["git", "-c", UTF8_MESSAGES]).args(words.split(' '));
                 let output = finish(guard, commit.input(message));
                 let private = PrivateRepo::dir_for(&guard.spec, self.path());
                 let has_message = private.join(MESSAGE_FILE).exists();
@@ -48,7 +49,7 @@ impl Worktree {
             _ => {
                 let file = self.entry.join(MESSAGE_FILE);
                 files::remove(&file)?;
-                (self.git_with_hooks(&config, COMMIT).input(message).output()?, file.exists())
+                (self.git_with_hooks(&config, &words).input(message).output()?, file.exists())
             }
         };
         let hook = match output.code {
@@ -66,6 +67,7 @@ impl Worktree {
         message: &str,
     ) -> Result<std::result::Result<Vec<u8>, HookFailure>> {
         let config = self.config()?;
+        let strips_comments = self.strips_comments(&config, message)?;
         let mut message = message.as_bytes().to_vec();
         for hook in MESSAGE_HOOKS.into_iter().filter(|hook| self.has_hook(&config, &[hook])) {
             let source = (hook == "prepare-commit-msg").then_some("message");
@@ -90,11 +92,18 @@ impl Worktree {
                 return Ok(Err(HookFailure { hook, output: output.printed() }));
             }
         }
-        if config.get("commit.cleanup") == Some("strip") {
-            message =
-                self.repo.git_as_user("stripspace --strip-comments").input(message).bytes()?;
-        }
-        Ok(Ok(message))
+        Ok(Ok(if strips_comments { self.without_comments(message)? } else { message }))
+    }
+
+    /// As `commit.cleanup` says, unless that would drop the subject, as it would `#12 Fix it`.
+    fn strips_comments(&self, config: &EffectiveGitConfig, message: &str) -> Result<bool> {
+        let subject = message.lines().next().unwrap_or_default();
+        Ok(config.get("commit.cleanup") == Some("strip")
+            && !self.without_comments(subject)?.is_empty())
+    }
+
+    fn without_comments(&self, text: impl Into<Vec<u8>>) -> Result<Vec<u8>> {
+        self.repo.git_as_user("stripspace --strip-comments").input(text).bytes()
     }
 
     /// The user's hooks may be in an ignored directory, as husky's are. Without a copy, an agent

@@ -99,6 +99,24 @@ fn commit_cleanup_strips_a_hooks_comments_from_a_squash() {
 }
 
 #[test]
+fn commit_cleanup_strips_a_hooks_comments_from_the_commits_of_the_work() {
+    let messages = ["--land merge", "--land rebase"].map(messages_with_commit_cleanup);
+    let is_stripped = |text: &String| text.contains("KEPT") && !text.contains("HINT");
+    assert!(messages.iter().all(is_stripped), "{messages:#?}");
+}
+
+#[test]
+fn commit_cleanup_keeps_a_title_that_looks_like_a_comment() {
+    for land in ["squash", "rebase"] {
+        let s = crate::test_home();
+        s.sh("git config commit.cleanup strip");
+        let flags = format!("--auto-land --no-check --land {land} --title '#12 Fix it'");
+        s.reaches(s.add("touch c", &flags), "done");
+        assert_eq!(s.landed(), ["#12 Fix it"]);
+    }
+}
+
+#[test]
 fn a_file_that_git_would_renormalise_lands_only_if_the_agent_changed_it() {
     for attributes in ["text eol=lf", "text eol=crlf"] {
         let s = test_home();
