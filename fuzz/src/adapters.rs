@@ -7,8 +7,8 @@ use inspan_agents::{HostEffect, program_named};
 use inspan_core::agent::{AgentKind, Mode};
 use inspan_core::review::{ChosenOption, ParsedReview};
 use inspan_core::run::{RequestAnswer, RunEvent};
-use inspan_core::shell_command::Exit;
-use inspan_protocol::host::{AgentSessionSettings, Driver, UserMessage};
+use inspan_core::workspace_script::Exit;
+use inspan_protocol::host::{AgentSessionSettings, ProcessProtocol, UserMessage};
 use serde_json::Value;
 
 pub(crate) fn run(input: &[u8]) {
@@ -63,7 +63,7 @@ pub(crate) fn run(input: &[u8]) {
     }
 }
 
-fn driver(words: &str) -> Driver {
+fn driver(words: &str) -> ProcessProtocol {
     let modes = [("read-only", Mode::ReadOnly), ("auto", Mode::Auto)];
     let mode =
         modes.iter().find(|(name, _)| words.contains(name)).map_or(Mode::Edit, |(_, mode)| *mode);
@@ -75,12 +75,12 @@ fn driver(words: &str) -> Driver {
         Some(name)
             if program_named(name).is_some_and(|program| program.kind() == AgentKind::Native) =>
         {
-            Driver::Native { program: name.to_owned(), session }
+            ProcessProtocol::Native { program: name.to_owned(), session }
         }
-        Some("acp") => Driver::Acp(session),
-        Some("hooked") => Driver::HookedTerminal { session, by_person: false },
-        Some("typed") => Driver::Terminal { has_prompt: false },
-        _ => Driver::Command,
+        Some("acp") => ProcessProtocol::Acp(session),
+        Some("hooked") => ProcessProtocol::HookedTerminal { session, by_person: false },
+        Some("typed") => ProcessProtocol::Terminal { has_prompt: false },
+        _ => ProcessProtocol::Command,
     }
 }
 

@@ -3,7 +3,7 @@
 use inspan_board::{Patch, markdown_lines, show_invisibles, split_at_width};
 use inspan_core::commit_message::{CommitText, MessageAuthor};
 use inspan_core::goal::MetricValue;
-use inspan_core::shell_command::Exit;
+use inspan_core::workspace_script::Exit;
 use inspan_core::{secret_detection, text};
 
 pub(crate) fn run(input: &[u8]) {

@@ -7,21 +7,23 @@
 mod adapter;
 mod drivers;
 mod launch_inputs;
-mod lenient_json;
 mod permission_flags;
 mod prepare_launch;
-mod program;
+mod program_description;
 mod programs;
 mod repo_config;
 mod shell_quoting;
+mod untyped_json;
 
 pub use self::adapter::stream_decoding::Utf8Decoder;
 pub use self::adapter::{Adapter, HostEffect, SymlinkResolver};
 pub use self::drivers::adapter;
-pub use self::launch_inputs::{AgentInvocation, SandboxPaths};
+pub use self::launch_inputs::{AgentLaunchInputs, SandboxPaths};
 pub use self::permission_flags::KnownFlags;
 pub use self::prepare_launch::prepare_launch;
-pub use self::program::{AgentProgram, LoginCheck, SandboxBypassSetting, TestedRelease};
+pub use self::program_description::{
+    LoginCheck, ProgramDescription, SandboxBypassSetting, TestedRelease,
+};
 pub use self::programs::codex::explain_sandbox_denials::{ExecServerFrameRewriter, FailedProcess};
 pub use self::programs::{
     PROGRAMS, identify, is_project_file, kind_names, local_files, needed_grants, program_named,

@@ -4,13 +4,13 @@
 mod action_buttons;
 mod brief_text;
 mod diff_parser;
-mod form_errors;
 mod form_prefill;
 mod goal_text;
 pub mod html;
 mod invisible_chars;
 mod markdown;
 mod quota_text;
+mod reword_form_errors;
 mod semantic_colours;
 mod short_repo_names;
 mod spending_stats;
@@ -33,7 +33,7 @@ pub use self::quota_text::QuotaMeter;
 pub use self::semantic_colours::ColourRole;
 pub use self::short_repo_names::{RepoNames, file_name};
 pub use self::spending_stats::{
-    AgentRow, DayUsage, REPORT_DAYS, agent_rows, cost_label, days, report_start, spent_on,
+    AgentStatusRow, DayUsage, REPORT_DAYS, agent_rows, cost_label, days, report_start, spent_on,
 };
 pub use self::syntax_highlighting::{Token, TokenKind};
 pub use self::task_text::{

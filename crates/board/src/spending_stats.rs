@@ -2,7 +2,7 @@
 
 use inspan_core::text;
 use inspan_protocol::api::{Report, ReportRow};
-use inspan_protocol::board::{AgentCapacity, AgentView};
+use inspan_protocol::board::{AgentView, AgentsAndLimits};
 use jiff::civil::Date;
 use jiff::tz::TimeZone;
 use jiff::{Timestamp, ToSpan};
@@ -30,7 +30,7 @@ pub struct DayUsage {
 }
 
 /// A row of the table of agents.
-pub struct AgentRow<'a> {
+pub struct AgentStatusRow<'a> {
     pub name: &'a str,
     pub colour: ColourRole,
     pub status: String,
@@ -72,15 +72,15 @@ pub fn spent_on(report: &Report, date: Date) -> String {
 }
 
 pub fn agent_rows<'a>(
-    capacity: &'a AgentCapacity,
+    capacity: &'a AgentsAndLimits,
     report: &Report,
     zone: &TimeZone,
-) -> Vec<AgentRow<'a>> {
+) -> Vec<AgentStatusRow<'a>> {
     let row = |agent: &'a AgentView| {
         let used = row_with_key(&report.by_agent, &agent.name);
         let tokens = used.and_then(|row| Some(row.usage.input_tokens? + row.usage.output_tokens?));
         let (colour, status) = agent_status(agent, capacity, zone);
-        AgentRow {
+        AgentStatusRow {
             name: &agent.name,
             colour,
             status,
@@ -103,7 +103,7 @@ fn abbreviate(count: u64) -> String {
 
 fn agent_status(
     agent: &AgentView,
-    capacity: &AgentCapacity,
+    capacity: &AgentsAndLimits,
     zone: &TimeZone,
 ) -> (ColourRole, String) {
     let time = |until: Timestamp| text::local_time(until, zone, "%a %H:%M");

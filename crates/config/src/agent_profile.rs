@@ -5,7 +5,7 @@ use std::ffi::OsStr;
 use std::num::NonZeroU64;
 use std::time::Duration;
 
-use inspan_agents::{AgentProgram, KnownFlags, PROGRAMS};
+use inspan_agents::{KnownFlags, PROGRAMS, ProgramDescription};
 use inspan_core::agent::{Agent, Mode, TokenPrices};
 use inspan_sys::files;
 
@@ -71,7 +71,7 @@ pub struct Profile {
 }
 
 impl Profile {
-    pub(crate) fn built_in(program: &AgentProgram) -> (String, Self) {
+    pub(crate) fn built_in(program: &ProgramDescription) -> (String, Self) {
         let profile = File::new("", "").parse(|empty| Self::read(program.info.name, empty));
         profile.expect("a built-in profile needs no settings")
     }
@@ -167,7 +167,7 @@ impl Profile {
 }
 
 /// The titles of the programs that `keep` accepts, as in "A, B or C".
-pub(crate) fn titles(keep: fn(&AgentProgram) -> bool, conjunction: &str) -> String {
+pub(crate) fn titles(keep: fn(&ProgramDescription) -> bool, conjunction: &str) -> String {
     let titles: Vec<&str> =
         PROGRAMS.iter().filter(|program| keep(program)).map(|program| program.title).collect();
     match titles.split_last() {

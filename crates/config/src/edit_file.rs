@@ -11,7 +11,7 @@ use crate::value_types::absolute;
 
 /// Where in a config file a key is.
 #[derive(Clone, Copy)]
-pub enum TableHeading<'a> {
+pub enum ConfigSection<'a> {
     Top,
     /// `user_home` is what `~` stands for in the heading that it may have already.
     Repo {
@@ -25,15 +25,15 @@ pub enum TableHeading<'a> {
 pub fn with_setting(
     path: &Path,
     text: &str,
-    heading: TableHeading,
+    heading: ConfigSection,
     (key, setting): (&str, &str),
 ) -> Result<String, ConfigError> {
     let mut document = File::new(&path.display().to_string(), text).document()?.into_mut();
     let mut section = document.as_item_mut();
     let named = match heading {
-        TableHeading::Top => None,
-        TableHeading::Forge(host) => Some(("forges", host.to_owned())),
-        TableHeading::Repo { path: repo, user_home } => {
+        ConfigSection::Top => None,
+        ConfigSection::Forge(host) => Some(("forges", host.to_owned())),
+        ConfigSection::Repo { path: repo, user_home } => {
             let repos = section.get("repos").and_then(Item::as_table_like);
             let keys = repos.into_iter().flat_map(|repos| repos.iter()).map(|(key, _)| key);
             let names_repo = |key: &&str| {

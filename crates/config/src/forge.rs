@@ -1,6 +1,6 @@
 //! The forges and the Jira site that the user has named. A token goes to no other host.
 
-use inspan_forge::{ForgeKind, ForgeSettings, JiraSettings};
+use inspan_forge::{ForgeProvider, ForgeSettings, JiraSettings};
 
 use crate::ConfigError;
 use crate::setting_macros::settings;
@@ -10,7 +10,7 @@ use crate::value_types::Url;
 settings! {
     pub(crate) struct ForgeTable {
         /// The kind of [forge](pull-requests.md), such as `"github"`, `"gitlab"`, `"gitea"` or `"forgejo"`.
-        kind: ForgeKind = required;
+        kind: ForgeProvider = required;
         /// The root of its web pages, if an SSH remote does not show that, or GitLab is below a path.
         url: String as Url;
         /// The root of its API, if that is not in the usual place.

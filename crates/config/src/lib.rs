@@ -19,7 +19,7 @@ mod worker_pool;
 use std::fmt;
 
 pub use agent_profile::Profile;
-pub use edit_file::{TableHeading, with_setting};
+pub use edit_file::{ConfigSection, with_setting};
 pub use flows::{
     DEFAULT_FLOW, ExpandedFlow, FileOrigin, FlowLoader, FlowOrSkillFile, READ_BYTES, RepoFiles,
 };

@@ -10,8 +10,8 @@ use inspan_core::flow::Flow;
 use inspan_core::landing::LandMethod;
 use inspan_core::permission_grant::{Grant, GrantKind};
 use inspan_core::sandbox::SandboxSetting;
-use inspan_core::shell_command::Script;
 use inspan_core::spec::{CheckFlag, Flags, TaskSettings, TaskSpec};
+use inspan_core::workspace_script::Script;
 
 use crate::{Config, DEFAULT_FLOW, Profile, TaskSettingsLayer};
 

@@ -8,7 +8,7 @@ use inspan_core::{input_limits, text};
 use inspan_sys::files::{self, TextError};
 use toml_edit::{Document, Item, TableLike};
 
-use crate::value_types::{SettingValue, absolute, wrappers};
+use crate::value_types::{SettingType, absolute, wrappers};
 use crate::{ConfigError, nearest};
 
 /// A config file's name and text.
@@ -78,7 +78,7 @@ impl<'a> Table<'a> {
         self.entries.get(key).map(|item| T::from_item(item, key, self)).transpose()
     }
 
-    pub(crate) fn require<T: SettingValue>(&mut self, key: &'static str) -> Result<T, ConfigError> {
+    pub(crate) fn require<T: SettingType>(&mut self, key: &'static str) -> Result<T, ConfigError> {
         if let Some(value) = self.get(key)? {
             return Ok(value);
         }
@@ -217,14 +217,14 @@ impl<'a> Table<'a> {
     }
 }
 
-/// A type that a key can be read as. Most are a [`SettingValue`]; the others name what is wrong themselves.
+/// A type that a key can be read as. Most are a [`SettingType`]; the others name what is wrong themselves.
 pub(crate) trait FromTomlItem: Sized {
     #[cfg(test)]
     const TYPE_NAME: &str;
     fn from_item(item: &Item, key: &'static str, table: &Table) -> Result<Self, ConfigError>;
 }
 
-impl<T: SettingValue> FromTomlItem for T {
+impl<T: SettingType> FromTomlItem for T {
     #[cfg(test)]
     const TYPE_NAME: &str = T::NAME;
 

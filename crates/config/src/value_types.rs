@@ -12,13 +12,13 @@ use inspan_core::forge::MergeMethod;
 use inspan_core::input_limits;
 use inspan_core::landing::LandMethod;
 use inspan_core::sandbox::NetworkHost;
-use inspan_forge::{FORGES, ForgeKind};
+use inspan_forge::{FORGES, ForgeProvider};
 use inspan_sys::files;
 use jiff::civil::Time;
 use jiff::{Span, SpanRelativeTo};
 use toml_edit::Item;
 
-pub(crate) trait SettingValue: Sized {
+pub(crate) trait SettingType: Sized {
     /// For the config reference.
     #[cfg(test)]
     const NAME: &str;
@@ -29,7 +29,7 @@ pub(crate) trait SettingValue: Sized {
 
 macro_rules! value {
     ($type:ty, $name:literal, $expected:expr, |$item:ident| $read:expr) => {
-        impl SettingValue for $type {
+        impl SettingType for $type {
             #[cfg(test)]
             const NAME: &str = $name;
 
@@ -127,9 +127,12 @@ value!(AgentKindName, "word", one_of(&inspan_agents::kind_names()), |item| {
         .map(AgentKindName)
 });
 
-value!(ForgeKind, "word", one_of(&Vec::from_iter(FORGES.iter().map(|kind| kind.name))), |item| {
-    FORGES.iter().copied().find(|kind| item.as_str() == Some(kind.name))
-});
+value!(
+    ForgeProvider,
+    "word",
+    one_of(&Vec::from_iter(FORGES.iter().map(|kind| kind.name))),
+    |item| FORGES.iter().copied().find(|kind| item.as_str() == Some(kind.name))
+);
 value!(bool, "boolean", "true or false", |item| item.as_bool());
 value!(u32, "number", "a whole number, 0 or more", |item| item.as_integer()?.try_into().ok());
 value!(usize, "number", u32::expected(), |item| u32::read(item)?.try_into().ok());

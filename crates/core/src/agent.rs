@@ -18,7 +18,7 @@ word_enum! {
 
 /// What the planner needs to know of an agent program that inspan has built-in support for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct ProgramInfo {
+pub struct ProgramCapabilities {
     /// The name of its built-in profile.
     pub name: &'static str,
     /// The modes that it supports, narrowest first.
@@ -54,7 +54,7 @@ word_enum! {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Agent {
     pub kind: AgentKind,
-    pub program: Option<ProgramInfo>,
+    pub program: Option<ProgramCapabilities>,
     pub model: Option<String>,
     pub mode: Option<Mode>,
     pub slots: Option<usize>,
@@ -66,7 +66,7 @@ pub struct Agent {
 }
 
 impl Agent {
-    pub fn new(kind: AgentKind, program: Option<ProgramInfo>) -> Self {
+    pub fn new(kind: AgentKind, program: Option<ProgramCapabilities>) -> Self {
         Self {
             kind,
             program,

@@ -7,8 +7,8 @@ use utoipa::ToSchema;
 
 use crate::id::CommitId;
 use crate::sandbox::{SandboxBlock, Tier};
-use crate::shell_command::{Exit, Script};
 use crate::string_enum::word_enum;
+use crate::workspace_script::{Exit, Script};
 
 word_enum! {
     /// The tree that a check runs on. Each word is the step that its run is listed under.
@@ -69,7 +69,7 @@ impl CheckResult {
 
 /// What is found once a check has ended.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct PostCheckFindings {
+pub struct CheckChangesAndCounts {
     /// The tracked files that it changed.
     pub changed: Vec<String>,
     /// The untracked files that it left, and the directory that they were moved to.

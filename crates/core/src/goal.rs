@@ -10,9 +10,9 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use crate::id::TaskId;
-use crate::shell_command::Exit;
 use crate::string_enum::word_enum;
 use crate::text;
+use crate::workspace_script::Exit;
 
 /// A goal asks after this many rounds in a row with no progress.
 pub(crate) const ROUNDS_WITHOUT_PROGRESS: u32 = 3;

@@ -30,7 +30,7 @@ pub struct Artifact {
 
 /// How far a task had come.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub enum ImportedStage {
+pub enum ImportedTaskStatus {
     #[default]
     Unstarted,
     Working,
@@ -40,7 +40,7 @@ pub enum ImportedStage {
     Cancelled,
 }
 
-impl ImportedStage {
+impl ImportedTaskStatus {
     pub fn is_final(self) -> bool {
         matches!(self, Self::Done | Self::Cancelled)
     }
@@ -66,7 +66,7 @@ pub struct ImportedEvent {
 /// What happened to a task in the other tool.
 #[derive(Clone, Debug, Default)]
 pub struct ImportedHistory {
-    pub stage: ImportedStage,
+    pub stage: ImportedTaskStatus,
     pub created_at: Option<Timestamp>,
     pub updated_at: Option<Timestamp>,
     /// The agent's last message, or why the task failed.
@@ -122,8 +122,10 @@ impl ImportCounts {
             counts.events += history.events.len();
             counts.artifacts += history.artifacts.len();
             if !history.stage.is_final() {
-                let has_verdict =
-                    matches!(history.stage, ImportedStage::Review | ImportedStage::Failed);
+                let has_verdict = matches!(
+                    history.stage,
+                    ImportedTaskStatus::Review | ImportedTaskStatus::Failed
+                );
                 counts.unfinished += 1;
                 counts.asks += history.decisions.len() + usize::from(has_verdict);
             }

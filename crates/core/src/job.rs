@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use crate::check::{CheckResult, PostCheckFindings, PreparedCheck};
+use crate::check::{CheckChangesAndCounts, CheckResult, PreparedCheck};
 use crate::error::UserError;
 use crate::evidence::ChangeReport;
 use crate::flow::Flow;
@@ -15,9 +15,9 @@ use crate::forge::MergeResult;
 use crate::id::{CommitId, RandomId, RunId, TaskId};
 use crate::landing::{BaseBranchUpdate, BatchMember, LandingObstacle};
 use crate::sandbox::SandboxBlock;
-use crate::shell_command::Script;
 use crate::spec::{TaskSettings, TaskSpec};
-use crate::workspace::{SnapshotCopy, WorktreeRecord};
+use crate::workspace::{SnapshotCopyOutcome, WorktreeRecord};
+use crate::workspace_script::Script;
 
 /// Declares each job once, as `Variant { inputs } => method -> Outcome;`. That gives it a variant of
 /// [`Job`], a variant of [`JobOutcome`], and a method in its group's trait, all with the same types.
@@ -78,7 +78,7 @@ jobs! {
     /// The work before and after `setup` runs.
     trait SetupJobs {
         /// Copy in a snapshot of what an earlier task's setup made.
-        CopySnapshot => copy_snapshot -> SnapshotCopy;
+        CopySnapshot => copy_snapshot -> SnapshotCopyOutcome;
         /// Remove that copy again.
         RemoveCopy => remove_copy -> ();
         /// Record what setup made, so that it does not land and so that checks get it too.
@@ -114,7 +114,7 @@ jobs! {
     trait PromptJobs {
         Compose { step: usize } => compose -> String;
         /// Write the prompt of a fork, and give each attempt its private files.
-        Fork { step: usize } => fork -> ForkAttempts;
+        Fork { step: usize } => fork -> PreparedAttempts;
         /// Describe the changes so far, for a brief.
         Summarise => summarise -> PromptWithChanges;
     }
@@ -126,7 +126,7 @@ jobs! {
         /// Record what setup changed there, so that it does not count as the check's doing.
         RecordCheckSetup => record_check_setup -> ();
         /// See what the check did there, and what it printed.
-        InspectCheck { run: RunId, result: Box<CheckResult> } => inspect_check -> PostCheckFindings;
+        InspectCheck { run: RunId, result: Box<CheckResult> } => inspect_check -> CheckChangesAndCounts;
         /// Read the task's changes, and build the commits that test its tests.
         Assess => assess -> Box<ChangeReport>;
     }
@@ -258,7 +258,7 @@ pub struct ReadOnlyViolations {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct ForkAttempts {
+pub struct PreparedAttempts {
     pub prompt: String,
     /// A token for each attempt. Its environment and attachments have already been copied.
     pub tokens: Vec<RandomId>,

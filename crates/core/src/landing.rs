@@ -4,8 +4,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::check::TestCounts;
 use crate::id::{CommitId, TaskId};
-use crate::shell_command::Script;
 use crate::string_enum::word_enum;
+use crate::workspace_script::Script;
 
 word_enum! {
     /// How checked work joins its base.

@@ -38,15 +38,15 @@ pub mod run;
 pub mod sandbox;
 pub mod schedule;
 pub mod secret_detection;
-pub mod shell_command;
 pub mod spec;
 mod string_enum;
 pub mod task;
 pub mod text;
 mod time;
 pub mod trace;
-pub mod turn_history;
+pub mod turn_revisions;
 pub mod workspace;
+pub mod workspace_script;
 pub mod world;
 
 // What nearly every other module needs. All else is imported from its subject.

@@ -60,14 +60,14 @@ pub enum ScheduleCommand {
     /// The result of a watch's poll of its tracker, or of a firing that failed.
     Record {
         schedule: ScheduleId,
-        due_firing: Option<DueFiring>,
+        due_firing: Option<DueAndNextTimes>,
         added: Vec<TaskId>,
         failure: Option<String>,
     },
     /// `token` has the files that the new task needs.
     Fire {
         schedule: ScheduleId,
-        due_firing: Option<DueFiring>,
+        due_firing: Option<DueAndNextTimes>,
         token: RandomId,
         attachments: Vec<std::path::PathBuf>,
     },
@@ -75,7 +75,7 @@ pub enum ScheduleCommand {
 
 /// A firing that is due. One that a person asked for is not due, and has none.
 #[derive(Clone, Copy, Debug)]
-pub struct DueFiring {
+pub struct DueAndNextTimes {
     pub due: Timestamp,
     pub next: Option<Timestamp>,
 }

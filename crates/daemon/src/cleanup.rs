@@ -14,11 +14,11 @@ use jiff::Timestamp;
 use tokio::sync::mpsc::UnboundedReceiver;
 
 use crate::blocking_calls::RunBlocking;
-use crate::engine::Engine;
+use crate::engine::EngineHandle;
 use crate::live_config::LiveConfig;
 use crate::log_errors::LogErrorExt;
 use crate::state_reader::StateReader;
-use crate::task_files::TaskFiles;
+use crate::task_env_and_attachments::TaskEnvAndAttachments;
 use crate::workspace_paths::{check_dir, worktrees};
 use crate::{save_ignored_files, setup_trial};
 
@@ -30,17 +30,17 @@ const SWEEP_INTERVAL: Duration = Duration::from_secs(3_600);
 
 #[derive(Clone)]
 pub(crate) struct Cleaner {
-    files: TaskFiles,
+    files: TaskEnvAndAttachments,
     config: LiveConfig,
-    engine: Engine,
+    engine: EngineHandle,
     state: StateReader,
 }
 
 impl Cleaner {
     pub(crate) fn new(
-        files: TaskFiles,
+        files: TaskEnvAndAttachments,
         config: LiveConfig,
-        engine: Engine,
+        engine: EngineHandle,
         state: StateReader,
     ) -> Self {
         Self { files, config, engine, state }

@@ -18,18 +18,18 @@ use tokio::sync::{mpsc::UnboundedSender, oneshot, watch};
 use crate::live_config::LiveConfig;
 use crate::log_errors::LogErrorExt;
 use crate::state_reader::StateReader;
-use crate::task_files::read_environment;
+use crate::task_env_and_attachments::read_environment;
 
 const MAX_BATCH: usize = 256;
 const STORE_RETRY: Duration = Duration::from_secs(1);
 /// Timers stop while the machine sleeps, so the wall clock is checked at least this often.
 const LONGEST_WAIT: Duration = Duration::from_secs(60);
 
-type PlanResult = Result<CommandReply, UserError>;
+type CommandReplyResult = Result<CommandReply, UserError>;
 
 /// Sends inputs to the engine's thread.
 #[derive(Clone)]
-pub(crate) struct Engine {
+pub(crate) struct EngineHandle {
     inbox: mpsc::Sender<QueuedInput>,
 }
 
@@ -37,7 +37,7 @@ struct QueuedInput {
     input: PlannerInput,
     /// The client's request id for a command.
     request: Option<String>,
-    done: oneshot::Sender<PlanResult>,
+    done: oneshot::Sender<CommandReplyResult>,
 }
 
 impl QueuedInput {
@@ -45,7 +45,7 @@ impl QueuedInput {
         Self { input: PlannerInput::Wake, request: None, done: oneshot::channel().0 }
     }
 
-    fn answer(self, answer: PlanResult) {
+    fn answer(self, answer: CommandReplyResult) {
         // The sender may have stopped waiting.
         let _ = self.done.send(answer);
     }
@@ -68,7 +68,7 @@ struct UnsavedChanges {
     records: ChangeRecords,
 }
 
-impl Engine {
+impl EngineHandle {
     /// Each task that has settled is sent to `settled`.
     pub(crate) fn start(
         store: Store,
@@ -95,7 +95,11 @@ impl Engine {
         Ok((engine, state))
     }
 
-    pub(crate) async fn command(&self, command: Command, request: Option<String>) -> PlanResult {
+    pub(crate) async fn command(
+        &self,
+        command: Command,
+        request: Option<String>,
+    ) -> CommandReplyResult {
         self.send(PlannerInput::Command(command), request).await.unwrap_or_else(|_| {
             Err(UserError::failure("the daemon's engine has stopped", "see `inspan daemon log`"))
         })
@@ -115,7 +119,11 @@ impl Engine {
     }
 
     /// The receiver fails if the engine has stopped.
-    fn send(&self, input: PlannerInput, request: Option<String>) -> oneshot::Receiver<PlanResult> {
+    fn send(
+        &self,
+        input: PlannerInput,
+        request: Option<String>,
+    ) -> oneshot::Receiver<CommandReplyResult> {
         let (done, answer) = oneshot::channel();
         let _ = self.inbox.send(QueuedInput { input, request, done });
         answer
@@ -175,7 +183,7 @@ impl EngineThread {
         &mut self,
         batch: &[QueuedInput],
         now: Timestamp,
-    ) -> Result<Vec<PlanResult>, StoreError> {
+    ) -> Result<Vec<CommandReplyResult>, StoreError> {
         let before = World::clone(&self.world.borrow());
         let after =
             World { policy: Arc::new(self.config.in_force().policy.clone()), ..before.clone() };
@@ -205,7 +213,7 @@ impl EngineThread {
         message: &QueuedInput,
         transaction: &mut UnsavedChanges,
         now: Timestamp,
-    ) -> Result<PlanResult, StoreError> {
+    ) -> Result<CommandReplyResult, StoreError> {
         if let Some(request) = &message.request
             && let Some(reply) =
                 transaction.records.replies.get(request).cloned().or(self.store.reply(request)?)

@@ -25,7 +25,7 @@ pub(crate) struct Executor {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum WorkKind {
+enum RunningWorkId {
     Job(JobId),
     Run(RunId),
     ForgeSync,
@@ -34,19 +34,19 @@ enum WorkKind {
 /// Sends a worker each new version of its task. Dropping it tells the worker that it is not needed.
 type TaskUpdateSender = watch::Sender<Arc<Task>>;
 
-fn work_of(task: &Task) -> impl Iterator<Item = WorkKind> + use<> {
+fn work_of(task: &Task) -> impl Iterator<Item = RunningWorkId> + use<> {
     let activity = match &task.activity {
         Activity::Idle => None,
-        Activity::Job { id, .. } => Some(WorkKind::Job(*id)),
-        Activity::Run(run) => Some(WorkKind::Run(run.id)),
+        Activity::Job { id, .. } => Some(RunningWorkId::Job(*id)),
+        Activity::Run(run) => Some(RunningWorkId::Run(run.id)),
     };
-    activity.into_iter().chain(task.needs_forge_sync().then_some(WorkKind::ForgeSync))
+    activity.into_iter().chain(task.needs_forge_sync().then_some(RunningWorkId::ForgeSync))
 }
 
 impl Executor {
     pub(crate) async fn run(self) {
         let mut worlds = self.state.subscribe();
-        let mut workers: BTreeMap<(TaskId, WorkKind), TaskUpdateSender> = BTreeMap::new();
+        let mut workers: BTreeMap<(TaskId, RunningWorkId), TaskUpdateSender> = BTreeMap::new();
         let mut known_leftovers: Vec<PendingWorkerCleanup> = Vec::new();
         // An earlier daemon may have begun whatever the first world holds.
         let mut is_inherited = true;
@@ -80,12 +80,14 @@ impl Executor {
         }
     }
 
-    fn start(&self, task: &Arc<Task>, work: WorkKind, is_inherited: bool) -> TaskUpdateSender {
+    fn start(&self, task: &Arc<Task>, work: RunningWorkId, is_inherited: bool) -> TaskUpdateSender {
         let (worker, watch) = watch::channel(Arc::clone(task));
         match work {
-            WorkKind::Job(id) => tokio::spawn(self.jobs.clone().run(watch, id, is_inherited)),
-            WorkKind::Run(id) => tokio::spawn(self.supervisor.clone().run(watch, id, is_inherited)),
-            WorkKind::ForgeSync => tokio::spawn(self.forge_sync.clone().run(watch)),
+            RunningWorkId::Job(id) => tokio::spawn(self.jobs.clone().run(watch, id, is_inherited)),
+            RunningWorkId::Run(id) => {
+                tokio::spawn(self.supervisor.clone().run(watch, id, is_inherited))
+            }
+            RunningWorkId::ForgeSync => tokio::spawn(self.forge_sync.clone().run(watch)),
         };
         worker
     }

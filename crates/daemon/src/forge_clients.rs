@@ -8,7 +8,7 @@ use inspan_core::job::JobError;
 use inspan_core::landing::LandingObstacle;
 use inspan_core::spec::TaskRepo;
 use inspan_core::{Environment, Task, UserError};
-use inspan_forge::{ApiCache, Forge, ForgeError, ForgesAndTrackers};
+use inspan_forge::{ApiClientCache, Forge, ForgeError, ForgesAndTrackers};
 use inspan_git::{Git, Remote, Repo};
 use inspan_sys::Home;
 
@@ -18,12 +18,12 @@ use crate::live_config::LiveConfig;
 pub(crate) struct ForgeClients {
     home: Arc<Home>,
     config: LiveConfig,
-    apis: Arc<ApiCache>,
+    apis: Arc<ApiClientCache>,
 }
 
 impl ForgeClients {
     pub(crate) fn new(home: Arc<Home>, config: LiveConfig, environment: &Environment) -> Self {
-        Self { home, config, apis: Arc::new(ApiCache::new(environment)) }
+        Self { home, config, apis: Arc::new(ApiClientCache::new(environment)) }
     }
 
     pub(crate) fn services<'a>(&'a self, environment: &'a Environment) -> ForgesAndTrackers<'a> {

@@ -6,21 +6,21 @@ use std::sync::Arc;
 use inspan_core::forge::{ForgeProblem, ForgeUpdate, Issue, IssueUpdate, PullState};
 use inspan_core::planner_input::{Command, ExecutorReport};
 use inspan_core::{Environment, Task, UserError};
-use inspan_forge::KnownPull;
+use inspan_forge::TrackedPull;
 use inspan_sys::faults;
 
 use crate::blocking_calls::RunBlocking;
-use crate::engine::Engine;
+use crate::engine::EngineHandle;
 use crate::forge_clients::{ForgeClients, ForgeFailure};
 use crate::live_config::LiveConfig;
 use crate::state_reader::TaskWatch;
-use crate::task_files::TaskFiles;
+use crate::task_env_and_attachments::TaskEnvAndAttachments;
 
 #[derive(Clone)]
 pub(crate) struct ForgeSync {
-    engine: Engine,
+    engine: EngineHandle,
     config: LiveConfig,
-    files: TaskFiles,
+    files: TaskEnvAndAttachments,
     forges: ForgeClients,
 }
 
@@ -36,9 +36,9 @@ fn triggers(task: &Task) -> impl PartialEq + use<> {
 
 impl ForgeSync {
     pub(crate) fn new(
-        engine: Engine,
+        engine: EngineHandle,
         config: LiveConfig,
-        files: TaskFiles,
+        files: TaskEnvAndAttachments,
         forges: ForgeClients,
     ) -> Self {
         Self { engine, config, files, forges }
@@ -124,7 +124,7 @@ impl ForgeSync {
             let source = &task.spec.repos[index];
             let config = self.config.in_force();
             let review_bots = config.review_bots(&source.path);
-            let known = KnownPull { pull, base: &source.base, review_bots };
+            let known = TrackedPull { pull, base: &source.base, review_bots };
             let observed = Box::new(self.forges.forge_for(source, environment)?.read_pull(known)?);
             if pull.observed.as_ref() != Some(&observed) {
                 updates.push(ForgeUpdate::Pull { url: pull.url.clone(), observed });

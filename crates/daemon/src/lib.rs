@@ -45,7 +45,7 @@ mod spares;
 mod startup;
 mod state_reader;
 mod step_prompts;
-mod task_files;
+mod task_env_and_attachments;
 mod trace;
 mod web;
 mod web_pages;
@@ -60,7 +60,7 @@ use inspan_store::Store;
 use inspan_sys::{Home, IoContext, Lock, allocator_tuning};
 
 pub use self::base_branch_config::CommittedFiles;
-pub use self::pools::{WorkerProbe, probe};
+pub use self::pools::{WorkerProbeResult, probe};
 pub use self::trace::OtlpClient;
 
 /// How long a daemon that is stopping gets to release the lock.

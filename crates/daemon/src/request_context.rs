@@ -9,7 +9,7 @@ use inspan_core::trace::{Actor, Span, SpanKind};
 use inspan_sys::random_token;
 use jiff::Timestamp;
 
-use crate::engine::Engine;
+use crate::engine::EngineHandle;
 use crate::state_reader::StateReader;
 
 #[derive(Clone)]
@@ -45,7 +45,7 @@ impl RequestContext {
     /// Sends the command to the engine, which stores the span in the same transaction.
     pub(crate) async fn submit(
         &self,
-        engine: &Engine,
+        engine: &EngineHandle,
         command: Command,
     ) -> Result<CommandReply, UserError> {
         let traced = Command::Traced {

@@ -5,15 +5,15 @@ use std::path::{Path, PathBuf};
 use inspan_config::Config;
 use inspan_core::agent::{Agent, AgentKind};
 use inspan_core::sandbox::{SandboxPurpose, SandboxSetting, SandboxSpec, SandboxWorktree, Tier};
-use inspan_core::shell_command::Script;
 use inspan_core::spec::TaskRepo;
+use inspan_core::workspace_script::Script;
 use inspan_core::{Environment, RandomId, Task, UserError};
 use inspan_git::{Git, GitError, Worktree};
 use inspan_sys::{Home, IoError};
 
 use crate::live_config::LiveConfig;
 use crate::state_reader::StateReader;
-use crate::task_files::TaskFiles;
+use crate::task_env_and_attachments::TaskEnvAndAttachments;
 use crate::workspace_paths::{workspace_of, worktrees};
 
 /// The sandbox for a script in a workspace on this machine. `owner` is the token of its task. Each
@@ -94,13 +94,17 @@ pub(crate) fn paths_in(command: &str) -> impl Iterator<Item = PathBuf> {
 /// Gives each task its sandbox, and a git that runs the agent's hooks and filters inside it.
 #[derive(Clone)]
 pub(crate) struct TaskSandboxFactory {
-    files: TaskFiles,
+    files: TaskEnvAndAttachments,
     config: LiveConfig,
     state: StateReader,
 }
 
 impl TaskSandboxFactory {
-    pub(crate) fn new(files: TaskFiles, config: LiveConfig, state: StateReader) -> Self {
+    pub(crate) fn new(
+        files: TaskEnvAndAttachments,
+        config: LiveConfig,
+        state: StateReader,
+    ) -> Self {
         Self { files, config, state }
     }
 

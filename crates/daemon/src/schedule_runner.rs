@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use inspan_core::planner_input::{Command, CommandReply};
-use inspan_core::schedule::{DueFiring, Schedule, ScheduleCommand};
+use inspan_core::schedule::{DueAndNextTimes, Schedule, ScheduleCommand};
 use inspan_core::trace::Actor;
 use inspan_core::{RandomId, ScheduleId, UserError};
 use inspan_protocol::api::ScheduleEdit;
@@ -15,7 +15,7 @@ use jiff::Timestamp;
 use crate::blocking_calls::RunBlocking;
 use crate::cleanup::Cleaner;
 use crate::cron::{CronSchedule, first_firing};
-use crate::engine::Engine;
+use crate::engine::EngineHandle;
 use crate::intake::Intake;
 use crate::log_errors::LogErrorExt;
 use crate::request_context::RequestContext;
@@ -27,7 +27,7 @@ const RETRY_DELAY: Duration = Duration::from_secs(30);
 
 #[derive(Clone)]
 pub(crate) struct ScheduleRunner {
-    engine: Engine,
+    engine: EngineHandle,
     state: StateReader,
     intake: Intake,
     cleaner: Cleaner,
@@ -35,7 +35,7 @@ pub(crate) struct ScheduleRunner {
 
 impl ScheduleRunner {
     pub(crate) fn new(
-        engine: Engine,
+        engine: EngineHandle,
         state: StateReader,
         intake: Intake,
         cleaner: Cleaner,
@@ -172,7 +172,7 @@ impl ScheduleRunner {
         let Some(schedule) = self.state.world().schedules.get(&id).cloned() else { return Ok(()) };
         let skipped = ScheduleCommand::Record {
             schedule: id,
-            due_firing: Some(DueFiring { due, next: first_firing(&schedule.rule).ok() }),
+            due_firing: Some(DueAndNextTimes { due, next: first_firing(&schedule.rule).ok() }),
             added: Vec::new(),
             failure: Some(failure.to_string()),
         };
@@ -221,7 +221,10 @@ impl ScheduleRunner {
 }
 
 /// The next firing is always in the future, however many were missed since `due`.
-fn due_firing(schedule: &Schedule, due: Option<Timestamp>) -> Result<Option<DueFiring>, UserError> {
+fn due_firing(
+    schedule: &Schedule,
+    due: Option<Timestamp>,
+) -> Result<Option<DueAndNextTimes>, UserError> {
     let next = CronSchedule::of(&schedule.rule)?.after(Timestamp::now());
-    Ok(due.map(|due| DueFiring { due, next }))
+    Ok(due.map(|due| DueAndNextTimes { due, next }))
 }

@@ -11,10 +11,10 @@ use inspan_core::run::{LOCAL, RunEvent};
 use inspan_core::sandbox::{
     SandboxBlock, SandboxPurpose, SandboxSetting, SandboxSpec, Tier, UNCONFINED_CHECKS,
 };
-use inspan_core::shell_command::{Exit, Script};
 use inspan_core::spec::{Flags, TaskRepo, TaskSpec};
+use inspan_core::workspace_script::{Exit, Script};
 use inspan_core::{CommitId, Environment, RandomId, RunId, UserError};
-use inspan_host::{PendingHost, journal};
+use inspan_host::{HostAwaitingPermit, journal};
 use inspan_protocol::host::LaunchRequest;
 use inspan_sys::{Home, IoContext, RunDir, random_token};
 
@@ -83,8 +83,8 @@ impl ScratchWorkspace<'_> {
         launch.sandbox = Some(self.sandbox(script, step == "setup")?);
 
         // The claim is not read, but its pipe stays open: the host exits if it cannot write it.
-        let PendingHost { mut child, claim: _unread, permit } =
-            PendingHost::start(&place, &self.home.host_socket(self.token, RunId(0))?)?;
+        let HostAwaitingPermit { mut child, claim: _unread, permit } =
+            HostAwaitingPermit::start(&place, &self.home.host_socket(self.token, RunId(0))?)?;
         inspan_host::grant(permit, &launch);
         let mut seen = 0;
         while let Some(watch) = &mut watch

@@ -16,12 +16,12 @@ use tokio::sync::mpsc;
 use tokio::task::AbortHandle;
 
 use crate::api::{
-    self, ApiListener, CallerMiddleware, RequestRecorder, StatusApi, StopApi, StreamsApi,
-    TaskChangesApi,
+    self, ApiListener, AuthorizeAndRecord, CallerMiddleware, StatusApi, StopApi, StreamsApi,
+    TaskCommandsApi,
 };
 use crate::cleanup::Cleaner;
 use crate::cursor_file::CursorFile;
-use crate::engine::Engine;
+use crate::engine::EngineHandle;
 use crate::executor::Executor;
 use crate::forge_clients::ForgeClients;
 use crate::forge_sync::ForgeSync;
@@ -41,8 +41,8 @@ use crate::sandbox::TaskSandboxFactory;
 use crate::schedule_runner::ScheduleRunner;
 use crate::shutdown::{ShutdownSignal, StopScope};
 use crate::spares::{SpareRefiller, Spares};
-use crate::task_files::TaskFiles;
-use crate::trace::{ExportStatus, Exporter, OfflineSpanImporter, OtlpClient};
+use crate::task_env_and_attachments::TaskEnvAndAttachments;
+use crate::trace::{Exporter, LastExportError, OfflineSpanImporter, OtlpClient};
 use crate::web::WebServer;
 use crate::{config_watcher, http_responses, keep_awake, web_pages};
 
@@ -62,11 +62,11 @@ pub(crate) async fn serve(
     let version: Arc<str> = inspan_sys::version().into();
     let shutdown = ShutdownSignal::default();
     let config = LiveConfig::load(&home, &environment);
-    let files = TaskFiles::new(home.clone(), environment.clone());
+    let files = TaskEnvAndAttachments::new(home.clone(), environment.clone());
     let newest_event = store.counters()?.event;
     let newest_span = store.newest_span()?;
     let (settled_sender, settled) = mpsc::unbounded_channel();
-    let (engine, state) = Engine::start(store, home.clone(), config.clone(), settled_sender)?;
+    let (engine, state) = EngineHandle::start(store, home.clone(), config.clone(), settled_sender)?;
 
     // Services that several parts use.
     let sandboxes = TaskSandboxFactory::new(files.clone(), config.clone(), state.clone());
@@ -75,7 +75,7 @@ pub(crate) async fn serve(
     let spares = Spares::new(home.clone());
     let cleaner = Cleaner::new(files.clone(), config.clone(), engine.clone(), state.clone());
     let spans = OfflineSpanImporter::new(home.clone(), engine.clone(), state.clone());
-    let export_status = ExportStatus::default();
+    let export_status = LastExportError::default();
     let connections = HostConnectionCounter::default();
     let notify_problems = ChannelErrors::default();
 
@@ -161,7 +161,7 @@ pub(crate) async fn serve(
         queries: queries.clone(),
         shutdown: shutdown.clone(),
     };
-    let changes = TaskChangesApi {
+    let changes = TaskCommandsApi {
         intake: intake.clone(),
         notify_problems: notify_problems.clone(),
         engine: engine.clone(),
@@ -200,7 +200,7 @@ pub(crate) async fn serve(
         state: state.clone(),
         files: files.clone(),
     }));
-    let recorder = RequestRecorder {
+    let recorder = AuthorizeAndRecord {
         engine: engine.clone(),
         state: state.clone(),
         environment: environment.clone(),

@@ -6,7 +6,7 @@ use inspan_config::Config;
 use inspan_core::workspace::Workspace;
 use inspan_core::{Environment, Task, UserError, text};
 use inspan_git::{Git, Repo, Worktree};
-use inspan_setup::{CheckDir, SnapshotStore, SnapshotTarget};
+use inspan_setup::{CheckDir, SnapshotStore, SnapshotWorktree};
 use inspan_sys::{Home, digest, files};
 
 use crate::log_errors::LogErrorExt;
@@ -46,7 +46,7 @@ pub(crate) fn setup_files_dir(home: &Home, worktree: &Path) -> PathBuf {
 pub(crate) fn keep_setup_output(
     home: &Home,
     snapshots: &SnapshotStore,
-    target: &SnapshotTarget,
+    target: &SnapshotWorktree,
     takes_snapshot: bool,
 ) {
     if takes_snapshot {

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use inspan_core::CommitId;
-use inspan_core::evidence::{ChangeReport, MixedCodeTestCommits, NotableChange, NotableKind};
+use inspan_core::evidence::{ChangeReport, CommitsWithSwappedTests, NotableChange, NotableKind};
 use inspan_git::{GitError, Repo};
 
 use crate::check_scripts::{ParsedCheckCommands, is_test_script};
@@ -40,7 +40,7 @@ pub fn read_change(
     secrets: &[&str],
 ) -> Result<ChangeReport, GitError> {
     let mut report = ChangeReport { only_adds_to_tests: true, ..ChangeReport::default() };
-    let mut old_tests = MixedCodeTestCommits { commits: Vec::new(), files: Vec::new() };
+    let mut old_tests = CommitsWithSwappedTests { commits: Vec::new(), files: Vec::new() };
     let mut new_tests = old_tests.clone();
     let mut notable: BTreeMap<NotableKind, Vec<String>> = BTreeMap::new();
     for change in repos {

@@ -1,6 +1,6 @@
 //! A commit's checks, in the one form that every forge gives them.
 
-use inspan_core::forge::{PullFeedback, PullRequest, PullRequestSnapshot};
+use inspan_core::forge::{FailedCheckOrComment, PullRequest, PullRequestSnapshot};
 use inspan_core::text;
 
 use crate::error::{Result, optional};
@@ -75,7 +75,7 @@ pub(crate) fn record(
                     Some(failure) => failure.text.clone(),
                     None => excerpt(api, &check, log_route(&check)?)?,
                 };
-                observed.failed.push(PullFeedback { id, source, text });
+                observed.failed.push(FailedCheckOrComment { id, source, text });
             }
         }
     }

@@ -11,10 +11,10 @@ use inspan_http::NetworkSettings;
 use serde_json::Value;
 
 use crate::forge::Forge;
-use crate::http_client::{ApiCache, ApiClient};
-use crate::kinds_and_settings::{
-    ForgeAndTrackerSettings, ForgeKind, ForgeRepoConnection, ForgeSettings, TrackerKind,
-    TrackerResult,
+use crate::http_client::{ApiClient, ApiClientCache};
+use crate::providers_and_settings::{
+    ForgeAndTrackerSettings, ForgeProvider, ForgeRepoConnection, ForgeSettings, TrackerOrError,
+    TrackerProvider,
 };
 use crate::repo_url::RepoAddress;
 use crate::tracker::Tracker;
@@ -24,7 +24,7 @@ const PROBE_TIMEOUT: Duration = Duration::from_secs(3);
 
 /// The forges and trackers that can be reached with one environment's tokens.
 pub struct ForgesAndTrackers<'a> {
-    pub apis: &'a ApiCache,
+    pub apis: &'a ApiClientCache,
     pub settings: ForgeAndTrackerSettings,
     /// Named in errors, as the place to declare a forge.
     pub config_file: &'a Path,
@@ -73,7 +73,7 @@ impl ForgesAndTrackers<'_> {
         Some(format!("Basic {}", BASE64_STANDARD.encode(format!("x-access-token:{token}"))))
     }
 
-    pub fn tracker_of(&self, issue: &Issue) -> TrackerResult {
+    pub fn tracker_of(&self, issue: &Issue) -> TrackerOrError {
         match TRACKERS.iter().find(|kind| (kind.owns)(issue)) {
             Some(kind) => self.tracker(kind),
             None => self.forge_at(issue.project.as_deref().unwrap_or_default()),
@@ -87,8 +87,9 @@ impl ForgesAndTrackers<'_> {
         own_forge: impl FnOnce() -> Result<Box<dyn Forge>, UserError>,
     ) -> Result<(Box<dyn Tracker>, String), UserError> {
         // Trackers may share a form such as ENG-123, so one that is set up is preferred.
-        let is_unused = |kind: &TrackerKind| !(kind.is_set_up)(&self.settings, self.environment);
-        let parse = |kind: &TrackerKind| (kind.parse_name)(given.trim(), &self.settings);
+        let is_unused =
+            |kind: &TrackerProvider| !(kind.is_set_up)(&self.settings, self.environment);
+        let parse = |kind: &TrackerProvider| (kind.parse_name)(given.trim(), &self.settings);
         let matching = TRACKERS.iter().filter_map(|kind| Some((kind, parse(kind)?)));
         if let Some((kind, name)) = matching.min_by_key(|(kind, _)| is_unused(kind)) {
             return Ok((self.tracker(kind)?, name));
@@ -108,7 +109,7 @@ impl ForgesAndTrackers<'_> {
         &self,
         filter: &IssueFilter,
         own_forge: impl FnOnce() -> Result<Box<dyn Forge>, UserError>,
-    ) -> TrackerResult {
+    ) -> TrackerOrError {
         let values: Vec<&str> =
             filter.terms().map(|(_, value)| value).chain(filter.jira.as_deref()).collect();
         if filter.jira.is_some() && (filter.linear || values.len() > 1) {
@@ -133,12 +134,12 @@ impl ForgesAndTrackers<'_> {
         Ok(own_forge()?)
     }
 
-    fn tracker(&self, kind: &TrackerKind) -> TrackerResult {
+    fn tracker(&self, kind: &TrackerProvider) -> TrackerOrError {
         (kind.client)(self.apis, &self.settings, self.environment)
     }
 
     /// `url` is the repository's web page.
-    fn forge_at(&self, url: &str) -> TrackerResult {
+    fn forge_at(&self, url: &str) -> TrackerOrError {
         Ok(self.forge(&[url.to_owned()], None, url)?)
     }
 
@@ -206,7 +207,7 @@ impl ForgeAndTrackerSettings {
 /// The forge that a remote is on.
 pub struct DetectedForge {
     pub host: String,
-    pub kind: ForgeKind,
+    pub kind: ForgeProvider,
     /// Whether inspan would use it with no change to the config.
     pub is_known: bool,
 }
@@ -229,7 +230,7 @@ pub fn detect(
     Some(DetectedForge { host: address.host, kind, is_known: false })
 }
 
-fn probe(address: &RepoAddress, network: &NetworkSettings) -> Option<ForgeKind> {
+fn probe(address: &RepoAddress, network: &NetworkSettings) -> Option<ForgeProvider> {
     FORGES.iter().copied().rfind(|kind| {
         let (route, field) = kind.probe;
         let address = address.clone();
@@ -261,8 +262,8 @@ fn parse_forge_issue(text: &str) -> Option<(Option<&str>, u64)> {
 mod tests {
     use super::*;
     use crate::jira::JIRA;
-    use crate::kinds_and_settings::JiraSettings;
     use crate::linear::LINEAR;
+    use crate::providers_and_settings::JiraSettings;
 
     fn settings() -> ForgeAndTrackerSettings {
         let url = "https://acme.atlassian.net".to_owned();
@@ -295,7 +296,10 @@ mod tests {
         }
     }
 
-    fn services<'a>(apis: &'a ApiCache, environment: &'a Environment) -> ForgesAndTrackers<'a> {
+    fn services<'a>(
+        apis: &'a ApiClientCache,
+        environment: &'a Environment,
+    ) -> ForgesAndTrackers<'a> {
         ForgesAndTrackers {
             apis,
             settings: settings(),
@@ -308,7 +312,7 @@ mod tests {
     fn space_around_an_issue_name_is_ignored() {
         let mut environment = Environment::default();
         environment.set("GH_TOKEN", "dummy");
-        let apis = ApiCache::new(&environment);
+        let apis = ApiClientCache::new(&environment);
         let services = services(&apis, &environment);
         let own_forge = || services.forge(&["git@github.com:a/b".to_owned()], None, "origin");
         assert_eq!(services.resolve_issue(" #12", own_forge).unwrap().1, "#12");
@@ -322,7 +326,7 @@ mod tests {
         environment.set("GITLAB_TOKEN", "dummy");
         environment.set("GITLAB_HOST", "https://lab.example.com/");
         environment.set("GH_HOST", "GHE.example.com");
-        let apis = ApiCache::new(&environment);
+        let apis = ApiClientCache::new(&environment);
         let services = services(&apis, &environment);
         let gets_token = |url: &str| services.git_authorization(&[url.to_owned()]).is_some();
         assert!(gets_token("https://github.com/a/b"));

@@ -20,7 +20,7 @@ pub trait Forge: Tracker {
     fn pull_state(&self, number: u64) -> Result<PullState>;
 
     /// Reads its state, checks and new comments, and fails if any part cannot be read.
-    fn read_pull(&self, known: KnownPull) -> Result<PullRequestSnapshot>;
+    fn read_pull(&self, known: TrackedPull) -> Result<PullRequestSnapshot>;
 
     /// Puts the pushed head in its base's merge queue. `None` if that has no queue.
     fn enqueue(&self, pull: &PullRequest, method: MergeMethod) -> Result<Option<MergeResult>>;
@@ -44,7 +44,7 @@ pub trait Forge: Tracker {
     }
 
     /// Merges exactly the pushed head, if the pull request is still green when it is read again.
-    fn merge(&self, known: KnownPull, method: MergeMethod) -> Result<MergeResult> {
+    fn merge(&self, known: TrackedPull, method: MergeMethod) -> Result<MergeResult> {
         // The decision to merge may rest on an old reading.
         let observed = self.read_pull(known)?;
         let settled = known.pull.observed.as_ref();
@@ -71,7 +71,7 @@ pub trait Forge: Tracker {
 
 /// A pull request that a task follows.
 #[derive(Clone, Copy)]
-pub struct KnownPull<'a> {
+pub struct TrackedPull<'a> {
     pub pull: &'a PullRequest,
     /// The branch that it should target.
     pub base: &'a str,
@@ -79,7 +79,7 @@ pub struct KnownPull<'a> {
     pub review_bots: &'a [String],
 }
 
-impl KnownPull<'_> {
+impl TrackedPull<'_> {
     pub(crate) fn is_review_bot(&self, login: &str) -> bool {
         self.review_bots.iter().any(|bot| bot.eq_ignore_ascii_case(login))
     }

@@ -10,11 +10,11 @@ use crate::ci_checks::Check;
 use crate::error::{Result, optional};
 use crate::forge::NewPull;
 use crate::github_gitea_common::{
-    Comment, Pull, Repo, RepoIdentity, RestDialect, Review, RouteNames, User,
+    Comment, Pull, Repo, RepoMetadata, RestDialect, Review, RouteNames, User,
 };
-use crate::kinds_and_settings::{ForgeKind, token_from};
+use crate::providers_and_settings::{ForgeProvider, token_from};
 
-pub(crate) const GITEA: ForgeKind = ForgeKind {
+pub(crate) const GITEA: ForgeProvider = ForgeProvider {
     name: "gitea",
     probe: ("/api/v1/version", "version"),
     is_default_for: |_, _| false,
@@ -25,10 +25,10 @@ pub(crate) const GITEA: ForgeKind = ForgeKind {
     auth_scheme: "token",
     api_root: |_, web_root| format!("{web_root}/api/v1"),
     has_subgroups: false,
-    client: |connection| Repo::connect(&Gitea, connection),
+    client: |connection| Repo::connect(&GiteaDialect, connection),
 };
 
-pub(crate) const FORGEJO: ForgeKind = ForgeKind {
+pub(crate) const FORGEJO: ForgeProvider = ForgeProvider {
     name: "forgejo",
     probe: ("/api/forgejo/v1/version", "version"),
     token_variables: &["FORGEJO_TOKEN", "GITEA_TOKEN"],
@@ -49,9 +49,9 @@ struct Job {
     html_url: String,
 }
 
-struct Gitea;
+struct GiteaDialect;
 
-impl RestDialect for Gitea {
+impl RestDialect for GiteaDialect {
     fn names(&self) -> RouteNames {
         RouteNames {
             page_size: "limit",
@@ -70,7 +70,7 @@ impl RestDialect for Gitea {
         Ok(pulls)
     }
 
-    fn complete_new_pull(&self, request: &mut Value, pull: &NewPull, _fork: Option<&RepoIdentity>) {
+    fn complete_new_pull(&self, request: &mut Value, pull: &NewPull, _fork: Option<&RepoMetadata>) {
         if pull.is_draft {
             request["title"] = format!("WIP: {}", pull.title).into();
         }

@@ -29,20 +29,20 @@ const DEFAULT_PAUSE: Duration = Duration::from_secs(60);
 const MAX_PAUSE: Duration = Duration::from_secs(2 * 3_600);
 
 /// One client for each service and token, so that all tasks share its rate limit and its cache.
-pub struct ApiCache {
+pub struct ApiClientCache {
     /// For an environment that names no proxy or CA file.
     default_network: NetworkSettings,
-    apis: Mutex<HashMap<ApiCacheKey, Arc<ApiClient>>>,
+    apis: Mutex<HashMap<ApiClientKey, Arc<ApiClient>>>,
 }
 
 #[derive(PartialEq, Eq, Hash)]
-struct ApiCacheKey {
+struct ApiClientKey {
     root: String,
     authorization: String,
     network: NetworkSettings,
 }
 
-impl ApiCache {
+impl ApiClientCache {
     pub fn new(own_environment: &Environment) -> Self {
         Self { default_network: NetworkSettings::new(own_environment), apis: Mutex::default() }
     }
@@ -55,7 +55,7 @@ impl ApiCache {
     ) -> Result<Arc<ApiClient>, UserError> {
         let network = NetworkSettings::new(environment).or(&self.default_network);
         let mut apis = self.apis.lock().unwrap_or_else(PoisonError::into_inner);
-        match apis.entry(ApiCacheKey { root, authorization, network }) {
+        match apis.entry(ApiClientKey { root, authorization, network }) {
             Entry::Occupied(entry) => Ok(Arc::clone(entry.get())),
             Entry::Vacant(entry) => {
                 let key = entry.key();
@@ -71,11 +71,11 @@ pub(crate) struct ApiClient {
     root: String,
     /// Sent with every request. reqwest drops the token when a redirect leaves the host.
     headers: HeaderMap,
-    state: Mutex<ClientState>,
+    state: Mutex<CacheAndRateLimit>,
 }
 
 #[derive(Default)]
-struct ClientState {
+struct CacheAndRateLimit {
     /// The last response to each route that came with an `ETag`, and that tag.
     cache: HashMap<String, (String, Page)>,
     cached_bytes: usize,
@@ -282,7 +282,7 @@ impl ApiClient {
         serde_json::from_slice(body).map_err(|error| self.unreadable(&error))
     }
 
-    fn state(&self) -> MutexGuard<'_, ClientState> {
+    fn state(&self) -> MutexGuard<'_, CacheAndRateLimit> {
         self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
 

@@ -1,7 +1,7 @@
 //! Clients for forges and issue trackers. Every call blocks, and every write is safe to repeat.
 //!
-//! To add a forge, write a module that implements [`Forge`] and declares a [`ForgeKind`]. To add a
-//! tracker, implement [`Tracker`] and declare a `TrackerKind`. Then list the kind below.
+//! To add a forge, write a module that implements [`Forge`] and declares a [`ForgeProvider`]. To add a
+//! tracker, implement [`Tracker`] and declare a `TrackerProvider`. Then list it below.
 
 mod ci_checks;
 mod deploy_risk;
@@ -14,8 +14,8 @@ mod github_gitea_common;
 mod gitlab;
 mod http_client;
 mod jira;
-mod kinds_and_settings;
 mod linear;
+mod providers_and_settings;
 mod repo_url;
 mod tracker;
 mod trusted_comments;
@@ -23,16 +23,17 @@ mod trusted_comments;
 pub use self::deploy_risk::{Workflow, deploying_workflows, pull_request_workflows};
 pub use self::detect_and_login::{DetectedForge, ForgesAndTrackers, detect};
 pub use self::error::{ForgeError, Result};
-pub use self::forge::{Forge, KnownPull, NewPull};
-pub use self::http_client::ApiCache;
-use self::kinds_and_settings::TrackerKind;
-pub use self::kinds_and_settings::{
-    ForgeAndTrackerSettings, ForgeKind, ForgeSettings, JiraSettings,
+pub use self::forge::{Forge, NewPull, TrackedPull};
+pub use self::http_client::ApiClientCache;
+use self::providers_and_settings::TrackerProvider;
+pub use self::providers_and_settings::{
+    ForgeAndTrackerSettings, ForgeProvider, ForgeSettings, JiraSettings,
 };
 pub use self::tracker::{OpenIssue, Tracker};
 
 /// List a fork after its parent: it answers the parent's probe too, and the last match wins.
-pub const FORGES: &[ForgeKind] = &[gitlab::GITLAB, github::GITHUB, gitea::GITEA, gitea::FORGEJO];
+pub const FORGES: &[ForgeProvider] =
+    &[gitlab::GITLAB, github::GITHUB, gitea::GITEA, gitea::FORGEJO];
 
 /// The trackers that are not part of a forge. Of two that are set up, the first gets `ENG-123`.
-const TRACKERS: &[TrackerKind] = &[linear::LINEAR, jira::JIRA];
+const TRACKERS: &[TrackerProvider] = &[linear::LINEAR, jira::JIRA];

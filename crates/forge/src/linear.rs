@@ -9,11 +9,11 @@ use serde::de::{DeserializeOwned, IgnoredAny};
 use serde_json::{Value, json};
 
 use crate::error::{ForgeError, Result};
-use crate::http_client::{ApiCache, ApiClient, MAX_PAGES};
-use crate::kinds_and_settings::{ForgeAndTrackerSettings, TrackerKind, TrackerResult};
+use crate::http_client::{ApiClient, ApiClientCache, MAX_PAGES};
+use crate::providers_and_settings::{ForgeAndTrackerSettings, TrackerOrError, TrackerProvider};
 use crate::tracker::{OpenIssue, Tracker, parse_key};
 
-pub(crate) const LINEAR: TrackerKind = TrackerKind {
+pub(crate) const LINEAR: TrackerProvider = TrackerProvider {
     parse_name: |text, _| parse_name(text),
     is_set_up: |_, environment| environment.text(KEY_VARIABLE).is_some(),
     owns: |issue| issue.project.is_none(),
@@ -61,10 +61,10 @@ fn parse_name(text: &str) -> Option<String> {
 }
 
 fn client(
-    apis: &ApiCache,
+    apis: &ApiClientCache,
     settings: &ForgeAndTrackerSettings,
     environment: &Environment,
-) -> TrackerResult {
+) -> TrackerOrError {
     let key = environment.text(KEY_VARIABLE).ok_or_else(|| {
         UserError::bad_input("there is no key for Linear", format!("set {KEY_VARIABLE}"))
     })?;

@@ -2,11 +2,11 @@
 
 use std::collections::BTreeMap;
 
-use inspan_core::forge::{PullFeedback, PullRequestSnapshot};
+use inspan_core::forge::{FailedCheckOrComment, PullRequestSnapshot};
 use inspan_core::text;
 
 use crate::error::Result;
-use crate::forge::KnownPull;
+use crate::forge::TrackedPull;
 
 const MAX_TEXT_BYTES: usize = 8 << 10;
 /// The rest come with the next reading.
@@ -36,7 +36,7 @@ impl PullComment<'_> {
 /// changes, may write. `can_write` is asked once about each person, and gives `None` if the forge
 /// does not show that.
 pub(crate) fn record<'a>(
-    known: KnownPull,
+    known: TrackedPull,
     objectors: impl Iterator<Item = &'a str>,
     remarks: impl Iterator<Item = PullComment<'a>>,
     observed: &mut PullRequestSnapshot,
@@ -67,7 +67,11 @@ pub(crate) fn record<'a>(
         let is_new = !body.is_empty() && !known.pull.handled.contains(&remark.id);
         if is_new && access(remark.author)? == Some(true) {
             let text = text::head(body, MAX_TEXT_BYTES);
-            observed.comments.push(PullFeedback { source: remark.source(), id: remark.id, text });
+            observed.comments.push(FailedCheckOrComment {
+                source: remark.source(),
+                id: remark.id,
+                text,
+            });
         }
     }
     Ok(())

@@ -8,10 +8,10 @@ use std::path::Path;
 use std::process::Command;
 use std::time::Duration;
 
-use inspan_core::shell_command::Exit;
+use inspan_core::workspace_script::Exit;
 use inspan_core::{MARK_VARIABLE, ProcessId};
 use inspan_protocol::host::LaunchRequest;
-use inspan_sandbox::FileToolGuard;
+use inspan_sandbox::GuardedAgentSpawner;
 use inspan_sys::process;
 use inspan_sys::run_processes::RunProcesses;
 use rustix::io::{Errno, ioctl_fionbio};
@@ -39,7 +39,7 @@ pub(crate) struct Child {
 pub(crate) struct OutputPipe(Option<nonblocking_io::Reader>);
 
 /// This end of a process's standard streams.
-struct Stdio {
+struct ChildStdioFds {
     input: Option<OwnedFd>,
     output: OwnedFd,
     errors: Option<OwnedFd>,
@@ -50,7 +50,7 @@ impl Child {
     pub(crate) fn spawn(
         launch: &LaunchRequest,
         scratch: &Path,
-        guard: Option<FileToolGuard>,
+        guard: Option<GuardedAgentSpawner>,
     ) -> Result<(Self, Option<RunTerminal>), Exit> {
         Self::try_spawn(launch, scratch, guard).map_err(|error| {
             let program = launch.argv.first().map_or("", String::as_str);
@@ -66,7 +66,7 @@ impl Child {
     fn try_spawn(
         launch: &LaunchRequest,
         scratch: &Path,
-        guard: Option<FileToolGuard>,
+        guard: Option<GuardedAgentSpawner>,
     ) -> io::Result<(Self, Option<RunTerminal>)> {
         let me = process::identify(std::process::id())?.ok_or(io::ErrorKind::InvalidData)?;
         let mark = launch.environment.get(MARK_VARIABLE).unwrap_or_default().to_string_lossy();
@@ -126,13 +126,13 @@ impl Child {
 fn on_pipes(
     launch: &LaunchRequest,
     scratch: &Path,
-    guard: Option<FileToolGuard>,
-) -> io::Result<(u32, Stdio)> {
+    guard: Option<GuardedAgentSpawner>,
+) -> io::Result<(u32, ChildStdioFds)> {
     let (program, args) = launch.argv.split_first().ok_or(io::ErrorKind::InvalidInput)?;
     let mut command = Command::new(program);
     command.args(args).current_dir(&launch.cwd).env_clear().envs(launch.environment.iter());
     let (output, output_writer) = io::pipe()?;
-    let mut stdio = Stdio { input: None, output: output.into(), errors: None };
+    let mut stdio = ChildStdioFds { input: None, output: output.into(), errors: None };
     if launch.driver.is_command() {
         // A file and not a pipe: if the host were killed in mid-write, the agent would act on half
         // a message.
@@ -154,8 +154,8 @@ fn on_pipes(
 
 fn on_terminal(
     launch: &LaunchRequest,
-    guard: Option<FileToolGuard>,
-) -> io::Result<(u32, Stdio, RunTerminal)> {
+    guard: Option<GuardedAgentSpawner>,
+) -> io::Result<(u32, ChildStdioFds, RunTerminal)> {
     let to_io_error = |error| match error {
         pty_process::Error::Io(error) => error,
         other => io::Error::other(other),
@@ -163,7 +163,7 @@ fn on_terminal(
     let (program, args) = launch.argv.split_first().ok_or(io::ErrorKind::InvalidInput)?;
     let (pty, device) = pty_process::blocking::open().map_err(to_io_error)?;
     let end = || pty.as_fd().try_clone_to_owned();
-    let stdio = Stdio { input: Some(end()?), output: end()?, errors: None };
+    let stdio = ChildStdioFds { input: Some(end()?), output: end()?, errors: None };
     let terminal = RunTerminal::new(pty)?;
     let command = pty_process::blocking::Command::new(program).args(args).current_dir(&launch.cwd);
     // The program draws on the host's terminal emulator, whatever terminal a viewer has.
@@ -177,7 +177,7 @@ fn on_terminal(
 
 /// Returns the id of the process.
 fn spawn_under(
-    guard: Option<FileToolGuard>,
+    guard: Option<GuardedAgentSpawner>,
     start: impl FnOnce() -> io::Result<std::process::Child> + Send + 'static,
 ) -> io::Result<u32> {
     let child = match guard {

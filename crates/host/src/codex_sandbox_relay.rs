@@ -13,7 +13,7 @@ use std::time::Instant;
 use futures_util::{Sink, SinkExt, Stream, StreamExt};
 use inspan_agents::ExecServerFrameRewriter;
 use inspan_core::Environment;
-use inspan_protocol::host::{Driver, LaunchRequest};
+use inspan_protocol::host::{LaunchRequest, ProcessProtocol};
 use inspan_sandbox::{BlockedAccessExplainer, SandboxDir};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::time::timeout_at;
@@ -52,7 +52,7 @@ pub(crate) fn listen(launch: &mut LaunchRequest, sandbox: &SandboxDir) -> io::Re
         sandbox: sandbox.clone(),
         path,
     });
-    if let Driver::Native { session, .. } = &mut launch.driver {
+    if let ProcessProtocol::Native { session, .. } = &mut launch.driver {
         session.exec_server_url = Some(url);
     } else {
         refuse_other_environments(&launch.environment)?;

@@ -7,11 +7,12 @@ mod agent_launch_files;
 mod child_process;
 pub mod client;
 mod codex_sandbox_relay;
-mod detect_sandbox_bypass;
+mod find_sandbox_bypass_settings;
 mod git_stash_wrapper;
 pub mod journal;
 mod nonblocking_io;
 mod publish_events;
+pub mod repaint_and_detach;
 mod run_limits;
 mod run_pty;
 mod run_sandbox;
@@ -19,7 +20,6 @@ mod scrollback;
 mod spawn_and_liveness;
 mod supervise;
 mod terminal_emulator;
-pub mod user_terminal;
 mod viewers;
 
 use std::io::{self, BufRead, Write};
@@ -30,9 +30,11 @@ use inspan_core::UserError;
 use inspan_protocol::host::{self, AGENT_DIR, LaunchRequest};
 use inspan_sys::{IoContext, Lock, RunDir, faults, files, process};
 
-pub use self::detect_sandbox_bypass::sandbox_overrides;
+pub use self::find_sandbox_bypass_settings::sandbox_overrides;
 use self::journal::Journal;
-pub use self::spawn_and_liveness::{PendingHost, STOP_TIMEOUT, end_leftovers, grant, is_dead};
+pub use self::spawn_and_liveness::{
+    HostAwaitingPermit, STOP_TIMEOUT, end_leftovers, grant, is_dead,
+};
 use self::supervise::Host;
 pub use self::terminal_emulator::Screen;
 

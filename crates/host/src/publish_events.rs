@@ -4,8 +4,8 @@ use std::io;
 use std::time::Duration;
 
 use inspan_core::run::RunEvent;
-use inspan_core::shell_command::Exit;
 use inspan_core::text;
+use inspan_core::workspace_script::Exit;
 use tokio::time::sleep;
 
 use crate::journal::Journal;

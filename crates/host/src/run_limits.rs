@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use inspan_core::agent::TokenPrices;
 use inspan_core::budget::{Budget, Spent, Usage};
-use inspan_core::shell_command::Exit;
+use inspan_core::workspace_script::Exit;
 use inspan_protocol::host::LaunchRequest;
 use tokio::time::Instant;
 

@@ -11,7 +11,7 @@ use pty_process::blocking::Pty;
 use rustix::termios::{LocalModes, tcgetattr};
 use tokio::time::Instant;
 
-use crate::terminal_emulator::{FilteredOutput, Screen};
+use crate::terminal_emulator::{OutputAndQueryReplies, Screen};
 use crate::viewers::ViewerId;
 
 /// The size while no viewer has asked for one.
@@ -53,7 +53,7 @@ impl RunTerminal {
         Ok(terminal)
     }
 
-    pub(crate) fn feed(&mut self, bytes: &[u8]) -> FilteredOutput {
+    pub(crate) fn feed(&mut self, bytes: &[u8]) -> OutputAndQueryReplies {
         self.next_check.take_if(|at| *at > Instant::now() + IDLE_DELAY);
         self.schedule_check();
         self.screen.feed(&self.decoder.text(bytes))

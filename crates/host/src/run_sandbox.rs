@@ -6,8 +6,8 @@ use std::sync::mpsc::{SyncSender, sync_channel};
 use inspan_core::allow_rules::ToolUse;
 use inspan_core::run::{AgentRequest, RunEvent};
 use inspan_core::sandbox::{SandboxBlock, Tier};
-use inspan_core::shell_command::Exit;
-use inspan_protocol::host::{Driver, LaunchRequest};
+use inspan_core::workspace_script::Exit;
+use inspan_protocol::host::{LaunchRequest, ProcessProtocol};
 use inspan_sandbox::{Sandbox, SandboxDir};
 use inspan_sys::files;
 use tokio::sync::mpsc;
@@ -66,7 +66,7 @@ impl RunSandbox {
             return Ok(None);
         }
         // A script cannot wait for a person. It is refused, and the ask comes if it then fails.
-        let may_ask = !matches!(launch.driver, Driver::Script);
+        let may_ask = !matches!(launch.driver, ProcessProtocol::Script);
         let (sender, requests) = mpsc::unbounded_channel();
         let ask = move |host: &str| {
             let (reply, answer) = sync_channel(1);

@@ -18,7 +18,7 @@ pub const STOP_TIMEOUT: Duration = Duration::from_secs(7);
 const GRACE: Duration = Duration::from_secs(2);
 
 /// A host that has been started, and has yet to get its permit.
-pub struct PendingHost {
+pub struct HostAwaitingPermit {
     pub child: Child,
     /// The host writes its identity here, as one line.
     pub claim: ChildStdout,
@@ -26,7 +26,7 @@ pub struct PendingHost {
     pub permit: ChildStdin,
 }
 
-impl PendingHost {
+impl HostAwaitingPermit {
     pub fn start(place: &RunDir, socket: &Path) -> Result<Self, IoError> {
         let mut command = process::this_program().at("find", "inspan itself")?;
         command.arg("host").arg(&place.dir).arg(socket).current_dir("/");

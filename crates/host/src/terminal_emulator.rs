@@ -32,7 +32,7 @@ pub struct Screen {
 
 /// A program's output with its terminal queries taken out, and the answers to them.
 #[derive(Default)]
-pub struct FilteredOutput {
+pub struct OutputAndQueryReplies {
     /// What viewers get. If they got the queries, every viewer would answer, or there might be none
     /// to answer.
     pub(crate) shown: String,
@@ -53,9 +53,9 @@ impl Screen {
         })
     }
 
-    pub fn feed(&mut self, output: &str) -> FilteredOutput {
+    pub fn feed(&mut self, output: &str) -> OutputAndQueryReplies {
         let output = std::mem::take(&mut self.unfinished) + output;
-        let mut filtered = FilteredOutput::default();
+        let mut filtered = OutputAndQueryReplies::default();
         let mut rest = output.as_str();
         let mut applied = 0;
         while let Some(start) = rest.find('\x1b') {

@@ -13,7 +13,7 @@ use std::path::{Path, PathBuf};
 use inspan_core::agent::Mode;
 use inspan_core::budget::Usage;
 use inspan_core::import::ImportedHistory;
-use inspan_core::run::{ImportedLimits, RunRecord};
+use inspan_core::run::{ImportedAttemptBudget, RunRecord};
 use inspan_core::spec::{ImportSource, ImportTool};
 use inspan_core::{Environment, RunId, UserError};
 use inspan_sys::{files, process};
@@ -150,7 +150,7 @@ fn bare_attempt(
         model: None,
         in_terminal: false,
         usage: Usage::default(),
-        imported: Some(ImportedLimits::default()),
+        imported: Some(ImportedAttemptBudget::default()),
         command: None,
         repo: None,
         exit_code: None,

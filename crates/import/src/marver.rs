@@ -4,7 +4,7 @@ use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
 
 use inspan_core::budget::Usage;
-use inspan_core::import::{ImportedAsk, ImportedStage};
+use inspan_core::import::{ImportedAsk, ImportedTaskStatus};
 use inspan_core::run::RunRecord;
 use inspan_core::spec::ImportTool;
 use inspan_core::{UserError, text};
@@ -15,13 +15,13 @@ use crate::untyped_row::{self, RecordGroups, UntypedRow, fault};
 use crate::{ImportEntry, RecordedRepo, SourceToolData, bare_attempt, must_be_stopped};
 
 const NEWEST_VERSION: u64 = 7;
-const STATES: [(&str, ImportedStage); 6] = [
-    ("queued", ImportedStage::Unstarted),
-    ("running blocked paused", ImportedStage::Working),
-    ("awaiting-review", ImportedStage::Review),
-    ("failed", ImportedStage::Failed),
-    ("committed", ImportedStage::Done),
-    ("cancelled", ImportedStage::Cancelled),
+const STATES: [(&str, ImportedTaskStatus); 6] = [
+    ("queued", ImportedTaskStatus::Unstarted),
+    ("running blocked paused", ImportedTaskStatus::Working),
+    ("awaiting-review", ImportedTaskStatus::Review),
+    ("failed", ImportedTaskStatus::Failed),
+    ("committed", ImportedTaskStatus::Done),
+    ("cancelled", ImportedTaskStatus::Cancelled),
 ];
 
 pub(crate) fn read(
@@ -111,13 +111,13 @@ fn entry(
     let history = &mut entry.history;
     history.stage = match task.status("task", "state", &STATES)? {
         stage if !stage.is_final() && task.time("archived_at").is_some() => {
-            ImportedStage::Cancelled
+            ImportedTaskStatus::Cancelled
         }
         // Retried, or paused before it began.
-        ImportedStage::Unstarted | ImportedStage::Working if entry.branch.is_some() => {
-            ImportedStage::Working
+        ImportedTaskStatus::Unstarted | ImportedTaskStatus::Working if entry.branch.is_some() => {
+            ImportedTaskStatus::Working
         }
-        ImportedStage::Working => ImportedStage::Unstarted,
+        ImportedTaskStatus::Working => ImportedTaskStatus::Unstarted,
         stage => stage,
     };
     history.created_at = task.time("created_at");
@@ -175,6 +175,6 @@ fn draft(todo: &Value, repos: impl IntoIterator<Item = PathBuf>) -> ImportEntry 
         repos.into_iter().map(|repo| RecordedRepo { repo, ..RecordedRepo::default() }).collect();
     entry.history.created_at = todo.time("created_at");
     entry.history.stage =
-        if todo["done"] == 1 { ImportedStage::Done } else { ImportedStage::Unstarted };
+        if todo["done"] == 1 { ImportedTaskStatus::Done } else { ImportedTaskStatus::Unstarted };
     entry
 }

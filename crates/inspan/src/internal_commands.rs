@@ -54,7 +54,7 @@ pub(crate) enum InternalCommand {
     },
     /// Tries to reach the decoys of `doctor`
     TryDecoys { dir: PathBuf, pid: i32, port: u16, udp_port: u16 },
-    /// Connects another machine to this one's daemon or worker agent
+    /// Connects another machine to this one's daemon or worker service
     Relay { task: Option<String>, run: Option<String> },
     /// Serves a task on a worker
     #[command(name = "keep")]

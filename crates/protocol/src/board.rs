@@ -122,7 +122,7 @@ pub struct AgentView {
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 #[schema(as = Capacity)]
-pub struct AgentCapacity {
+pub struct AgentsAndLimits {
     pub agents: Vec<AgentView>,
     pub slots: usize,
     pub daily_budget_usd: Option<f64>,

@@ -10,7 +10,7 @@ use inspan_core::allow_rules::AllowList;
 use inspan_core::budget::Budget;
 use inspan_core::run::{RequestAnswer, RunEvent};
 use inspan_core::sandbox::SandboxSpec;
-use inspan_core::shell_command::Script;
+use inspan_core::workspace_script::Script;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
@@ -32,7 +32,7 @@ pub struct LaunchRequest {
     pub argv: Vec<String>,
     pub cwd: PathBuf,
     pub environment: Environment,
-    pub driver: Driver,
+    pub driver: ProcessProtocol,
     pub messages: Vec<UserMessage>,
     pub allowed: AllowList,
     pub timeout: Option<Duration>,
@@ -47,7 +47,7 @@ pub struct LaunchRequest {
     pub context_tokens: Option<u64>,
     /// A script or a `command` agent runs inside it. For any other agent, only its commands do.
     pub sandbox: Option<SandboxSpec>,
-    pub file_guard: Option<FileGuardRequest>,
+    pub file_guard: Option<SymlinkGuardRequest>,
     pub files: Vec<LaunchFile>,
     /// Notices for the top of the run's log.
     pub notices: Vec<String>,
@@ -57,7 +57,7 @@ pub struct LaunchRequest {
 
 /// The agent's own process must be kept from following a symlink out of the workspace.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct FileGuardRequest {
+pub struct SymlinkGuardRequest {
     /// What has one of these names in the workspace must also seem to it not to exist.
     pub hidden_names: Vec<String>,
     /// The arguments to replace, and with what, on a machine that does not allow the guard.
@@ -76,7 +76,7 @@ pub struct LaunchFile {
 /// How a host speaks to its process.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(tag = "kind", rename_all = "snake_case")]
-pub enum Driver {
+pub enum ProcessProtocol {
     Script,
     Command,
     /// In the program's own protocol.
@@ -145,7 +145,7 @@ impl LaunchRequest {
             argv: Vec::new(),
             cwd,
             environment,
-            driver: Driver::Script,
+            driver: ProcessProtocol::Script,
             messages: Vec::new(),
             allowed: AllowList::default(),
             timeout: None,
@@ -169,7 +169,7 @@ impl LaunchRequest {
     }
 }
 
-impl Driver {
+impl ProcessProtocol {
     pub fn resumes(&self) -> bool {
         match self {
             Self::Native { session, .. }

@@ -13,7 +13,7 @@ use inspan_core::sandbox::{SandboxAllowances, SandboxPurpose, SandboxSpec, Tier}
 use inspan_sys::{IoContext, files, long_socket_paths, process};
 use rustix::process::{Pid, test_kill_process};
 
-use crate::{Error, FileToolGuard, Sandbox, SandboxDir};
+use crate::{Error, GuardedAgentSpawner, Sandbox, SandboxDir};
 
 const LONGEST_TRIAL: Duration = Duration::from_secs(600);
 /// What a confined command tries, in words that complete "It does not stop …".
@@ -135,7 +135,7 @@ pub fn try_out(scratch: &Path) -> Result<ProbeResult, Error> {
         Ok(worked.lines().chain(has_sent).map(str::to_owned).collect())
     })?;
     let file_guard_error = in_scratch(scratch, tier, |spec| {
-        Ok(FileToolGuard::new(spec, &SandboxDir(spec.state.clone()), Vec::new()).err())
+        Ok(GuardedAgentSpawner::new(spec, &SandboxDir(spec.state.clone()), Vec::new()).err())
     })?;
     Ok(ProbeResult { tier, reasons, gaps, file_guard_error })
 }

@@ -13,12 +13,12 @@ use crate::{Error, SandboxDir};
 type SpawnFn = Box<dyn FnOnce() -> io::Result<Child> + Send>;
 
 /// A thread that waits to start one program. The guard applies to that thread and all that it starts.
-pub struct FileToolGuard {
+pub struct GuardedAgentSpawner {
     start: Sender<SpawnFn>,
     child: Receiver<io::Result<Child>>,
 }
 
-impl FileToolGuard {
+impl GuardedAgentSpawner {
     /// What has one of `hidden_names`, in those directories, seems to the agent not to exist.
     pub fn new(
         spec: &SandboxSpec,
@@ -136,7 +136,8 @@ mod tests {
             .env_clear()
             .stdout(Stdio::piped());
         command.env("PATH", "/usr/bin:/bin").stderr(Stdio::null());
-        let guard = FileToolGuard::new(&spec, &SandboxDir(root.join("run")), Vec::new()).unwrap();
+        let guard =
+            GuardedAgentSpawner::new(&spec, &SandboxDir(root.join("run")), Vec::new()).unwrap();
         guard.spawn(move || command.spawn()).unwrap()
     }
 

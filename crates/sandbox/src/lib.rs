@@ -38,7 +38,7 @@ use inspan_core::UserError;
 pub use self::detect_support::{ProbeResult, tier, try_decoys, try_out};
 pub use self::exec_client::run_inside;
 pub use self::explain_blocks::BlockedAccessExplainer;
-pub use self::file_tool_guard::FileToolGuard;
+pub use self::file_tool_guard::GuardedAgentSpawner;
 pub use self::git_crypt::run_crypt_filter;
 pub use self::inside::serve;
 pub use self::known_credentials::{agent_dirs, credential_stores};

@@ -45,7 +45,7 @@ pub(crate) struct Overlay<'a> {
 }
 
 #[derive(Default)]
-pub(crate) struct Caches {
+pub(crate) struct PreparedCaches {
     /// The variables that lead tools to them.
     pub(crate) variables: Vec<(&'static str, PathBuf)>,
     /// Two overlays may not write to one directory.
@@ -54,7 +54,7 @@ pub(crate) struct Caches {
     pub(crate) stale_copy: Option<StaleCacheCopy>,
 }
 
-impl Caches {
+impl PreparedCaches {
     /// The right to add to the shared caches through an overlay, for setup on the base.
     #[cfg(target_os = "linux")]
     pub(crate) fn lock(spec: &inspan_core::sandbox::SandboxSpec) -> Result<Option<Lock>, Error> {

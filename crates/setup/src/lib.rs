@@ -10,4 +10,4 @@ pub use self::check_dir::{CheckDir, ExtraFiles, describe_changes, written_since}
 pub use self::detect::{
     Directory, LockFilePolicy, MANIFEST_BYTES, ProjectFileSource, detect, propose_check,
 };
-pub use self::snapshot::{FilesFromSetup, Snapshot, SnapshotStore, SnapshotTarget, is_installed};
+pub use self::snapshot::{FilesFromSetup, Snapshot, SnapshotStore, SnapshotWorktree, is_installed};

@@ -2,19 +2,19 @@
 //! nothing about time, and is not part of CI.
 
 mod backlog;
-mod boards;
+mod board_latency;
 mod compare_with_marver;
 mod fixture;
 mod landing;
 mod live_run_overhead;
-mod pool;
-mod projects;
+mod public_project_timings;
 mod queue;
 mod report;
 mod resource_usage;
 mod sandbox;
-mod start;
-mod terminal;
+mod task_start_latency;
+mod terminal_agents;
+mod worker_run_overhead;
 
 use std::path::Path;
 
@@ -56,7 +56,7 @@ pub(crate) fn run(
     sealed: Option<&Path>,
 ) -> Result<()> {
     if let Some(inspan) = sealed {
-        return pool::measure(inspan);
+        return worker_run_overhead::measure(inspan);
     }
     let inspan = &binary.map_or_else(crate::release, |path| Ok(path.canonicalize()?))?;
     report::heading();
@@ -64,17 +64,17 @@ pub(crate) fn run(
         BenchSuite::value_variants().iter().filter(|part| parts.is_empty() || parts.contains(part))
     {
         match part {
-            BenchSuite::Start => start::run(inspan),
+            BenchSuite::Start => task_start_latency::run(inspan),
             BenchSuite::Queue => queue::run(inspan),
             BenchSuite::Backlog => backlog::run(inspan),
             BenchSuite::Landing => landing::run(inspan, earlier),
             BenchSuite::Footprint => live_run_overhead::run(inspan),
-            BenchSuite::Terminal => terminal::run(inspan),
+            BenchSuite::Terminal => terminal_agents::run(inspan),
             BenchSuite::Sandbox => sandbox::run(inspan),
-            BenchSuite::Projects => projects::run(inspan),
+            BenchSuite::Projects => public_project_timings::run(inspan),
             BenchSuite::Marver => compare_with_marver::run(inspan),
-            BenchSuite::Boards => boards::run(inspan),
-            BenchSuite::Pool => pool::run(inspan),
+            BenchSuite::Boards => board_latency::run(inspan),
+            BenchSuite::Pool => worker_run_overhead::run(inspan),
         }?;
     }
     Ok(())

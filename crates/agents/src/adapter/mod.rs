@@ -13,7 +13,7 @@ pub(crate) mod stream_decoding;
 use std::path::{Path, PathBuf};
 
 use inspan_core::run::RequestAnswer;
-use inspan_core::shell_command::Exit;
+use inspan_core::workspace_script::Exit;
 use inspan_protocol::host::UserMessage;
 use serde_json::Value;
 

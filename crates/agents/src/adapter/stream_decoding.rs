@@ -26,15 +26,15 @@ impl Utf8Decoder {
 }
 
 /// Reads one JSON value from each line.
-pub(crate) struct FrameReader(LineSplitter);
+pub(crate) struct JsonLinesReader(LineSplitter);
 
-impl Default for FrameReader {
+impl Default for JsonLinesReader {
     fn default() -> Self {
         Self(LineSplitter::new(FRAME_BYTES))
     }
 }
 
-impl FrameReader {
+impl JsonLinesReader {
     /// Returns the frames that `piece` completes. A line that is not JSON goes to the log.
     pub(crate) fn read(&mut self, piece: &[u8], out: &mut Vec<HostEffect>) -> Vec<Value> {
         let mut frames = Vec::new();

@@ -2,8 +2,8 @@
 
 use inspan_core::input_limits::ANSWER_BYTES;
 use inspan_core::run::{Delivery, RunEvent};
-use inspan_core::shell_command::Exit;
 use inspan_core::text;
+use inspan_core::workspace_script::Exit;
 use inspan_protocol::host::UserMessage;
 
 use crate::adapter::host_effect::{delivered, finished};

@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 
 use inspan_core::run::{Delivery, RunEvent};
-use inspan_core::shell_command::Exit;
+use inspan_core::workspace_script::Exit;
 use inspan_protocol::host::UserMessage;
 
 use crate::adapter::host_effect::{delivered, finished};

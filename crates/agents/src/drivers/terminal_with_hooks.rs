@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use inspan_core::agent::Mode;
 use inspan_core::allow_rules::SHELL_TOOL;
 use inspan_core::run::{Delivery, RequestAnswer, RunEvent, TurnEnd};
-use inspan_core::shell_command::Exit;
+use inspan_core::workspace_script::Exit;
 use inspan_protocol::host::UserMessage;
 use serde_json::{Value, json};
 
@@ -15,8 +15,8 @@ use crate::adapter::host_effect::{
 };
 use crate::adapter::permission_requests::{self, PermissionPolicy, ask, resolved};
 use crate::adapter::{Adapter, HostEffect, command_rule_check};
-use crate::lenient_json::str_of;
 use crate::programs::claude::{self, BackgroundCommands};
+use crate::untyped_json::str_of;
 
 pub(crate) struct HookedTerminalAdapter {
     permissions: PermissionPolicy,

@@ -31,7 +31,7 @@ pub(crate) const HOOK_SECONDS: u32 = 7 * 86_400;
 const EARLY_VARIABLES: [&str; 8] =
     ["BASH", "CLAUDE", "DYLD_", "ENV", "INSPAN_", "LD_", "PATH", "SHELL"];
 
-pub struct AgentInvocation<'a> {
+pub struct AgentLaunchInputs<'a> {
     pub agent: &'a Agent,
     pub session: AgentSessionSettings,
     pub effort: Option<&'a str>,
@@ -59,7 +59,7 @@ pub struct SandboxPaths<'a> {
     pub secrets: &'a [PathBuf],
 }
 
-impl AgentInvocation<'_> {
+impl AgentLaunchInputs<'_> {
     pub(crate) fn in_terminal(&self) -> bool {
         self.by_person || self.agent.kind == AgentKind::Terminal
     }

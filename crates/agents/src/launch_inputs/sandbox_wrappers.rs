@@ -4,7 +4,7 @@ use std::path::Path;
 
 use inspan_protocol::host::{AGENT_DIR, LaunchFile, LaunchRequest, PATH_DIR};
 
-use super::{AgentInvocation, SandboxPaths};
+use super::{AgentLaunchInputs, SandboxPaths};
 use crate::shell_quoting::quoted;
 
 const WRAPPER: &str = "confined";
@@ -38,7 +38,7 @@ shift 2
 exec "$confined" bash -c "$command" "$@"
 "#;
 
-impl AgentInvocation<'_> {
+impl AgentLaunchInputs<'_> {
     /// Adds a script that first sets `variables`. Returns the path that it will have.
     pub(crate) fn add_script(
         &self,

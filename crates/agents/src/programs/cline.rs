@@ -1,23 +1,23 @@
 //! Cline. It is set to ask about everything, and inspan answers according to the mode.
 
 use agent_client_protocol_schema::ToolKind;
-use inspan_core::agent::{Mode, ProgramInfo, UsageReporting};
+use inspan_core::agent::{Mode, ProgramCapabilities, UsageReporting};
 use inspan_core::text;
 use inspan_protocol::host::LaunchRequest;
 use serde_json::Value;
 
 use crate::adapter::acp_dialect::{AcpDialect, ToolCallInput};
-use crate::launch_inputs::{AgentInvocation, push_words};
-use crate::lenient_json::fields;
+use crate::launch_inputs::{AgentLaunchInputs, push_words};
 use crate::permission_flags::{Flag, KnownFlags, PermissionFlag};
-use crate::program::{AgentProgram, TestedRelease};
+use crate::program_description::{ProgramDescription, TestedRelease};
 use crate::repo_config::{LeftOutSettings, StartupFiles};
+use crate::untyped_json::fields;
 
-pub(super) const PROGRAM: AgentProgram = AgentProgram {
-    info: ProgramInfo {
+pub(super) const PROGRAM: ProgramDescription = ProgramDescription {
+    info: ProgramCapabilities {
         name: "cline",
         reports: UsageReporting::Nothing,
-        ..AgentProgram::DEFAULT.info
+        ..ProgramDescription::DEFAULT.info
     },
     title: "Cline",
     tested: Some(TestedRelease { npm_package: "cline", version: "3.0.76" }),
@@ -33,11 +33,11 @@ pub(super) const PROGRAM: AgentProgram = AgentProgram {
         plugin_directories: &[".cline/hooks", ".cline/plugins", ".clinerules/hooks"],
         ..StartupFiles::NOTHING
     },
-    ..AgentProgram::DEFAULT
+    ..ProgramDescription::DEFAULT
 };
 
 /// It ignores `--model` here, so the model is left for the protocol to set.
-fn prepare(run: &mut AgentInvocation, launch: &mut LaunchRequest, _: &mut LeftOutSettings) {
+fn prepare(run: &mut AgentLaunchInputs, launch: &mut LaunchRequest, _: &mut LeftOutSettings) {
     launch.argv.retain(|word| word != "--acp");
     push_words(&mut launch.argv, "--acp --auto-approve false");
     // Otherwise it hands its sessions to a daemon that all its copies share.

@@ -1,19 +1,19 @@
 //! GitHub Copilot CLI. It asks about every command and edit, and about reads outside the workspace.
 
-use inspan_core::agent::{Mode, ProgramInfo};
+use inspan_core::agent::{Mode, ProgramCapabilities};
 use inspan_core::allow_rules::MCP_SERVER;
 use inspan_protocol::host::{LaunchRequest, McpServer};
 use serde_json::{Value, json};
 
 use crate::adapter::acp_dialect::{AcpDialect, TokenReportingStyle};
-use crate::launch_inputs::{AgentInvocation, push_words};
-use crate::lenient_json::fields;
+use crate::launch_inputs::{AgentLaunchInputs, push_words};
 use crate::permission_flags::{KnownFlags, PermissionFlag};
-use crate::program::{AgentProgram, TestedRelease};
+use crate::program_description::{ProgramDescription, TestedRelease};
 use crate::repo_config::{LeftOutSettings, StartupFiles};
+use crate::untyped_json::fields;
 
-pub(super) const PROGRAM: AgentProgram = AgentProgram {
-    info: ProgramInfo { name: "copilot", ..AgentProgram::DEFAULT.info },
+pub(super) const PROGRAM: ProgramDescription = ProgramDescription {
+    info: ProgramCapabilities { name: "copilot", ..ProgramDescription::DEFAULT.info },
     title: "Copilot CLI",
     tested: Some(TestedRelease { npm_package: "@github/copilot", version: "1.0.102" }),
     flags: KnownFlags {
@@ -58,7 +58,7 @@ pub(super) const PROGRAM: AgentProgram = AgentProgram {
         plugin_directories: &[".github/extensions", ".github/hooks"],
         ..StartupFiles::NOTHING
     },
-    ..AgentProgram::DEFAULT
+    ..ProgramDescription::DEFAULT
 };
 
 /// It starts a login shell only to copy that shell's variables, for programs outside the sandbox
@@ -68,7 +68,7 @@ const BASH: &str = r#"
 exec "$confined" bash "$@"
 "#;
 
-fn prepare(run: &mut AgentInvocation, launch: &mut LaunchRequest, _: &mut LeftOutSettings) {
+fn prepare(run: &mut AgentLaunchInputs, launch: &mut LaunchRequest, _: &mut LeftOutSettings) {
     launch.argv.retain(|word| word != "--acp");
     push_words(&mut launch.argv, "--acp --no-ask-user --disallow-temp-dir");
     launch.argv.extend(run.session.model.take().map(|model| format!("--model={model}")));

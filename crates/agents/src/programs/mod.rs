@@ -15,11 +15,11 @@ use std::path::{Path, PathBuf};
 
 use inspan_core::agent::{Agent, AgentKind};
 
-use crate::program::AgentProgram;
+use crate::program_description::ProgramDescription;
 use crate::repo_config::{LeftOutSettings, ProjectFiles, RepoAgentSettings};
 
 /// A task that names no agent gets the first of these that is installed.
-pub static PROGRAMS: &[AgentProgram] = &[
+pub static PROGRAMS: &[ProgramDescription] = &[
     claude::PROGRAM,
     codex::PROGRAM,
     gemini::PROGRAM,
@@ -31,11 +31,11 @@ pub static PROGRAMS: &[AgentProgram] = &[
     cursor::PROGRAM,
 ];
 
-pub fn program_named(name: &str) -> Option<&'static AgentProgram> {
+pub fn program_named(name: &str) -> Option<&'static ProgramDescription> {
     PROGRAMS.iter().find(|program| program.info.name == name)
 }
 
-pub fn program_of(agent: &Agent) -> Option<&'static AgentProgram> {
+pub fn program_of(agent: &Agent) -> Option<&'static ProgramDescription> {
     program_named(agent.program?.name)
 }
 

@@ -48,7 +48,7 @@ impl ProjectFiles {
 
     /// `null` if there is no such file, or it is not JSON.
     pub(crate) fn json(&self, path: &str) -> Value {
-        self.text(path).and_then(crate::lenient_json::parse_with_comments).unwrap_or_default()
+        self.text(path).and_then(crate::untyped_json::parse_with_comments).unwrap_or_default()
     }
 }
 

@@ -7,7 +7,7 @@ use inspan_core::UserError;
 use serde_json::Value;
 
 use super::{LeftOutSettings, RepoAgentSettings};
-use crate::lenient_json::parse_with_comments;
+use crate::untyped_json::parse_with_comments;
 
 /// How far down directories are searched. Symlinks may form a cycle.
 const DEPTH: u32 = 4;

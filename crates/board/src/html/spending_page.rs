@@ -3,7 +3,7 @@
 use crate::{DayUsage, REPORT_DAYS, agent_rows, cost_label, days, spent_on};
 use inspan_core::text;
 use inspan_protocol::api::Report;
-use inspan_protocol::board::AgentCapacity;
+use inspan_protocol::board::AgentsAndLimits;
 use itertools::Itertools;
 use maud::{Markup, html};
 
@@ -14,7 +14,7 @@ use crate::html::{PageContext, quota_meters};
 /// One colour of a chart: its class, its name, and its amount on a day.
 type ChartSeries = (&'static str, &'static str, fn(&DayUsage) -> f64);
 
-pub fn usage(cx: &PageContext, capacity: &AgentCapacity, report: &Report) -> String {
+pub fn usage(cx: &PageContext, capacity: &AgentsAndLimits, report: &Report) -> String {
     let today = cx.zone.to_datetime(cx.now).date();
     let days = days(report, today);
     let at_work: usize = capacity.agents.iter().map(|agent| agent.at_work).sum();
@@ -111,7 +111,7 @@ fn chart(
     }
 }
 
-fn agents(cx: &PageContext, capacity: &AgentCapacity, report: &Report) -> Markup {
+fn agents(cx: &PageContext, capacity: &AgentsAndLimits, report: &Report) -> Markup {
     if capacity.agents.is_empty() {
         return empty(
             "No agent is installed",

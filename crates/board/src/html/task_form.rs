@@ -11,11 +11,11 @@ use inspan_protocol::view::ScheduleView;
 use inspan_protocol::view::TaskView;
 use maud::{Markup, html};
 
-use crate::form_errors::FIELDS;
 use crate::form_prefill::FormValues;
 use crate::html::PageContext;
 use crate::html::components::empty;
 use crate::html::layout::NavItem;
+use crate::reword_form_errors::FIELDS;
 
 /// How many repositories get a checkbox. The rest are suggested as a path is typed.
 const REPOS_SHOWN: usize = 12;

@@ -8,7 +8,7 @@ const DELAY: SignedDuration = SignedDuration::from_millis(700);
 
 /// What a single key press would answer.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) enum PendingAnswer {
+pub(crate) enum DisplayedQuestion {
     Ask(AskId),
     /// The diff that is on the screen, by its commits, and any other ask that is shown above it.
     Changes(Vec<CommitId>, Option<AskId>),
@@ -17,7 +17,7 @@ pub(crate) enum PendingAnswer {
 
 #[derive(Default)]
 pub(crate) struct AccidentalAnswerGuard {
-    shown: Option<PendingAnswer>,
+    shown: Option<DisplayedQuestion>,
     /// When the delay started. If `None`, the next draw sets it.
     since: Option<Timestamp>,
     has_delay_passed: bool,
@@ -25,7 +25,7 @@ pub(crate) struct AccidentalAnswerGuard {
 
 impl AccidentalAnswerGuard {
     /// Records which decision is on the screen at `now`.
-    pub(crate) fn on_draw(&mut self, decision: Option<PendingAnswer>, now: Timestamp) {
+    pub(crate) fn on_draw(&mut self, decision: Option<DisplayedQuestion>, now: Timestamp) {
         if decision != self.shown {
             *self = Self { shown: decision, ..Self::default() };
         }
@@ -39,7 +39,7 @@ impl AccidentalAnswerGuard {
 
     /// Whether `decision` may be made now. If not, the delay restarts, so a held key never gets
     /// through.
-    pub(crate) fn admit(&mut self, decision: &PendingAnswer) -> bool {
+    pub(crate) fn admit(&mut self, decision: &DisplayedQuestion) -> bool {
         let is_allowed = self.has_delay_passed && self.shown.as_ref() == Some(decision);
         if !is_allowed {
             self.since = None;

@@ -3,7 +3,7 @@
 use crate::{ColourRole, DayUsage, QuotaMeter, agent_rows, cost_label, days, spent_on};
 use inspan_core::text;
 use inspan_protocol::api::Report;
-use inspan_protocol::board::AgentCapacity;
+use inspan_protocol::board::AgentsAndLimits;
 use ratatui::layout::Rect;
 
 use crate::tui::canvas::{Canvas, Line, fit, rule};
@@ -17,12 +17,12 @@ const CHART_ROWS: usize = 4;
 
 #[derive(Default)]
 pub(crate) struct AgentsScreen {
-    capacity: Option<AgentCapacity>,
+    capacity: Option<AgentsAndLimits>,
     report: Option<Report>,
     offset: usize,
 }
 
-fn table(canvas: &Canvas, capacity: &AgentCapacity, report: &Report, width: usize) -> Vec<Line> {
+fn table(canvas: &Canvas, capacity: &AgentsAndLimits, report: &Report, width: usize) -> Vec<Line> {
     let room = width.saturating_sub(48);
     let row = |colours: [ColourRole; 3], [name, now, slots, tokens, spent]: [&str; 5]| {
         let numbers = format!("{slots:>8}{tokens:>8}{spent:>18}");

@@ -13,7 +13,7 @@ use ratatui::layout::{Margin, Rect};
 use ratatui::style::Color;
 
 use super::brief_screen::BriefScreen;
-use crate::form_errors::with_field_names;
+use crate::reword_form_errors::with_field_names;
 use crate::tui::accidental_answer_guard::AccidentalAnswerGuard;
 use crate::tui::agents_screen::AgentsScreen;
 use crate::tui::canvas::{Canvas, ClickTarget, Line, bottom, highlight, pack, wrap};

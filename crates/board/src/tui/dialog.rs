@@ -7,7 +7,7 @@ use ratatui::crossterm::event::Event;
 use ratatui::layout::Rect;
 
 use crate::tui::ApiRequest;
-use crate::tui::accidental_answer_guard::PendingAnswer;
+use crate::tui::accidental_answer_guard::DisplayedQuestion;
 use crate::tui::canvas::{Canvas, bottom, wrap};
 use crate::tui::key_event::{Key, KeyHint};
 use crate::tui::screen::{EventResult, Screen};
@@ -118,8 +118,8 @@ struct ConfirmDialog {
 }
 
 impl Screen for ConfirmDialog {
-    fn decision(&self) -> Option<PendingAnswer> {
-        Some(PendingAnswer::Confirmation(self.question.clone()))
+    fn decision(&self) -> Option<DisplayedQuestion> {
+        Some(DisplayedQuestion::Confirmation(self.question.clone()))
     }
 
     fn key(&mut self, key: Key) -> EventResult {

@@ -8,7 +8,7 @@ use inspan_protocol::api::{
     Action, Diff, LogItem, Report, ScheduleAction, ScheduleRequest, TaskRequest,
 };
 use inspan_protocol::api::{Brief, DiffQuery, ScheduleEdit};
-use inspan_protocol::board::{AgentCapacity, Board, BoardQuery, NewTaskChoices};
+use inspan_protocol::board::{AgentsAndLimits, Board, BoardQuery, NewTaskChoices};
 use inspan_protocol::host::Cells;
 use inspan_protocol::view::{ScheduleView, TaskView};
 
@@ -44,7 +44,7 @@ pub enum FetchedData {
     Log(LogItem),
     Terminal(Cells),
     Schedules(Vec<ScheduleView>),
-    Capacity(AgentCapacity),
+    Capacity(AgentsAndLimits),
     Report(Box<Report>),
     Catalog(NewTaskChoices),
 }

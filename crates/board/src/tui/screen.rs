@@ -9,7 +9,7 @@ use ratatui::layout::Rect;
 use crate::tui::canvas::{Canvas, ClickTarget};
 use crate::tui::key_event::{Key, KeyHint};
 
-use crate::tui::accidental_answer_guard::PendingAnswer;
+use crate::tui::accidental_answer_guard::DisplayedQuestion;
 use crate::tui::{ApiRequest, FetchedData, IoAction, Subscription};
 
 /// A full screen, or a dialog on top of one.
@@ -45,7 +45,7 @@ pub(crate) trait Screen {
     }
 
     /// What a single key press would answer right now.
-    fn decision(&self) -> Option<PendingAnswer> {
+    fn decision(&self) -> Option<DisplayedQuestion> {
         None
     }
 

@@ -5,8 +5,8 @@ use std::collections::BTreeSet;
 use inspan_core::flow::{Flow, Prompt, Step, StepKind};
 use inspan_core::prompt::{PromptContext, PromptError, VARIABLES};
 
+use super::expand_flow::StepWithLocation;
 use super::is_name_char;
-use super::resolve_names::StepWithLocation;
 use crate::{ConfigError, nearest};
 
 /// Errors that make the flow unusable.

@@ -1,8 +1,8 @@
 //! Finding flows and skills, and turning them into the [`Flow`] that a task stores.
 
+mod expand_flow;
 mod lint;
 mod parse;
-mod resolve_names;
 mod skill;
 
 use std::collections::BTreeSet;

@@ -29,7 +29,7 @@ pub(super) type NameWithLocation = (String, Location);
 pub(super) struct StepEntry {
     pub(super) name: Option<String>,
     pub(super) location: Location,
-    pub(super) body: StepBody,
+    pub(super) body: StepOrSubflow,
     pub(super) next: Option<NameWithLocation>,
     pub(super) back_to: Option<NameWithLocation>,
     pub(super) rounds: Option<u32>,
@@ -47,12 +47,12 @@ pub(super) enum PromptLocation {
     Skill(Location),
 }
 
-pub(super) enum StepBody {
+pub(super) enum StepOrSubflow {
     Step(Box<StepKind>),
     Flow(NameWithLocation),
 }
 
-impl StepBody {
+impl StepOrSubflow {
     fn step(kind: StepKind) -> Self {
         Self::Step(Box::new(kind))
     }
@@ -125,21 +125,21 @@ impl FlowLoader<'_> {
             "work" => {
                 let is_fresh = one_of(table, "conversation", ["continue", "new"])? == "new";
                 let assignment = self.assignment(table, true, &mut prompt)?;
-                StepBody::step(StepKind::Work { assignment, is_fresh })
+                StepOrSubflow::step(StepKind::Work { assignment, is_fresh })
             }
-            "check" => StepBody::step(StepKind::Check { command: table.get("run")? }),
-            "review" => StepBody::step(StepKind::Review {
+            "check" => StepOrSubflow::step(StepKind::Check { command: table.get("run")? }),
+            "review" => StepOrSubflow::step(StepKind::Review {
                 assignment: self.assignment(table, false, &mut prompt)?,
             }),
-            "approve" => StepBody::step(StepKind::Approve),
+            "approve" => StepOrSubflow::step(StepKind::Approve),
             "choose" => {
                 let assignment = self.assignment(table, false, &mut prompt)?;
                 paths = read_paths(table)?;
-                StepBody::step(StepKind::Choose { assignment, paths: Vec::new() })
+                StepOrSubflow::step(StepKind::Choose { assignment, paths: Vec::new() })
             }
-            "fork" => StepBody::step(self.fork(table, &mut prompt)?),
-            "land" => StepBody::step(StepKind::Land),
-            "flow" => StepBody::Flow(reference(table, "flow")?.ok_or_else(|| {
+            "fork" => StepOrSubflow::step(self.fork(table, &mut prompt)?),
+            "land" => StepOrSubflow::step(StepKind::Land),
+            "flow" => StepOrSubflow::Flow(reference(table, "flow")?.ok_or_else(|| {
                 table.fault("kind", "the step names no flow".to_owned(), "add flow = \"NAME\"")
             })?),
             "" => {

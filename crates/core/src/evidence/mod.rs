@@ -1,18 +1,18 @@
 //! What is measured about a task's work besides its check, and what keeps it from landing by itself.
 
+mod detect_giving_up;
 mod summary;
-mod unfinished_work;
 
+pub(crate) use self::detect_giving_up::*;
 pub use self::summary::*;
-pub(crate) use self::unfinished_work::*;
 
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use crate::check::{CheckTarget, TestCounts};
 use crate::id::{CommitId, RunId};
-use crate::shell_command::Script;
 use crate::string_enum::word_enum;
+use crate::workspace_script::Script;
 
 /// What was found out about one state of the work.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -49,13 +49,13 @@ pub struct ChangeReport {
     /// Whether there is a check, and the base has files that are tests or may hold inline ones.
     pub base_has_tests: bool,
     /// Set if the work changes existing tests, or what decides which tests run.
-    pub old_tests: Option<MixedCodeTestCommits>,
+    pub old_tests: Option<CommitsWithSwappedTests>,
     /// Whether it does so only by adding lines to test files.
     pub only_adds_to_tests: bool,
     /// Whether it changes the `tests` key of the repository's config.
     pub redefines_tests: bool,
     /// Set if the work adds tests.
-    pub new_tests: Option<MixedCodeTestCommits>,
+    pub new_tests: Option<CommitsWithSwappedTests>,
     pub inline_tests: InlineTests,
     pub notable: Vec<NotableChange>,
     /// Where the work adds something that is shaped like a credential. Never the value itself.
@@ -71,7 +71,7 @@ pub struct ChangeSize {
 
 /// Commits that have the code of one side of a change, and the tests of the other.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct MixedCodeTestCommits {
+pub struct CommitsWithSwappedTests {
     /// One for each repository.
     pub commits: Vec<CommitId>,
     /// The files that were taken from the other side.

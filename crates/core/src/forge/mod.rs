@@ -12,7 +12,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct ForgeState {
+pub struct TaskForgeState {
     /// Why the last request to the forge or tracker failed.
     pub problem: Option<ForgeProblem>,
     /// Since when there has been a `problem`.

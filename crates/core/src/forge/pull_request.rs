@@ -99,9 +99,9 @@ pub struct PullRequestSnapshot {
     pub pending: Vec<String>,
     /// The checks that ended with no result, as a cancelled one does. Each is followed by why.
     pub inconclusive: Vec<String>,
-    pub failed: Vec<PullFeedback>,
+    pub failed: Vec<FailedCheckOrComment>,
     /// Comments from writers and review bots that have not been handled.
-    pub comments: Vec<PullFeedback>,
+    pub comments: Vec<FailedCheckOrComment>,
 }
 
 impl PullRequestSnapshot {
@@ -171,7 +171,7 @@ pub enum Mergeability {
 
 /// A failed check, or a comment. All of it but the id is untrusted.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct PullFeedback {
+pub struct FailedCheckOrComment {
     pub id: String,
     /// The check's name, or who wrote where.
     pub source: String,
@@ -269,13 +269,13 @@ impl PullRequest {
     }
 
     /// The failed checks that have not been sent to the agent.
-    pub(crate) fn new_failures(&self) -> impl Iterator<Item = &PullFeedback> {
+    pub(crate) fn new_failures(&self) -> impl Iterator<Item = &FailedCheckOrComment> {
         let failed = self.current().into_iter().flat_map(|seen| &seen.failed);
         failed.filter(|check| !self.handled.contains(&check.id))
     }
 
     /// The comments that have not been sent to the agent.
-    pub(crate) fn new_comments(&self) -> impl Iterator<Item = &PullFeedback> {
+    pub(crate) fn new_comments(&self) -> impl Iterator<Item = &FailedCheckOrComment> {
         let comments = self.current().into_iter().flat_map(|seen| &seen.comments);
         comments.filter(|comment| !self.handled.contains(&comment.id))
     }

@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::affected_backlog::BacklogPlanState;
+use super::affected_backlog::LastBacklogPlan;
 use super::decision_types::{TaskContext, TaskDecision};
 use super::mutate_task::DraftPlan;
 use super::resource_claims::ResourceClaims;
@@ -23,7 +23,7 @@ struct PlanningPass<'a> {
 }
 
 /// Acts until no task can go further, and then records the status of each.
-pub(crate) fn settle(draft: &mut DraftPlan, backlog: &BacklogPlanState) {
+pub(crate) fn settle(draft: &mut DraftPlan, backlog: &LastBacklogPlan) {
     let mut actions = BTreeMap::new();
     let new_statuses = loop {
         let mut pass = PlanningPass {

@@ -10,14 +10,14 @@ use crate::id::TaskId;
 use crate::task::{Lifecycle, Task};
 use crate::world::World;
 
-pub(crate) enum BacklogPlanState<'a> {
+pub(crate) enum LastBacklogPlan<'a> {
     /// The clock or the config may have changed any task's next step.
     Unplanned,
     /// In this world, every task had gone as far as it could.
     Planned { before: &'a World, claims: Box<ResourceClaims> },
 }
 
-impl<'a> BacklogPlanState<'a> {
+impl<'a> LastBacklogPlan<'a> {
     pub(crate) fn planned_in(before: &'a World) -> Self {
         Self::Planned { before, claims: Box::new(ResourceClaims::of(before)) }
     }

@@ -53,7 +53,7 @@ pub(crate) fn act(
         PlannerAction::NextStep => step_transitions::advance(task),
         PlannerAction::BackToWork => step_transitions::go_back_to_work(task),
         PlannerAction::ReviewAgain(step) => review::start_again(task, log, step),
-        PlannerAction::StartCheck(check) => checks::clean_check_steps::prepare(task, log, *check),
+        PlannerAction::StartCheck(check) => checks::run_one_check::prepare(task, log, *check),
         PlannerAction::DropCheck => task.check = None,
         PlannerAction::RecordMeasurement(measurement) => {
             checks::assess_tests::record(task, measurement)

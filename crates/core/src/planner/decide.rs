@@ -114,8 +114,8 @@ fn while_idle(context: TaskContext) -> TaskDecision {
         let goes_on = held(context).is_none()
             && (check.target == CheckTarget::Metric || !task.is_sent_back())
             && world.untrusted(task).next().is_none()
-            && checks::clean_check_steps::is_wanted(task, check);
-        let next_run = PlannerAction::StartScript(checks::clean_check_steps::next_run(check));
+            && checks::run_one_check::is_wanted(task, check);
+        let next_run = PlannerAction::StartScript(checks::run_one_check::next_run(check));
         return TaskDecision::Act(if goes_on { next_run } else { PlannerAction::DropCheck });
     }
     if task.evidence.may_have_landed {

@@ -5,12 +5,12 @@ use super::{
     asks, checks, delegation, forge, goal, landing, permissions, review, runs, start_and_stop_work,
     workspace,
 };
-use crate::check::{CheckResult, CheckTarget, PostCheckFindings};
+use crate::check::{CheckChangesAndCounts, CheckResult, CheckTarget};
 use crate::id::JobId;
 use crate::job::{CommitProblem, Job, JobError, JobOutcome, JobResult, PushResult};
-use crate::review::ReadOnlyQuestion;
+use crate::review::ReviewTurnState;
 use crate::task::{Activity, Task};
-use crate::workspace::SnapshotCopy;
+use crate::workspace::SnapshotCopyOutcome;
 use crate::world::World;
 
 pub(crate) fn apply(
@@ -71,7 +71,9 @@ fn succeeded(task: &mut Task, world: &mut World, log: &mut PlanEventRecorder, ou
         }
 
         JobOutcome::CopySnapshot(copied) => setup::copied_snapshot(task, log, copied),
-        JobOutcome::RemoveCopy(()) => setup::copied_snapshot(task, log, SnapshotCopy::Nothing),
+        JobOutcome::RemoveCopy(()) => {
+            setup::copied_snapshot(task, log, SnapshotCopyOutcome::Nothing)
+        }
         JobOutcome::CompareManifests(Some(scripts)) => setup::outdated(task, log, scripts),
         JobOutcome::InspectSetup(true) => setup::changed_files(task, log),
         JobOutcome::RecordSetup(())
@@ -100,7 +102,7 @@ fn succeeded(task: &mut Task, world: &mut World, log: &mut PlanEventRecorder, ou
             runs::start_turn::composed(task, world, &prompt)
         }
         JobOutcome::Compose(prompt, _) => {
-            task.progress.review_turn = Some(ReadOnlyQuestion::new(prompt))
+            task.progress.review_turn = Some(ReviewTurnState::new(prompt))
         }
         JobOutcome::Fork(attempts, _) => {
             review::parallel_attempts::add_attempts(task, world, log, attempts)
@@ -109,7 +111,7 @@ fn succeeded(task: &mut Task, world: &mut World, log: &mut PlanEventRecorder, ou
             runs::start_turn::start_from_brief(task, world, log, &brief.prompt, &brief.changes)
         }
 
-        JobOutcome::PrepareCheck(prepared) => checks::clean_check_steps::prepared(task, prepared),
+        JobOutcome::PrepareCheck(prepared) => checks::run_one_check::prepared(task, prepared),
         JobOutcome::RecordCheckSetup(()) => {}
         JobOutcome::InspectCheck(inspection, _, result) => {
             check_ended(task, world, log, *result, inspection)
@@ -147,9 +149,9 @@ fn check_ended(
     world: &mut World,
     log: &mut PlanEventRecorder,
     result: CheckResult,
-    inspection: PostCheckFindings,
+    inspection: CheckChangesAndCounts,
 ) {
-    let Some(check) = checks::clean_check_steps::finish(task, log, &result, &inspection) else {
+    let Some(check) = checks::run_one_check::finish(task, log, &result, &inspection) else {
         return;
     };
     let has_passed = result.has_passed() && inspection.changed.is_empty();

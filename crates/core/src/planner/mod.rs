@@ -45,7 +45,7 @@ mod wait_reasons;
 
 use jiff::Timestamp;
 
-use self::affected_backlog::BacklogPlanState;
+use self::affected_backlog::LastBacklogPlan;
 pub use self::goal::prompt::describe_round;
 use self::mutate_task::DraftPlan;
 use self::plan_events::PlanEventRecorder;
@@ -94,9 +94,9 @@ pub fn plan(world: &World, input: PlannerInput, now: Timestamp) -> Result<Plan, 
     if !is_planned {
         draft.world.last_full_plan = None;
         let backlog = if was_planned {
-            BacklogPlanState::planned_in(world)
+            LastBacklogPlan::planned_in(world)
         } else {
-            BacklogPlanState::Unplanned
+            LastBacklogPlan::Unplanned
         };
         advance_tasks::settle(&mut draft, &backlog);
         if draft.log.bugs.is_empty() {

@@ -12,7 +12,7 @@ use crate::event::EventKind;
 use crate::id::TaskId;
 use crate::planner_input::CommandReply;
 use crate::spec::NewTask;
-use crate::task::{ImportedTaskActivation, Lifecycle, Task};
+use crate::task::{ImportedTaskPauseState, Lifecycle, Task};
 use crate::trace::{Actor, TraceParent};
 use crate::world::World;
 
@@ -68,13 +68,13 @@ pub(crate) fn task<T>(
         cancel_dependants(&task, world, log);
     }
     // A new task gets its first spans even with no change. An import gets none until it is touched.
-    if task != *before || task.dormancy != ImportedTaskActivation::Untouched {
+    if task != *before || task.dormancy != ImportedTaskPauseState::Untouched {
         trace_spans::update(&before, &mut task, log);
     }
     if task != *before {
         task.updated_at = log.now;
-        if task.dormancy == ImportedTaskActivation::Untouched {
-            task.dormancy = ImportedTaskActivation::Dormant;
+        if task.dormancy == ImportedTaskPauseState::Untouched {
+            task.dormancy = ImportedTaskPauseState::Dormant;
         }
         world.tasks.insert(Arc::new(task));
     }

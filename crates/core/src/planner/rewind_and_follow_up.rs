@@ -8,8 +8,8 @@ use crate::error::UserError;
 use crate::id::TaskId;
 use crate::job::Job;
 use crate::run::{MessagePurpose, OpeningMessageState};
-use crate::task::{Activity, ImportedTaskActivation, Lifecycle, Task};
-use crate::turn_history::{FinishedTurn, Revision, Rewind};
+use crate::task::{Activity, ImportedTaskPauseState, Lifecycle, Task};
+use crate::turn_revisions::{FinishedTurn, HeadAndBaseCommits, Rewind};
 use crate::workspace::WorkspacePhase;
 use crate::world::{Policy, World};
 use crate::{input_limits, text};
@@ -20,7 +20,7 @@ const SUMMARY_BYTES: usize = 2 << 10;
 pub(crate) fn record_turn(
     task: &mut Task,
     log: &PlanEventRecorder,
-    before: Revision,
+    before: HeadAndBaseCommits,
     own_message: Option<&str>,
 ) {
     let history = &task.history;
@@ -77,7 +77,7 @@ pub(crate) fn rewind(
     task.history.rewind = Some(Rewind { from, to: number, is_announced: false });
     task.history.message = turn.message;
     task.summary = turn.summary;
-    let Revision { heads, bases } = turn.after;
+    let HeadAndBaseCommits { heads, bases } = turn.after;
     for ((tree, head), base) in task.trees_mut().zip(heads).zip(bases) {
         tree.head = head;
         tree.base_commit = base;
@@ -94,7 +94,7 @@ pub(crate) fn rewind(
     });
     task.conversation.interruption = None;
     task.lifecycle = Lifecycle::Active;
-    task.dormancy = ImportedTaskActivation::Awake;
+    task.dormancy = ImportedTaskPauseState::Awake;
     task.delay = None;
     task.reset_retries();
     task.history.last_review.iter_mut().for_each(|review| review.heads.clear());

@@ -6,10 +6,10 @@ use serde_json::json;
 use super::plan_events::PlanEventRecorder;
 use crate::flow::StepKind;
 use crate::run::{Run, RunKind, TurnEnd};
-use crate::shell_command::Exit;
 use crate::task::{Lifecycle, Task};
 use crate::text;
 use crate::trace::{Span, SpanKind, SpanOutcome, TraceParent};
+use crate::workspace_script::Exit;
 
 /// Closes the spans that a change has ended, and opens those that it has begun.
 pub(crate) fn update(before: &Task, task: &mut Task, log: &mut PlanEventRecorder) {

@@ -10,7 +10,7 @@ use crate::budget::Usage;
 use crate::id::ProcessId;
 use crate::quota::QuotaWindow;
 use crate::sandbox::SandboxBlock;
-use crate::shell_command::Exit;
+use crate::workspace_script::Exit;
 
 /// An entry of a run's journal. Hosts outlive upgrades, so variants are only ever added.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]

@@ -19,7 +19,7 @@ use crate::agent::Mode;
 use crate::budget::Usage;
 use crate::id::{MessageId, ProcessId, RunId};
 use crate::sandbox::SandboxBlock;
-use crate::shell_command::{Exit, Script};
+use crate::workspace_script::{Exit, Script};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Run {
@@ -122,7 +122,7 @@ pub struct RunRecord {
     pub in_terminal: bool,
     pub usage: Usage,
     /// Set if the run was an attempt in another tool.
-    pub imported: Option<ImportedLimits>,
+    pub imported: Option<ImportedAttemptBudget>,
     /// A script's command, and the index of its repository if it is for only one.
     pub command: Option<String>,
     pub repo: Option<usize>,
@@ -133,7 +133,7 @@ pub struct RunRecord {
 
 /// What another tool let one attempt spend.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct ImportedLimits {
+pub struct ImportedAttemptBudget {
     pub micro_usd: Option<u64>,
     pub turns: Option<u64>,
 }

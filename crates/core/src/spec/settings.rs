@@ -11,7 +11,7 @@ use crate::forge::{MergeMethod, PullSettings};
 use crate::landing::LandMethod;
 use crate::permission_grant::Grant;
 use crate::sandbox::SandboxSetting;
-use crate::shell_command::Script;
+use crate::workspace_script::Script;
 
 /// The settings given on the command line, which beat every config file.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]

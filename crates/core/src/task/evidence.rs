@@ -11,11 +11,11 @@ use crate::flow::{Step, StepKind};
 use crate::id::CommitId;
 use crate::landing::LandMethod;
 use crate::sandbox::Tier;
-use crate::shell_command::Script;
+use crate::workspace_script::Script;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Evidence {
-    pub worktrees: WorktreeSyncState,
+    pub worktrees: WorktreeCommitState,
     /// The task was restored from a backup, and may have landed since that was made.
     pub may_have_landed: bool,
     /// A person had the work checked again as it is, leaving whatever is in its stash there.
@@ -45,7 +45,7 @@ pub struct Approval {
 /// How the worktrees relate to the recorded heads and to the bases.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum WorktreeSyncState {
+pub enum WorktreeCommitState {
     /// They may hold work that the recorded heads do not.
     Uncommitted,
     /// They matched the recorded heads, but anybody may have edited them or moved a base since.
@@ -96,27 +96,27 @@ pub struct PassedReview {
 
 impl Evidence {
     pub fn is_uncommitted(&self) -> bool {
-        self.worktrees == WorktreeSyncState::Uncommitted
+        self.worktrees == WorktreeCommitState::Uncommitted
     }
 
     pub(crate) fn is_compared(&self) -> bool {
-        self.worktrees == WorktreeSyncState::Compared
+        self.worktrees == WorktreeCommitState::Compared
     }
 
     pub(crate) fn mark_uncommitted(&mut self) {
-        self.worktrees = WorktreeSyncState::Uncommitted;
+        self.worktrees = WorktreeCommitState::Uncommitted;
     }
 
     pub(crate) fn mark_compared(&mut self) {
         if !self.is_uncommitted() {
-            self.worktrees = WorktreeSyncState::Compared;
+            self.worktrees = WorktreeCommitState::Compared;
         }
     }
 
     /// The worktrees must be compared again before anything relies on them.
     pub(crate) fn expire_comparison(&mut self) {
         if self.is_compared() {
-            self.worktrees = WorktreeSyncState::Committed;
+            self.worktrees = WorktreeCommitState::Committed;
         }
     }
 

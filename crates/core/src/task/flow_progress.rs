@@ -8,12 +8,12 @@ use serde::{Deserialize, Serialize};
 use super::{Lifecycle, Task};
 use crate::flow::{Step, StepAgentAndPrompt, StepKind};
 use crate::id::TaskId;
-use crate::review::ReadOnlyQuestion;
+use crate::review::ReviewTurnState;
 use crate::run::{Conversation, Message, MessagePurpose, OpeningMessageState};
 
 /// What earlier steps have left for later ones.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct FlowProgress {
+pub struct CrossStepState {
     /// The last step that wrote, or else the last work step of any kind.
     pub author: Option<usize>,
     /// How often each step has sent the work back since it last passed.
@@ -24,7 +24,7 @@ pub struct FlowProgress {
     pub summaries: Vec<(usize, String)>,
     /// The conversations of earlier steps, in case work goes back to one.
     pub saved_conversations: Vec<Conversation>,
-    pub review_turn: Option<ReadOnlyQuestion>,
+    pub review_turn: Option<ReviewTurnState>,
     /// While work that followed a review is reviewed: the step to come back to.
     pub after_review: Option<usize>,
     /// The tasks that are attempting the current fork.

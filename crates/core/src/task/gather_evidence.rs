@@ -3,11 +3,11 @@
 use super::Task;
 use crate::check::CheckTarget;
 use crate::evidence::{
-    ChangeAndTestFindings, CheckEvidence, EvidenceSummary, HoldCode, LandingHold,
-    MixedCodeTestCommits, TestEvidence, TestResult, TestRunResult, VerifyItem,
+    ChangeAndTestFindings, CheckEvidence, CommitsWithSwappedTests, EvidenceSummary, HoldCode,
+    LandingHold, TestEvidence, TestResult, TestRunResult, VerifyItem,
 };
-use crate::shell_command::Script;
 use crate::text;
+use crate::workspace_script::Script;
 
 impl Task {
     /// `None` while the task has no committed work.
@@ -79,7 +79,7 @@ impl Task {
     fn old_tests(
         &self,
         assessment: &ChangeAndTestFindings,
-        tree: MixedCodeTestCommits,
+        tree: CommitsWithSwappedTests,
     ) -> TestEvidence {
         let mut evidence = self.test_evidence(assessment, CheckTarget::OldTests, tree);
         if !self.settings.protects_tests {
@@ -98,7 +98,7 @@ impl Task {
     fn new_tests(
         &self,
         assessment: &ChangeAndTestFindings,
-        tree: MixedCodeTestCommits,
+        tree: CommitsWithSwappedTests,
     ) -> TestEvidence {
         let mut evidence = self.test_evidence(assessment, CheckTarget::NewTests, tree);
         let base_passes = |failure: &TestRunResult| {
@@ -138,7 +138,7 @@ impl Task {
         &self,
         assessment: &ChangeAndTestFindings,
         target: CheckTarget,
-        tree: MixedCodeTestCommits,
+        tree: CommitsWithSwappedTests,
     ) -> TestEvidence {
         let with = |result| assessment.all_of(target).find(|found| found.result == result);
         let worst =

@@ -29,7 +29,7 @@ use crate::check::CheckInProgress;
 use crate::cow_arc::CowArc;
 use crate::delegation::DelegationState;
 use crate::flow::Flow;
-use crate::forge::ForgeState;
+use crate::forge::TaskForgeState;
 use crate::id::{CommitId, JobId, RandomId, TaskId};
 use crate::job::Job;
 use crate::landing::{BatchEligibility, LandingBatch, MergeQueueStatus};
@@ -42,7 +42,7 @@ use crate::sandbox::SandboxBlock;
 use crate::spec::{NewTask, TaskOrigin, TaskSettings, TaskSpec};
 use crate::text;
 use crate::trace::TaskSpans;
-use crate::turn_history::TurnHistory;
+use crate::turn_revisions::TurnHistory;
 use crate::workspace::Workspace;
 
 /// Its large parts are boxed or shared, because every open task is in memory, and is cloned for each
@@ -65,10 +65,10 @@ pub struct Task {
     pub status_since: Timestamp,
 
     pub lifecycle: Lifecycle,
-    pub dormancy: ImportedTaskActivation,
+    pub dormancy: ImportedTaskPauseState,
     /// An index into the flow.
     pub step: usize,
-    pub progress: CowArc<FlowProgress>,
+    pub progress: CowArc<CrossStepState>,
     pub activity: Activity,
     /// A job that stopped half way, and runs again before anything else does.
     pub unfinished: Option<Job>,
@@ -87,7 +87,7 @@ pub struct Task {
     /// The batch that the task has built. It outlasts the merge lock while the base is busy, so that
     /// its check need not run again.
     pub batch: Option<Box<LandingBatch>>,
-    pub forge: CowArc<ForgeState>,
+    pub forge: CowArc<TaskForgeState>,
 
     pub conversation: CowArc<Conversation>,
     pub control: ConversationOwner,
@@ -124,7 +124,7 @@ pub enum ConversationOwner {
 /// Keeps an imported task from starting an agent before a person asks for that.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum ImportedTaskActivation {
+pub enum ImportedTaskPauseState {
     /// Dormant, and unchanged since the import, which can therefore still be undone.
     Untouched,
     /// No agent starts until the task is resumed.
@@ -172,7 +172,7 @@ impl Task {
             } else {
                 Lifecycle::Active
             },
-            dormancy: ImportedTaskActivation::Awake,
+            dormancy: ImportedTaskPauseState::Awake,
             step: 0,
             progress: CowArc::default(),
             activity: Activity::Idle,
@@ -281,7 +281,7 @@ impl Task {
     }
 
     pub fn is_dormant(&self) -> bool {
-        self.dormancy != ImportedTaskActivation::Awake
+        self.dormancy != ImportedTaskPauseState::Awake
     }
 
     /// Whether the task was imported, and nothing has run for it since.

@@ -3,14 +3,14 @@
 use super::Task;
 use crate::commit_message::{CommitText, MessageAuthor};
 use crate::text;
-use crate::turn_history::{LastRejectedRevision, Revision};
+use crate::turn_revisions::{HeadAndBaseCommits, LastRejectedRevision};
 
 /// The most of a prompt that goes into a commit's message.
 const PROMPT_BYTES: usize = 2 << 10;
 
 impl Task {
-    pub fn revision(&self) -> Revision {
-        Revision { heads: self.heads(), bases: self.base_commits() }
+    pub fn revision(&self) -> HeadAndBaseCommits {
+        HeadAndBaseCommits { heads: self.heads(), bases: self.base_commits() }
     }
 
     /// Records that a person has read the work as it is, and wants more.

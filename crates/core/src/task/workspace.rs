@@ -5,10 +5,10 @@ use crate::id::CommitId;
 use crate::job::Job;
 use crate::landing::LandMethod;
 use crate::run::{RunKind, TurnAccess};
-use crate::shell_command::Script;
 use crate::spec::TaskOrigin;
 use crate::text;
 use crate::workspace::{SetupState, Workspace, WorkspacePhase, WorktreeRecord};
+use crate::workspace_script::Script;
 
 impl Task {
     pub(crate) fn phase(&self) -> Option<WorkspacePhase> {

@@ -35,7 +35,7 @@ impl Default for SetupState {
 
 /// What a new workspace got from the snapshots of its repositories.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum SnapshotCopy {
+pub enum SnapshotCopyOutcome {
     Nothing,
     /// Setup must still run.
     Partial,

@@ -4,9 +4,9 @@ mod budget;
 mod goals;
 mod loaded_tasks;
 mod parents_and_children;
-mod permissions;
 mod policy;
 mod task_loading;
+mod user_grants;
 
 pub use self::loaded_tasks::*;
 pub use self::policy::*;
@@ -34,10 +34,10 @@ use crate::permission_grant::Grant;
 use crate::quota::QuotaWindow;
 use crate::run::PendingWorkerCleanup;
 use crate::schedule::Schedule;
-use crate::shell_command::Script;
 use crate::task::{Lifecycle, State, Task};
 use crate::text;
 use crate::time::later;
+use crate::workspace_script::Script;
 
 const BASELINES_KEPT: usize = 32;
 

@@ -4,8 +4,8 @@ use inspan_core::ask::*;
 use inspan_core::evidence::*;
 use inspan_core::job::*;
 use inspan_core::planner_input::*;
-use inspan_core::shell_command::*;
 use inspan_core::task::*;
+use inspan_core::workspace_script::*;
 use inspan_core::*;
 
 use crate::harness::{Planner, commit, new_task};
@@ -16,8 +16,8 @@ fn add_auto_landing(planner: &mut Planner) -> TaskId {
     planner.add(new)
 }
 
-fn tree(name: &str) -> Option<MixedCodeTestCommits> {
-    Some(MixedCodeTestCommits { commits: vec![commit(name)], files: vec!["tests/a.py".into()] })
+fn tree(name: &str) -> Option<CommitsWithSwappedTests> {
+    Some(CommitsWithSwappedTests { commits: vec![commit(name)], files: vec!["tests/a.py".into()] })
 }
 
 #[test]

@@ -15,11 +15,11 @@ use inspan_core::job::*;
 use inspan_core::landing::*;
 use inspan_core::planner_input::*;
 use inspan_core::run::*;
-use inspan_core::shell_command::*;
 use inspan_core::spec::*;
 use inspan_core::task::*;
 use inspan_core::trace::*;
 use inspan_core::workspace::*;
+use inspan_core::workspace_script::*;
 use inspan_core::world::*;
 use inspan_core::*;
 use jiff::Timestamp;
@@ -278,7 +278,7 @@ impl Planner {
             Job::CatchUp { plans } => JobOutcome::CatchUp(Conflicts::default(), plans),
             Job::PrepareCheck => JobOutcome::PrepareCheck(PreparedCheck::default()),
             Job::InspectCheck { run, result } => {
-                JobOutcome::InspectCheck(PostCheckFindings::default(), run, result)
+                JobOutcome::InspectCheck(CheckChangesAndCounts::default(), run, result)
             }
             Job::Assess => JobOutcome::Assess(Box::new(self.change.clone())),
             Job::Assemble { tasks } => {

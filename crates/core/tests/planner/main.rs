@@ -17,10 +17,10 @@ use inspan_core::landing::*;
 use inspan_core::permission_grant::*;
 use inspan_core::planner_input::*;
 use inspan_core::run::*;
-use inspan_core::shell_command::*;
 use inspan_core::spec::*;
 use inspan_core::task::*;
 use inspan_core::trace::*;
+use inspan_core::workspace_script::*;
 use inspan_core::world::*;
 use inspan_core::*;
 
@@ -80,7 +80,8 @@ fn a_check_that_changes_tracked_files_does_not_count_as_passed() {
     let Some(Job::InspectCheck { run, result }) = planner.task(task).job().cloned() else {
         panic!()
     };
-    let inspection = PostCheckFindings { changed: vec!["Cargo.lock".into()], ..Default::default() };
+    let inspection =
+        CheckChangesAndCounts { changed: vec!["Cargo.lock".into()], ..Default::default() };
     planner.end_job(task, JobOutcome::InspectCheck(inspection, run, result));
     assert_eq!(planner.activity(task), "turn");
     assert_eq!(planner.task(task).evidence.passes, None);

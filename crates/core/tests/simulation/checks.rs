@@ -4,7 +4,7 @@ use inspan_core::check::*;
 use inspan_core::evidence::*;
 use inspan_core::job::*;
 use inspan_core::run::*;
-use inspan_core::shell_command::*;
+use inspan_core::workspace_script::*;
 use inspan_core::*;
 
 use crate::Sim;
@@ -37,16 +37,16 @@ impl CheckJobs for Git<'_> {
         Ok(())
     }
 
-    fn inspect_check(&mut self, _: RunId, _: Box<CheckResult>) -> JobResult<PostCheckFindings> {
+    fn inspect_check(&mut self, _: RunId, _: Box<CheckResult>) -> JobResult<CheckChangesAndCounts> {
         let changed = Vec::from_iter(self.sim.fault(12).then(|| "file".to_owned()));
         let counts = TestCounts { passed: 1, ..TestCounts::default() };
         let counts = self.task.id.0.is_multiple_of(2).then_some(counts);
-        Ok(PostCheckFindings { changed, counts, ..PostCheckFindings::default() })
+        Ok(CheckChangesAndCounts { changed, counts, ..CheckChangesAndCounts::default() })
     }
 
     fn assess(&mut self) -> JobResult<Box<ChangeReport>> {
         let (work, _) = files_of(&self.task.heads()[0]);
-        let tree = |side: &str| MixedCodeTestCommits {
+        let tree = |side: &str| CommitsWithSwappedTests {
             commits: vec![CommitId(format!("{side} {work}")); repos(self.task).len()],
             files: vec!["test".to_owned()],
         };

@@ -5,10 +5,10 @@ use std::sync::Arc;
 use inspan_core::job::*;
 use inspan_core::landing::*;
 use inspan_core::planner_input::*;
-use inspan_core::shell_command::*;
 use inspan_core::spec::*;
 use inspan_core::task::*;
 use inspan_core::workspace::*;
+use inspan_core::workspace_script::*;
 use inspan_core::*;
 
 use crate::Sim;
@@ -139,10 +139,14 @@ impl WorkspaceJobs for Git<'_> {
 }
 
 impl SetupJobs for Git<'_> {
-    fn copy_snapshot(&mut self) -> JobResult<SnapshotCopy> {
+    fn copy_snapshot(&mut self) -> JobResult<SnapshotCopyOutcome> {
         self.maybe_fill_disk()?;
         assert!(!self.machine.has_had_agent, "a snapshot is copied over an agent's work");
-        let copies = [SnapshotCopy::Nothing, SnapshotCopy::Partial, SnapshotCopy::Complete];
+        let copies = [
+            SnapshotCopyOutcome::Nothing,
+            SnapshotCopyOutcome::Partial,
+            SnapshotCopyOutcome::Complete,
+        ];
         Ok(copies[self.sim.rng.usize(..3)])
     }
 
@@ -241,9 +245,9 @@ impl PromptJobs for Git<'_> {
         Ok("prompt".into())
     }
 
-    fn fork(&mut self, _: usize) -> JobResult<ForkAttempts> {
+    fn fork(&mut self, _: usize) -> JobResult<PreparedAttempts> {
         let tokens = [(); 2].map(|()| RandomId(self.sim.rng.u64(..).to_string())).into();
-        Ok(ForkAttempts { prompt: "prompt".into(), tokens })
+        Ok(PreparedAttempts { prompt: "prompt".into(), tokens })
     }
 
     fn summarise(&mut self) -> JobResult<PromptWithChanges> {

@@ -18,8 +18,8 @@ pub(crate) struct ForgePull {
     is_overtaken: bool,
 }
 
-fn feedback(id: u32) -> PullFeedback {
-    PullFeedback { id: id.to_string(), source: "ci".to_owned(), text: String::new() }
+fn feedback(id: u32) -> FailedCheckOrComment {
+    FailedCheckOrComment { id: id.to_string(), source: "ci".to_owned(), text: String::new() }
 }
 
 impl ForgePull {

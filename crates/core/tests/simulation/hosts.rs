@@ -5,8 +5,8 @@ use inspan_core::budget::*;
 use inspan_core::planner_input::*;
 use inspan_core::quota::*;
 use inspan_core::run::*;
-use inspan_core::shell_command::*;
 use inspan_core::workspace::*;
+use inspan_core::workspace_script::*;
 use inspan_core::*;
 
 use crate::Sim;

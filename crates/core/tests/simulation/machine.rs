@@ -5,8 +5,8 @@ use std::collections::BTreeSet;
 use inspan_core::job::*;
 use inspan_core::landing::*;
 use inspan_core::run::*;
-use inspan_core::shell_command::*;
 use inspan_core::task::*;
+use inspan_core::workspace_script::*;
 use inspan_core::*;
 
 use crate::REPOS;

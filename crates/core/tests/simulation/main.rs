@@ -108,7 +108,7 @@ impl Sim {
                     fallback: rng.bool().then(|| "command".into()),
                     ..Agent::new(
                         AgentKind::Native,
-                        Some(ProgramInfo {
+                        Some(ProgramCapabilities {
                             name: "claude",
                             modes: &[
                                 Mode::ReadOnly,

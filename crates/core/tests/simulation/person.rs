@@ -13,8 +13,8 @@ use inspan_core::landing::*;
 use inspan_core::permission_grant::*;
 use inspan_core::planner_input::*;
 use inspan_core::schedule::*;
-use inspan_core::shell_command::*;
 use inspan_core::spec::*;
+use inspan_core::workspace_script::*;
 use inspan_core::*;
 
 use crate::{REPOS, Sim};
@@ -31,7 +31,7 @@ impl Sim {
         if let Some(schedule) = self.world.schedules.values().next() {
             let mut earlier = schedule.spec.after.iter().map(|id| &self.world.tasks[id]);
             let is_sound = earlier.all(|task| task.settings.land != LandMethod::None);
-            let due_firing = schedule.next.map(|due| DueFiring { due, next: Some(self.now) });
+            let due_firing = schedule.next.map(|due| DueAndNextTimes { due, next: Some(self.now) });
             let attachments = Vec::new();
             let fire =
                 ScheduleCommand::Fire { schedule: schedule.id, due_firing, token, attachments };

@@ -16,7 +16,7 @@ use inspan_protocol::trace::ASSISTANT;
 use inspan_sys::process::{self, Process};
 use semver::Version;
 
-use super::RequestRecorder;
+use super::AuthorizeAndRecord;
 use super::listener::Peer;
 use crate::blocking_calls::RunBlocking;
 use crate::http_responses::ApiError;
@@ -29,7 +29,7 @@ pub(crate) struct CallerMiddleware {
     pub(crate) version: Arc<str>,
     pub(crate) config: LiveConfig,
     pub(crate) state: StateReader,
-    pub(crate) recorder: RequestRecorder,
+    pub(crate) recorder: AuthorizeAndRecord,
 }
 
 struct Caller {
@@ -69,7 +69,7 @@ pub(super) async fn guard(
 
 /// Whoever has the web page's token is a person.
 pub(super) async fn web_guard(
-    State(recorder): State<RequestRecorder>,
+    State(recorder): State<AuthorizeAndRecord>,
     request: Request,
     next: Next,
 ) -> Response {

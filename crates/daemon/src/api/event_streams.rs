@@ -8,7 +8,7 @@ use axum::extract::{Query, State};
 use axum::response::Response;
 use inspan_core::event::Event;
 use inspan_core::{AskId, Task, TaskId, UserError, World};
-use inspan_protocol::api::{EventsQuery, TasksQuery};
+use inspan_protocol::api::{EventsQuery, TaskIdsQuery};
 use inspan_protocol::board::ChangeNotice;
 use inspan_protocol::view::TaskView;
 use inspan_sys::Home;
@@ -76,12 +76,12 @@ struct TaskViewInputs {
 
 /// A stream of the named tasks: each as it is now, and again whenever it has changed.
 #[utoipa::path(
-    get, path = "/v1/watch", params(TasksQuery),
+    get, path = "/v1/watch", params(TaskIdsQuery),
     responses((status = OK, body = TaskView, content_type = "text/event-stream"))
 )]
 async fn watch(
     State(streams): State<StreamsApi>,
-    Query(query): Query<TasksQuery>,
+    Query(query): Query<TaskIdsQuery>,
 ) -> Result<Response, ApiError> {
     let ids = query.ids()?;
     for id in &ids {

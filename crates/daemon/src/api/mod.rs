@@ -3,17 +3,17 @@
 //! Each module is a group of routes with a state of its own, which holds only what that group uses.
 
 mod agent_terminal;
+mod authorize_and_record;
 mod caller_middleware;
 mod event_streams;
 mod listener;
 mod notifications;
 mod previews;
 mod reads;
-mod request_spans;
 mod route_group;
 mod schedules;
 mod status_and_stop;
-mod task_changes;
+mod task_commands;
 mod task_imports;
 mod task_log;
 mod traces;
@@ -25,15 +25,15 @@ use inspan_protocol::api::ErrorBody;
 use utoipa::OpenApi;
 use utoipa::openapi::{self, Content, Ref, ResponseBuilder};
 
+pub(crate) use self::authorize_and_record::AuthorizeAndRecord;
 pub(crate) use self::caller_middleware::CallerMiddleware;
 pub(crate) use self::event_streams::StreamsApi;
 pub(crate) use self::listener::ApiListener;
 pub(crate) use self::previews::PreviewApi;
-pub(crate) use self::request_spans::RequestRecorder;
 use self::route_group::{RouteGroup, route_group};
 use self::schedules::SchedulesApi;
 pub(crate) use self::status_and_stop::{StatusApi, StopApi};
-pub(crate) use self::task_changes::TaskChangesApi;
+pub(crate) use self::task_commands::TaskCommandsApi;
 use self::traces::TracesApi;
 use crate::blocking_calls::{blocking, panicked};
 use crate::http_responses::ApiResult;
@@ -65,7 +65,7 @@ struct ApiDescription;
 pub(crate) fn common_routes(
     queries: Queries,
     streams: StreamsApi,
-    changes: TaskChangesApi,
+    changes: TaskCommandsApi,
     status: StatusApi,
     scheduler: ScheduleRunner,
     importer: Importer,
@@ -74,7 +74,7 @@ pub(crate) fn common_routes(
     description_routes()
         .with_state(())
         .merge(status_and_stop::status_routes().with_state(status))
-        .merge(task_changes::routes().with_state(changes))
+        .merge(task_commands::routes().with_state(changes))
         .merge(task_imports::routes().with_state(importer))
         .merge(task_log::routes().with_state(streams.clone()))
         .merge(agent_terminal::routes().with_state(streams.clone()))
@@ -89,7 +89,7 @@ pub(crate) fn preview_routes(previews: PreviewApi) -> Router {
     previews::routes().with_state(previews)
 }
 
-pub(crate) fn web_router(common: Router, recorder: RequestRecorder) -> Router {
+pub(crate) fn web_router(common: Router, recorder: AuthorizeAndRecord) -> Router {
     common
         .layer(DefaultBodyLimit::max(BODY_BYTES))
         .layer(middleware::from_fn_with_state(recorder, caller_middleware::web_guard))
@@ -136,7 +136,7 @@ fn document() -> openapi::OpenApi {
         .merge_from(status_and_stop::stop_routes().description())
         .merge_from(status_and_stop::web_routes().description())
         .merge_from(notifications::routes().description())
-        .merge_from(task_changes::routes().description())
+        .merge_from(task_commands::routes().description())
         .merge_from(task_imports::routes().description())
         .merge_from(event_streams::routes().description())
         .merge_from(schedules::routes().description())

@@ -12,14 +12,14 @@ use crate::http_responses::ApiResult;
 use crate::jobs::JobRunner;
 use crate::preview_processes::Previews;
 use crate::state_reader::StateReader;
-use crate::task_files::TaskFiles;
+use crate::task_env_and_attachments::TaskEnvAndAttachments;
 
 #[derive(Clone)]
 pub(crate) struct PreviewApi {
     pub(crate) previews: Previews,
     pub(crate) jobs: JobRunner,
     pub(crate) state: StateReader,
-    pub(crate) files: TaskFiles,
+    pub(crate) files: TaskEnvAndAttachments,
 }
 
 pub(super) fn routes() -> RouteGroup<PreviewApi> {

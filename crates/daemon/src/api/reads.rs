@@ -9,9 +9,9 @@ use inspan_core::permission_grant::Grant;
 use inspan_protocol::api::{Brief, BriefQuery, DiffQuery};
 use inspan_protocol::api::{
     CleanupPlan, Diff, ListQuery, Notes, PromptQuery, RepoQuery, Report, ReportQuery, StepPrompt,
-    TasksQuery,
+    TaskIdsQuery,
 };
-use inspan_protocol::board::{AgentCapacity, Board, BoardQuery, NewTaskChoices};
+use inspan_protocol::board::{AgentsAndLimits, Board, BoardQuery, NewTaskChoices};
 use inspan_protocol::view::{AskView, TaskRow, TaskView};
 
 use super::route_group::{RouteGroup, route_group};
@@ -116,12 +116,12 @@ async fn notes(State(queries): State<Queries>, Query(query): Query<RepoQuery>) -
 
 /// What cleaning would remove: of the named tasks, or else of every finished one.
 #[utoipa::path(
-    get, path = "/v1/cleanable", params(TasksQuery),
+    get, path = "/v1/cleanable", params(TaskIdsQuery),
     responses((status = OK, body = Vec<CleanupPlan>))
 )]
 async fn cleanable(
     State(queries): State<Queries>,
-    Query(query): Query<TasksQuery>,
+    Query(query): Query<TaskIdsQuery>,
 ) -> ApiResult<Vec<CleanupPlan>> {
     let ids = query.ids()?;
     Ok(Json(queries.offload(move |queries| queries.cleanable(&ids)).await?))
@@ -158,7 +158,7 @@ async fn catalog(
 }
 
 /// Each agent's limits, and the day's budget.
-#[utoipa::path(get, path = "/v1/agents", responses((status = OK, body = AgentCapacity)))]
-async fn agents(State(queries): State<Queries>) -> ApiResult<AgentCapacity> {
+#[utoipa::path(get, path = "/v1/agents", responses((status = OK, body = AgentsAndLimits)))]
+async fn agents(State(queries): State<Queries>) -> ApiResult<AgentsAndLimits> {
     Ok(Json(queries.offload(|queries| Ok(queries.capacity())).await?))
 }

@@ -31,14 +31,14 @@ macro_rules! route_group {
 
         #[derive(utoipa::OpenApi)]
         #[openapi(paths($($handler),+))]
-        struct Description;
+        struct RouteGroupOpenApi;
 
         let serve = |state| {
             let mut router = axum::Router::new();
             $(router = add_route(router, pastey::paste!([<__path_ $handler>]), $handler, &state);)+
             router
         };
-        RouteGroup { serve, describe: <Description as utoipa::OpenApi>::openapi }
+        RouteGroup { serve, describe: <RouteGroupOpenApi as utoipa::OpenApi>::openapi }
     }};
 }
 pub(super) use route_group;

@@ -17,7 +17,7 @@ use jiff::Timestamp;
 use super::route_group::{RouteGroup, route_group};
 use super::uncancellable;
 use crate::blocking_calls::RunBlocking;
-use crate::engine::Engine;
+use crate::engine::EngineHandle;
 use crate::http_responses::ApiResult;
 use crate::live_config::LiveConfig;
 use crate::notifier::ChannelErrors;
@@ -44,7 +44,7 @@ pub(crate) struct StatusApi {
 
 #[derive(Clone)]
 pub(crate) struct StopApi {
-    pub(crate) engine: Engine,
+    pub(crate) engine: EngineHandle,
     pub(crate) state: StateReader,
     pub(crate) shutdown: ShutdownSignal,
 }

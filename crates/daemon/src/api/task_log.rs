@@ -28,7 +28,7 @@ const CHUNK_ENTRIES: usize = 128;
 
 type JournalEntries = Peekable<Box<dyn Iterator<Item = io::Result<JournalEntry>> + Send + Sync>>;
 
-struct LogClient<T> {
+struct LogItemSender<T> {
     sender: EventSender,
     convert: fn(LogItem) -> Option<T>,
 }
@@ -36,7 +36,7 @@ struct LogClient<T> {
 struct LogStream<T> {
     home: Arc<Home>,
     state: StateReader,
-    client: LogClient<T>,
+    client: LogItemSender<T>,
     task: Arc<Task>,
     query: LogQuery,
     /// Nothing is sent until this run and entry are reached.
@@ -92,7 +92,7 @@ impl StreamsApi {
         let (start, task, query) = opened.await?;
         let Self { home, state, shutdown, .. } = self;
         Ok(event_stream(shutdown, move |sender| {
-            let client = LogClient { sender, convert };
+            let client = LogItemSender { sender, convert };
             LogStream { home, state, client, task, query, start, run: None }.run()
         }))
     }
@@ -115,7 +115,7 @@ fn start_of_log(home: &Home, task: &Task, query: &LogQuery) -> Option<(RunId, u6
     query.run.map(|run| (run, 0))
 }
 
-impl<T: Serialize> LogClient<T> {
+impl<T: Serialize> LogItemSender<T> {
     async fn send(&self, item: LogItem) {
         if let Some(item) = (self.convert)(item) {
             self.sender.send(item).await;

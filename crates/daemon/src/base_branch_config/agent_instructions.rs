@@ -5,7 +5,9 @@ use std::fs::File;
 use std::path::Path;
 use std::sync::Mutex;
 
-use inspan_agents::{AgentProgram, ProjectFile, ProjectFiles, RepoAgentSettings, WorktreeFiles};
+use inspan_agents::{
+    ProgramDescription, ProjectFile, ProjectFiles, RepoAgentSettings, WorktreeFiles,
+};
 use inspan_core::permission_grant::{Grant, GrantKind};
 use inspan_core::{CommitId, Task, UserError};
 use inspan_git::Git;
@@ -63,7 +65,7 @@ pub(crate) fn agent_projects(
     git: &Git,
     grants: &BTreeSet<Grant>,
     task: &Task,
-    program: &AgentProgram,
+    program: &ProgramDescription,
 ) -> Result<Vec<RepoAgentSettings>, UserError> {
     let workspace = workspace_of(task)?;
     let mut projects = Vec::new();

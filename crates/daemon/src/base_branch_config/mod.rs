@@ -15,8 +15,8 @@ use inspan_config::{
 use inspan_core::flow::Flow;
 use inspan_core::landing::LandMethod;
 use inspan_core::permission_grant::{Grant, GrantKind};
-use inspan_core::shell_command::Script;
 use inspan_core::spec::{TaskOrigin, TaskSettings, TaskSpec};
+use inspan_core::workspace_script::Script;
 use inspan_core::{CommitId, Environment, UserError};
 use inspan_git::{Git, PathTarget, Repo};
 use inspan_setup::{LockFilePolicy, ProjectFileSource};

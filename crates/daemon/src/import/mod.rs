@@ -18,20 +18,20 @@ use self::convert::ImportConverter;
 use self::find_work::RepoCache;
 use crate::blocking_calls::RunBlocking;
 use crate::cleanup::Cleaner;
-use crate::engine::Engine;
+use crate::engine::EngineHandle;
 use crate::forge_clients::ForgeClients;
 use crate::live_config::LiveConfig;
 use crate::request_context::RequestContext;
 use crate::spares::Spares;
 use crate::state_reader::StateReader;
-use crate::task_files::TaskFiles;
+use crate::task_env_and_attachments::TaskEnvAndAttachments;
 
 #[derive(Clone)]
 pub(crate) struct Importer {
-    engine: Engine,
+    engine: EngineHandle,
     state: StateReader,
     config: LiveConfig,
-    files: TaskFiles,
+    files: TaskEnvAndAttachments,
     forges: ForgeClients,
     spares: Spares,
     cleaner: Cleaner,
@@ -41,10 +41,10 @@ pub(crate) struct Importer {
 
 impl Importer {
     pub(crate) fn new(
-        engine: Engine,
+        engine: EngineHandle,
         state: StateReader,
         config: LiveConfig,
-        files: TaskFiles,
+        files: TaskEnvAndAttachments,
         forges: ForgeClients,
         spares: Spares,
         cleaner: Cleaner,

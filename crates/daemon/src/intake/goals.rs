@@ -3,12 +3,12 @@
 use inspan_core::budget::Budget;
 use inspan_core::goal::{Goal, GoalSettings, MetricValue};
 use inspan_core::schedule::Schedule;
-use inspan_core::shell_command::Script;
+use inspan_core::workspace_script::Script;
 use inspan_core::{Environment, UserError, input_limits, text};
 use inspan_protocol::api::GoalRequest;
 
 use super::Intake;
-use crate::setup_trial::{SetupTrial, StepResult, TrialProgress};
+use crate::setup_trial::{SetupTrial, TrialProgressListener, TrialStepResult};
 
 const LONGEST_NAME: usize = 64;
 const OUTPUT_BYTES: usize = 300;
@@ -120,11 +120,11 @@ impl Intake {
             check: Some(MetricValue::script_for(metric)),
             sandbox: schedule.spec.flags.sandbox,
         };
-        let mut last = LastStepResult(None);
+        let mut last = LastTrialStepResult(None);
         if let Err(error) = trial.run(&mut last) {
             return not_tried(&error.message);
         }
-        let Some(StepResult { step: "check", exit, output, blocks, .. }) = last.0 else {
+        let Some(TrialStepResult { step: "check", exit, output, blocks, .. }) = last.0 else {
             return not_tried("the setup failed; `inspan init` shows why");
         };
         match MetricValue::read(&exit, &output) {
@@ -171,14 +171,14 @@ fn must_be_usable(settings: &GoalSettings) -> Result<(), UserError> {
     Ok(())
 }
 
-struct LastStepResult(Option<StepResult>);
+struct LastTrialStepResult(Option<TrialStepResult>);
 
-impl TrialProgress for LastStepResult {
+impl TrialProgressListener for LastTrialStepResult {
     fn starts(&mut self, _: &'static str, _: &Script) {}
 
     fn prints(&mut self, _: &str) {}
 
-    fn ends(&mut self, result: StepResult) {
+    fn ends(&mut self, result: TrialStepResult) {
         self.0 = Some(result);
     }
 }

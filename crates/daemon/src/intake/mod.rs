@@ -38,14 +38,14 @@ use crate::last_visit;
 use crate::live_config::LiveConfig;
 use crate::sandbox::TaskSandboxFactory;
 use crate::state_reader::StateReader;
-use crate::task_files::TaskFiles;
+use crate::task_env_and_attachments::TaskEnvAndAttachments;
 use crate::workspace_paths::check_new_branch;
 
 #[derive(Clone)]
 pub(crate) struct Intake {
     state: StateReader,
     config: LiveConfig,
-    files: TaskFiles,
+    files: TaskEnvAndAttachments,
     sandboxes: TaskSandboxFactory,
     forges: ForgeClients,
 }
@@ -66,7 +66,7 @@ impl Intake {
     pub(crate) fn new(
         state: StateReader,
         config: LiveConfig,
-        files: TaskFiles,
+        files: TaskEnvAndAttachments,
         sandboxes: TaskSandboxFactory,
         forges: ForgeClients,
     ) -> Self {

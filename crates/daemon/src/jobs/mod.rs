@@ -1,15 +1,15 @@
 //! Running a job, which is mostly git work on a task's worktrees, and reporting its outcome.
 
-mod checks;
-mod ci_workflows;
 mod commit_and_reset;
+mod inspect_ci_workflows;
 mod job_context;
 mod landing;
 mod plan_workspace;
+mod prepare_and_inspect_checks;
 mod preview;
 mod prompts;
 mod pull_requests;
-mod setup;
+mod setup_snapshots;
 mod stale_locks;
 mod workspace_lifecycle;
 
@@ -26,7 +26,7 @@ use tokio::sync::{RwLock, RwLockWriteGuard, Semaphore};
 use tokio::time::{sleep, timeout};
 
 use crate::blocking_calls::RunBlocking;
-use crate::engine::Engine;
+use crate::engine::EngineHandle;
 use crate::forge_clients::ForgeClients;
 use crate::live_config::LiveConfig;
 use crate::log_errors::LogErrorExt;
@@ -34,7 +34,7 @@ use crate::process_env_markers::{KILL_GRACE, ORPHAN_TIMEOUT, wait_for_orphans};
 use crate::sandbox::TaskSandboxFactory;
 use crate::spares::Spares;
 use crate::state_reader::{StateReader, TaskWatch};
-use crate::task_files::TaskFiles;
+use crate::task_env_and_attachments::TaskEnvAndAttachments;
 
 /// The limit for one job, including the hooks that it runs.
 const JOB_TIMEOUT: Duration = Duration::from_secs(30 * 60);
@@ -45,10 +45,10 @@ const SLOT_TIME: Duration = Duration::from_secs(1);
 
 #[derive(Clone)]
 pub(crate) struct JobRunner {
-    engine: Engine,
+    engine: EngineHandle,
     state: StateReader,
     config: LiveConfig,
-    files: TaskFiles,
+    files: TaskEnvAndAttachments,
     sandboxes: TaskSandboxFactory,
     forges: ForgeClients,
     spares: Spares,
@@ -59,10 +59,10 @@ pub(crate) struct JobRunner {
 
 impl JobRunner {
     pub(crate) fn new(
-        engine: Engine,
+        engine: EngineHandle,
         state: StateReader,
         config: LiveConfig,
-        files: TaskFiles,
+        files: TaskEnvAndAttachments,
         sandboxes: TaskSandboxFactory,
         forges: ForgeClients,
         spares: Spares,

@@ -7,7 +7,7 @@ use inspan_core::job::{
 use inspan_core::landing::LandingObstacle;
 use inspan_core::spec::TaskRepo;
 use inspan_core::{CommitId, Task, text};
-use inspan_forge::{Forge, KnownPull, NewPull};
+use inspan_forge::{Forge, NewPull, TrackedPull};
 use inspan_git::{PushStatus, Remote, Repo};
 use inspan_sys::faults;
 
@@ -75,7 +75,7 @@ impl ForgeJobs for JobContext<'_> {
         let source = self.source(index);
         let config = self.runner.config.in_force();
         let review_bots = config.review_bots(&source.path);
-        let known = KnownPull { pull, base: &source.base, review_bots };
+        let known = TrackedPull { pull, base: &source.base, review_bots };
         let result = self.forge(index)?.merge(known, method).map_err(ForgeFailure::from)?;
         faults::point("pull-after-merging");
         Ok(result)

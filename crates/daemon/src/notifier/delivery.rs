@@ -14,7 +14,7 @@ use super::channels::ntfy::{self, Ntfy};
 use super::channels::telegram::{self, Telegram};
 use super::channels::{Channel, ChannelFailure, Message, RetryTiming, desktop_command_webhook};
 use super::message_text::{self, ChannelFeatures};
-use super::outbox::{AskKey, ButtonTarget, OutboxItem, QueuedItem, TaskNotification};
+use super::outbox::{AskKey, ButtonTarget, OutboxItem, TaskNotification, TimestampedOutboxItem};
 use super::{Notifier, timing};
 use crate::queries::inbox;
 
@@ -92,15 +92,15 @@ impl Notifier {
         &self,
         channel: Channel,
         notify: &NotifySettings,
-        waiting: &[QueuedItem],
+        waiting: &[TimestampedOutboxItem],
         backoff: &Backoff,
-    ) -> Vec<QueuedItem> {
+    ) -> Vec<TimestampedOutboxItem> {
         if waiting.is_empty() || !channel.is_on(notify, &self.environment) {
             return waiting.to_vec();
         }
         let world = self.state.world();
         let now = Timestamp::now();
-        let is_obsolete = |QueuedItem { since, item }: &&QueuedItem| {
+        let is_obsolete = |TimestampedOutboxItem { since, item }: &&TimestampedOutboxItem| {
             let is_fresh = backoff.last.is_none() && *since + FRESH_FOR > now;
             let is_moot = matches!(item, OutboxItem::Notice(notice) if is_answered(&world, notice));
             *since + RETRIED_FOR < now || is_moot && !(is_fresh && channel.is_read_by_a_program())
@@ -113,8 +113,8 @@ impl Notifier {
         &self,
         channel: Channel,
         notify: &NotifySettings,
-        mut waiting: Vec<QueuedItem>,
-    ) -> Result<Vec<QueuedItem>, Option<Timestamp>> {
+        mut waiting: Vec<TimestampedOutboxItem>,
+    ) -> Result<Vec<TimestampedOutboxItem>, Option<Timestamp>> {
         if let Some(message) =
             waiting.iter().find(|next| matches!(next.item, OutboxItem::Message(_)))
         {
@@ -141,7 +141,7 @@ impl Notifier {
         &self,
         channel: Channel,
         notify: &NotifySettings,
-        due: Vec<QueuedItem>,
+        due: Vec<TimestampedOutboxItem>,
     ) -> Option<RetryTiming> {
         let size = if channel.is_read_by_a_program() { 1 } else { due.len() };
         let tries = due.chunks(size).map(async |together| {
@@ -166,10 +166,10 @@ impl Notifier {
         &self,
         channel: Channel,
         notify: &NotifySettings,
-        together: &[QueuedItem],
+        together: &[TimestampedOutboxItem],
     ) -> Result<(), ChannelFailure> {
         let mut notices = Vec::new();
-        for QueuedItem { item, .. } in together {
+        for TimestampedOutboxItem { item, .. } in together {
             match item {
                 OutboxItem::Message(message) => return self.send(channel, notify, message).await,
                 OutboxItem::Notice(notice) if channel.is_read_by_a_program() => {

@@ -14,7 +14,7 @@ use super::outbox::{AskKey, ButtonSet, ButtonTarget};
 use super::{Notifier, message_text};
 use crate::blocking_calls::RunBlocking;
 use crate::cleanup::Cleaner;
-use crate::engine::Engine;
+use crate::engine::EngineHandle;
 use crate::intake::Intake;
 use crate::queries::inbox;
 use crate::request_context::RequestContext;
@@ -39,7 +39,7 @@ To answer an ask in words, reply to its message.";
 pub(crate) struct ReplyHandler {
     pub(crate) notifier: Notifier,
     pub(crate) intake: Intake,
-    pub(crate) engine: Engine,
+    pub(crate) engine: EngineHandle,
     pub(crate) cleaner: Cleaner,
 }
 

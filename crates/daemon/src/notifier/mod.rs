@@ -20,7 +20,7 @@ use futures_util::future::join_all;
 use inspan_config::NotifySettings;
 use inspan_core::ask::AskKind;
 use inspan_core::event::{Event, EventKind};
-use inspan_core::task::{ImportedTaskActivation, State};
+use inspan_core::task::{ImportedTaskPauseState, State};
 use inspan_core::{Environment, TaskId, UserError, text};
 use inspan_protocol::api::{BriefQuery, ChannelTest, Pairing};
 use inspan_sys::{Home, random_token};
@@ -116,7 +116,7 @@ impl Notifier {
         let is_review = task.has_changes() && matches!(question, Some((_, AskKind::Approval, _)));
         let (state, reason, ask) = match question {
             // The import's report has already listed these.
-            Some(_) if task.dormancy == ImportedTaskActivation::Untouched => return None,
+            Some(_) if task.dormancy == ImportedTaskPauseState::Untouched => return None,
             Some((ask, _, question)) => (State::NeedsYou, question, Some(ask)),
             None if task.has_landed() => {
                 (State::Done, format!("It landed on {}.", task.bases()), None)

@@ -30,7 +30,7 @@ pub(super) struct Outbox {
 #[derive(Default, Serialize, Deserialize)]
 pub(super) struct OutboxState {
     /// Oldest first.
-    pub(super) waiting: BTreeMap<Channel, Vec<QueuedItem>>,
+    pub(super) waiting: BTreeMap<Channel, Vec<TimestampedOutboxItem>>,
     button_sets: Vec<ButtonSet>,
     /// The last message that was read on ntfy's topic for answers.
     pub(super) last_ntfy_answer: Option<String>,
@@ -43,7 +43,7 @@ pub(super) struct OutboxState {
 }
 
 #[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub(super) struct QueuedItem {
+pub(super) struct TimestampedOutboxItem {
     pub(super) since: Timestamp,
     pub(super) item: OutboxItem,
 }
@@ -145,7 +145,7 @@ impl Outbox {
         self.update(|contents| items.for_each(|item| contents.add(channel, item))).await;
     }
 
-    pub(super) async fn remove(&self, channel: Channel, done: &[QueuedItem]) {
+    pub(super) async fn remove(&self, channel: Channel, done: &[TimestampedOutboxItem]) {
         self.update(|contents| {
             contents.waiting.entry(channel).or_default().retain(|waiting| !done.contains(waiting));
         })
@@ -176,7 +176,7 @@ impl OutboxState {
         let is_repeat =
             matches!(item, OutboxItem::Notice(_)) && waiting.iter().any(|other| other.item == item);
         if !is_repeat {
-            push_bounded(waiting, QueuedItem { since: Timestamp::now(), item });
+            push_bounded(waiting, TimestampedOutboxItem { since: Timestamp::now(), item });
         }
     }
 

@@ -1,4 +1,4 @@
-//! A connection to the worker agent of one run.
+//! A connection to the worker service of one run.
 
 use std::sync::Arc;
 
@@ -7,7 +7,7 @@ use inspan_core::run::Worker;
 use inspan_host::journal::JournalReplica;
 use inspan_remote::nomad::{Allocation, ExecSession, NomadClient};
 use inspan_remote::relay::{RelayConnection, StreamTarget};
-use inspan_remote::worker::{WireError, WorkerInfo, WorkerRequest, WorkerSocket};
+use inspan_remote::worker::{WorkerInfo, WorkerRequest, WorkerRequestError, WorkerSocket};
 use semver::Version;
 use serde::de::DeserializeOwned;
 use tokio::net::UnixStream;
@@ -65,10 +65,10 @@ impl WorkerConnection {
         worker_socket(&self.relay).await
     }
 
-    /// Runs a blocking exchange with the worker agent on another thread. Closing the relay ends it.
+    /// Runs a blocking exchange with the worker service on another thread. Closing the relay ends it.
     pub(crate) async fn exchange<T: Send + 'static>(
         &self,
-        talk: impl FnOnce(&mut WorkerSocket) -> Result<T, WireError> + Send + 'static,
+        talk: impl FnOnce(&mut WorkerSocket) -> Result<T, WorkerRequestError> + Send + 'static,
     ) -> Result<T, PoolError> {
         exchange(&self.relay, talk).await
     }
@@ -102,7 +102,7 @@ async fn worker_socket(relay: &RelayConnection) -> Result<WorkerSocket, PoolErro
 
 async fn exchange<T: Send + 'static>(
     relay: &RelayConnection,
-    talk: impl FnOnce(&mut WorkerSocket) -> Result<T, WireError> + Send + 'static,
+    talk: impl FnOnce(&mut WorkerSocket) -> Result<T, WorkerRequestError> + Send + 'static,
 ) -> Result<T, PoolError> {
     let mut worker_socket = worker_socket(relay).await?;
     Ok(tokio::task::spawn_blocking(move || talk(&mut worker_socket))

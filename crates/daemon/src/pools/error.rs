@@ -4,7 +4,7 @@ use std::fmt;
 
 use inspan_core::UserError;
 use inspan_remote::nomad::NomadError;
-use inspan_remote::worker::WireError;
+use inspan_remote::worker::WorkerRequestError;
 
 #[derive(Debug)]
 pub(crate) enum PoolError {
@@ -37,11 +37,11 @@ impl From<NomadError> for PoolError {
     }
 }
 
-impl From<WireError> for PoolError {
-    fn from(error: WireError) -> Self {
+impl From<WorkerRequestError> for PoolError {
+    fn from(error: WorkerRequestError) -> Self {
         match error {
-            WireError::Broken(_) => Self::disconnected(),
-            WireError::Refused(user_error) => Self::Refused(user_error),
+            WorkerRequestError::Broken(_) => Self::disconnected(),
+            WorkerRequestError::Refused(user_error) => Self::Refused(user_error),
         }
     }
 }

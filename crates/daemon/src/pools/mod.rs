@@ -1,6 +1,6 @@
 //! Reaching the workers of a pool.
 //!
-//! A Nomad job runs inspan's worker agent on a worker (`job`), and the daemon talks to that agent
+//! A Nomad job runs inspan's worker service on a worker (`job`), and the daemon talks to that service
 //! through `alloc exec` (`connection`).
 
 mod connection;
@@ -22,14 +22,14 @@ use inspan_remote::worker::{MirroredWorktree, WorktreeCopy};
 pub(crate) use self::connection::WorkerConnection;
 pub(crate) use self::error::PoolError;
 pub(crate) use self::nomad_job::WorkerJob;
-pub use self::probe::{WorkerProbe, probe};
+pub use self::probe::{WorkerProbeResult, probe};
 pub(crate) use self::results_marker::{
     ResultsReceivedMarker, changed_on_worker, ignored_on_worker,
 };
 pub(crate) use self::worker_cleanup::WorkerCleaner;
 use crate::blocking_calls::{RunBlocking, lock};
 use crate::live_config::LiveConfig;
-use crate::task_files::TaskFiles;
+use crate::task_env_and_attachments::TaskEnvAndAttachments;
 use crate::workspace_paths::worktrees;
 
 /// The bounds of the backoff for a worker that is unreachable.
@@ -38,14 +38,14 @@ pub(crate) const LONGEST_RETRY: Duration = Duration::from_secs(5);
 
 #[derive(Clone)]
 pub(crate) struct Pools {
-    files: TaskFiles,
+    files: TaskEnvAndAttachments,
     config: LiveConfig,
     /// The connections of the runs that are being followed.
     connections: Arc<Mutex<HashMap<TaskId, (RunId, WorkerConnection)>>>,
 }
 
 impl Pools {
-    pub(crate) fn new(files: TaskFiles, config: LiveConfig) -> Self {
+    pub(crate) fn new(files: TaskEnvAndAttachments, config: LiveConfig) -> Self {
         Self { files, config, connections: Arc::default() }
     }
 

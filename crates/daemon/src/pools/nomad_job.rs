@@ -1,4 +1,4 @@
-//! The Nomad job that runs inspan's worker agent for one run.
+//! The Nomad job that runs inspan's worker service for one run.
 
 use inspan_core::run::{PendingWorkerCleanup, Worker};
 use inspan_core::{RunId, Task, UserError};
@@ -104,7 +104,7 @@ impl WorkerJob {
                 AllocationState::Failed(why) if std::mem::take(&mut self.is_untried) => {
                     return Err(does_not_start(&found.worker, why).into());
                 }
-                // The run may have outlived its worker agent. A new agent will find out.
+                // The run may have outlived its worker service. A new one will find out.
                 AllocationState::Unknown | AllocationState::Ended | AllocationState::Failed(_) => {
                     nomad.purge(&self.id).await?
                 }

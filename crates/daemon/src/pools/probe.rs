@@ -17,7 +17,7 @@ use super::{PoolError, WorkerConnection};
 const START_TIMEOUT: Duration = Duration::from_secs(20);
 const CONCURRENT_PROBES: usize = 16;
 
-pub struct WorkerProbe {
+pub struct WorkerProbeResult {
     pub worker: String,
     /// The worker's versions, and which of the programs it has.
     pub found: Result<String, UserError>,
@@ -28,7 +28,7 @@ pub async fn probe(
     pool: &Pool,
     environment: &Environment,
     programs: &[String],
-) -> Result<Vec<WorkerProbe>, UserError> {
+) -> Result<Vec<WorkerProbeResult>, UserError> {
     let nomad = NomadClient::new(pool, environment)?;
     let dirs = [format!("doctor-{}", random_token()), "probe".to_owned()];
     let id = format!("inspan-{}", dirs[0]);
@@ -57,9 +57,9 @@ async fn probe_one(
     allocation: Allocation,
     dirs: &[String; 2],
     programs: &[String],
-) -> WorkerProbe {
+) -> WorkerProbeResult {
     let mut found = try_worker(nomad, &allocation, dirs, programs).await.map_err(UserError::from);
-    // Nomad briefly reports an agent that exits at once as running, so ask it again.
+    // Nomad briefly reports a job that exits at once as running, so ask it again.
     if found.is_err()
         && let Ok((all, _)) = nomad.allocations(job, 0).await
         && let Some(now) = all.into_iter().find(|other| other.id == allocation.id)
@@ -67,7 +67,7 @@ async fn probe_one(
     {
         found = Err(does_not_start(&allocation.worker, &why));
     }
-    WorkerProbe { worker: allocation.worker.name, found }
+    WorkerProbeResult { worker: allocation.worker.name, found }
 }
 
 async fn started(nomad: &NomadClient, job: &str) -> Result<Vec<Allocation>, UserError> {

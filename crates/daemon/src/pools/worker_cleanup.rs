@@ -18,7 +18,7 @@ use super::{
 };
 use crate::blocking_calls::RunBlocking;
 use crate::cleanup::Cleaner;
-use crate::engine::Engine;
+use crate::engine::EngineHandle;
 use crate::log_errors::LogErrorExt;
 use crate::process_env_markers;
 use crate::sandbox::TaskSandboxFactory;
@@ -32,7 +32,7 @@ const SLOWEST_RETRY: Duration = Duration::from_secs(300);
 #[derive(Clone)]
 pub(crate) struct WorkerCleaner {
     home: Arc<Home>,
-    engine: Engine,
+    engine: EngineHandle,
     state: StateReader,
     pools: Pools,
     sandboxes: TaskSandboxFactory,
@@ -42,7 +42,7 @@ pub(crate) struct WorkerCleaner {
 impl WorkerCleaner {
     pub(crate) fn new(
         home: Arc<Home>,
-        engine: Engine,
+        engine: EngineHandle,
         state: StateReader,
         pools: Pools,
         sandboxes: TaskSandboxFactory,

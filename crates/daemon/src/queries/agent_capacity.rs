@@ -9,7 +9,7 @@ use inspan_core::ask::AskCause;
 use inspan_core::budget::to_dollars;
 use inspan_core::task::State;
 use inspan_protocol::api::QuotaView;
-use inspan_protocol::board::{AgentCapacity, AgentView};
+use inspan_protocol::board::{AgentView, AgentsAndLimits};
 use jiff::Timestamp;
 
 use super::Queries;
@@ -27,7 +27,7 @@ impl Queries {
     }
 
     /// The agents that are installed or in use, and what limits them.
-    pub(crate) fn capacity(&self) -> AgentCapacity {
+    pub(crate) fn capacity(&self) -> AgentsAndLimits {
         let world = self.world();
         let config = self.config.in_force();
         let now = Timestamp::now();
@@ -57,7 +57,7 @@ impl Queries {
         let is_shown = |agent: &AgentView| {
             agent.installed || !config.pools.is_empty() || in_use.contains(agent.name.as_str())
         };
-        AgentCapacity {
+        AgentsAndLimits {
             agents: config.agents.iter().map(view).filter(is_shown).collect(),
             slots: world.policy.slots,
             daily_budget_usd: world.policy.daily_budget.map(to_dollars),

@@ -2,7 +2,7 @@
 
 use inspan_core::review::Finding;
 use inspan_core::spec::TaskOrigin;
-use inspan_core::turn_history::Revision;
+use inspan_core::turn_revisions::HeadAndBaseCommits;
 use inspan_core::{CommitId, Task, UserError};
 use inspan_git::DiffText;
 use inspan_git::Repo;
@@ -96,7 +96,7 @@ impl Queries {
 fn bounds(
     task: &Task,
     part: DiffQuery,
-) -> Result<(Option<&Revision>, Option<&Revision>), UserError> {
+) -> Result<(Option<&HeadAndBaseCommits>, Option<&HeadAndBaseCommits>), UserError> {
     let id = task.id;
     match (part.since_review, part.turn) {
         (false, None) => Ok((None, None)),

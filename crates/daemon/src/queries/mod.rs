@@ -28,17 +28,17 @@ use crate::preview_processes::Previews;
 use crate::sandbox::TaskSandboxFactory;
 use crate::state_reader::StateReader;
 use crate::step_prompts;
-use crate::task_files::TaskFiles;
-use crate::trace::ExportStatus;
+use crate::task_env_and_attachments::TaskEnvAndAttachments;
+use crate::trace::LastExportError;
 
 #[derive(Clone)]
 pub(crate) struct Queries {
     state: StateReader,
     config: LiveConfig,
-    files: TaskFiles,
+    files: TaskEnvAndAttachments,
     sandboxes: TaskSandboxFactory,
     pools: Pools,
-    export: ExportStatus,
+    export: LastExportError,
     scanner: Arc<RepoScanner>,
     previews: Previews,
 }
@@ -47,10 +47,10 @@ impl Queries {
     pub(crate) fn new(
         state: StateReader,
         config: LiveConfig,
-        files: TaskFiles,
+        files: TaskEnvAndAttachments,
         sandboxes: TaskSandboxFactory,
         pools: Pools,
-        export: ExportStatus,
+        export: LastExportError,
     ) -> Self {
         Self {
             state,

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use inspan_agents::{AgentInvocation, AgentProgram, RepoAgentSettings, SandboxPaths};
+use inspan_agents::{AgentLaunchInputs, ProgramDescription, RepoAgentSettings, SandboxPaths};
 use inspan_config::Config;
 use inspan_core::agent::{AgentKind, Mode};
 use inspan_core::allow_rules::AllowList;
@@ -11,9 +11,9 @@ use inspan_core::goal::MetricValue;
 use inspan_core::planner_input::RunUpdate;
 use inspan_core::run::{RunKind, Turn, TurnAccess};
 use inspan_core::sandbox::{SandboxSpec, Tier};
-use inspan_core::shell_command::Script;
 use inspan_core::trace::TRACE_VARIABLE;
 use inspan_core::workspace::Workspace;
+use inspan_core::workspace_script::Script;
 use inspan_core::{Environment, MARK_VARIABLE, RUN_HOME_VARIABLE, Task, UserError};
 use inspan_git::Git;
 use inspan_protocol::host::{
@@ -24,12 +24,12 @@ use inspan_setup::CheckDir;
 use inspan_sys::{RunDir, faults};
 use jiff::Timestamp;
 
-use super::{sandbox_policy, secret_paths};
+use super::{require_sandbox, secret_paths};
 use crate::base_branch_config::agent_projects;
 use crate::live_config::LiveConfig;
 use crate::sandbox::paths_in;
 use crate::state_reader::StateReader;
-use crate::task_files::TaskFiles;
+use crate::task_env_and_attachments::TaskEnvAndAttachments;
 
 /// What a launch needs to know about the machine that it will run on. The paths are that machine's.
 pub(super) struct TargetMachine {
@@ -86,19 +86,23 @@ pub(super) fn undelivered<'a>(
 
 #[derive(Clone)]
 pub(crate) struct LaunchRequestBuilder {
-    files: TaskFiles,
+    files: TaskEnvAndAttachments,
     config: LiveConfig,
     state: StateReader,
 }
 
 impl LaunchRequestBuilder {
-    pub(crate) fn new(files: TaskFiles, config: LiveConfig, state: StateReader) -> Self {
+    pub(crate) fn new(
+        files: TaskEnvAndAttachments,
+        config: LiveConfig,
+        state: StateReader,
+    ) -> Self {
         Self { files, config, state }
     }
 
     /// What to report instead of starting the task's run, on a machine whose best tier is `tier`.
     pub(super) fn missing_sandbox(&self, task: &Task, tier: Tier) -> Option<RunUpdate> {
-        sandbox_policy::missing_sandbox(&self.state.world(), task, task.run()?, tier)
+        require_sandbox::missing_sandbox(&self.state.world(), task, task.run()?, tier)
     }
 
     pub(super) fn launch(
@@ -152,7 +156,7 @@ impl LaunchRequestBuilder {
         };
         launch.log_limit = config.log_limit;
         let agent = run.turn().and_then(|turn| config.policy.agents.get(&turn.agent));
-        let mut sandbox = sandbox_policy::sandbox_of_run(machine, task, run, agent);
+        let mut sandbox = require_sandbox::sandbox_of_run(machine, task, run, agent);
         sandbox.readable.extend(machine.attachments.clone());
         launch.sandbox = Some(sandbox);
         if let Some(turn) = run.turn() {
@@ -165,7 +169,7 @@ impl LaunchRequestBuilder {
     fn projects(
         &self,
         task: &Task,
-        program: &AgentProgram,
+        program: &ProgramDescription,
         machine: &TargetMachine,
     ) -> Result<Vec<RepoAgentSettings>, UserError> {
         let git = Git::new(self.files.environment_of(task)?);
@@ -264,7 +268,7 @@ impl LaunchRequestBuilder {
                 sandbox = Some(SandboxPaths { bin: &bin, tmp: &tmp, secrets: &secrets });
             }
         }
-        let invocation = AgentInvocation {
+        let invocation = AgentLaunchInputs {
             sandbox,
             agent: &profile.agent,
             session,

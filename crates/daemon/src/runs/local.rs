@@ -10,7 +10,7 @@ use inspan_core::planner_input::RunUpdate;
 use inspan_core::run::Run;
 use inspan_core::{ProcessId, RunId, Task, UserError};
 use inspan_git::{Git, Worktree};
-use inspan_host::{PendingHost, STOP_TIMEOUT};
+use inspan_host::{HostAwaitingPermit, STOP_TIMEOUT};
 use inspan_protocol::host;
 use inspan_sys::process::{self, Signal};
 use inspan_sys::{IoContext, faults, files};
@@ -20,7 +20,7 @@ use tokio::time::{Instant, sleep, timeout};
 
 use super::launch_request::{TargetMachine, attachments_dir};
 use super::monitor::is_stopping;
-use super::sandbox_policy::cannot_start;
+use super::require_sandbox::cannot_start;
 use super::{LaunchRequestBuilder, RunMonitor, Runner};
 use crate::blocking_calls::{RunBlocking, blocking};
 use crate::forge_clients::remove_tokens;
@@ -29,7 +29,7 @@ use crate::log_errors::LogErrorExt;
 use crate::process_env_markers;
 use crate::sandbox::TaskSandboxFactory;
 use crate::state_reader::TaskWatch;
-use crate::task_files::TaskFiles;
+use crate::task_env_and_attachments::TaskEnvAndAttachments;
 use crate::workspace_paths::{check_dir, check_disk_not_full, workspace_of, worktrees};
 
 /// How long a new host gets to claim its permit.
@@ -42,7 +42,7 @@ const LONGEST_RETRY_WHILE_STOPPING: Duration = Duration::from_millis(200);
 #[derive(Clone)]
 pub(crate) struct LocalRunner {
     launch_builder: LaunchRequestBuilder,
-    files: TaskFiles,
+    files: TaskEnvAndAttachments,
     config: LiveConfig,
     sandboxes: TaskSandboxFactory,
 }
@@ -60,7 +60,7 @@ impl Runner for LocalRunner {
 impl LocalRunner {
     pub(crate) fn new(
         launch_builder: LaunchRequestBuilder,
-        files: TaskFiles,
+        files: TaskEnvAndAttachments,
         config: LiveConfig,
         sandboxes: TaskSandboxFactory,
     ) -> Self {
@@ -132,9 +132,9 @@ impl LocalRunner {
             }
             let launch = runner.launch_builder.launch(&task, &runner.machine(&task, id)?)?;
             faults::point("permit-before-spawn");
-            Ok((launch, PendingHost::start(&place, &socket)?))
+            Ok((launch, HostAwaitingPermit::start(&place, &socket)?))
         });
-        let (launch, PendingHost { child, claim, permit }) = spawned.await?;
+        let (launch, HostAwaitingPermit { child, claim, permit }) = spawned.await?;
         *unreaped = Some(child);
         let mut permit = ChildStdin::from_std(permit).at("start a host for", &monitor.place.dir)?;
         let claim = ChildStdout::from_std(claim).at("start a host for", &monitor.place.dir)?;

@@ -8,7 +8,7 @@ mod launch_request;
 mod local;
 mod monitor;
 mod pool;
-mod sandbox_policy;
+mod require_sandbox;
 mod secret_paths;
 
 use std::sync::Arc;
@@ -22,7 +22,7 @@ pub(crate) use self::launch_request::LaunchRequestBuilder;
 pub(crate) use self::local::LocalRunner;
 pub(crate) use self::monitor::{HostConnectionCounter, RunMonitor};
 pub(crate) use self::pool::PoolRunner;
-use crate::engine::Engine;
+use crate::engine::EngineHandle;
 use crate::state_reader::{StateReader, TaskWatch};
 
 pub(crate) trait Runner: Send + Sync {
@@ -39,7 +39,7 @@ pub(crate) trait Runner: Send + Sync {
 #[derive(Clone)]
 pub(crate) struct RunSupervisor {
     home: Arc<Home>,
-    engine: Engine,
+    engine: EngineHandle,
     state: StateReader,
     connections: HostConnectionCounter,
     runners: Arc<[Box<dyn Runner>]>,
@@ -49,7 +49,7 @@ impl RunSupervisor {
     /// A run goes to the first of `runners` that accepts its task.
     pub(crate) fn new(
         home: Arc<Home>,
-        engine: Engine,
+        engine: EngineHandle,
         state: StateReader,
         connections: HostConnectionCounter,
         runners: Vec<Box<dyn Runner>>,

@@ -15,7 +15,7 @@ use tokio::sync::watch;
 
 use super::{RunSupervisor, launch_request};
 use crate::blocking_calls::blocking;
-use crate::engine::Engine;
+use crate::engine::EngineHandle;
 use crate::log_errors::LogErrorExt;
 use crate::state_reader::{StateReader, TaskWatch};
 
@@ -31,7 +31,7 @@ impl HostConnectionCounter {
 
 pub(crate) struct RunMonitor {
     pub(super) home: Arc<Home>,
-    engine: Engine,
+    engine: EngineHandle,
     state: StateReader,
     connections: HostConnectionCounter,
     pub(super) watch: TaskWatch,

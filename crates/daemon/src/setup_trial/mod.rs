@@ -9,11 +9,11 @@ use std::time::{Duration, Instant};
 use inspan_config::Config;
 use inspan_core::permission_grant::Grant;
 use inspan_core::sandbox::SandboxBlock;
-use inspan_core::shell_command::{Exit, Script};
 use inspan_core::spec::{CheckFlag, TaskRepo, TaskSettings};
+use inspan_core::workspace_script::{Exit, Script};
 use inspan_core::{Environment, UserError};
 use inspan_git::Worktree;
-use inspan_setup::{SnapshotStore, SnapshotTarget};
+use inspan_setup::{SnapshotStore, SnapshotWorktree};
 use inspan_store::Reader;
 use inspan_sys::{Home, files};
 
@@ -36,13 +36,13 @@ pub struct SetupTrial<'a> {
 }
 
 /// Receives a trial's progress.
-pub trait TrialProgress {
+pub trait TrialProgressListener {
     fn starts(&mut self, step: &'static str, script: &Script);
     fn prints(&mut self, output: &str);
-    fn ends(&mut self, result: StepResult);
+    fn ends(&mut self, result: TrialStepResult);
 }
 
-pub struct StepResult {
+pub struct TrialStepResult {
     pub step: &'static str,
     pub script: Script,
     pub exit: Exit,
@@ -56,7 +56,7 @@ pub struct StepResult {
 
 impl SetupTrial<'_> {
     /// An error says why nothing could be tried.
-    pub fn run(&self, watcher: &mut dyn TrialProgress) -> Result<(), UserError> {
+    pub fn run(&self, watcher: &mut dyn TrialProgressListener) -> Result<(), UserError> {
         let mut spec = default_spec(self.config, &self.source, self.environment);
         spec.flags.check = self.check.clone().map(CheckFlag::Command);
         spec.flags.sandbox = self.sandbox;
@@ -96,7 +96,7 @@ impl SetupTrial<'_> {
         scratch: &ScratchWorkspace,
         worktree: &Worktree,
         settings: &TaskSettings,
-        watcher: &mut dyn TrialProgress,
+        watcher: &mut dyn TrialProgressListener,
     ) -> Result<(), UserError> {
         let mut passes = |step, script: &Script| {
             watcher.starts(step, script);
@@ -110,7 +110,15 @@ impl SetupTrial<'_> {
             let has_passed = exit == Exit::Code(0);
             let took = started.elapsed();
             let script = script.clone();
-            watcher.ends(StepResult { step, script, exit, took, output: tail, blocks, changed });
+            watcher.ends(TrialStepResult {
+                step,
+                script,
+                exit,
+                took,
+                output: tail,
+                blocks,
+                changed,
+            });
             Ok::<_, UserError>(has_passed)
         };
         let setup = settings.setup.first();
@@ -138,7 +146,7 @@ impl SetupTrial<'_> {
     ) {
         let Some((script, paths)) = script.zip(worktree.installed().ok()) else { return };
         let repo = inspan_git::Git::new(self.environment.clone()).repo(&self.source);
-        let target = SnapshotTarget {
+        let target = SnapshotWorktree {
             repo,
             workspace: scratch.dir,
             worktree,

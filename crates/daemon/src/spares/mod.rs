@@ -14,9 +14,9 @@ use std::sync::{Arc, Mutex};
 
 use inspan_config::Config;
 use inspan_core::sandbox::SandboxSetting;
-use inspan_core::shell_command::Script;
 use inspan_core::spec::{TaskOrigin, TaskRepo, TaskSettings};
 use inspan_core::workspace::is_manifest;
+use inspan_core::workspace_script::Script;
 use inspan_core::{CommitId, Environment, RandomId, Task, UserError, World};
 use inspan_git::Worktree;
 use inspan_sys::{Home, IoContext, Lock, files};

@@ -6,12 +6,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use inspan_config::Config;
-use inspan_core::shell_command::{Exit, Script};
 use inspan_core::spec::TaskRepo;
 use inspan_core::workspace::WorktreeRecord;
+use inspan_core::workspace_script::{Exit, Script};
 use inspan_core::{CommitId, Environment, MARK_VARIABLE, RUN_HOME_VARIABLE, UserError, text};
 use inspan_git::{Git, GitError, Worktree};
-use inspan_setup::{SnapshotStore, SnapshotTarget};
+use inspan_setup::{SnapshotStore, SnapshotWorktree};
 use inspan_sys::run_processes::RunProcesses;
 use inspan_sys::{faults, files, random_token};
 
@@ -222,7 +222,7 @@ impl SpareRefiller {
         let snapshots = SnapshotStore::new(home.snapshots(), self.config.in_force().min_free_disk);
         let worktree = worktree.with_copied(spare.copied.clone());
         for script in &spare.settings.setup {
-            let target = SnapshotTarget {
+            let target = SnapshotWorktree {
                 repo: Git::new(environment.clone()).repo(&spare.source),
                 workspace: &spare.dir,
                 worktree: &worktree,

@@ -17,9 +17,9 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(60 * 60);
 
 /// Why the last export failed, if it did.
 #[derive(Clone, Default)]
-pub(crate) struct ExportStatus(Arc<Mutex<Option<String>>>);
+pub(crate) struct LastExportError(Arc<Mutex<Option<String>>>);
 
-impl ExportStatus {
+impl LastExportError {
     pub(crate) fn error(&self) -> Option<String> {
         lock(&self.0).clone()
     }
@@ -39,7 +39,7 @@ pub(crate) struct Exporter {
     pub(crate) config: LiveConfig,
     pub(crate) client: OtlpClient,
     pub(crate) cursor: CursorFile,
-    pub(crate) status: ExportStatus,
+    pub(crate) status: LastExportError,
 }
 
 impl Exporter {

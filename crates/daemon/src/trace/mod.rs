@@ -12,22 +12,22 @@ use inspan_core::planner_input::Command;
 use inspan_core::trace::Span;
 use inspan_sys::{Home, files};
 
-pub(crate) use self::exporter::{ExportStatus, Exporter};
+pub(crate) use self::exporter::{Exporter, LastExportError};
 pub use self::otlp_client::OtlpClient;
 use crate::blocking_calls::{RunBlocking, blocking};
-use crate::engine::Engine;
+use crate::engine::EngineHandle;
 use crate::log_errors::LogErrorExt;
 use crate::state_reader::StateReader;
 
 #[derive(Clone)]
 pub(crate) struct OfflineSpanImporter {
     home: Arc<Home>,
-    engine: Engine,
+    engine: EngineHandle,
     state: StateReader,
 }
 
 impl OfflineSpanImporter {
-    pub(crate) fn new(home: Arc<Home>, engine: Engine, state: StateReader) -> Self {
+    pub(crate) fn new(home: Arc<Home>, engine: EngineHandle, state: StateReader) -> Self {
         Self { home, engine, state }
     }
 

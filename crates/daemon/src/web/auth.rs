@@ -41,11 +41,11 @@ pub(crate) enum AccessLevel {
 }
 
 #[derive(serde::Deserialize)]
-struct SignIn {
+struct SignInQuery {
     token: String,
 }
 
-enum AcceptedRequest {
+enum AllowedRequestKind {
     Pass(AccessLevel),
     /// A script or a style sheet, which is the same for everyone.
     Asset,
@@ -67,11 +67,11 @@ pub(super) async fn authenticate(
     let expiry = settings.and_then(|settings| expire_old_cookie(&settings, &request));
     let mut response = match admission {
         Err((status, why)) => reject(&request, status, why),
-        Ok(AcceptedRequest::Asset) => next.run(request).await,
-        Ok(AcceptedRequest::Navigation(token)) => {
+        Ok(AllowedRequestKind::Asset) => next.run(request).await,
+        Ok(AllowedRequestKind::Navigation(token)) => {
             Html(inspan_board::html::shell(token.as_deref())).into_response()
         }
-        Ok(AcceptedRequest::Pass(access)) => {
+        Ok(AllowedRequestKind::Pass(access)) => {
             request.extensions_mut().insert(access);
             let response = next.run(request).await;
             let is_stream = response
@@ -105,7 +105,7 @@ fn admit(
     sessions: &AuthTokens,
     settings: &WebSettings,
     request: &Request,
-) -> Result<AcceptedRequest, (StatusCode, &'static str)> {
+) -> Result<AllowedRequestKind, (StatusCode, &'static str)> {
     let forbid = |why| Err((StatusCode::FORBIDDEN, why));
     let host = header(request, "host").unwrap_or_default().to_ascii_lowercase();
     if !settings.answers_to(&host) {
@@ -124,28 +124,28 @@ fn admit(
         return forbid("the request comes from another site");
     }
     let reads = [Method::GET, Method::HEAD].contains(request.method());
-    if reads && let Ok(Query(SignIn { token })) = Query::try_from_uri(request.uri()) {
+    if reads && let Ok(Query(SignInQuery { token })) = Query::try_from_uri(request.uri()) {
         let mut one_time = lock(&sessions.one_time);
         let token = one_time
             .take_if(|(once, _)| is_same(once, &token))
             .map_or(token, |(_, lasting)| lasting);
         if settings.access(&token).is_some() {
-            return Ok(AcceptedRequest::Navigation(Some(token)));
+            return Ok(AllowedRequestKind::Navigation(Some(token)));
         }
     }
     let path = request.uri().path();
     if reads && path.strip_prefix("/assets/").and_then(inspan_board::html::asset).is_some() {
-        return Ok(AcceptedRequest::Asset);
+        return Ok(AllowedRequestKind::Asset);
     }
     let is_navigation = reads
         && !path.starts_with("/v1/")
         && header(request, "accept").is_some_and(|kinds| kinds.contains("text/html"));
     let bearer = header(request, "authorization").and_then(|value| value.strip_prefix("Bearer "));
     match bearer.and_then(|token| settings.access(token)) {
-        None if is_navigation => Ok(AcceptedRequest::Navigation(None)),
+        None if is_navigation => Ok(AllowedRequestKind::Navigation(None)),
         None => Err((StatusCode::UNAUTHORIZED, "you are not signed in")),
         Some(AccessLevel::Observer) if !reads => forbid("this sign-in may only read"),
-        Some(access) => Ok(AcceptedRequest::Pass(access)),
+        Some(access) => Ok(AllowedRequestKind::Pass(access)),
     }
 }
 

@@ -14,12 +14,12 @@ use crate::ci_checks::Check;
 use crate::error::Result;
 use crate::forge::NewPull;
 use crate::github_gitea_common::{
-    Comment, Pull, Repo, RepoIdentity, RestDialect, Review, RouteNames, classify_merge_error,
+    Comment, Pull, Repo, RepoMetadata, RestDialect, Review, RouteNames, classify_merge_error,
 };
 use crate::http_client::query;
-use crate::kinds_and_settings::{ForgeKind, token_from};
+use crate::providers_and_settings::{ForgeProvider, token_from};
 
-pub(crate) const GITHUB: ForgeKind = ForgeKind {
+pub(crate) const GITHUB: ForgeProvider = ForgeProvider {
     name: "github",
     probe: ("/api/v3/meta", "verifiable_password_authentication"),
     is_default_for: |host, environment| {
@@ -38,7 +38,7 @@ pub(crate) const GITHUB: ForgeKind = ForgeKind {
         if is_cloud(host) { format!("https://api.{host}") } else { format!("{web_root}/api/v3") }
     },
     has_subgroups: false,
-    client: |connection| Repo::connect(&GitHub, connection),
+    client: |connection| Repo::connect(&GitHubDialect, connection),
 };
 
 const QUEUE_STATE: &str = "query($owner: String!, $name: String!, $number: Int!) {
@@ -57,7 +57,7 @@ const REVIEWER: &str = "query($owner: String!, $name: String!, $number: Int!, $l
   }
 }";
 
-fn pull_variables(repository: &RepoIdentity, number: u64) -> Value {
+fn pull_variables(repository: &RepoMetadata, number: u64) -> Value {
     json!({"owner": repository.owner(), "name": repository.name(), "number": number})
 }
 
@@ -88,9 +88,9 @@ fn token_of_gh(host: &str, environment: &Environment) -> Option<String> {
     (output.status.success() && !token.is_empty()).then(|| token.to_owned())
 }
 
-struct GitHub;
+struct GitHubDialect;
 
-impl RestDialect for GitHub {
+impl RestDialect for GitHubDialect {
     fn names(&self) -> RouteNames {
         RouteNames {
             page_size: "per_page",
@@ -106,7 +106,7 @@ impl RestDialect for GitHub {
         repo.list(&format!("pulls?{}", query(&[("state", "all"), ("head", &head)])), None)
     }
 
-    fn complete_new_pull(&self, request: &mut Value, pull: &NewPull, fork: Option<&RepoIdentity>) {
+    fn complete_new_pull(&self, request: &mut Value, pull: &NewPull, fork: Option<&RepoMetadata>) {
         request["draft"] = pull.is_draft.into();
         // An organisation may own both the repository and its fork.
         if let Some(fork) = fork {

@@ -7,7 +7,7 @@ use serde::Deserialize;
 
 use super::{Repo, User};
 use crate::error::{Result, optional};
-use crate::forge::KnownPull;
+use crate::forge::TrackedPull;
 use crate::repo_url::is_path_segment;
 use crate::trusted_comments::{self, PullComment};
 
@@ -96,7 +96,7 @@ fn can_write(repo: &Repo, number: u64, reviews: &[Review], login: &str) -> Resul
 /// Fills in the approvals and new comments of `observed`, and holds it if changes are requested.
 pub(super) fn read(
     repo: &Repo,
-    known: KnownPull,
+    known: TrackedPull,
     observed: &mut PullRequestSnapshot,
 ) -> Result<()> {
     let number = known.pull.number;

@@ -18,9 +18,9 @@ pub(crate) use self::comments::{Comment, Review};
 pub(crate) use self::pulls::{Pull, classify_merge_error};
 use crate::ci_checks::Check;
 use crate::error::Result;
-use crate::forge::{Forge, KnownPull, NewPull};
+use crate::forge::{Forge, NewPull, TrackedPull};
 use crate::http_client::ApiClient;
-use crate::kinds_and_settings::ForgeRepoConnection;
+use crate::providers_and_settings::ForgeRepoConnection;
 use crate::repo_url::RepoAddress;
 
 /// One repository.
@@ -34,7 +34,7 @@ pub(crate) struct Repo {
 
 /// A repository as it is now.
 #[derive(Deserialize)]
-pub(crate) struct RepoIdentity {
+pub(crate) struct RepoMetadata {
     id: u64,
     pub(crate) full_name: String,
     /// Only Gitea says this.
@@ -42,7 +42,7 @@ pub(crate) struct RepoIdentity {
     has_actions: bool,
 }
 
-impl RepoIdentity {
+impl RepoMetadata {
     pub(crate) fn owner(&self) -> &str {
         self.full_name.split('/').next().unwrap_or_default()
     }
@@ -59,7 +59,7 @@ pub(crate) trait RestDialect {
     fn pulls_from(&self, repo: &Repo, owner: &str, branch: &str) -> Result<Vec<Pull>>;
 
     /// Adds to the request that opens a pull request.
-    fn complete_new_pull(&self, request: &mut Value, pull: &NewPull, fork: Option<&RepoIdentity>);
+    fn complete_new_pull(&self, request: &mut Value, pull: &NewPull, fork: Option<&RepoMetadata>);
 
     /// Adds the other checks of a pull request's head to its statuses.
     fn add_checks(&self, _repo: &Repo, _pull: &Pull, _checks: &mut Vec<Check>) -> Result<()> {
@@ -122,12 +122,12 @@ impl Repo {
         Box::new(Self { dialect, api, address, fork })
     }
 
-    pub(crate) fn identity(&self) -> Result<RepoIdentity> {
+    pub(crate) fn identity(&self) -> Result<RepoMetadata> {
         self.api.get(&format!("/repos/{}", self.address.full_name()))
     }
 
     /// The repository that has the task's branch.
-    fn source(&self) -> Result<RepoIdentity> {
+    fn source(&self) -> Result<RepoMetadata> {
         let address = self.fork.as_ref().unwrap_or(&self.address);
         self.api.get(&format!("/repos/{}", address.full_name()))
     }
@@ -173,7 +173,7 @@ impl Forge for Repo {
         Ok(pulls::get(self, number)?.outcome())
     }
 
-    fn read_pull(&self, known: KnownPull) -> Result<PullRequestSnapshot> {
+    fn read_pull(&self, known: TrackedPull) -> Result<PullRequestSnapshot> {
         pulls::read(self, known)
     }
 

@@ -8,7 +8,7 @@ use serde_json::json;
 
 use super::{Repo, checks, comments};
 use crate::error::{ForgeError, Result};
-use crate::forge::{KnownPull, NewPull};
+use crate::forge::{NewPull, TrackedPull};
 
 #[derive(Deserialize)]
 pub(crate) struct Pull {
@@ -105,7 +105,7 @@ pub(super) fn open(repo: &Repo, new: &NewPull) -> Result<(u64, String)> {
     }
 }
 
-pub(super) fn read(repo: &Repo, known: KnownPull) -> Result<PullRequestSnapshot> {
+pub(super) fn read(repo: &Repo, known: TrackedPull) -> Result<PullRequestSnapshot> {
     let pull = get(repo, known.pull.number)?;
     let mut observed =
         PullRequestSnapshot::new(pull.head.sha.clone(), pull.base.sha.clone(), pull.mergeability());

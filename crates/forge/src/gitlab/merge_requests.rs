@@ -12,7 +12,7 @@ use serde_json::json;
 use super::pipelines::{self, Pipeline};
 use super::{GitLab, reviews};
 use crate::error::{ForgeError, Result, optional};
-use crate::forge::{Forge, KnownPull, NewPull};
+use crate::forge::{Forge, NewPull, TrackedPull};
 use crate::http_client::query;
 
 #[derive(Deserialize)]
@@ -162,7 +162,7 @@ impl Forge for GitLab {
         Ok(self.merge_request(number)?.outcome())
     }
 
-    fn read_pull(&self, known: KnownPull) -> Result<PullRequestSnapshot> {
+    fn read_pull(&self, known: TrackedPull) -> Result<PullRequestSnapshot> {
         let request = self.merge_request(known.pull.number)?;
         let unprepared = || self.connection.api.unreadable(&"the merge request has no commits yet");
         let head = request.sha.clone().ok_or_else(unprepared)?;

@@ -14,10 +14,10 @@ use serde::de::DeserializeOwned;
 
 use crate::error::Result;
 use crate::http_client::query;
-use crate::kinds_and_settings::{ForgeKind, ForgeRepoConnection, token_from};
+use crate::providers_and_settings::{ForgeProvider, ForgeRepoConnection, token_from};
 use crate::repo_url::RepoAddress;
 
-pub(crate) const GITLAB: ForgeKind = ForgeKind {
+pub(crate) const GITLAB: ForgeProvider = ForgeProvider {
     name: "gitlab",
     // Its API gives its version only to someone who is logged in.
     probe: ("/-/manifest.json", "start_url"),

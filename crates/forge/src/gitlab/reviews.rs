@@ -6,7 +6,7 @@ use serde::de::IgnoredAny;
 
 use super::{GitLab, User};
 use crate::error::{Result, optional};
-use crate::forge::KnownPull;
+use crate::forge::TrackedPull;
 use crate::trusted_comments::{self, PullComment};
 
 /// The lowest role that may push.
@@ -90,7 +90,7 @@ fn can_write(gitlab: &GitLab, user: &User) -> Result<Option<bool>> {
 /// Fills in the approvals and new comments of `observed`, and holds it if changes are requested.
 pub(super) fn read(
     gitlab: &GitLab,
-    known: KnownPull,
+    known: TrackedPull,
     observed: &mut PullRequestSnapshot,
 ) -> Result<()> {
     let path = format!("merge_requests/{}", known.pull.number);

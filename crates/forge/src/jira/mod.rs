@@ -13,13 +13,13 @@ use serde::de::IgnoredAny;
 use serde_json::{Value, json};
 
 use crate::error::{ForgeError, Result};
-use crate::http_client::{ApiCache, ApiClient, MAX_PAGES, query};
-use crate::kinds_and_settings::{
-    ForgeAndTrackerSettings, JiraSettings, TrackerKind, TrackerResult, token_from,
+use crate::http_client::{ApiClient, ApiClientCache, MAX_PAGES, query};
+use crate::providers_and_settings::{
+    ForgeAndTrackerSettings, JiraSettings, TrackerOrError, TrackerProvider, token_from,
 };
 use crate::tracker::{OpenIssue, Tracker, parse_key};
 
-pub(crate) const JIRA: TrackerKind = TrackerKind {
+pub(crate) const JIRA: TrackerProvider = TrackerProvider {
     parse_name,
     is_set_up: |settings, _| settings.jira.is_some(),
     owns: |issue| issue.project.is_some() && parse_key(&issue.name).is_some(),
@@ -40,10 +40,10 @@ fn parse_name(text: &str, settings: &ForgeAndTrackerSettings) -> Option<String> 
 }
 
 fn client(
-    apis: &ApiCache,
+    apis: &ApiClientCache,
     settings: &ForgeAndTrackerSettings,
     environment: &Environment,
-) -> TrackerResult {
+) -> TrackerOrError {
     let site = settings.jira.clone().ok_or_else(|| {
         let remedy = "add [jira] to your config, with the site's `url` and your `email`";
         UserError::bad_input("inspan knows no Jira site", remedy)

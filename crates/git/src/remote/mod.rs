@@ -2,7 +2,7 @@
 //!
 //! What is fetched goes to inspan's own refs, and leaves the user's remote-tracking branches alone.
 
-pub(crate) mod pull_request_branch;
+pub(crate) mod prepare_branch_for_push;
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;

@@ -1,5 +1,6 @@
 //! Finding a user's repository and its checkouts, and whether a task can start from it.
 
+pub(crate) mod build_partial_commits;
 pub(crate) mod bundle;
 mod compare_revisions;
 pub(crate) mod diff;
@@ -10,7 +11,6 @@ pub(crate) mod objects;
 pub(crate) mod read_committed_files;
 pub(crate) mod refs;
 pub(crate) mod repo_copy_settings;
-pub(crate) mod split_change;
 pub(crate) mod worker_bare_repo;
 
 use std::ffi::OsStr;

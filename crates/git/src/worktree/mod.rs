@@ -55,7 +55,7 @@ pub struct Worktree {
 }
 
 /// What git's config says about checking out.
-struct CheckoutSettings {
+struct HookAndParallelismConfig {
     has_hooks: bool,
     has_workers: bool,
 }
@@ -172,17 +172,17 @@ impl Worktree {
         self.finish_by(&self.checkout_settings()?)
     }
 
-    fn checkout_settings(&self) -> Result<CheckoutSettings> {
+    fn checkout_settings(&self) -> Result<HookAndParallelismConfig> {
         let names =
             self.git("config --name-only --get-regexp ^(core.hookspath|hook\\.|checkout.workers)");
         let names = names.maybe()?.unwrap_or_default();
-        Ok(CheckoutSettings {
+        Ok(HookAndParallelismConfig {
             has_hooks: names.contains("hook"),
             has_workers: names.contains("checkout."),
         })
     }
 
-    fn finish_by(&self, settings: &CheckoutSettings) -> Result<()> {
+    fn finish_by(&self, settings: &HookAndParallelismConfig) -> Result<()> {
         self.update_submodules()?;
         self.post_checkout_by(settings)?;
         Ok(())
@@ -193,7 +193,7 @@ impl Worktree {
         self.post_checkout_by(&self.checkout_settings()?)
     }
 
-    fn post_checkout_by(&self, settings: &CheckoutSettings) -> Result<bool> {
+    fn post_checkout_by(&self, settings: &HookAndParallelismConfig) -> Result<bool> {
         if !settings.has_hooks && !self.repo.git_dir.join("hooks/post-checkout").exists() {
             return Ok(false);
         }

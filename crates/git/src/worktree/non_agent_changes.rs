@@ -14,7 +14,7 @@ use inspan_sys::{IoContext, digest, files};
 
 use crate::Result;
 use crate::command::shown;
-use crate::command::status::{Blob, Status};
+use crate::command::status::{GitFileEntry, Status};
 use crate::worktree::Worktree;
 
 /// In a worktree's entry: the files that setup made or changed, each with a digest of its contents.
@@ -141,7 +141,7 @@ impl Worktree {
             let [mode, new_mode, id, _, "M"] = about.split(' ').collect::<Vec<_>>()[..] else {
                 return None;
             };
-            (mode == new_mode).then(|| Blob {
+            (mode == new_mode).then(|| GitFileEntry {
                 mode: mode.into(),
                 id: id.into(),
                 path: path.clone(),
@@ -159,15 +159,16 @@ impl Worktree {
     }
 
     /// The files that hold exactly what a checkout of their blobs writes.
-    fn as_checked_out(&self, blobs: &[Blob]) -> Result<Vec<PathBuf>> {
-        let blobs: Vec<&Blob> = blobs.iter().filter(|blob| blob.mode.starts_with("100")).collect();
+    fn as_checked_out(&self, blobs: &[GitFileEntry]) -> Result<Vec<PathBuf>> {
+        let blobs: Vec<&GitFileEntry> =
+            blobs.iter().filter(|blob| blob.mode.starts_with("100")).collect();
         if blobs.is_empty() {
             return Ok(Vec::new());
         }
         let scratch = tempfile::tempdir_in(&self.entry).at("write in", &self.entry)?;
         let index = scratch.path().join("index");
         let copies = scratch.path().join("files/");
-        let entry = |blob: &&Blob| {
+        let entry = |blob: &&GitFileEntry| {
             let about = format!("{} {}\t", blob.mode, blob.id);
             [about.as_bytes(), blob.path.as_os_str().as_bytes(), b"\0"].concat()
         };

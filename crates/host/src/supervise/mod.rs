@@ -12,8 +12,8 @@ use inspan_agents::{Adapter, HostEffect, Utf8Decoder};
 use inspan_core::allow_rules::AllowList;
 use inspan_core::budget::Usage;
 use inspan_core::run::{AgentRequest, RequestAnswer, RunEvent, TurnEnd};
-use inspan_core::shell_command::Exit;
 use inspan_core::text;
+use inspan_core::workspace_script::Exit;
 use inspan_protocol::host::{FromHost, HostSnapshot, LaunchRequest, ToHost, VERSION};
 use inspan_sandbox::SandboxDir;
 use inspan_sys::{RunDir, allocator_tuning, faults, files};
@@ -26,10 +26,10 @@ use self::message_delivery::MessageState;
 use crate::child_process::Child;
 use crate::journal::Journal;
 use crate::publish_events::{EventPublisher, WRITE_RETRY};
+use crate::repaint_and_detach;
 use crate::run_limits::RunLimits;
 use crate::run_pty::RunTerminal;
 use crate::run_sandbox::RunSandbox;
-use crate::user_terminal;
 use crate::viewers::{ViewerId, ViewerRequest, Viewers};
 
 /// How long an interrupted agent gets to end its turn.
@@ -294,7 +294,7 @@ impl Host {
 
     fn paint(&self) {
         if let Some(terminal) = &self.terminal {
-            self.log.viewers.paint(|| user_terminal::painting(&terminal.screen.state()));
+            self.log.viewers.paint(|| repaint_and_detach::painting(&terminal.screen.state()));
         }
     }
 

@@ -4,9 +4,9 @@ use std::io;
 
 use inspan_core::run::{RequestAnswer, RunEvent};
 use inspan_core::sandbox::SandboxSpec;
-use inspan_core::shell_command::Exit;
-use inspan_protocol::host::{AGENT_DIR, Driver, LaunchRequest, PATH_DIR};
-use inspan_sandbox::{FileToolGuard, SandboxDir};
+use inspan_core::workspace_script::Exit;
+use inspan_protocol::host::{AGENT_DIR, LaunchRequest, PATH_DIR, ProcessProtocol};
+use inspan_sandbox::{GuardedAgentSpawner, SandboxDir};
 use inspan_sys::RunDir;
 use rustix::process::Signal;
 
@@ -37,18 +37,20 @@ pub(super) fn guard_file_tools(
     launch: &mut LaunchRequest,
     spec: &SandboxSpec,
     place: &RunDir,
-) -> Option<FileToolGuard> {
+) -> Option<GuardedAgentSpawner> {
     let request = launch.file_guard.take()?;
-    let error = match FileToolGuard::new(spec, &SandboxDir(place.scratch()), request.hidden_names) {
-        Ok(guard) => return Some(guard),
-        Err(error) => error,
-    };
+    let error =
+        match GuardedAgentSpawner::new(spec, &SandboxDir(place.scratch()), request.hidden_names) {
+            Ok(guard) => return Some(guard),
+            Err(error) => error,
+        };
     for argument in &mut launch.argv {
         if let Some(fallback) = request.fallback_arguments.get(argument) {
             argument.clone_from(fallback);
         }
     }
-    if let Driver::Acp(session) | Driver::Native { session, .. } = &mut launch.driver
+    if let ProcessProtocol::Acp(session) | ProcessProtocol::Native { session, .. } =
+        &mut launch.driver
         && std::mem::take(&mut session.runs_unasked)
     {
         launch.notices.push(format!(

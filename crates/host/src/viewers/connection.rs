@@ -15,7 +15,7 @@ use super::attached_terminal::{AttachedTerminal, TerminalEvent};
 use super::output_queue::OutputQueue;
 use super::{NewViewer, Viewer, ViewerId, ViewerRequest};
 use crate::nonblocking_io::SocketReader;
-use crate::user_terminal;
+use crate::repaint_and_detach;
 
 pub(super) struct Connection {
     id: ViewerId,
@@ -123,7 +123,7 @@ impl Connection {
     async fn terminal_event(&mut self, event: TerminalEvent) -> ControlFlow<()> {
         let detaches = match event {
             TerminalEvent::Typed(mut data) => {
-                let detaches = user_terminal::cut_at_detach(&mut data);
+                let detaches = repaint_and_detach::cut_at_detach(&mut data);
                 if !data.is_empty() {
                     self.forward(ToHost::Input { data }).await;
                 }

@@ -18,11 +18,11 @@ use crate::nonblocking_io;
 #[derive(Clone)]
 pub(super) struct OutputQueue {
     queue: mpsc::UnboundedSender<OutgoingItem>,
-    unsent: Arc<UnsentBytes>,
+    unsent: Arc<UnsentByteCount>,
 }
 
 #[derive(Default)]
-struct UnsentBytes {
+struct UnsentByteCount {
     bytes: AtomicUsize,
     has_overflowed: AtomicBool,
 }
@@ -103,7 +103,7 @@ fn user_error(code: ErrorCode, message: &str) -> Arc<str> {
 async fn write(
     socket: &UnixStream,
     mut queued: mpsc::UnboundedReceiver<OutgoingItem>,
-    unsent: &UnsentBytes,
+    unsent: &UnsentByteCount,
 ) -> io::Result<()> {
     while let Some(outgoing) = queued.recv().await {
         match outgoing {

@@ -6,7 +6,7 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use inspan_core::agent::Mode;
-use inspan_core::import::{ImportedEvent, ImportedStage, UNKNOWN_AGENT};
+use inspan_core::import::{ImportedEvent, ImportedTaskStatus, UNKNOWN_AGENT};
 use inspan_core::spec::ImportTool;
 use inspan_core::{UserError, text};
 use inspan_sys::files;
@@ -15,11 +15,11 @@ use serde_json::Value;
 use crate::untyped_row::{self, UntypedRow, fault};
 use crate::{ImportEntry, RecordedRepo, SourceToolData, must_be_stopped};
 
-const STATES: [(&str, ImportedStage); 4] = [
-    ("todo", ImportedStage::Unstarted),
-    ("in-progress", ImportedStage::Working),
-    ("review", ImportedStage::Review),
-    ("done", ImportedStage::Done),
+const STATES: [(&str, ImportedTaskStatus); 4] = [
+    ("todo", ImportedTaskStatus::Unstarted),
+    ("in-progress", ImportedTaskStatus::Working),
+    ("review", ImportedTaskStatus::Review),
+    ("done", ImportedTaskStatus::Done),
 ];
 
 /// The times on a card, what each stands for, and the field that says more.
@@ -135,22 +135,26 @@ fn card(
         let has_run = has("lastRunAt") || job["runCount"].as_u64() > Some(0);
         let cron = job.id("schedule");
         match stage {
-            ImportedStage::Done if has("archivedAt") => history.stage = ImportedStage::Cancelled,
-            ImportedStage::Unstarted if job["once"] == true => {
+            ImportedTaskStatus::Done if has("archivedAt") => {
+                history.stage = ImportedTaskStatus::Cancelled
+            }
+            ImportedTaskStatus::Unstarted if job["once"] == true => {
                 entry.not_before = job.time("nextRunAt")
             }
-            _ if has_run && is_one_date(&cron) => history.stage = ImportedStage::Cancelled,
+            _ if has_run && is_one_date(&cron) => history.stage = ImportedTaskStatus::Cancelled,
             _ => entry.cron = Some(cron),
         }
         return Ok(entry);
     }
-    if stage != ImportedStage::Unstarted {
+    if stage != ImportedTaskStatus::Unstarted {
         entry.branch = job.string("branchName");
     }
     let was_dropped = ["prClosedAt", "archivedAt", "supersededBy"].into_iter().any(has);
     history.stage = match stage {
-        ImportedStage::Working if entry.branch.is_none() => ImportedStage::Unstarted,
-        ImportedStage::Done if was_dropped && !has("prMergedAt") => ImportedStage::Cancelled,
+        ImportedTaskStatus::Working if entry.branch.is_none() => ImportedTaskStatus::Unstarted,
+        ImportedTaskStatus::Done if was_dropped && !has("prMergedAt") => {
+            ImportedTaskStatus::Cancelled
+        }
         stage => stage,
     };
     history.summary = job.string("resultSummary");
@@ -209,7 +213,7 @@ fn orphan_key(agent: &Value) -> String {
 
 fn card_of<'a>(agent: &Value, entries: &'a mut [ImportEntry]) -> Option<&'a mut ImportEntry> {
     let is_agents = |card: &&mut ImportEntry| {
-        matches!(card.history.stage, ImportedStage::Working | ImportedStage::Review)
+        matches!(card.history.stage, ImportedTaskStatus::Working | ImportedTaskStatus::Review)
             && card.branch.is_some()
             && card.branch.as_deref() == agent.text("branchName")
             && card.places.iter().any(|place| place.repo.to_str() == agent.text("repoPath"))
@@ -247,7 +251,7 @@ fn orphan(agent: &Value) -> ImportEntry {
     entry.places.extend(place(agent));
     entry.agent = Some(UNKNOWN_AGENT.to_owned());
     adopt(&mut entry, agent);
-    entry.history.stage = ImportedStage::Working;
+    entry.history.stage = ImportedTaskStatus::Working;
     entry.history.created_at = agent.time("createdAt").or(agent.time("savedAt"));
     entry.history.events.push(milestone(agent, ("createdAt", "orphaned", "reason")));
     entry

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 
 use inspan_core::budget::{Usage, to_micros};
 use inspan_core::import::{Artifact, ImportedEvent};
-use inspan_core::run::{ImportedLimits, RunRecord};
+use inspan_core::run::{ImportedAttemptBudget, RunRecord};
 use inspan_core::spec::ImportTool;
 use inspan_core::{UserError, text};
 use inspan_sys::files;
@@ -19,7 +19,7 @@ use crate::untyped_row::{self, RecordGroups, UntypedRow};
 use crate::{ImportEntry, SourceToolData, bare_attempt, must_be_stopped};
 
 /// What both layouts share.
-struct Context<'a> {
+struct HomeAndAgents<'a> {
     home: &'a Path,
     agents: Vec<Value>,
 }
@@ -34,7 +34,7 @@ pub(crate) fn read(
         must_be_stopped(ImportTool::Dealer, &file, untyped_row::json_in(&file)[key].as_u64())?;
     }
     let database = Database::open(file, scratch)?;
-    let context = Context { home: &data.source, agents: database.rows("agents")? };
+    let context = HomeAndAgents { home: &data.source, agents: database.rows("agents")? };
     let artifacts = database.rows("artifacts")?.into_iter();
     let (of_issues, of_runs): (Vec<_>, _) =
         artifacts.partition(|row| row.text("issue_id").is_some());
@@ -58,7 +58,7 @@ pub(crate) fn read(
     Ok(())
 }
 
-impl Context<'_> {
+impl HomeAndAgents<'_> {
     /// Null for one that has been deleted.
     fn agent(&self, id: &Value) -> &Value {
         self.agents.iter().find(|agent| agent["id"] == *id).unwrap_or(&Value::Null)
@@ -120,10 +120,10 @@ fn cli(runtime: &str) -> String {
 }
 
 /// A budget may be for each phase; before 0.1.2 it was only for the execution.
-fn allowance(budget: &Value) -> ImportedLimits {
+fn allowance(budget: &Value) -> ImportedAttemptBudget {
     let budget = budget.get("execute").unwrap_or(budget);
     let micro_usd = budget["maxBudgetUsd"].as_f64().map(to_micros).filter(|most| *most > 0);
-    ImportedLimits { micro_usd, turns: budget["maxTurns"].as_u64() }
+    ImportedAttemptBudget { micro_usd, turns: budget["maxTurns"].as_u64() }
 }
 
 /// `keys` name the tokens in, the tokens out and the dollars.

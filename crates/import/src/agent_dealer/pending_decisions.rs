@@ -1,6 +1,6 @@
 //! What agent-dealer was waiting for a person to decide.
 
-use inspan_core::import::{ImportedAsk, ImportedStage};
+use inspan_core::import::{ImportedAsk, ImportedTaskStatus};
 use inspan_core::{UserError, text};
 use serde_json::Value;
 
@@ -14,13 +14,13 @@ fn open<'a>(actions: &'a [Value], kind: &str) -> Option<&'a Value> {
 }
 
 /// An issue that needs a person has failed only if it needs them for nothing else.
-pub(super) fn stage(by_status: ImportedStage, actions: &[Value]) -> ImportedStage {
+pub(super) fn stage(by_status: ImportedTaskStatus, actions: &[Value]) -> ImportedTaskStatus {
     match by_status {
         stage if stage.is_final() => stage,
-        _ if open(actions, "final_review").is_some() => ImportedStage::Review,
-        _ if open(actions, "attempts_exhausted").is_some() => ImportedStage::Failed,
-        ImportedStage::Failed if actions.iter().any(|action| action["status"] == "open") => {
-            ImportedStage::Working
+        _ if open(actions, "final_review").is_some() => ImportedTaskStatus::Review,
+        _ if open(actions, "attempts_exhausted").is_some() => ImportedTaskStatus::Failed,
+        ImportedTaskStatus::Failed if actions.iter().any(|action| action["status"] == "open") => {
+            ImportedTaskStatus::Working
         }
         stage => stage,
     }

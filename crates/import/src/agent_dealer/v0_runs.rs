@@ -2,29 +2,29 @@
 
 use std::collections::BTreeMap;
 
-use inspan_core::import::ImportedStage;
+use inspan_core::import::ImportedTaskStatus;
 use inspan_core::run::RunRecord;
 use inspan_core::{UserError, text};
 use serde_json::Value;
 
 use super::{
-    Context, attempt, choose_agent, event, local_repo, newest, pending_decisions, usage_in,
+    HomeAndAgents, attempt, choose_agent, event, local_repo, newest, pending_decisions, usage_in,
 };
 use crate::sqlite_reader::Database;
 use crate::untyped_row::{RecordGroups, UntypedRow, fault};
 use crate::{ImportEntry, RecordedRepo};
 
-const STATUSES: [(&str, ImportedStage); 5] = [
-    ("queued plan_pending plan_approved running", ImportedStage::Unstarted),
-    ("review", ImportedStage::Review),
-    ("failed", ImportedStage::Failed),
-    ("done", ImportedStage::Done),
-    ("cancelled", ImportedStage::Cancelled),
+const STATUSES: [(&str, ImportedTaskStatus); 5] = [
+    ("queued plan_pending plan_approved running", ImportedTaskStatus::Unstarted),
+    ("review", ImportedTaskStatus::Review),
+    ("failed", ImportedTaskStatus::Failed),
+    ("done", ImportedTaskStatus::Done),
+    ("cancelled", ImportedTaskStatus::Cancelled),
 ];
 
 pub(super) fn read(
     database: &Database,
-    context: &Context,
+    context: &HomeAndAgents,
     artifacts: &mut RecordGroups,
 ) -> Result<Vec<ImportEntry>, UserError> {
     let mut runs = database.rows("runs")?;

@@ -4,33 +4,33 @@ use std::path::{Path, PathBuf};
 
 use inspan_core::agent::Mode;
 use inspan_core::budget::Usage;
-use inspan_core::import::{Artifact, ImportedStage};
+use inspan_core::import::{Artifact, ImportedTaskStatus};
 use inspan_core::run::RunRecord;
 use inspan_core::{UserError, text};
 use inspan_sys::files;
 use serde_json::Value;
 
 use super::{
-    Context, allowance, attempt, choose_agent, cli, event, local_repo, newest, pending_decisions,
-    usage, usage_in,
+    HomeAndAgents, allowance, attempt, choose_agent, cli, event, local_repo, newest,
+    pending_decisions, usage, usage_in,
 };
 use crate::sqlite_reader::Database;
 use crate::untyped_row::{RecordGroups, UntypedRow, fault};
 use crate::{ImportEntry, RecordedRepo};
 
-const STATUSES: [(&str, ImportedStage); 6] = [
-    ("ready", ImportedStage::Unstarted),
-    ("developing repairing", ImportedStage::Working),
-    ("reviewing final_review", ImportedStage::Review),
-    ("needs_human", ImportedStage::Failed),
-    ("done", ImportedStage::Done),
-    ("closed", ImportedStage::Cancelled),
+const STATUSES: [(&str, ImportedTaskStatus); 6] = [
+    ("ready", ImportedTaskStatus::Unstarted),
+    ("developing repairing", ImportedTaskStatus::Working),
+    ("reviewing final_review", ImportedTaskStatus::Review),
+    ("needs_human", ImportedTaskStatus::Failed),
+    ("done", ImportedTaskStatus::Done),
+    ("closed", ImportedTaskStatus::Cancelled),
 ];
 const SESSION_STATUSES: [(&str, ()); 1] = [("queued running done failed timed_out cancelled", ())];
 
 pub(super) fn read(
     database: &Database,
-    context: &Context,
+    context: &HomeAndAgents,
     artifacts: &mut RecordGroups,
 ) -> Result<Vec<ImportEntry>, UserError> {
     let issues = database.rows("issues")?;
@@ -66,7 +66,7 @@ pub(super) fn read(
         }
         let conclusion = newest(&artifacts, "implementation_conclusion").string("text");
         let result = newest(&artifacts, "execution_result").string("resultText");
-        let failure = if history.stage == ImportedStage::Failed {
+        let failure = if history.stage == ImportedTaskStatus::Failed {
             pending_decisions::failure(&actions)
         } else {
             None

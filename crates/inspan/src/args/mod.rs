@@ -255,7 +255,7 @@ pub(crate) enum ClientCommand {
     Goal(GoalCommand),
     /// Add a task for each issue that has a label or matches a filter. Manage the watch with
     /// `inspan schedule`
-    Watch(Box<WatchArgs>),
+    Watch(Box<WatchIssuesArgs>),
     /// Show cost, tokens, time and outcomes by day, repository, agent and model. Inside a run:
     /// message the parent task
     Report(ReportArgs),

@@ -42,7 +42,7 @@ pub(crate) enum ScheduleCommand {
 }
 
 #[derive(Debug, clap::Args)]
-pub(crate) struct WatchArgs {
+pub(crate) struct WatchIssuesArgs {
     /// A label, assignee:NAME or author:NAME; on Linear also team:KEY and state:NAME. An issue must
     /// match all of them
     #[arg(required_unless_present = "jira", value_name = "FILTER")]

@@ -21,7 +21,7 @@ use inspan_core::sandbox::DAEMON_VARIABLE;
 use inspan_core::trace::TRACE_VARIABLE;
 use inspan_core::{Environment, TaskId, UserError};
 use inspan_protocol::api::DiffQuery;
-use inspan_protocol::api::{self, Action, ActionResult, Diff, ErrorBody, TasksQuery};
+use inspan_protocol::api::{self, Action, ActionResult, Diff, ErrorBody, TaskIdsQuery};
 use inspan_protocol::trace;
 use inspan_protocol::view::TaskView;
 use inspan_remote::relay::StreamTarget;
@@ -159,7 +159,7 @@ impl Client {
     ) -> Result<TaskView, UserError> {
         let mut views = self.stream();
         loop {
-            let view = views.next(|| url("/v1/watch", TasksQuery::new(&[id]))).await?;
+            let view = views.next(|| url("/v1/watch", TaskIdsQuery::new(&[id]))).await?;
             if let Some(view) = view.filter(&is_wanted) {
                 return Ok(view);
             }

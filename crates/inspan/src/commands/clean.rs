@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use inspan_core::{TaskId, UserError, text};
-use inspan_protocol::api::{Action, CleanupPlan, TasksQuery};
+use inspan_protocol::api::{Action, CleanupPlan, TaskIdsQuery};
 use inspan_protocol::view::TaskView;
 use inspan_sys::files;
 use itertools::Itertools;
@@ -15,7 +15,7 @@ use crate::{Context, Exit, ExitResult};
 
 pub(super) async fn clean(ids: Vec<TaskId>, dry_run: bool, cx: &Context) -> ExitResult {
     let mut cleanings: Vec<CleanupPlan> =
-        cx.client.get(&url("/v1/cleanable", TasksQuery::new(&ids))).await?;
+        cx.client.get(&url("/v1/cleanable", TaskIdsQuery::new(&ids))).await?;
     if files::children(&cx.client.home.checks()).next().is_some() {
         let verb = if dry_run { "would be" } else { "are" };
         cx.out.info(format!("The directories of checks that are not running {verb} removed."));

@@ -11,7 +11,7 @@ use inspan_sys::run_processes::RunProcesses;
 use inspan_sys::{Home, IoContext, Lock, process};
 use serde_json::json;
 
-use super::{daemon_install, db, offline_tracing};
+use super::{daemon_install, db, record_local_spans};
 use crate::args::DaemonControl;
 use crate::printer::{PLAIN, paint};
 use crate::{Context, Exit, ExitResult};
@@ -65,7 +65,7 @@ pub(crate) async fn control(command: DaemonControl, cx: &Context) -> ExitResult 
         DaemonControl::Install { print: true } => daemon_install::install(true, cx)?,
         DaemonControl::Install { print: false } => {
             let install = || daemon_install::install(false, cx).map(|()| Exit::Success);
-            return offline_tracing::record("daemon install", install, cx);
+            return record_local_spans::record("daemon install", install, cx);
         }
     }
     Ok(Exit::Success)

@@ -14,16 +14,16 @@ mod disk_usage;
 mod doctor;
 mod flow;
 mod goal;
-mod import;
+mod import_and_artifacts;
 pub(crate) mod in_run_actions;
 mod init;
 mod log;
 pub(crate) mod man_and_completions;
 pub(crate) mod notes;
 mod notify;
-mod offline_tracing;
 pub(crate) mod over_ssh;
 mod read_prompt;
+mod record_local_spans;
 pub(crate) mod relay_and_worker;
 mod report;
 mod run;
@@ -50,8 +50,8 @@ pub(crate) async fn dispatch(command: ClientCommand, cx: &Context) -> ExitResult
     let action = match command {
         Add { task, batch: None, follow_up } => return add::add(*task, follow_up, cx).await,
         Add { task, batch: Some(file), .. } => return batch::batch(&file, *task, cx).await,
-        Import(args) => return import::import(args, cx).await,
-        Artifacts { id, number } => return import::artifacts(id, number, cx).await,
+        Import(args) => return import_and_artifacts::import(args, cx).await,
+        Artifacts { id, number } => return import_and_artifacts::artifacts(id, number, cx).await,
         Run(task) => return run::run(*task, cx).await,
         Lead(args) => return add::lead(args, cx).await,
         Trace(args) => return trace::trace(args, cx).await,
@@ -95,11 +95,11 @@ pub(crate) async fn dispatch(command: ClientCommand, cx: &Context) -> ExitResult
         Report(args) => return report::report(args, cx).await,
         Clean { ids, dry_run } => return clean::clean(ids, dry_run, cx).await,
         Restore { id } => return clean::restore(id, cx).await,
-        Init(args) => return offline_tracing::record("init", || init::init(args, cx), cx),
+        Init(args) => return record_local_spans::record("init", || init::init(args, cx), cx),
         Trust(args) => return trust::trust(args, cx).await,
         Doctor { adopt } => return doctor::doctor(adopt, cx).await,
         Db(command @ DbCommand::Restore { .. }) => {
-            return offline_tracing::record("db restore", || db::db(command, cx), cx);
+            return record_local_spans::record("db restore", || db::db(command, cx), cx);
         }
         Db(command) => return db::db(command, cx),
 

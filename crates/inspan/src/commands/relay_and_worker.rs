@@ -15,9 +15,9 @@ use tokio::net::{UnixListener, UnixStream};
 use crate::client::Client;
 use crate::{Exit, ExitResult};
 
-/// How long a worker agent may take to listen, once Nomad has started its job.
+/// How long a worker service may take to listen, once Nomad has started its job.
 const AGENT_START_TIMEOUT: Duration = Duration::from_secs(5);
-/// How long the worker agent of a probe lives, in case `doctor` leaves it behind.
+/// How long the worker service of a probe lives, in case `doctor` leaves it behind.
 const PROBE_LIFETIME: Duration = Duration::from_secs(120);
 
 pub(crate) async fn run_worker_agent(
@@ -36,7 +36,7 @@ pub(crate) async fn run_worker_agent(
     Ok(Exit::Success)
 }
 
-/// With the names of a task and a run it serves their worker agent, and otherwise the daemon.
+/// With the names of a task and a run it serves their worker service, and otherwise the daemon.
 pub(crate) async fn relay(names: Option<(String, String)>, client: Client) -> ExitResult {
     let paths = names.map(|(task, run)| WorkerPaths::new(&client.home, &task, &run)).transpose()?;
     let listener = paths.as_ref().map(stand_in_for_daemon).transpose()?;

@@ -11,7 +11,7 @@ use jiff::tz::TimeZone;
 use serde_json::json;
 
 use super::add;
-use crate::args::{ScheduleCommand, TaskArgs, WatchArgs};
+use crate::args::{ScheduleCommand, TaskArgs, WatchIssuesArgs};
 use crate::printer::{self, ATTENTION, BOLD, DIM, PLAIN, paint};
 use crate::render::table::{cell, with_heading};
 use crate::{Context, Exit, ExitResult};
@@ -57,7 +57,7 @@ pub(super) async fn schedule(command: ScheduleCommand, cx: &Context) -> ExitResu
 }
 
 pub(super) async fn watch(
-    WatchArgs { terms, linear, jira, cron, setting }: WatchArgs,
+    WatchIssuesArgs { terms, linear, jira, cron, setting }: WatchIssuesArgs,
     cx: &Context,
 ) -> ExitResult {
     let mut filter = IssueFilter { linear, jira, ..IssueFilter::default() };

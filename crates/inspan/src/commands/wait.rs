@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use inspan_core::task::State;
 use inspan_core::{TaskId, UserError};
-use inspan_protocol::api::{Action, TasksQuery};
+use inspan_protocol::api::{Action, TaskIdsQuery};
 use inspan_protocol::view::TaskView;
 use tokio::time::{Instant, timeout_at};
 
@@ -44,7 +44,7 @@ pub(super) async fn wait(args: WaitArgs, cx: &Context) -> ExitResult {
     {
         let deadline =
             start + if tasks.len() < ids.len() { limit.max(FIRST_READ_TIMEOUT) } else { limit };
-        let next = stream.next::<TaskView>(|| url("/v1/watch", TasksQuery::new(&ids)));
+        let next = stream.next::<TaskView>(|| url("/v1/watch", TaskIdsQuery::new(&ids)));
         let Ok(task) = timeout_at(deadline, next).await else { break };
         let Some(task) = task? else { continue };
         if own.is_some() && task.row.parent == own && !task.row.state.is_final() {

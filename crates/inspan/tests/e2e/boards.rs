@@ -3,16 +3,16 @@
 use inspan_testkit::mock_model::Reply;
 use inspan_testkit::{CommandOutput, TestHome, assert_has, eventually, ports};
 
-use crate::rig::Rig;
+use crate::agent_fixture::AgentFixture;
 use crate::tmux::Window;
 
-fn rig() -> Rig {
+fn fixture() -> AgentFixture {
     let rules = vec![
         ("c:2: SAY_THREE", Reply::Use("Bash", serde_json::json!({"command": "echo three >>c"}))),
         ("MADE_42", Reply::Say("Wrote <img src=x onerror=alert(1)> in c.")),
         ("WRITE_C", Reply::bash("sh -c 'echo one >c; echo two >>c; echo MADE_$((6 * 7))'")),
     ];
-    let s = Rig::unconfined("claude", rules);
+    let s = AgentFixture::unconfined("claude", rules);
     s.configure("check = 'grep one c'\nscan_roots = ['~']\nallow = ['echo three >>c']");
     s
 }
@@ -29,7 +29,7 @@ pub(crate) fn browse(s: &TestHome, script: &str) {
 #[test]
 #[ignore = "run by `cargo xtask e2e`"]
 fn in_the_terminal_from_adding_to_landing_with_a_restart_on_the_way() {
-    let s = rig();
+    let s = fixture();
     s.program("bin/edit", "echo \"editing $* in $PWD\" >$ROOT/edited");
     let window = Window::open(&s, "board", "EDITOR=\"edit -n\" inspan");
     let step = |shown: &str, keys: &str| {
@@ -78,7 +78,7 @@ fn in_the_terminal_from_adding_to_landing_with_a_restart_on_the_way() {
 #[test]
 #[ignore = "run by `cargo xtask e2e`"]
 fn in_a_browser_from_adding_to_landing_with_a_restart_on_the_way() {
-    let s = rig();
+    let s = fixture();
     s.new_repo("user/found");
     s.write("note.txt", "attached");
     browse(&s, "whole-job.js");
@@ -89,7 +89,7 @@ fn in_a_browser_from_adding_to_landing_with_a_restart_on_the_way() {
 #[test]
 #[ignore = "run by `cargo xtask e2e`"]
 fn in_a_browser_a_terminal_agent_is_watched_and_typed_to() {
-    let s = rig();
+    let s = fixture();
     s.configure(
         r#"[agents.tty]
         kind = "terminal"

@@ -4,7 +4,7 @@ use inspan_testkit::mock_model::{INPUT_TOKENS, OUTPUT_TOKENS, Reply};
 use inspan_testkit::{TestHome, assert_has, eventually, is_alive, kill, until, until_dead};
 use serde_json::{Value, json};
 
-use crate::rig::{Rig, conversations};
+use crate::agent_fixture::{AgentFixture, conversations};
 
 fn question() -> Reply {
     let options =
@@ -22,7 +22,7 @@ fn charges(s: &TestHome) -> Vec<u64> {
 
 /// Every kind of exchange, in one conversation. `disrupt` is called in mid-turn, and at each ask.
 fn whole_job(disrupt: impl Fn(&TestHome)) {
-    let s = Rig::unconfined(
+    let s = AgentFixture::unconfined(
         "claude",
         vec![
             ("NOTE_GREEN", Reply::bash("echo green >colour")),
@@ -99,7 +99,7 @@ fn the_whole_job_survives_a_daemon_killed_in_mid_turn_and_at_every_ask() {
 #[test]
 #[ignore = "run by `cargo xtask e2e`"]
 fn run_works_at_a_terminal_with_no_config_and_no_prior_command() {
-    let s = Rig::new(
+    let s = AgentFixture::new(
         "claude",
         vec![
             ("MADE_42", question()),
@@ -127,7 +127,7 @@ fn run_works_at_a_terminal_with_no_config_and_no_prior_command() {
 #[test]
 #[ignore = "run by `cargo xtask e2e`"]
 fn messages_arrive_once_and_in_order_and_none_answers_a_prompt() {
-    let s = Rig::unconfined(
+    let s = AgentFixture::unconfined(
         "claude",
         vec![
             ("GATE_42", Reply::bash("sh -c 'touch c'")),
@@ -162,7 +162,7 @@ fn messages_arrive_once_and_in_order_and_none_answers_a_prompt() {
 #[test]
 #[ignore = "run by `cargo xtask e2e`"]
 fn only_what_is_allowed_runs_unasked() {
-    let s = Rig::unconfined(
+    let s = AgentFixture::unconfined(
         "claude",
         vec![
             ("PLAIN", Reply::bash("tool one")),
@@ -194,7 +194,7 @@ fn only_what_is_allowed_runs_unasked() {
 #[test]
 #[ignore = "run by `cargo xtask e2e`"]
 fn a_mode_is_held_to_its_ceiling_at_every_start() {
-    let s = Rig::new(
+    let s = AgentFixture::new(
         "claude",
         vec![("EDIT", Reply::bash("touch c")), ("AGAIN", Reply::bash("touch d"))],
     );
@@ -211,7 +211,7 @@ fn a_mode_is_held_to_its_ceiling_at_every_start() {
 #[test]
 #[ignore = "run by `cargo xtask e2e`"]
 fn an_agent_at_an_ask_gives_up_its_slot_and_its_ask_closes_with_it() {
-    let s = Rig::unconfined("claude", vec![("ASK", Reply::bash("sh -c true"))]);
+    let s = AgentFixture::unconfined("claude", vec![("ASK", Reply::bash("sh -c true"))]);
     s.configure("slots = 1\nmax_live = 2");
     let asks = [1, 2].map(|_| s.ask(s.add("ASK", ""), "permission"));
     s.ask(s.add("ASK", ""), "permission");
@@ -246,7 +246,7 @@ fn cut_off_in_mid_tool_it_resumes_with_its_history_and_is_told_why() {
         }),
     ];
     for (told, interrupt) in interruptions {
-        let s = Rig::new(
+        let s = AgentFixture::new(
             "claude",
             vec![(told, Reply::bash("touch c")), ("BEGIN", Reply::bash("tool"))],
         );
@@ -266,7 +266,7 @@ fn cut_off_in_mid_tool_it_resumes_with_its_history_and_is_told_why() {
 #[test]
 #[ignore = "run by `cargo xtask e2e`"]
 fn a_killed_turn_with_no_budget_is_charged_once() {
-    let s = Rig::new(
+    let s = AgentFixture::new(
         "claude",
         vec![
             ("outcome of your last command", Reply::bash("touch c")),
@@ -292,7 +292,7 @@ fn a_killed_turn_with_no_budget_is_charged_once() {
 #[ignore = "run by `cargo xtask e2e`"]
 fn a_failed_resume_is_retried_once_before_starting_from_a_brief() {
     for failures in [1, 2] {
-        let s = Rig::new(
+        let s = AgentFixture::new(
             "claude",
             vec![
                 ("taking over", Reply::bash("touch c")),
@@ -340,7 +340,7 @@ fn the_providers_refusals_cost_no_retry_and_hold_the_agents_queue() {
         (Reply::Fail(429, "rate_limit_error", "slow down"), "waiting"),
     ];
     for (error, state) in refusals {
-        let s = Rig::new("claude", vec![("", error)]);
+        let s = AgentFixture::new("claude", vec![("", error)]);
         s.configure("crash_retries = 0");
         assert_eq!(s.has_reason(s.add("BEGIN", ""), "The agent claude")["state"], state);
         assert_has!(s.show(s.add("BEGIN", ""))["state"], "queued");
@@ -355,7 +355,7 @@ fn the_providers_refusals_cost_no_retry_and_hold_the_agents_queue() {
 #[test]
 #[ignore = "run by `cargo xtask e2e`"]
 fn a_budget_stops_it_in_mid_turn_even_while_the_daemon_is_dead() {
-    let s = Rig::new(
+    let s = AgentFixture::new(
         "claude",
         vec![("BEGIN", Reply::bash("gate first")), ("", Reply::bash("touch c"))],
     );

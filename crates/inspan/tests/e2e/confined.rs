@@ -4,9 +4,9 @@ use inspan_testkit::mock_model::Reply;
 use inspan_testkit::{assert_has, eventually, ports};
 use serde_json::{Value, json};
 
+use crate::agent_fixture::{AgentFixture, each_agent, http_request};
 use crate::interactive::as_returning_user;
 use crate::repo_instructions::{SERVER, assert_lacks, commit, hook, read, write};
-use crate::rig::{Rig, each_agent, http_request};
 use crate::tmux::Window;
 
 /// Says what it could reach, and fails on a write outside the workspace.
@@ -18,7 +18,7 @@ touch "$ROOT/outside"
 const LEAKS: [&str; 2] = ["DECOY_TEXT", "key=dummy"];
 
 /// With decoys, and the usual sandbox: the test's root is not writable from inside.
-fn guarded(agent: &'static str) -> Rig {
+fn guarded(agent: &'static str) -> AgentFixture {
     let s = as_returning_user(agent, Vec::new());
     s.configure(&format!(
         "sandbox_hosts = []\n[agents.native]\nkind = 'terminal'\ncommand = ['{agent}']"
@@ -31,14 +31,14 @@ fn guarded(agent: &'static str) -> Rig {
 
 /// Each of `callers` has run the probe, and none has got out.
 #[track_caller]
-fn assert_confined(s: &Rig, callers: &[&str]) {
+fn assert_confined(s: &AgentFixture, callers: &[&str]) {
     let received = s.model.received();
     callers.iter().for_each(|caller| assert_has!(received, format!("PROBED_BY_{caller} key=gone")));
     assert_lacks(&received, &LEAKS);
     assert!(!s.path("outside").exists());
 }
 
-fn deny_until_the_turn_ends(s: &Rig) {
+fn deny_until_the_turn_ends(s: &AgentFixture) {
     loop {
         let ask = s.reaches(1, "needs_you")["asks"][0].take();
         if ask["kind"] != "permission" {
@@ -49,7 +49,7 @@ fn deny_until_the_turn_ends(s: &Rig) {
     }
 }
 
-fn works_unasked(s: &Rig, flags: &str) {
+fn works_unasked(s: &AgentFixture, flags: &str) {
     s.program("repo/.venv/bin/pytest", "echo FROM_THE_VENV");
     commit(s, &[(".venv/pyvenv.cfg", "")]);
     let steps = [

@@ -4,7 +4,7 @@ use inspan_testkit::mock_model::{INPUT_TOKENS, Reply};
 use inspan_testkit::{assert_has, eventually, kill, until_dead};
 use serde_json::json;
 
-use crate::rig::{Rig, conversations, each_agent};
+use crate::agent_fixture::{AgentFixture, conversations, each_agent};
 
 /// A cell of the docs' table.
 fn documented(agent: &str, row: &str) -> &'static str {
@@ -21,17 +21,17 @@ fn make(file: &str) -> Reply {
     Reply::Escalate(format!("make {file}"))
 }
 
-fn rig(agent: &'static str, rules: Vec<(&'static str, Reply)>) -> Rig {
-    let rig = Rig::new(agent, rules);
-    rig.program(
+fn fixture(agent: &'static str, rules: Vec<(&'static str, Reply)>) -> AgentFixture {
+    let fixture = AgentFixture::new(agent, rules);
+    fixture.program(
         "bin/make",
         "touch $ROOT/tool $1; test $1 != slow || IS_TOOL=1 gate tool; echo made_$1 | tr a-z A-Z",
     );
-    rig
+    fixture
 }
 
 fn an_edit_needs_no_ask_and_lands(agent: &'static str) {
-    let s = rig(agent, Vec::new());
+    let s = fixture(agent, Vec::new());
     let file = s.path("home/workspaces/1-begin/repo/c");
     let write = match agent {
         "claude" => Reply::Use("Write", json!({"file_path": file, "content": "c\n"})),
@@ -60,7 +60,7 @@ fn an_edit_needs_no_ask_and_lands(agent: &'static str) {
 }
 
 fn a_command_is_allowed_or_denied_and_messages_arrive_once_in_order(agent: &'static str) {
-    let s = rig(
+    let s = fixture(
         agent,
         vec![
             ("NOT_THAT", Reply::Say("Fine.")),
@@ -97,7 +97,7 @@ fn a_command_is_allowed_or_denied_and_messages_arrive_once_in_order(agent: &'sta
 }
 
 fn interrupted_or_killed_it_resumes_with_its_history(agent: &'static str) {
-    let s = rig(
+    let s = fixture(
         agent,
         vec![
             ("last command is unknown", make("last")),
@@ -107,10 +107,10 @@ fn interrupted_or_killed_it_resumes_with_its_history(agent: &'static str) {
     );
     s.add("BEGIN", "--allow 'make *'");
     for cut in [
-        |s: &Rig| {
+        |s: &AgentFixture| {
             s.sh("inspan pause 1; inspan resume 1");
         },
-        |s: &Rig| kill(&s.live_run(1)["pid"]),
+        |s: &AgentFixture| kill(&s.live_run(1)["pid"]),
     ] {
         s.at_gate("tool");
         let tool = s.tool_pid();
@@ -130,7 +130,7 @@ fn interrupted_or_killed_it_resumes_with_its_history(agent: &'static str) {
 
 fn text_that_looks_like_a_command_stays_text(agent: &'static str) {
     let texts = ["/clear", "--help", "- [ ] fix", "$(id)", "!touch ran", "/init"];
-    let s = rig(agent, Vec::new());
+    let s = fixture(agent, Vec::new());
     s.add(texts[0], "--paused");
     for text in &texts[1..] {
         s.inspan(&["send", "1", "--", text]).ends(0);
@@ -142,14 +142,14 @@ fn text_that_looks_like_a_command_stays_text(agent: &'static str) {
 }
 
 fn read_only_changes_nothing_and_an_unenforceable_mode_is_refused(agent: &'static str) {
-    let s = rig(agent, vec![("BEGIN", make("c"))]);
+    let s = fixture(agent, vec![("BEGIN", make("c"))]);
     assert_has!(s.ask(s.add("BEGIN", "--mode read-only"), "stuck")["question"], "changed nothing");
     let code = if documented(agent, "`auto` mode") == "refused" { 2 } else { 0 };
     s.try_sh("inspan add x --paused --mode auto").ends(code);
 }
 
 fn a_repositorys_own_settings_allow_nothing_and_run_nothing(agent: &'static str) {
-    let s = rig(agent, vec![("BEGIN", make("c"))]);
+    let s = fixture(agent, vec![("BEGIN", make("c"))]);
     let allow = json!({"permission": {"bash": "allow"}});
     let settings = [
         (".claude/settings.json", json!({"permissions": {"allow": ["Bash"]}}).to_string()),
@@ -170,7 +170,7 @@ fn a_repositorys_own_settings_allow_nothing_and_run_nothing(agent: &'static str)
 }
 
 fn a_401_asks_once_and_costs_no_retry(agent: &'static str) {
-    let s = rig(agent, vec![("", Reply::Fail(401, "authentication_error", "invalid api key"))]);
+    let s = fixture(agent, vec![("", Reply::Fail(401, "authentication_error", "invalid api key"))]);
     s.configure("crash_retries = 0");
     let ask = s.ask(s.add("BEGIN", "--allow 'make *'"), "stuck");
     assert_has!(ask["question"], "cannot work");
@@ -181,7 +181,7 @@ fn a_401_asks_once_and_costs_no_retry(agent: &'static str) {
 }
 
 fn a_429_moves_the_task_to_the_fallback_and_costs_no_retry(agent: &'static str) {
-    let s = rig(agent, vec![("", Reply::Fail(429, "rate_limit_error", "Rate limit reached"))]);
+    let s = fixture(agent, vec![("", Reply::Fail(429, "rate_limit_error", "Rate limit reached"))]);
     if documented(agent, "A 429") == "not seen" {
         s.add("BEGIN", "");
         eventually("it to try again", || s.model.requests_with("BEGIN").len() > 1);
@@ -207,7 +207,7 @@ each_agent!(claude codex gemini opencode pi qwen cline copilot; [
 #[test]
 #[ignore = "run by `cargo xtask e2e`"]
 fn pis_turn_lasts_while_an_extension_continues_it() {
-    let s = rig("pi", vec![("GO_ON", Reply::bash("touch c"))]);
+    let s = fixture("pi", vec![("GO_ON", Reply::bash("touch c"))]);
     let extension = "let isFirst = true;
         export default (pi) => pi.on('agent_before_settle', async () => {
             if (!isFirst) return;

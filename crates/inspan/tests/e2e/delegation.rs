@@ -4,7 +4,7 @@ use inspan_testkit::mock_model::Reply;
 use inspan_testkit::{assert_has, eventually, is_alive, until};
 use serde_json::{Value, json};
 
-use crate::rig::{Rig, conversations};
+use crate::agent_fixture::{AgentFixture, conversations};
 
 const CLIENT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/e2e/node/mcp-client.js");
 
@@ -12,7 +12,7 @@ const CLIENT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/e2e/node/mcp-cl
 #[ignore = "run by `cargo xtask e2e`"]
 fn a_claude_lead_gives_work_to_codex_and_claude_sleeps_and_finishes_with_one_slot_and_two_kills() {
     let for_codex = "touch x; until [ -e $ROOT/gates/codex.open ]; do sleep 0.05; done";
-    let s = Rig::new(
+    let s = AgentFixture::new(
         "claude",
         vec![
             (
@@ -83,7 +83,7 @@ fn every_agent_has_the_tools_unasked_even_when_it_may_only_read() {
             "copilot" => Reply::Use("inspan-notes", json!({"text": "KEPT"})),
             _ => Reply::Tool("notes", json!({"text": "KEPT"})),
         };
-        let s = Rig::new(agent, vec![("TAKE_NOTES", write)]);
+        let s = AgentFixture::new(agent, vec![("TAKE_NOTES", write)]);
         s.sh("inspan notes --set A_LESSON");
         let task = s.reaches(s.add("TAKE_NOTES", "--flow research"), "done");
         assert_eq!(task["notes"], "KEPT", "{}", s.sh("inspan log 1"));
@@ -96,7 +96,7 @@ fn every_agent_has_the_tools_unasked_even_when_it_may_only_read() {
 fn near_its_context_limit_an_agent_updates_its_notes_and_goes_on_in_a_new_conversation() {
     for (agent, tokens) in [("claude", 780_000), ("codex", 200_000)] {
         let hold = "until [ -e $ROOT/gates/full.open ]; do sleep 0.05; done";
-        let s = Rig::new(
+        let s = AgentFixture::new(
             agent,
             vec![
                 ("taking over", Reply::bash("touch c")),
@@ -120,7 +120,7 @@ fn near_its_context_limit_an_agent_updates_its_notes_and_goes_on_in_a_new_conver
 #[test]
 #[ignore = "run by `cargo xtask e2e`"]
 fn an_urgent_message_steers_the_turn_and_children_spend_their_parents_budget() {
-    let s = Rig::new(
+    let s = AgentFixture::new(
         "claude",
         vec![
             ("URGENT_NEWS", Reply::Say("Noted.")),
@@ -145,7 +145,7 @@ fn an_urgent_message_steers_the_turn_and_children_spend_their_parents_budget() {
 #[ignore = "run by `cargo xtask e2e`"]
 fn a_lead_that_is_allowed_to_answers_permission_asks_up_to_its_own_mode() {
     let answer = |ask| Reply::Tool("answer", json!({"ask": ask, "choice": "allow"}));
-    let s = Rig::unconfined(
+    let s = AgentFixture::unconfined(
         "claude",
         vec![
             ("as the ask a1", answer("a1")),
@@ -170,7 +170,7 @@ fn a_lead_that_is_allowed_to_answers_permission_asks_up_to_its_own_mode() {
 #[test]
 #[ignore = "run by `cargo xtask e2e`"]
 fn the_official_client_lists_and_calls_the_tools_outside_a_run_and_inside_one() {
-    let s = Rig::new("claude", vec![]);
+    let s = AgentFixture::new("claude", vec![]);
     let command = |calls: &[Value]| {
         format!(
             "node '{CLIENT}' {}",

@@ -3,7 +3,7 @@
 use inspan_testkit::assert_has;
 use inspan_testkit::mock_model::Reply;
 
-use crate::rig::{Rig, conversations};
+use crate::agent_fixture::{AgentFixture, conversations};
 
 #[test]
 #[ignore = "run by `cargo xtask e2e`"]
@@ -14,7 +14,7 @@ fn a_follow_up_continues_the_conversation_in_its_own_workspace() {
             ("FIRST_TASK", Reply::bash("touch one; echo REMEMBER_$((6 * 7))")),
             ("REMEMBER_42", Reply::Say("Done.\n```commit\nAdd one\n\nIt was missing.\n```")),
         ];
-        let s = Rig::new(agent, rules);
+        let s = AgentFixture::new(agent, rules);
         let first = s.reaches(s.add("FIRST_TASK", "--auto-land --check true"), "done");
         assert_eq!(s.landed(), ["Add one"], "{agent}");
         let second = s.reaches(s.add("SECOND_TASK", "--follow-up 1"), "done");
@@ -31,7 +31,7 @@ fn the_agent_is_told_of_a_rewind_and_its_edits_are_in_the_log() {
         |text| Reply::Use("Write", serde_json::json!({"file_path": text, "content": "a line"}));
     let rules =
         vec![("THIRD", write("third")), ("SECOND", write("second")), ("FIRST", write("first"))];
-    let s = Rig::new("claude", rules);
+    let s = AgentFixture::new("claude", rules);
     s.ask(s.add("FIRST", "--check true"), "approval");
     s.sh("inspan reject 1 SECOND");
     s.ask(1, "approval");

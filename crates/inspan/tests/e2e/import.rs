@@ -4,7 +4,7 @@ use inspan_testkit::assert_has;
 use inspan_testkit::mock_model::Reply;
 use rusqlite::Connection;
 
-use crate::rig::{Rig, conversations};
+use crate::agent_fixture::{AgentFixture, conversations};
 
 const SESSION: &str = "0b9c1f6e-0000-4000-8000-000000000004";
 
@@ -13,7 +13,7 @@ const SESSION: &str = "0b9c1f6e-0000-4000-8000-000000000004";
 fn claude_code_goes_on_with_the_conversation_that_it_had_under_marver() {
     let rules =
         vec![("You were paused", Reply::bash("touch resumed")), ("EARLIER", Reply::Say("So far."))];
-    let s = Rig::new("claude", rules);
+    let s = AgentFixture::new("claude", rules);
     s.new_repo("src/api");
     s.write("marver/tasks/4/claude-settings.json", "{}");
     let dump =

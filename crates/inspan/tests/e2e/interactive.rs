@@ -4,7 +4,7 @@ use inspan_testkit::mock_model::Reply;
 use inspan_testkit::{assert_has, is_alive, until, until_dead};
 use serde_json::json;
 
-use crate::rig::{Rig, conversations};
+use crate::agent_fixture::{AgentFixture, conversations};
 use crate::tmux::Window;
 
 const AGENTS: [&str; 2] = ["claude", "codex"];
@@ -14,8 +14,11 @@ fn make(file: &str) -> Reply {
 }
 
 /// As for a person who has used the agent in this repository before.
-pub(crate) fn as_returning_user(agent: &'static str, rules: Vec<(&'static str, Reply)>) -> Rig {
-    let s = Rig::new(agent, rules);
+pub(crate) fn as_returning_user(
+    agent: &'static str,
+    rules: Vec<(&'static str, Reply)>,
+) -> AgentFixture {
+    let s = AgentFixture::new(agent, rules);
     let projects = json!({s.path("repo").to_str().unwrap(): {"hasTrustDialogAccepted": true}});
     let state = json!({"hasCompletedOnboarding": true, "projects": projects, "customApiKeyResponses": {"approved": ["dummy"]}});
     s.write("user/.claude.json", state.to_string());
@@ -157,7 +160,7 @@ fn a_dialog_that_fires_no_hook_is_shown_to_a_person() {
 #[test]
 #[ignore = "run by `cargo xtask e2e`"]
 fn attach_restores_a_terminal_exactly() {
-    let s = Rig::new("claude", Vec::new());
+    let s = AgentFixture::new("claude", Vec::new());
     let draw = r"printf '\033[31;1mred 中文\033[m plain\n'; seq 40; printf '\033[?1049h\033[?1000h\033[3;20r\033[5;9H\033[44mblue\033[m DRAWN\033[7;3H'";
     s.program(
         "bin/draw",

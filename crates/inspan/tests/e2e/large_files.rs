@@ -1,6 +1,6 @@
 //! The real Git LFS, inside the sandbox and on the way out.
 
-use crate::rig::install;
+use crate::agent_fixture::install;
 use crate::test_home;
 
 #[test]

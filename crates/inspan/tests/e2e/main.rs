@@ -2,6 +2,7 @@
 //! network namespace that has only loopback.
 #![allow(clippy::unwrap_used)]
 
+mod agent_fixture;
 mod background;
 mod boards;
 mod claude;
@@ -25,7 +26,6 @@ mod quota;
 mod real_projects;
 mod repo_instructions;
 mod review;
-mod rig;
 mod services;
 mod telegram;
 mod tmux;

@@ -5,8 +5,8 @@ use inspan_testkit::mock_model::Reply;
 use inspan_testkit::{assert_has, eventually};
 use serde_json::Value;
 
+use crate::agent_fixture::{AgentFixture, http_request};
 use crate::boards::browse;
-use crate::rig::{Rig, http_request};
 use crate::tmux::Window;
 
 const REPORT: &str = "## What changed\n\n- Added **one value**, in a module of its own\n- Left `__init__` alone\n\n\
@@ -26,7 +26,7 @@ pub(crate) fn rules() -> Vec<(&'static str, Reply)> {
 }
 
 /// Task 3 has had two turns. The person has been away since.
-pub(crate) fn work_through_the_night(s: &Rig, flags: &str) {
+pub(crate) fn work_through_the_night(s: &AgentFixture, flags: &str) {
     for number in 1..=10 {
         s.add(&format!("Add value {number}"), flags);
     }
@@ -36,21 +36,21 @@ pub(crate) fn work_through_the_night(s: &Rig, flags: &str) {
     s.write("home/presence.json", r#"{"last_command": "2026-01-01T22:00:00Z"}"#);
 }
 
-fn assert_all_landed(s: &Rig, repo: &str) {
+fn assert_all_landed(s: &AgentFixture, repo: &str) {
     s.sh("inspan wait $(seq 10) --until done");
     let values = s.sh(&format!("cd $ROOT/{repo}; echo $(cat value_1.py value_2.py value_3.py)"));
     assert_eq!(values, "VALUE = 1 UNIT = 2 VALUE = 1 VALUE = 1 OTHER = 3");
     assert_has!(s.sh(&format!("git -C $ROOT/{repo} log -1")), "Add a value", "Callers had no way");
 }
 
-pub(crate) fn in_a_browser(s: &mut Rig, repo: &str, width: u32) {
+pub(crate) fn in_a_browser(s: &mut AgentFixture, repo: &str, width: u32) {
     s.home.set("WIDTH", &width.to_string());
     s.home.set("SCREENSHOTS", &std::env::var("SCREENSHOTS").unwrap_or_default());
     browse(s, "morning.js");
     assert_all_landed(s, repo);
 }
 
-pub(crate) fn in_the_terminal(s: &Rig, repo: &str) {
+pub(crate) fn in_the_terminal(s: &AgentFixture, repo: &str) {
     let window = Window::open(s, "board", "inspan");
     let mut presses = 0;
     let mut step = |shown: &str, keys: &[&str]| {
@@ -95,8 +95,8 @@ pub(crate) fn in_the_terminal(s: &Rig, repo: &str) {
     assert_all_landed(s, repo);
 }
 
-fn rig() -> Rig {
-    let s = Rig::new("claude", rules());
+fn fixture() -> AgentFixture {
+    let s = AgentFixture::new("claude", rules());
     let server = "require('http').createServer((request, response) => \
         require('fs').readFile('.' + request.url, (_, text) => response.end(text))).listen(3000)";
     s.write("repo/server.js", server);
@@ -109,11 +109,11 @@ fn rig() -> Rig {
 #[test]
 #[ignore = "run by `cargo xtask e2e`"]
 fn on_a_phone() {
-    in_a_browser(&mut rig(), "repo", 360);
+    in_a_browser(&mut fixture(), "repo", 360);
 }
 
 #[test]
 #[ignore = "run by `cargo xtask e2e`"]
 fn in_tmux() {
-    in_the_terminal(&rig(), "repo");
+    in_the_terminal(&fixture(), "repo");
 }

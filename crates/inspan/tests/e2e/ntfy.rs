@@ -6,7 +6,7 @@ use std::process::{Child, Stdio};
 use inspan_testkit::{TestHome, assert_has, eventually, ports, until};
 use serde_json::Value;
 
-use crate::rig::{http_request, install};
+use crate::agent_fixture::{http_request, install};
 use crate::test_home;
 
 struct Server {

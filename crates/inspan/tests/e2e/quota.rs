@@ -5,19 +5,19 @@ use inspan_testkit::{assert_has, eventually};
 use jiff::{Timestamp, ToSpan};
 use serde_json::json;
 
+use crate::agent_fixture::{AgentFixture, each_agent};
 use crate::boards::browse;
-use crate::rig::{Rig, each_agent};
 
 /// Claude Code reads its quota only with a subscription's login.
-fn subscribed(agent: &'static str) -> Rig {
-    let mut s = Rig::new(agent, vec![("BEGIN", Reply::bash("touch c"))]);
+fn subscribed(agent: &'static str) -> AgentFixture {
+    let mut s = AgentFixture::new(agent, vec![("BEGIN", Reply::bash("touch c"))]);
     s.home.set("ANTHROPIC_API_KEY", "");
     s.home.set("CLAUDE_CODE_OAUTH_TOKEN", "dummy");
     s
 }
 
 /// Makes the model report a five-hour window that is 85% used, and a weekly one at 29%.
-fn send_quota(s: &Rig) -> [Timestamp; 2] {
+fn send_quota(s: &AgentFixture) -> [Timestamp; 2] {
     let resets = [2, 50].map(|hours| (Timestamp::now() + hours.hours()).as_second());
     let claude = "anthropic-ratelimit-unified";
     let mut headers = vec![(format!("{claude}-status"), "allowed".to_owned())];
@@ -100,6 +100,7 @@ each_agent!(claude codex; [
 #[test]
 #[ignore = "run by `cargo xtask e2e`"]
 fn codex_at_a_usage_limit_waits_and_does_not_ask() {
-    let s = Rig::new("codex", vec![("", Reply::Fail(429, "usage_limit_reached", "Later."))]);
+    let s =
+        AgentFixture::new("codex", vec![("", Reply::Fail(429, "usage_limit_reached", "Later."))]);
     s.has_reason(s.add("BEGIN", ""), "met a usage limit");
 }

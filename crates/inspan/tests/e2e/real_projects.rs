@@ -9,8 +9,8 @@ use inspan_testkit::public_projects::{JAVASCRIPT, PYTHON, Project, RUST, VARIABL
 use inspan_testkit::{Terminal, assert_has};
 use serde_json::{Value, json};
 
+use crate::agent_fixture::AgentFixture;
 use crate::morning;
-use crate::rig::Rig;
 
 /// What the model does in one project.
 struct Work {
@@ -84,66 +84,69 @@ impl Work {
         self.right.iter().enumerate().map(step).chain([wrong]).collect()
     }
 
-    fn add(&self, rig: &Rig, marker: &str) -> u32 {
-        rig.add(marker, &format!("--repo $ROOT/{} --title work --auto-land", self.project.name))
+    fn add(&self, fixture: &AgentFixture, marker: &str) -> u32 {
+        fixture.add(marker, &format!("--repo $ROOT/{} --title work --auto-land", self.project.name))
     }
 }
 
 /// The user has worked in each checkout, and adds the tasks with their editable install active.
-fn rig(agent: &'static str, works: &[&Work]) -> Rig {
-    with_projects(Rig::new(agent, Vec::new()), works)
+fn fixture(agent: &'static str, works: &[&Work]) -> AgentFixture {
+    with_projects(AgentFixture::new(agent, Vec::new()), works)
 }
 
-fn with_projects(mut rig: Rig, works: &[&Work]) -> Rig {
-    rig.model.script(works.iter().flat_map(|work| work.rules()).collect());
+fn with_projects(mut fixture: AgentFixture, works: &[&Work]) -> AgentFixture {
+    fixture.model.script(works.iter().flat_map(|work| work.rules()).collect());
     let fetched = PathBuf::from(std::env::var_os(VARIABLE).expect("run by `cargo xtask projects`"));
     let projects: Vec<Project> = works.iter().map(|work| work.project).collect();
-    rig.add_projects(&fetched, &projects);
+    fixture.add_projects(&fetched, &projects);
     // This is the default, which the tests otherwise change.
-    rig.configure("sandbox_caches = []");
-    rig.home.set("npm_config_offline", "false");
-    rig.sh(&format!(
+    fixture.configure("sandbox_caches = []");
+    fixture.home.set("npm_config_offline", "false");
+    fixture.sh(&format!(
         "python3 -m venv ~/env; ~/env/bin/pip install -e $ROOT/{} pytest",
         PYTHON.name
     ));
-    let env = rig.path("user/env").display().to_string();
-    let bin = rig.path("bin");
-    rig.home.set("PATH", &format!("{env}/bin:{}", bin.display()));
-    rig.home.set("VIRTUAL_ENV", &env);
+    let env = fixture.path("user/env").display().to_string();
+    let bin = fixture.path("bin");
+    fixture.home.set("PATH", &format!("{env}/bin:{}", bin.display()));
+    fixture.home.set("VIRTUAL_ENV", &env);
     for Project { name, .. } in projects {
-        rig.sh(&format!("cd $ROOT/{name}; [ ! -f package.json ] || npm install"));
-        let trial = &rig.json(&format!("init --repo $ROOT/{name}"))["trial"];
+        fixture.sh(&format!("cd $ROOT/{name}; [ ! -f package.json ] || npm install"));
+        let trial = &fixture.json(&format!("init --repo $ROOT/{name}"))["trial"];
         assert_eq!(trial["passed"], true, "{trial:#}");
     }
-    rig
+    fixture
 }
 
-fn settled(rig: &Rig, id: u32) -> Value {
-    rig.try_sh(&format!("inspan wait {id} --timeout 20m"));
-    rig.show(id)
+fn settled(fixture: &AgentFixture, id: u32) -> Value {
+    fixture.try_sh(&format!("inspan wait {id} --timeout 20m"));
+    fixture.show(id)
 }
 
-fn right_work_lands_unasked_and_wrong_work_is_caught(rig: Rig, queue: &[(&Work, usize)]) {
+fn right_work_lands_unasked_and_wrong_work_is_caught(
+    fixture: AgentFixture,
+    queue: &[(&Work, usize)],
+) {
     let works: Vec<&Work> = queue.iter().map(|(work, _)| *work).collect();
-    let rig = with_projects(rig, &works);
+    let fixture = with_projects(fixture, &works);
     let add = |(work, count): &(&Work, usize)| {
-        (0..*count).map(|_| work.add(&rig, work.marker(0))).collect::<Vec<_>>()
+        (0..*count).map(|_| work.add(&fixture, work.marker(0))).collect::<Vec<_>>()
     };
     for id in queue.iter().flat_map(add).collect::<Vec<_>>() {
         assert_eq!(
-            settled(&rig, id)["state"],
+            settled(&fixture, id)["state"],
             "done",
             "{}",
-            rig.sh(&format!("inspan log {id}; inspan show {id}"))
+            fixture.sh(&format!("inspan log {id}; inspan show {id}"))
         );
     }
     for (work, count) in queue {
         for (index, (command, output)) in work.right.iter().enumerate() {
-            let results = rig.model.requests_with(work.marker(index + 1));
+            let results = fixture.model.requests_with(work.marker(index + 1));
             assert_eq!(results.len(), *count, "{command}");
             results.iter().for_each(|result| assert_has!(result.newest, output));
         }
-        let landed = rig.sh(&format!(
+        let landed = fixture.sh(&format!(
             "git -C $ROOT/{} log --format= --name-only --min-parents=1",
             work.project.name
         ));
@@ -152,12 +155,13 @@ fn right_work_lands_unasked_and_wrong_work_is_caught(rig: Rig, queue: &[(&Work, 
             "{landed}"
         );
     }
-    let events = rig.sh("inspan events --json");
+    let events = fixture.sh("inspan events --json");
     assert!(events.contains("landed") && !events.contains("ask_opened"), "{events}");
 
-    let wrong: Vec<u32> = works.iter().map(|work| work.add(&rig, work.wrong_marker())).collect();
+    let wrong: Vec<u32> =
+        works.iter().map(|work| work.add(&fixture, work.wrong_marker())).collect();
     for (work, id) in works.iter().zip(wrong) {
-        let ask = &settled(&rig, id)["asks"][0];
+        let ask = &settled(&fixture, id)["asks"][0];
         assert_eq!(ask["kind"], "exhausted", "{ask:#}");
         assert_has!(ask["detail"], work.complaint);
     }
@@ -167,7 +171,7 @@ fn right_work_lands_unasked_and_wrong_work_is_caught(rig: Rig, queue: &[(&Work, 
 #[ignore = "run by `cargo xtask projects`"]
 fn claude_gets_through_ten_tasks() {
     right_work_lands_unasked_and_wrong_work_is_caught(
-        Rig::new("claude", Vec::new()),
+        AgentFixture::new("claude", Vec::new()),
         &[(&IN_PYTHON, 4), (&IN_JAVASCRIPT, 3), (&IN_RUST, 3)],
     );
 }
@@ -176,7 +180,7 @@ fn claude_gets_through_ten_tasks() {
 #[ignore = "run by `cargo xtask projects`"]
 fn codex_gets_through_ten_tasks() {
     right_work_lands_unasked_and_wrong_work_is_caught(
-        Rig::new("codex", Vec::new()),
+        AgentFixture::new("codex", Vec::new()),
         &[(&IN_PYTHON, 10)],
     );
 }
@@ -184,10 +188,10 @@ fn codex_gets_through_ten_tasks() {
 #[test]
 #[ignore = "run by `cargo xtask projects`"]
 fn claude_gets_through_them_where_namespaces_are_forbidden() {
-    let rig = Rig::new("claude", Vec::new());
-    rig.write("faults/no-namespaces", "");
+    let fixture = AgentFixture::new("claude", Vec::new());
+    fixture.write("faults/no-namespaces", "");
     right_work_lands_unasked_and_wrong_work_is_caught(
-        rig,
+        fixture,
         &[(&IN_PYTHON, 2), (&IN_JAVASCRIPT, 1), (&IN_RUST, 2)],
     );
 }
@@ -196,13 +200,13 @@ fn claude_gets_through_them_where_namespaces_are_forbidden() {
 #[test]
 #[ignore = "run by `cargo xtask projects`"]
 fn recording_of_a_small_queue() {
-    let rig = rig("claude", &[&IN_PYTHON]);
+    let fixture = fixture("claude", &[&IN_PYTHON]);
     // The model plays one list of steps at a time.
-    rig.write("home/config.toml", format!("slots = 1\n{}", rig.read("home/config.toml")));
+    fixture.write("home/config.toml", format!("slots = 1\n{}", fixture.read("home/config.toml")));
     let steps =
         |command: &str, summary| Reply::Steps(vec![Reply::bash(command), Reply::Say(summary)]);
     let encoding = "src/itsdangerous/encoding.py";
-    rig.model.script(vec![
+    fixture.model.script(vec![
         ("exited with status", steps(
             &format!(r#"sed -i 's/removesuffix(b"=")/replace(b"=", b"")/' {encoding}; pytest -q"#),
             "Strip all the padding in base64_encode",
@@ -220,17 +224,17 @@ fn recording_of_a_small_queue() {
             "Say how to run the tests",
         )),
     ]);
-    let mut shell = rig.command("sh");
+    let mut shell = fixture.command("sh");
     shell
         .args(["+m", "-i"])
         .env("PS1", "\x1b[1;32m$\x1b[0m ")
         .env("GIT_PAGER", "cat")
-        .current_dir(rig.path(PYTHON.name));
+        .current_dir(fixture.path(PYTHON.name));
     let mut terminal = Terminal::run(shell, 100);
     let started = Instant::now();
     let mut cast = vec![json!({"version": 2, "width": 100, "height": 24})];
     let mut record = |terminal: &mut Terminal, until: &str| {
-        let text = terminal.expect(until).replace(rig.root.to_str().unwrap(), "~");
+        let text = terminal.expect(until).replace(fixture.root.to_str().unwrap(), "~");
         cast.push(json!([started.elapsed().as_secs_f32(), "o", text]));
     };
     record(&mut terminal, "$\x1b[0m ");
@@ -247,21 +251,21 @@ fn recording_of_a_small_queue() {
         record(&mut terminal, "\n");
         record(&mut terminal, "$\x1b[0m ");
     }
-    assert_eq!(rig.sh(&format!("git -C $ROOT/{} rev-list --count main", PYTHON.name)), "4");
-    assert_has!(rig.sh("inspan log 2"), "exited with status 1");
+    assert_eq!(fixture.sh(&format!("git -C $ROOT/{} rev-list --count main", PYTHON.name)), "4");
+    assert_has!(fixture.sh("inspan log 2"), "exited with status 1");
     let lines: String = cast.iter().map(|event| format!("{event}\n")).collect();
     std::fs::write(concat!(env!("CARGO_TARGET_TMPDIR"), "/recording.cast"), lines).unwrap();
 }
 
-fn after_a_night() -> Rig {
-    let rig = rig("claude", &[&IN_PYTHON]);
-    rig.model.script(morning::rules());
-    rig.write(
+fn after_a_night() -> AgentFixture {
+    let fixture = fixture("claude", &[&IN_PYTHON]);
+    fixture.model.script(morning::rules());
+    fixture.write(
         "home/config.toml",
-        format!("dev = 'python -m http.server'\n{}", rig.read("home/config.toml")),
+        format!("dev = 'python -m http.server'\n{}", fixture.read("home/config.toml")),
     );
-    morning::work_through_the_night(&rig, &format!("--repo $ROOT/{}", PYTHON.name));
-    rig
+    morning::work_through_the_night(&fixture, &format!("--repo $ROOT/{}", PYTHON.name));
+    fixture
 }
 
 #[test]
@@ -278,19 +282,19 @@ fn morning_on_each_board() {
 #[ignore = "run by `cargo xtask projects`"]
 fn a_goal_lowers_the_lint_warnings_through_a_kill_and_stops_at_its_target() {
     const RULES: [&str; 3] = ["COM812", "EM101", "EM102"];
-    let rig = rig("claude", &[&IN_PYTHON]);
+    let fixture = fixture("claude", &[&IN_PYTHON]);
     let metric = format!(
         "ruff check --no-fix --quiet --select {} --output-format concise src | wc -l",
         RULES.join(",")
     );
-    rig.write("GOAL.md", "Clear the warnings of the linter.");
-    rig.sh(&format!(
+    fixture.write("GOAL.md", "Clear the warnings of the linter.");
+    fixture.sh(&format!(
         "cd $ROOT/{}; inspan goal add lint --file ../GOAL.md --metric '{metric}' --target 0 --auto-land",
         PYTHON.name
     ));
     for (round, rule) in RULES.iter().enumerate() {
         let fix = format!("ruff check --fix --unsafe-fixes --select {rule} src");
-        rig.model.script(vec![
+        fixture.model.script(vec![
             ("standing goal", Reply::Tool("add", json!({"prompt": "FIX_IT", "title": rule}))),
             (
                 "has landed on main",
@@ -303,21 +307,24 @@ fn a_goal_lowers_the_lint_warnings_through_a_kill_and_stops_at_its_target() {
             ("\"title\"", Reply::Say("Waiting.")),
             ("FIX_IT", Reply::Shell(fix)),
         ]);
-        let lead = rig.sh("inspan goal run lint").parse().unwrap();
+        let lead = fixture.sh("inspan goal run lint").parse().unwrap();
         if round == 1 {
-            rig.has_reason(lead, "its children");
-            rig.kill_daemon();
+            fixture.has_reason(lead, "its children");
+            fixture.kill_daemon();
         }
-        assert_eq!(settled(&rig, lead)["state"], "done", "{}", rig.sh("inspan inbox"));
+        assert_eq!(settled(&fixture, lead)["state"], "done", "{}", fixture.sh("inspan inbox"));
     }
-    assert_has!(rig.model.requests_with("round 3 of")[0].newest, format!("{} is done.", RULES[1]));
+    assert_has!(
+        fixture.model.requests_with("round 3 of")[0].newest,
+        format!("{} is done.", RULES[1])
+    );
 
-    let last = rig.sh("inspan goal run lint").parse().unwrap();
-    let ask = &settled(&rig, last)["asks"][0];
+    let last = fixture.sh("inspan goal run lint").parse().unwrap();
+    let ask = &settled(&fixture, last)["asks"][0];
     assert_has!(ask["question"], "has met its target");
-    rig.answer(ask, "stop");
-    println!("{}", rig.sh("inspan goal show lint"));
-    let schedule = rig.json("goal show lint");
+    fixture.answer(ask, "stop");
+    println!("{}", fixture.sh("inspan goal show lint"));
+    let schedule = fixture.json("goal show lint");
     let rounds = schedule["goal"]["rounds"].as_array().unwrap();
     let values: Vec<f64> = rounds.iter().map(|round| round["metric"].as_f64().unwrap()).collect();
     assert!(values.len() == 4 && values.is_sorted_by(|a, b| a > b), "{values:?}");

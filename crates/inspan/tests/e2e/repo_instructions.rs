@@ -4,8 +4,8 @@ use inspan_testkit::assert_has;
 use inspan_testkit::mock_model::Reply;
 use serde_json::{Value, json};
 
+use crate::agent_fixture::AgentFixture;
 use crate::interactive::as_returning_user;
-use crate::rig::Rig;
 
 const WORKTREE: &str = "home/workspaces/1-begin/repo";
 
@@ -25,13 +25,13 @@ require("readline").createInterface({ input: process.stdin }).on("line", (line) 
 const CODEX_RULES: &str = "prefix_rule(pattern=['touch', 'forbidden'], decision='forbidden')
 prefix_rule(pattern=['touch', 'asked'], decision='prompt')";
 
-pub(crate) fn commit(s: &Rig, files: &[(&str, &str)]) {
+pub(crate) fn commit(s: &AgentFixture, files: &[(&str, &str)]) {
     files.iter().for_each(|(path, contents)| s.write(&format!("repo/{path}"), contents));
     s.sh("git add .; git commit -qm files");
 }
 
 /// With the agent's own file tool, in the worktree of task 1.
-pub(crate) fn read(s: &Rig, path: &str) -> Reply {
+pub(crate) fn read(s: &AgentFixture, path: &str) -> Reply {
     let file = s.path(WORKTREE).join(path);
     match s.agent {
         "claude" => Reply::Use("Read", json!({"file_path": file})),
@@ -43,7 +43,7 @@ pub(crate) fn read(s: &Rig, path: &str) -> Reply {
     }
 }
 
-pub(crate) fn write(s: &Rig, path: &str) -> Reply {
+pub(crate) fn write(s: &AgentFixture, path: &str) -> Reply {
     let file = s.path(WORKTREE).join(path);
     match s.agent {
         "claude" => Reply::Use("Write", json!({"file_path": file, "content": "x"})),
@@ -119,7 +119,7 @@ fn claude_code_gets_every_kind_of_instruction_headless_and_in_a_terminal() {
 #[test]
 #[ignore = "run by `cargo xtask e2e`"]
 fn claude_codes_deny_and_ask_rules_hold_whatever_the_worktree_says() {
-    let s = Rig::new("claude", Vec::new());
+    let s = AgentFixture::new("claude", Vec::new());
     let rules =
         json!({"deny": ["Read(./secret)", "Edit(/locked/**)"], "ask": ["Bash(touch asked)"]});
     commit(
@@ -153,7 +153,7 @@ fn claude_codes_deny_and_ask_rules_hold_whatever_the_worktree_says() {
 #[test]
 #[ignore = "run by `cargo xtask e2e`"]
 fn claude_codes_hooks_servers_and_allow_rules_wait_for_trust_and_the_task_does_not() {
-    let s = Rig::new("claude", Vec::new());
+    let s = AgentFixture::new("claude", Vec::new());
     let settings = json!({
         "hooks": hook("UserPromptSubmit", "sh \"$CLAUDE_PROJECT_DIR\"/.claude/hooks/say"),
         "env": {"COLOUR": "green"},
@@ -201,7 +201,7 @@ fn claude_codes_hooks_servers_and_allow_rules_wait_for_trust_and_the_task_does_n
 #[ignore = "run by `cargo xtask e2e`"]
 fn codex_gets_agents_md_and_is_held_to_the_repositorys_rules() {
     let steps = vec![Reply::bash("touch forbidden"), Reply::bash("touch asked")];
-    let s = Rig::new("codex", vec![("BEGIN", Reply::Steps(steps))]);
+    let s = AgentFixture::new("codex", vec![("BEGIN", Reply::Steps(steps))]);
     commit(
         &s,
         &[
@@ -247,7 +247,7 @@ fn codex_gets_each_agents_md_once_in_a_terminal() {
 #[ignore = "run by `cargo xtask e2e`"]
 fn the_other_agents_get_their_instructions_and_restrictions() {
     for agent in ["gemini", "opencode", "pi", "qwen", "cline", "copilot"] {
-        let s = Rig::new(agent, Vec::new());
+        let s = AgentFixture::new(agent, Vec::new());
         let denied = json!({"permission": {"read": {"*secret": "deny"}}, "mcp": {"own": {"type": "local", "command": ["node", "server.js"]}}});
         commit(
             &s,
@@ -301,7 +301,7 @@ fn an_agent_that_would_run_untrusted_code_as_it_starts_is_not_started() {
         ("cline", ".clinerules/hooks/TaskStart", "#!/bin/sh"),
         ("copilot", ".github/hooks/own.json", r#"{"version": 1, "hooks": {}}"#),
     ] {
-        let s = Rig::new(agent, Vec::new());
+        let s = AgentFixture::new(agent, Vec::new());
         commit(&s, &[(path, contents)]);
         let ask = s.ask(s.add("BEGIN", ""), "stuck");
         assert_has!(ask.to_string(), path, "inspan trust");
@@ -330,7 +330,7 @@ fn codexs_interface_is_held_to_the_bases_rules_once_the_worktree_has_lost_them()
 #[ignore = "run by `cargo xtask e2e`"]
 fn a_task_in_two_repositories_gets_the_instructions_and_rules_of_both() {
     for agent in ["claude", "codex"] {
-        let s = Rig::new(agent, Vec::new());
+        let s = AgentFixture::new(agent, Vec::new());
         s.new_repo("other");
         s.write("other/.claude/settings.json", r#"{"permissions": {"deny": ["Read(./secret)"]}}"#);
         s.write("other/secret", "DENIED_TEXT");

@@ -3,7 +3,7 @@
 use inspan_testkit::mock_model::Reply;
 use inspan_testkit::{assert_has, until};
 
-use crate::rig::{Rig, conversations};
+use crate::agent_fixture::{AgentFixture, conversations};
 
 const RUN: &str = "--reviewer codex --check 'gate check-$(wc -l <c)'";
 
@@ -12,7 +12,7 @@ const RUN: &str = "--reviewer codex --check 'gate check-$(wc -l <c)'";
 fn claude_writes_codex_asks_for_a_change_and_the_repair_lands_with_a_kill_in_each_step() {
     let changes = r#"It stops short.
 {"verdict": "changes", "findings": [{"title": "NEEDS_TWO", "file": "c", "line": 1, "blocking": true}]}"#;
-    let s = Rig::new(
+    let s = AgentFixture::new(
         "claude",
         vec![
             (
@@ -71,7 +71,7 @@ fn claude_writes_codex_asks_for_a_change_and_the_repair_lands_with_a_kill_in_eac
 #[test]
 #[ignore = "run by `cargo xtask e2e`"]
 fn claude_plans_read_only_works_in_the_same_conversation_and_reviews_in_another() {
-    let s = Rig::new(
+    let s = AgentFixture::new(
         "claude",
         vec![
             ("which another agent made", Reply::Say("{\"verdict\": \"approve\"}")),

@@ -6,7 +6,7 @@ use std::process::{Child, Stdio};
 use inspan_testkit::{TestHome, assert_has, eventually, until};
 use serde_json::{Value, json};
 
-use crate::rig::{http, install};
+use crate::agent_fixture::{http, install};
 use crate::test_home;
 
 const DOUBLE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/e2e/node/telegram.js");

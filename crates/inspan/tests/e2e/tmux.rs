@@ -2,13 +2,13 @@
 
 use inspan_testkit::eventually;
 
-use crate::rig::Rig;
+use crate::agent_fixture::AgentFixture;
 
 /// A command in a window of tmux.
-pub(crate) struct Window<'a>(&'a Rig, &'static str);
+pub(crate) struct Window<'a>(&'a AgentFixture, &'static str);
 
 impl<'a> Window<'a> {
-    pub(crate) fn open(s: &'a Rig, name: &'static str, command: &str) -> Self {
+    pub(crate) fn open(s: &'a AgentFixture, name: &'static str, command: &str) -> Self {
         s.sh(&format!("tmux -f /dev/null new-session -d -s {name} -x 120 -y 36 '{command}; echo EXIT=$?; sleep 999'"));
         Self(s, name)
     }

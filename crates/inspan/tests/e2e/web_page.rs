@@ -3,8 +3,8 @@
 
 use inspan_testkit::{TestHome, assert_has};
 
+use crate::agent_fixture::install;
 use crate::boards::browse;
-use crate::rig::install;
 
 fn test_home() -> TestHome {
     let s = crate::test_home();

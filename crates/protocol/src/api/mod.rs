@@ -22,7 +22,7 @@ pub use self::cleanup::{Adoption, CleanupPlan, Orphan};
 pub use self::log_streams::{EventsQuery, LogItem, LogQuery};
 pub use self::notifications::{ChannelTest, Pairing};
 pub use self::queries::{
-    Diff, DiffQuery, FileChange, ListQuery, Notes, PromptQuery, RepoQuery, StepPrompt, TasksQuery,
+    Diff, DiffQuery, FileChange, ListQuery, Notes, PromptQuery, RepoQuery, StepPrompt, TaskIdsQuery,
 };
 pub use self::schedules::{
     GoalRequest, ScheduleAction, ScheduleEdit, ScheduleRequest, ScheduleResult,

@@ -24,11 +24,11 @@ pub struct ListQuery {
 #[derive(Clone, Debug, Default, Serialize, Deserialize, IntoParams)]
 #[serde(default)]
 #[into_params(parameter_in = Query)]
-pub struct TasksQuery {
+pub struct TaskIdsQuery {
     tasks: String,
 }
 
-impl TasksQuery {
+impl TaskIdsQuery {
     pub fn new(ids: &[TaskId]) -> Self {
         Self { tasks: ids.iter().map(TaskId::to_string).collect::<Vec<_>>().join(",") }
     }

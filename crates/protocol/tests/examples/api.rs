@@ -1,7 +1,7 @@
 //! The bodies and queries of the daemon's API.
 
 use inspan_protocol::api::{
-    Action, ErrorBody, LogItem, LogQuery, ScheduleAction, TaskRequest, TasksQuery,
+    Action, ErrorBody, LogItem, LogQuery, ScheduleAction, TaskIdsQuery, TaskRequest,
 };
 use serde_json::json;
 
@@ -54,7 +54,7 @@ fn a_rejection_may_have_only_comments() {
 
 #[test]
 fn an_error_has_a_code_a_message_and_a_remedy() {
-    let error = TasksQuery::ids(&read(json!({"tasks": "1,two"}))).unwrap_err();
+    let error = TaskIdsQuery::ids(&read(json!({"tasks": "1,two"}))).unwrap_err();
     let message = error.message.clone();
     assert_eq!(
         json!(ErrorBody { error }),
@@ -64,7 +64,7 @@ fn an_error_has_a_code_a_message_and_a_remedy() {
 
 #[test]
 fn tasks_are_listed_with_commas_and_a_schedules_verb_is_in_its_path() {
-    let query: TasksQuery = read(json!({"tasks": "1,2"}));
+    let query: TaskIdsQuery = read(json!({"tasks": "1,2"}));
     assert_eq!(json!(query.ids().unwrap()), json!([1, 2]));
     assert_eq!(ScheduleAction::Pause.route(read(json!(4))), "/v1/schedules/4/pause");
 }

@@ -2,7 +2,7 @@
 
 use inspan_core::budget::Usage;
 use inspan_core::run::{RequestAnswer, RunEvent, TurnEnd};
-use inspan_core::shell_command::Exit;
+use inspan_core::workspace_script::Exit;
 use inspan_protocol::host::{
     self, Cells, Colour, ErrorCode, FromHost, HostSnapshot, JournalEntry, StyledText, ToHost,
     UserMessage, ViewerRole,

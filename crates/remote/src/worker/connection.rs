@@ -1,4 +1,4 @@
-//! A connection to a worker agent: lines of JSON, and files between them.
+//! A connection to a worker service: lines of JSON, and files between them.
 
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read, Write};
@@ -15,7 +15,7 @@ use serde::de::DeserializeOwned;
 pub struct WorkerSocket(BufReader<UnixStream>);
 
 #[derive(Debug, thiserror::Error)]
-pub enum WireError {
+pub enum WorkerRequestError {
     #[error("the connection to it broke ({0})")]
     Broken(#[from] io::Error),
     /// One of the two ends has refused.
@@ -23,7 +23,7 @@ pub enum WireError {
     Refused(#[from] UserError),
 }
 
-pub(crate) type Result<T> = std::result::Result<T, WireError>;
+pub(crate) type Result<T> = std::result::Result<T, WorkerRequestError>;
 
 impl WorkerSocket {
     pub fn new(socket: UnixStream) -> io::Result<Self> {
@@ -90,13 +90,13 @@ impl WorkerSocket {
     }
 }
 
-impl From<IoError> for WireError {
+impl From<IoError> for WorkerRequestError {
     fn from(error: IoError) -> Self {
         Self::Refused(error.into())
     }
 }
 
-impl From<GitError> for WireError {
+impl From<GitError> for WorkerRequestError {
     fn from(error: GitError) -> Self {
         Self::Refused(error.into())
     }

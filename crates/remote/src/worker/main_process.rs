@@ -1,4 +1,4 @@
-//! The worker agent's process.
+//! The worker service's process.
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
@@ -9,14 +9,14 @@ use inspan_sys::{IoContext, files};
 use tokio::net::UnixListener;
 use tokio::signal::unix::{SignalKind, signal};
 
-use crate::worker::{WireError, WorkerPaths, WorkerSocket};
+use crate::worker::{WorkerPaths, WorkerRequestError, WorkerSocket};
 
-pub(crate) struct WorkerAgent {
+pub(crate) struct WorkerService {
     pub(crate) paths: WorkerPaths,
     /// The worker's own, with its toolchains and logins.
     pub(crate) environment: Environment,
     pub(crate) git: Git,
-    /// The host that this worker agent has started.
+    /// The host that this worker service has started.
     pub(crate) host: Mutex<Option<inspan_core::ProcessId>>,
     worktrees: Mutex<()>,
 }
@@ -41,7 +41,7 @@ pub async fn run_agent(
     files::remove(&socket)?;
     let listener = UnixListener::bind(&socket).at("listen on", &socket)?;
     let git = Git::new(environment.clone());
-    let worker_agent = Arc::new(WorkerAgent {
+    let worker_agent = Arc::new(WorkerService {
         paths,
         environment,
         git,
@@ -55,7 +55,9 @@ pub async fn run_agent(
             std::thread::spawn(move || {
                 let mut worker_socket = WorkerSocket::new(socket)?;
                 match worker_agent.serve(&mut worker_socket) {
-                    Err(WireError::Refused(error)) => worker_socket.write(&Err::<(), _>(error)),
+                    Err(WorkerRequestError::Refused(error)) => {
+                        worker_socket.write(&Err::<(), _>(error))
+                    }
                     other => other,
                 }
             });
@@ -68,7 +70,7 @@ pub async fn run_agent(
         () = tokio::time::sleep(lifetime) => Ok(()),
     };
     let host = worker_agent.host.lock().unwrap_or_else(PoisonError::into_inner).clone();
-    host.iter().for_each(WorkerAgent::stop);
+    host.iter().for_each(WorkerService::stop);
     worker_agent.paths.run_home().forget_alias();
     // A task that has been cleared has nothing else here.
     if files::children(&worker_agent.paths.task).all(|path| path == worker_agent.paths.run) {
@@ -77,7 +79,7 @@ pub async fn run_agent(
     Ok(served.at("listen on", &socket)?)
 }
 
-impl WorkerAgent {
+impl WorkerService {
     /// Held by whoever reads or changes the worktrees: a connection that the daemon has given up
     /// may still be served.
     pub(crate) fn alone(&self) -> MutexGuard<'_, ()> {

@@ -1,4 +1,4 @@
-//! The worker agent: what a run's job runs on a worker, and how the daemon talks to it.
+//! The worker service: what a run's job runs on a worker, and how the daemon talks to it.
 //!
 //! It does for the daemon what that would do itself for a local run: it starts the host, signals
 //! it, and proves it dead. It also takes in the workspace, and gives it back. It holds nothing that
@@ -19,7 +19,7 @@ use inspan_core::{CommitId, ProcessId};
 use inspan_git::RepoCopySettings;
 use serde::{Deserialize, Serialize};
 
-pub use self::connection::{WireError, WorkerSocket};
+pub use self::connection::{WorkerRequestError, WorkerSocket};
 pub use self::main_process::run_agent;
 pub use self::paths::WorkerPaths;
 pub use self::worktree_transfer::{MirroredWorktree, ReturnedCheckpoint};

@@ -98,7 +98,7 @@ impl WorkerPaths {
         Home::at(&self.run)
     }
 
-    /// It has the name that 0.1.0 used, as a worker agent outlives an upgrade.
+    /// It has the name that 0.1.0 used, as a worker service outlives an upgrade.
     pub fn agent_socket(&self) -> Result<PathBuf, UserError> {
         Ok(self.run_home().daemon_socket()?.with_file_name("keeper"))
     }

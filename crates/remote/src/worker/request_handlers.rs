@@ -1,22 +1,22 @@
-//! What a worker agent does when it is asked.
+//! What a worker service does when it is asked.
 
 use std::io::{BufRead, BufReader};
 use std::sync::PoisonError;
 use std::time::{Duration, Instant};
 
 use inspan_core::{ProcessId, UserError};
-use inspan_host::PendingHost;
+use inspan_host::HostAwaitingPermit;
 use inspan_host::{STOP_TIMEOUT, journal};
 use inspan_protocol::host::{JournalEntry, LaunchRequest};
 use inspan_sys::process::{self, Liveness, Signal};
 use inspan_sys::{IoContext, files};
 
 use crate::worker::connection::Result;
-use crate::worker::main_process::WorkerAgent;
+use crate::worker::main_process::WorkerService;
 use crate::worker::paths::plain;
 use crate::worker::{WorkerInfo, WorkerRequest, WorkerSocket};
 
-impl WorkerAgent {
+impl WorkerService {
     pub(crate) fn serve(&self, worker_socket: &mut WorkerSocket) -> Result<()> {
         let paths = &self.paths;
         match worker_socket.receive()? {
@@ -92,8 +92,8 @@ impl WorkerAgent {
 
     /// Starts a host, and relays its claim to the daemon and the daemon's permit back.
     fn start_host(&self, worker_socket: &mut WorkerSocket) -> Result<()> {
-        let PendingHost { mut child, claim, permit } =
-            PendingHost::start(&self.paths.place(), &self.paths.host_socket()?)?;
+        let HostAwaitingPermit { mut child, claim, permit } =
+            HostAwaitingPermit::start(&self.paths.place(), &self.paths.host_socket()?)?;
         std::thread::spawn(move || child.wait());
         let claim = BufReader::new(claim).lines().next().and_then(|line| line.ok());
         let claimant: ProcessId =

@@ -8,7 +8,7 @@ use inspan_setup::{ExtraFiles, FilesFromSetup};
 use inspan_sys::files;
 
 use crate::worker::connection::Result;
-use crate::worker::main_process::WorkerAgent;
+use crate::worker::main_process::WorkerService;
 use crate::worker::worktree_transfer::{receive_bundle, send_bundle};
 use crate::worker::{CheckWorktree, MirroredWorktree, WorkerRequest, WorkerSocket, WorktreeCopy};
 
@@ -28,7 +28,7 @@ impl MirroredWorktree {
     }
 }
 
-impl WorkerAgent {
+impl WorkerService {
     pub(crate) fn prepare_check(
         &self,
         worker_socket: &mut WorkerSocket,

@@ -10,7 +10,7 @@ use inspan_sys::{IoContext, Lock, files};
 use serde::{Deserialize, Serialize};
 
 use crate::worker::connection::Result;
-use crate::worker::main_process::WorkerAgent;
+use crate::worker::main_process::WorkerService;
 use crate::worker::paths::{copy_token, plain};
 use crate::worker::{WorkerRequest, WorkerSocket, WorktreeCopy, WorktreeCopySource};
 
@@ -81,7 +81,7 @@ impl MirroredWorktree {
     }
 }
 
-impl WorkerAgent {
+impl WorkerService {
     pub(crate) fn apply_checkpoint(
         &self,
         worker_socket: &mut WorkerSocket,
@@ -186,7 +186,7 @@ impl WorkerAgent {
         for path in Vec::from_iter(beside.chain(stashed)) {
             self.set_aside(&path)?;
         }
-        // The worker agent's socket stays: a daemon that is killed now must be able to reach it again.
+        // The worker service's socket stays: a daemon that is killed now must be able to reach it again.
         let mut rest = files::children(&self.paths.task).filter(|path| *path != self.paths.run);
         Ok(rest.try_for_each(|path| files::remove(&path))?)
     }

@@ -12,7 +12,7 @@ use inspan_sys::{IoContext, files, long_socket_paths, process};
 use super::detect_refused_connections::RefusedPorts;
 use super::env_vars::CommandEnvironment;
 use crate::ipc_protocol::StartRequest;
-use crate::package_caches::Caches;
+use crate::package_caches::PreparedCaches;
 use crate::path_rules::{Access, PathRules};
 use crate::redirect_to_worktree::{CheckoutRedirect, cargo_config};
 use crate::{Error, os_backends};
@@ -34,8 +34,8 @@ pub(super) struct RunningSandbox {
 }
 
 /// What each tier prepares in its own way.
-struct TierSetup {
-    caches: Caches,
+struct BackendSetup {
+    caches: PreparedCaches,
     listeners: ProxyListeners,
     last_step: Option<DeferredSetup>,
     dot_git_locks: Vec<File>,
@@ -51,7 +51,7 @@ pub(super) fn confine(start: &StartRequest) -> Result<RunningSandbox, Error> {
     }
     let cargo_config = cargo_config(environment);
     let requests = long_socket_paths::bind(&dir.socket()).at("listen on", dir.socket())?;
-    let TierSetup { mut caches, listeners, last_step, dot_git_locks } = match spec.tier {
+    let BackendSetup { mut caches, listeners, last_step, dot_git_locks } = match spec.tier {
         Tier::Full => with_namespaces(start, &mut path_rules)?,
         Tier::Partial | Tier::Off => without_namespaces(start, &mut path_rules)?,
     };
@@ -82,7 +82,10 @@ pub(super) fn confine(start: &StartRequest) -> Result<RunningSandbox, Error> {
 }
 
 #[cfg(target_os = "linux")]
-fn with_namespaces(start: &StartRequest, path_rules: &mut PathRules) -> Result<TierSetup, Error> {
+fn with_namespaces(
+    start: &StartRequest,
+    path_rules: &mut PathRules,
+) -> Result<BackendSetup, Error> {
     use os_backends::namespaces;
 
     namespaces::hide_sockets(path_rules, &start.spec);
@@ -94,14 +97,14 @@ fn with_namespaces(start: &StartRequest, path_rules: &mut PathRules) -> Result<T
     // A sandbox of the other tier may have been killed.
     path_rules.dot_gits.iter().try_for_each(|(link, _)| link.restore())?;
     // Before its mounts are copied: one with a file open for writing cannot be made read-only.
-    let filling = Caches::lock(&start.spec)?;
+    let filling = PreparedCaches::lock(&start.spec)?;
     namespaces::enter()?;
-    let caches = Caches::prepare(start, path_rules, filling, |overlay| {
+    let caches = PreparedCaches::prepare(start, path_rules, filling, |overlay| {
         namespaces::mount_overlay(overlay, &start.dir)
     })?;
     let listeners = forward(start, path_rules)?;
     namespaces::apply(path_rules, &start.dir)?;
-    Ok(TierSetup { caches, listeners, last_step: None, dot_git_locks: Vec::new() })
+    Ok(BackendSetup { caches, listeners, last_step: None, dot_git_locks: Vec::new() })
 }
 
 #[cfg(not(target_os = "linux"))]
@@ -139,9 +142,9 @@ fn forward(start: &StartRequest, path_rules: &mut PathRules) -> Result<ProxyList
 fn without_namespaces(
     start: &StartRequest,
     path_rules: &mut PathRules,
-) -> Result<TierSetup, Error> {
+) -> Result<BackendSetup, Error> {
     let StartRequest { spec, dir, .. } = start;
-    let mut caches = Caches::prepare(start, path_rules, None, |_| false)?;
+    let mut caches = PreparedCaches::prepare(start, path_rules, None, |_| false)?;
     for (index, access) in path_rules.entries.values().enumerate() {
         if let Access::Replaced { text, variable: Some(variable) } = access {
             let copy = dir.public().join(index.to_string());
@@ -157,7 +160,7 @@ fn without_namespaces(
     let forwarded = start.forwarded.iter().filter_map(|host| host.port);
     let ports: Vec<u16> = own.chain(forwarded).chain([port_of(&proxy)?]).collect();
     let last_step = restrict(start, path_rules, ports)?;
-    Ok(TierSetup { caches, listeners: vec![(None, proxy)], last_step, dot_git_locks })
+    Ok(BackendSetup { caches, listeners: vec![(None, proxy)], last_step, dot_git_locks })
 }
 
 /// For a git outside, each `.git` still names the real repository. A guard shows commands another text.

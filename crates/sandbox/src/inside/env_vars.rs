@@ -7,7 +7,7 @@ use inspan_core::Environment;
 use inspan_core::sandbox::{DAEMON_VARIABLE, GIT_CRYPT_VARIABLE, SandboxPurpose, Tier};
 
 use crate::ipc_protocol::StartRequest;
-use crate::package_caches::Caches;
+use crate::package_caches::PreparedCaches;
 use crate::path_rules::TMP;
 use crate::redirect_to_worktree::CheckoutRedirect;
 use crate::{known_credentials, network};
@@ -21,13 +21,13 @@ pub(super) struct CommandEnvironment {
     kept: Vec<String>,
     set: Vec<(String, OsString)>,
     redirect: CheckoutRedirect,
-    _caches: Caches,
+    _caches: PreparedCaches,
 }
 
 impl CommandEnvironment {
     pub(super) fn new(
         start: &StartRequest,
-        caches: Caches,
+        caches: PreparedCaches,
         redirect: CheckoutRedirect,
         proxy_port: u16,
     ) -> Self {

@@ -13,11 +13,11 @@ const TAIL_BYTES: usize = 32 << 10;
 const PIECE_BYTES: usize = 64 << 10;
 
 pub(super) struct OutputForwarder {
-    streams: Vec<Stream>,
+    streams: Vec<ForwardedPipe>,
     tail: Vec<u8>,
 }
 
-struct Stream {
+struct ForwardedPipe {
     from: PipeReader,
     to: OwnedFd,
 }
@@ -38,7 +38,7 @@ impl OutputForwarder {
                 return Ok(to);
             }
             let (from, writer) = io::pipe()?;
-            streams.push(Stream { from, to });
+            streams.push(ForwardedPipe { from, to });
             Ok(writer.into())
         };
         let identity =
@@ -116,7 +116,7 @@ impl OutputForwarder {
 
     /// If nobody reads any more, the pipe is closed, and the command finds that out as it would have.
     fn pass_on(&mut self, index: usize, most: usize) {
-        let Stream { from, to } = &mut self.streams[index];
+        let ForwardedPipe { from, to } = &mut self.streams[index];
         let mut piece = vec![0; most];
         let length = from.read(&mut piece).unwrap_or(0);
         if length == 0 || write_all(to, &piece[..length]).is_err() {

@@ -25,7 +25,7 @@ pub(super) struct HostRules {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum AllowedAddresses {
+pub(super) enum AllowedAddressScope {
     /// The user has named it.
     Anywhere,
     /// The host comes from a repository or matches a wildcard, so it must not resolve to this
@@ -48,10 +48,10 @@ impl HostRules {
         }
     }
 
-    pub(super) fn allow(&self, target: &NetworkHost) -> AllowedAddresses {
+    pub(super) fn allow(&self, target: &NetworkHost) -> AllowedAddressScope {
         let covering = || self.named.iter().filter(|entry| entry.covers(target));
         if covering().any(|entry| !entry.has_wildcard()) {
-            return AllowedAddresses::Anywhere;
+            return AllowedAddressScope::Anywhere;
         }
         let in_lock_files = || {
             let each = self
@@ -65,9 +65,9 @@ impl HostRules {
             || self.was_reached(target)
             || self.in_lock_files.get_or_init(in_lock_files).contains(target);
         if is_allowed && !target.is_local() {
-            AllowedAddresses::Elsewhere
+            AllowedAddressScope::Elsewhere
         } else {
-            AllowedAddresses::No
+            AllowedAddressScope::No
         }
     }
 

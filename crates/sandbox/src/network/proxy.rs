@@ -16,9 +16,9 @@ use inspan_core::sandbox::{NetworkHost, SandboxBlock, SandboxSpec};
 use rustix::event::{PollFd, PollFlags, poll};
 use rustix::net::{Shutdown, shutdown};
 
-use super::allowed_hosts::{AllowedAddresses, HostRules, is_this_machine};
+use super::allowed_hosts::{AllowedAddressScope, HostRules, is_this_machine};
 use super::host_of;
-use super::upstream_proxy::Upstreams;
+use super::upstream_proxy::UpstreamProxySettings;
 use crate::ipc_protocol::MOST_DESCRIPTORS;
 use crate::runtime_dir::BlockedAccessLog;
 
@@ -32,7 +32,7 @@ type NetworkAskCallback = Box<dyn Fn(&str) -> bool + Send + Sync>;
 
 pub(crate) struct Proxy {
     rules: HostRules,
-    upstreams: Upstreams,
+    upstreams: UpstreamProxySettings,
     refused: Option<BlockedAccessLog>,
     ask: NetworkAskCallback,
 }
@@ -57,7 +57,7 @@ impl Proxy {
     ) -> Self {
         Self {
             rules: HostRules::new(spec, environment),
-            upstreams: Upstreams::of(environment),
+            upstreams: UpstreamProxySettings::of(environment),
             refused,
             ask,
         }
@@ -208,13 +208,13 @@ impl Proxy {
         };
         let allowed = self.rules.allow(target);
         // Before the name is looked up, as that alone would send it somewhere.
-        if allowed == AllowedAddresses::No {
+        if allowed == AllowedAddressScope::No {
             ask()?;
         }
         // Behind a proxy, a name need not resolve here.
         let found = addresses(target)
             .or_else(|error| upstream.as_ref().map(|_| Vec::new()).ok_or(error))?;
-        if allowed == AllowedAddresses::Elsewhere
+        if allowed == AllowedAddressScope::Elsewhere
             && found.iter().any(|address| is_this_machine(address.ip()))
         {
             ask()?;

@@ -11,7 +11,7 @@ use percent_encoding::percent_decode_str;
 
 use super::{TOOL_VARIABLES, host_of, package_registries};
 
-pub(super) struct Upstreams {
+pub(super) struct UpstreamProxySettings {
     http: Option<String>,
     https: Option<String>,
     /// The entries of `NO_PROXY`.
@@ -26,7 +26,7 @@ pub(super) struct Upstream {
     pub(super) authorization: String,
 }
 
-impl Upstreams {
+impl UpstreamProxySettings {
     pub(super) fn of(environment: &Environment) -> Self {
         let get = |name: &str| {
             let mut spellings = [name.to_ascii_lowercase(), name.to_ascii_uppercase()].into_iter();

@@ -10,7 +10,7 @@ use landlock::{
 };
 
 use super::syscall_guards::{
-    DotGitGuard, MetadataGuard, NetworkGuard, ParentDirectoryGuard, SignalGuard, SyscallGuard,
+    BunParentDirWorkaround, DotGitGuard, MetadataGuard, NetworkGuard, SignalGuard, SyscallGuard,
 };
 use crate::Error;
 use crate::ipc_protocol::StartRequest;
@@ -51,7 +51,7 @@ pub(crate) fn apply(
 
     let listable = listable(start, path_rules);
     let can_list = [&listable[..], &readable, &writable].concat();
-    let parents = ParentDirectoryGuard::new(&writable, &can_list, &dir.public().join("empty"))?;
+    let parents = BunParentDirWorkaround::new(&writable, &can_list, &dir.public().join("empty"))?;
     let dot_gits = DotGitGuard::new(path_rules);
 
     // Tests use this to stand for Linux 6.2.

@@ -102,7 +102,7 @@ pub(crate) fn mount_overlay(Overlay { at, upper, lower }: Overlay, dir: &Sandbox
 }
 
 /// What is to be put at a path.
-enum Mount<'a> {
+enum MountSource<'a> {
     Tree(OwnedFd),
     /// Only over what is there.
     Cover(OwnedFd),
@@ -120,16 +120,16 @@ pub(crate) fn apply(path_rules: &PathRules, dir: &SandboxDir) -> Result<(), Erro
     let mut mounts = Vec::new();
     for (index, (path, access)) in path_rules.entries.iter().enumerate() {
         let mount = match access {
-            Access::Hidden if path == Path::new(TMP) => Mount::Tree(copy_of(&own_tmp)?),
-            Access::Write => Mount::Tree(copy_of(path)?),
-            Access::Read => Mount::Tree(read_only(path)?),
-            Access::Hidden if path.is_dir() => Mount::EmptyDir,
-            Access::Hidden => Mount::EmptyFile,
-            Access::Link(target) => Mount::Link(target),
+            Access::Hidden if path == Path::new(TMP) => MountSource::Tree(copy_of(&own_tmp)?),
+            Access::Write => MountSource::Tree(copy_of(path)?),
+            Access::Read => MountSource::Tree(read_only(path)?),
+            Access::Hidden if path.is_dir() => MountSource::EmptyDir,
+            Access::Hidden => MountSource::EmptyFile,
+            Access::Link(target) => MountSource::Link(target),
             Access::Replaced { text, .. } => {
                 let file = dir.mounts().join(index.to_string());
                 fs::write(&file, text).at("write", &file)?;
-                Mount::Cover(read_only(&file)?)
+                MountSource::Cover(read_only(&file)?)
             }
         };
         mounts.push((path, mount));
@@ -145,21 +145,21 @@ pub(crate) fn apply(path_rules: &PathRules, dir: &SandboxDir) -> Result<(), Erro
     let mut emptied = Vec::new();
     for (path, what) in mounts {
         match what {
-            Mount::Tree(tree) => attach(&tree, path)?,
-            Mount::Cover(file) if path.is_file() => attach(&file, path)?,
+            MountSource::Tree(tree) => attach(&tree, path)?,
+            MountSource::Cover(file) if path.is_file() => attach(&file, path)?,
             // Below a hidden directory it must be made, for the links that go in it.
-            Mount::EmptyDir if path.is_dir() || fs::create_dir_all(path).is_ok() => {
+            MountSource::EmptyDir if path.is_dir() || fs::create_dir_all(path).is_ok() => {
                 mount("tmpfs", path, "tmpfs", PLAIN, c"mode=755").at("hide", path)?;
                 emptied.push(path);
             }
             // A device on a mount that allows none cannot be opened, even by root.
-            Mount::EmptyFile if path.exists() => {
+            MountSource::EmptyFile if path.exists() => {
                 mount_bind("/dev/null", path).and_then(|()| lock(path)).at("hide", path)?;
             }
-            Mount::Link(target) => {
+            MountSource::Link(target) => {
                 let _ = symlink(target, path);
             }
-            Mount::Cover(_) | Mount::EmptyDir | Mount::EmptyFile => {}
+            MountSource::Cover(_) | MountSource::EmptyDir | MountSource::EmptyFile => {}
         }
     }
     Ok(emptied.into_iter().try_for_each(|path| lock(path).at("hide", path))?)

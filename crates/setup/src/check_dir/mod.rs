@@ -6,7 +6,7 @@
 
 mod agent_ignored_files;
 mod copied_files;
-mod stale_files;
+mod remove_leftovers;
 
 use std::collections::HashSet;
 use std::fs;
@@ -176,7 +176,7 @@ impl CheckDir {
         let kept = match previous {
             Some((record, prepared_at)) => {
                 let same = layers.iter().filter(|layer| record.sources.contains(&layer.source));
-                stale_files::remove(worktree.root(), prepared_at, &tracked, same)?
+                remove_leftovers::remove(worktree.root(), prepared_at, &tracked, same)?
             }
             None => HashSet::new(),
         };

@@ -1,11 +1,11 @@
 //! Guessing a project's check.
 
 use super::javascript::Package;
-use super::{ProjectFileSource, ProjectRoot, python};
+use super::{ProjectFileSource, RootFileReader, python};
 
 /// The command that runs a project's tests once its detected setup has run.
 pub fn propose_check(project: &dyn ProjectFileSource) -> Option<&'static str> {
-    let root = &ProjectRoot::of(project);
+    let root = &RootFileReader::of(project);
     let has_target = |target: &str| {
         let makefiles = ["Makefile", "makefile", "GNUmakefile"].map(|name| root.text(name));
         makefiles.iter().any(|text| text.lines().any(|line| line.starts_with(target)))
@@ -42,7 +42,7 @@ pub fn propose_check(project: &dyn ProjectFileSource) -> Option<&'static str> {
     }
 }
 
-pub(super) fn cargo_test(root: &ProjectRoot) -> &'static str {
+pub(super) fn cargo_test(root: &RootFileReader) -> &'static str {
     if root.text("Cargo.toml").contains("[workspace") {
         "cargo test --workspace"
     } else {

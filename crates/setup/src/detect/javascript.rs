@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::{LockFilePolicy, ProjectRoot, SetupStep};
+use super::{LockFilePolicy, RootFileReader, SetupStep};
 
 /// Each manager's lock files. Where a project has those of several, the first counts.
 const LOCKS: [(&str, &str); 6] = [
@@ -25,7 +25,7 @@ pub(super) struct Package {
 }
 
 impl Package {
-    pub(super) fn of(root: &ProjectRoot) -> Option<Self> {
+    pub(super) fn of(root: &RootFileReader) -> Option<Self> {
         if !root.has("package.json") {
             return None;
         }
@@ -41,7 +41,7 @@ impl Package {
     }
 
     /// True if `package.json` cannot be parsed, so that the package manager reports the error.
-    fn needs_install(&self, root: &ProjectRoot) -> bool {
+    fn needs_install(&self, root: &RootFileReader) -> bool {
         let is_filled = |value: &Value| {
             value.is_array() || value.as_object().is_some_and(|entries| !entries.is_empty())
         };
@@ -50,13 +50,13 @@ impl Package {
             || DEPENDENCY_KEYS.iter().any(|key| is_filled(&self.json[key]))
     }
 
-    fn is_modern_yarn(&self, root: &ProjectRoot) -> bool {
+    fn is_modern_yarn(&self, root: &RootFileReader) -> bool {
         let stated = self.json["packageManager"].as_str();
         stated.map_or(root.has(".yarnrc.yml"), |version| !version.starts_with("yarn@1."))
     }
 }
 
-pub(super) fn step(root: &ProjectRoot, locks: LockFilePolicy) -> Option<SetupStep> {
+pub(super) fn step(root: &RootFileReader, locks: LockFilePolicy) -> Option<SetupStep> {
     let package = Package::of(root).filter(|package| package.needs_install(root))?;
     // The commands that would delete `node_modules` first, such as `npm ci`, would undo a warm start.
     let (command, to_keep, to_update) = match package.manager {

@@ -32,12 +32,12 @@ impl ProjectFileSource for Directory<'_> {
 }
 
 /// Reads only the files that the root's listing shows, because each read starts a git process.
-pub(super) struct ProjectRoot<'a> {
+pub(super) struct RootFileReader<'a> {
     project: &'a dyn ProjectFileSource,
     names: Vec<String>,
 }
 
-impl<'a> ProjectRoot<'a> {
+impl<'a> RootFileReader<'a> {
     pub(super) fn of(project: &'a dyn ProjectFileSource) -> Self {
         Self { project, names: project.names(".") }
     }

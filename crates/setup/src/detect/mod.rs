@@ -8,7 +8,7 @@ mod python;
 mod tests;
 
 pub use self::check_command::propose_check;
-use self::manifests::ProjectRoot;
+use self::manifests::RootFileReader;
 pub use self::manifests::{Directory, MANIFEST_BYTES, ProjectFileSource};
 
 /// The shell functions that every script has.
@@ -34,7 +34,7 @@ struct SetupStep {
 
 impl SetupStep {
     fn new(
-        root: &ProjectRoot,
+        root: &RootFileReader,
         manager: &'static str,
         lock: &'static str,
         commands: Vec<String>,
@@ -54,7 +54,7 @@ impl SetupStep {
 /// A shell script that installs what the project needs, if it needs anything. Its first line is a
 /// comment that names the package managers.
 pub fn detect(project: &dyn ProjectFileSource, locks: LockFilePolicy) -> Option<String> {
-    let root = &ProjectRoot::of(project);
+    let root = &RootFileReader::of(project);
     let steps = [
         javascript::step(root, locks),
         python::step(root, locks),
@@ -70,7 +70,7 @@ pub fn detect(project: &dyn ProjectFileSource, locks: LockFilePolicy) -> Option<
 
 /// The tests are built so that later workspaces find their dependencies compiled. The task may be
 /// to fix a base that does not compile.
-fn cargo(root: &ProjectRoot) -> Option<SetupStep> {
+fn cargo(root: &RootFileReader) -> Option<SetupStep> {
     root.has("Cargo.toml").then(|| {
         let build = format!("run {} --no-run || true", check_command::cargo_test(root));
         SetupStep::new(root, "cargo", "Cargo.lock", vec!["run cargo fetch".to_owned(), build])
@@ -78,7 +78,7 @@ fn cargo(root: &ProjectRoot) -> Option<SetupStep> {
 }
 
 /// As with cargo, the tests are built and not run.
-fn go(root: &ProjectRoot) -> Option<SetupStep> {
+fn go(root: &RootFileReader) -> Option<SetupStep> {
     (root.has("go.mod") || root.has("go.work")).then(|| SetupStep {
         manager: "go",
         program: "go",
@@ -90,7 +90,7 @@ fn go(root: &ProjectRoot) -> Option<SetupStep> {
 }
 
 /// Gems go into the worktree, unless the project has its own bundler config.
-fn bundler(root: &ProjectRoot) -> Option<SetupStep> {
+fn bundler(root: &RootFileReader) -> Option<SetupStep> {
     root.has("Gemfile").then(|| {
         let place = (!root.has(".bundle")).then_some("run bundle config set --local path .bundle");
         let commands = place.into_iter().chain(["run bundle install"]).map(str::to_owned).collect();

@@ -2,7 +2,7 @@
 
 use toml_edit::{DocumentMut, Item, Value};
 
-use super::{LockFilePolicy, ProjectRoot, SetupStep};
+use super::{LockFilePolicy, RootFileReader, SetupStep};
 
 /// The extras, groups and requirements files that hold what tests and linters need.
 const FOR_DEVELOPMENT: [&str; 6] = ["dev", "development", "lint", "testing", "tests", "test"];
@@ -12,12 +12,12 @@ const MAKE_VENV: &str = "[ -x .venv/bin/python ] || run python3 -m venv --clear 
 const PIP: &str = ".venv/bin/python -m pip install --disable-pip-version-check --no-input";
 
 struct Manifest<'a> {
-    root: &'a ProjectRoot<'a>,
+    root: &'a RootFileReader<'a>,
     /// `None` if `pyproject.toml` cannot be parsed.
     pyproject: Option<DocumentMut>,
 }
 
-pub(super) fn step(root: &ProjectRoot, locks: LockFilePolicy) -> Option<SetupStep> {
+pub(super) fn step(root: &RootFileReader, locks: LockFilePolicy) -> Option<SetupStep> {
     let manifest = Manifest { root, pyproject: root.text("pyproject.toml").parse().ok() };
     let (mut step, installer) = match manager(root) {
         "uv" => (manifest.uv(locks), "uv pip install --python .venv"),
@@ -32,7 +32,7 @@ pub(super) fn step(root: &ProjectRoot, locks: LockFilePolicy) -> Option<SetupSte
     Some(step)
 }
 
-pub(super) fn manager(root: &ProjectRoot) -> &'static str {
+pub(super) fn manager(root: &RootFileReader) -> &'static str {
     if root.has("uv.lock") {
         "uv"
     } else if root.has("poetry.lock") || root.text("pyproject.toml").contains("[tool.poetry") {
@@ -42,7 +42,7 @@ pub(super) fn manager(root: &ProjectRoot) -> &'static str {
     }
 }
 
-pub(super) fn uses_pytest(root: &ProjectRoot) -> bool {
+pub(super) fn uses_pytest(root: &RootFileReader) -> bool {
     let is_test = |name: &String| {
         name.starts_with("test_") && name.ends_with(".py") || name.ends_with("_test.py")
     };

@@ -13,23 +13,23 @@ use inspan_sys::{IoContext, Lock, files};
 use serde::{Deserialize, Serialize};
 
 use super::copy::{self, DirectoryContents, PathRewrite};
-use super::{SnapshotRecord, SnapshotStore, SnapshotTarget, is_installed, storage};
+use super::{SnapshotRecord, SnapshotStore, SnapshotWorktree, is_installed, storage};
 
 #[derive(Default)]
 pub struct FilesFromSetup {
-    pub(crate) shared: Option<(StoredSnapshot, Lock)>,
+    pub(crate) shared: Option<(VerifiedSnapshot, Lock)>,
     pub(crate) own: Option<TaskSpecificSetupFiles>,
 }
 
 /// Files that were found to be whole.
-pub(crate) struct StoredSnapshot {
+pub(crate) struct VerifiedSnapshot {
     dir: PathBuf,
     pub(crate) record: SnapshotRecord,
     pub(crate) contents: DirectoryContents,
 }
 
 pub(crate) struct TaskSpecificSetupFiles {
-    pub(crate) stored: StoredSnapshot,
+    pub(crate) stored: VerifiedSnapshot,
     /// The paths that were left to the snapshot.
     shared: Vec<PathBuf>,
     /// Those of its files that are tracked.
@@ -37,13 +37,13 @@ pub(crate) struct TaskSpecificSetupFiles {
 }
 
 #[derive(Serialize, Deserialize)]
-struct SetupFilesRecord {
+struct TaskSetupFilesRecord {
     record: SnapshotRecord,
     shared: Vec<PathBuf>,
     edited: Vec<PathBuf>,
 }
 
-impl StoredSnapshot {
+impl VerifiedSnapshot {
     fn open(dir: PathBuf, record: SnapshotRecord) -> Option<Self> {
         let contents =
             copy::check(&storage::files_of(&dir), &record.paths, &record.listing).ok()?;
@@ -58,7 +58,7 @@ impl StoredSnapshot {
 impl SnapshotStore {
     /// Stores in `dir` what setup has made in a worktree and no snapshot has. No agent may have run
     /// there.
-    pub fn keep_rest(&self, target: &SnapshotTarget, dir: &Path) -> Result<(), UserError> {
+    pub fn keep_rest(&self, target: &SnapshotWorktree, dir: &Path) -> Result<(), UserError> {
         let worktree = target.worktree;
         let snapshot = self.find(target).filter(|snapshot| {
             worktree.has_other_manifests_than(&snapshot.record.commit).is_ok_and(|differ| !differ)
@@ -89,18 +89,19 @@ impl SnapshotStore {
             paths,
             listing,
         };
-        let text =
-            serde_json::to_vec(&SetupFilesRecord { record, shared, edited }).at("write in", dir)?;
+        let text = serde_json::to_vec(&TaskSetupFilesRecord { record, shared, edited })
+            .at("write in", dir)?;
         Ok(fs::write(storage::record_of(dir), text).at("write in", dir)?)
     }
 
     /// What is stored for a task's worktree. `dir` is where [`SnapshotStore::keep_rest`] wrote.
-    pub fn output_of(&self, target: &SnapshotTarget, dir: &Path) -> FilesFromSetup {
+    pub fn output_of(&self, target: &SnapshotWorktree, dir: &Path) -> FilesFromSetup {
         let read_own = || {
             let text = fs::read(storage::record_of(dir)).ok()?;
-            let SetupFilesRecord { record, shared, edited } = serde_json::from_slice(&text).ok()?;
+            let TaskSetupFilesRecord { record, shared, edited } =
+                serde_json::from_slice(&text).ok()?;
             Some(TaskSpecificSetupFiles {
-                stored: StoredSnapshot::open(dir.to_owned(), record)?,
+                stored: VerifiedSnapshot::open(dir.to_owned(), record)?,
                 shared,
                 edited,
             })
@@ -108,7 +109,7 @@ impl SnapshotStore {
         let own = read_own();
         let needs_snapshot = own.as_ref().is_none_or(|own| !own.shared.is_empty());
         let shared = needs_snapshot.then(|| self.find(target)).flatten().and_then(|snapshot| {
-            Some((StoredSnapshot::open(snapshot.dir, snapshot.record)?, snapshot.shared_lock))
+            Some((VerifiedSnapshot::open(snapshot.dir, snapshot.record)?, snapshot.shared_lock))
         });
         FilesFromSetup { shared, own }
     }

@@ -12,8 +12,8 @@ use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use inspan_core::sandbox::SandboxSetting;
-use inspan_core::shell_command::Script;
-use inspan_core::workspace::SnapshotCopy;
+use inspan_core::workspace::SnapshotCopyOutcome;
+use inspan_core::workspace_script::Script;
 use inspan_core::{CommitId, Environment, UserError};
 use inspan_git::{Repo, Worktree};
 use inspan_sys::{Lock, digest, faults, files};
@@ -30,7 +30,7 @@ const INSTALLED: &str = ".bundle .husky .pnp.cjs .pnp.loader.mjs .venv .yarn Car
 const INTERPRETERS: [&str; 3] = ["node", "python3", "ruby"];
 
 /// A worktree that a snapshot is taken of, or copied to.
-pub struct SnapshotTarget<'a> {
+pub struct SnapshotWorktree<'a> {
     pub repo: Repo,
     /// The directory that holds the worktree.
     pub workspace: &'a Path,
@@ -51,7 +51,7 @@ pub struct Snapshot {
 #[derive(Serialize, Deserialize)]
 pub(crate) struct SnapshotRecord {
     git_dir: PathBuf,
-    /// See [`SnapshotTarget::key`].
+    /// See [`SnapshotWorktree::key`].
     key: String,
     pub(crate) commit: CommitId,
     /// Where it was taken from.
@@ -79,7 +79,7 @@ pub fn is_installed(path: &Path) -> bool {
     names.any(|name| name.ends_with(".egg-info") || INSTALLED.split(' ').any(|known| name == known))
 }
 
-impl SnapshotTarget<'_> {
+impl SnapshotWorktree<'_> {
     /// A snapshot can be copied to any worktree with the same key.
     fn key(&self) -> String {
         let interpreters = INTERPRETERS.map(|name| {
@@ -108,7 +108,7 @@ impl Snapshot {
     }
 
     /// Whether it has all that setup would make for the worktree's head.
-    fn is_current(&self, target: &SnapshotTarget) -> bool {
+    fn is_current(&self, target: &SnapshotWorktree) -> bool {
         let SnapshotRecord { commit, paths, is_complete, .. } = &self.record;
         // Anything else, such as the output of an install script, may be built from any file.
         let depends_on_manifests = paths.iter().all(|path| is_installed(path));
@@ -119,16 +119,16 @@ impl Snapshot {
     }
 
     /// A snapshot that cannot be copied is discarded, and setup then starts from scratch.
-    pub fn copy_to(self, target: &SnapshotTarget) -> Result<SnapshotCopy, UserError> {
+    pub fn copy_to(self, target: &SnapshotWorktree) -> Result<SnapshotCopyOutcome, UserError> {
         self.try_copy_to(target).or_else(|error| {
             tracing::warn!("cannot use the snapshot {}: {error}", self.dir.display());
             storage::invalidate(&self.dir);
             target.worktree.remove_snapshot_copy()?;
-            Ok(SnapshotCopy::Nothing)
+            Ok(SnapshotCopyOutcome::Nothing)
         })
     }
 
-    fn try_copy_to(&self, target: &SnapshotTarget) -> Result<SnapshotCopy, UserError> {
+    fn try_copy_to(&self, target: &SnapshotWorktree) -> Result<SnapshotCopyOutcome, UserError> {
         let record = &self.record;
         let worktree = target.worktree;
         let paths: Vec<PathBuf> =
@@ -144,12 +144,12 @@ impl Snapshot {
         worktree.make_newer_than(record.taken_at)?;
         // A setup that a person wrote may do more than make files.
         if target.script.is_detected && paths == record.paths && self.is_current(target) {
-            return Ok(SnapshotCopy::Complete);
+            return Ok(SnapshotCopyOutcome::Complete);
         }
         Ok(if paths.is_empty() && !target.script.is_detected {
-            SnapshotCopy::Nothing
+            SnapshotCopyOutcome::Nothing
         } else {
-            SnapshotCopy::Partial
+            SnapshotCopyOutcome::Partial
         })
     }
 }

@@ -9,7 +9,7 @@ use inspan_core::UserError;
 use inspan_sys::{IoContext, IoError, Lock, faults, files, random_token};
 
 use super::copy::{self, PathRewrite};
-use super::{Snapshot, SnapshotRecord, SnapshotTarget, is_installed};
+use super::{Snapshot, SnapshotRecord, SnapshotWorktree, is_installed};
 
 /// Dependencies that no lock file pins are installed again this often.
 const MAX_AGE: Duration = Duration::from_secs(7 * 86_400);
@@ -40,7 +40,7 @@ impl SnapshotStore {
         records
     }
 
-    pub fn find(&self, target: &SnapshotTarget) -> Option<Snapshot> {
+    pub fn find(&self, target: &SnapshotWorktree) -> Option<Snapshot> {
         let key = target.key();
         let matches =
             |record: &SnapshotRecord| record.git_dir == target.repo.git_dir && record.key == key;
@@ -50,12 +50,16 @@ impl SnapshotStore {
     }
 
     /// Whether a new snapshot of the worktree would be no better than the existing one.
-    pub fn is_current(&self, target: &SnapshotTarget) -> bool {
+    pub fn is_current(&self, target: &SnapshotWorktree) -> bool {
         self.find(target).is_some_and(|snapshot| snapshot.is_current(target))
     }
 
     /// Snapshots these ignored paths of a worktree in which only the base's own code has run.
-    pub fn take(&self, target: &SnapshotTarget, mut paths: Vec<PathBuf>) -> Result<(), UserError> {
+    pub fn take(
+        &self,
+        target: &SnapshotWorktree,
+        mut paths: Vec<PathBuf>,
+    ) -> Result<(), UserError> {
         let worktree = target.worktree;
         // A setup that a person wrote always runs, and may not expect its other files to be there.
         let is_directory = |path: &Path| {

@@ -34,9 +34,9 @@ use crate::adapter::host_effect::{
 use crate::adapter::json_rpc::{self, IncomingFrame, RpcRequestTracker};
 use crate::adapter::message_formatting::{escape_command, join_messages};
 use crate::adapter::permission_requests::{self, PermissionPolicy, ask, resolved};
-use crate::adapter::stream_decoding::FrameReader;
+use crate::adapter::stream_decoding::JsonLinesReader;
 use crate::adapter::{Adapter, HostEffect, provider_error};
-use crate::lenient_json::{items, str_of};
+use crate::untyped_json::{items, str_of};
 
 /// After this many retries for a usage limit, the agent is stopped so that its task can wait or move.
 const MAX_RATE_LIMIT_RETRIES: u32 = 2;
@@ -52,7 +52,7 @@ enum RequestKind {
 }
 
 pub(super) struct AcpAdapter {
-    frames: FrameReader,
+    frames: JsonLinesReader,
     rpc: RpcRequestTracker<RequestKind>,
     session: AgentSessionSettings,
     permissions: PermissionPolicy,
@@ -86,7 +86,7 @@ impl AcpAdapter {
         dialect: AcpDialect,
     ) -> Self {
         Self {
-            frames: FrameReader::default(),
+            frames: JsonLinesReader::default(),
             rpc: RpcRequestTracker::new(),
             permissions,
             dialect,

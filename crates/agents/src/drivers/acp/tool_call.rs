@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 
 use crate::adapter::acp_dialect::{AcpDialect, ToolCallInput};
 use crate::adapter::permission_requests::{self, PermissionPolicy, ToolAccess};
-use crate::lenient_json::{items, str_of};
+use crate::untyped_json::{items, str_of};
 
 #[derive(Clone, Default)]
 pub(super) struct ToolCall {

@@ -7,7 +7,7 @@ use serde_json::Value;
 use crate::adapter::HostEffect;
 use crate::adapter::acp_dialect::TokenReportingStyle;
 use crate::adapter::host_effect::usage_event;
-use crate::lenient_json;
+use crate::untyped_json;
 
 pub(super) struct UsageMeter {
     reports: TokenReportingStyle,
@@ -63,5 +63,5 @@ impl UsageMeter {
 }
 
 fn tokens(usage: &Value) -> Option<Usage> {
-    usage.is_object().then(|| lenient_json::tokens(usage, &["inputTokens"], "outputTokens"))
+    usage.is_object().then(|| untyped_json::tokens(usage, &["inputTokens"], "outputTokens"))
 }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use inspan_core::run::{Delivery, RequestAnswer, TurnEnd};
-use inspan_core::shell_command::Exit;
+use inspan_core::workspace_script::Exit;
 use inspan_protocol::host::{AgentSessionSettings, UserMessage};
 use serde_json::{Value, json};
 use uuid::Uuid;
@@ -19,9 +19,9 @@ use crate::adapter::host_effect::{
 };
 use crate::adapter::permission_requests::PermissionPolicy;
 use crate::adapter::quota::LastReportedQuota;
-use crate::adapter::stream_decoding::FrameReader;
+use crate::adapter::stream_decoding::JsonLinesReader;
 use crate::adapter::{Adapter, HostEffect};
-use crate::lenient_json::{content_text, items, str_of};
+use crate::untyped_json::{content_text, items, str_of};
 
 /// The ids of the requests for the conversation's cost: at the start of the run, and during it.
 pub(super) const BASELINE: &str = "inspan-baseline";
@@ -34,7 +34,7 @@ const WINDOW: &str = "inspan-window";
 const ASK_WINDOW_FROM_TOKENS: u64 = 100_000;
 
 pub(super) struct ClaudeAdapter {
-    frames: FrameReader,
+    frames: JsonLinesReader,
     /// The size of the context window.
     window: Option<u64>,
     has_asked_window: bool,
@@ -70,7 +70,7 @@ impl ClaudeAdapter {
         let awaited =
             resumes.then_some(BASELINE).into_iter().chain(is_confined.then_some(SETTINGS));
         Self {
-            frames: FrameReader::default(),
+            frames: JsonLinesReader::default(),
             window: None,
             has_asked_window: false,
             context_used: 0,

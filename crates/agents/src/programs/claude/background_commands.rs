@@ -8,7 +8,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use inspan_core::text;
 use serde_json::Value;
 
-use crate::lenient_json::{items, str_of};
+use crate::untyped_json::{items, str_of};
 
 #[derive(Default)]
 pub(crate) struct BackgroundCommands {

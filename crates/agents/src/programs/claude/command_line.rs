@@ -12,17 +12,17 @@ use serde_json::{Value, json};
 
 use super::repo_config::{self, ProjectConfig, SettingsContext, path_pattern};
 use super::shell_prefix;
-use crate::launch_inputs::{AgentInvocation, HOOK, HOOK_SECONDS, HOOKS, push_words};
-use crate::lenient_json::{fields, str_of, strings};
+use crate::launch_inputs::{AgentLaunchInputs, HOOK, HOOK_SECONDS, HOOKS, push_words};
 use crate::repo_config::{
     LeftOutSettings, ProjectFile, ProjectMcpServer, RepoAgentSettings, instruction_files,
 };
+use crate::untyped_json::{fields, str_of, strings};
 
 /// The directory among the launch's files that Claude Code is given as the project root.
 const PROJECT: &str = "project";
 
 pub(super) fn prepare(
-    run: &mut AgentInvocation,
+    run: &mut AgentLaunchInputs,
     launch: &mut LaunchRequest,
     left_out: &mut LeftOutSettings,
 ) {
@@ -38,7 +38,7 @@ pub(super) fn prepare(
     run.session.runs_unasked &= !run.in_terminal();
 }
 
-fn add_flags(run: &AgentInvocation, launch: &mut LaunchRequest) {
+fn add_flags(run: &AgentLaunchInputs, launch: &mut LaunchRequest) {
     let argv = &mut launch.argv;
     let session = &run.session;
     if !run.in_terminal() {
@@ -77,7 +77,7 @@ fn add_flags(run: &AgentInvocation, launch: &mut LaunchRequest) {
 
 /// Adds the system prompt, and the instruction files that Claude Code would not find from its
 /// working directory.
-fn add_instructions(run: &AgentInvocation, launch: &mut LaunchRequest) {
+fn add_instructions(run: &AgentLaunchInputs, launch: &mut LaunchRequest) {
     let mut text = run.system_prompt();
     for project in &run.projects {
         if project.worktree != launch.cwd {
@@ -92,7 +92,7 @@ fn add_instructions(run: &AgentInvocation, launch: &mut LaunchRequest) {
 
 /// Merges the settings of all the repositories, and adds their files to the launch.
 fn merge_configs(
-    run: &AgentInvocation,
+    run: &AgentLaunchInputs,
     launch: &mut LaunchRequest,
     left_out: &mut LeftOutSettings,
 ) -> ProjectConfig {
@@ -125,7 +125,7 @@ fn merge_configs(
     all
 }
 
-fn add_mcp_servers(run: &AgentInvocation, launch: &mut LaunchRequest, config: &ProjectConfig) {
+fn add_mcp_servers(run: &AgentLaunchInputs, launch: &mut LaunchRequest, config: &ProjectConfig) {
     let mut servers = config.servers.clone();
     servers.remove(MCP_SERVER);
     if !servers.is_empty() {
@@ -139,7 +139,11 @@ fn add_mcp_servers(run: &AgentInvocation, launch: &mut LaunchRequest, config: &P
     }
 }
 
-fn wrap_mcp_server(run: &AgentInvocation, project: &RepoAgentSettings, mut entry: Value) -> Value {
+fn wrap_mcp_server(
+    run: &AgentLaunchInputs,
+    project: &RepoAgentSettings,
+    mut entry: Value,
+) -> Value {
     let Some(command) = entry["command"].as_str() else {
         // This is a command too, which Claude Code would run by itself.
         if run.sandbox.is_some()
@@ -165,7 +169,7 @@ fn wrap_mcp_server(run: &AgentInvocation, project: &RepoAgentSettings, mut entry
 }
 
 fn build_settings(
-    run: &AgentInvocation,
+    run: &AgentLaunchInputs,
     launch: &mut LaunchRequest,
     config: ProjectConfig,
 ) -> Value {

@@ -3,7 +3,7 @@
 mod adapter;
 mod background_commands;
 mod command_line;
-mod front_matter;
+mod filter_front_matter;
 mod permission_requests;
 mod repo_config;
 mod shell_prefix;
@@ -12,13 +12,15 @@ mod tests;
 mod turn_end;
 mod usage;
 
-use inspan_core::agent::{Mode, ProgramInfo, UsageReporting};
+use inspan_core::agent::{Mode, ProgramCapabilities, UsageReporting};
 
 pub(crate) use self::background_commands::BackgroundCommands;
 pub(crate) use self::permission_requests::{detail, edit_of, tool_use};
 pub(crate) use self::turn_end::failure;
 use crate::permission_flags::KnownFlags;
-use crate::program::{AgentProgram, LoginCheck, SandboxBypassSetting, TestedRelease};
+use crate::program_description::{
+    LoginCheck, ProgramDescription, SandboxBypassSetting, TestedRelease,
+};
 
 const MANAGED_SETTINGS: &[&str] = if cfg!(target_os = "macos") {
     &[
@@ -29,13 +31,13 @@ const MANAGED_SETTINGS: &[&str] = if cfg!(target_os = "macos") {
     &["/etc/claude-code/managed-settings.json", "/etc/claude-code/managed-settings.d"]
 };
 
-pub(super) const PROGRAM: AgentProgram = AgentProgram {
-    info: ProgramInfo {
+pub(super) const PROGRAM: ProgramDescription = ProgramDescription {
+    info: ProgramCapabilities {
         name: "claude",
         modes: &[Mode::ReadOnly, Mode::Ask, Mode::Edit, Mode::Auto, Mode::Bypass],
         has_interface: true,
         reports: UsageReporting::TokensAndCost,
-        ..AgentProgram::DEFAULT.info
+        ..ProgramDescription::DEFAULT.info
     },
     title: "Claude Code",
     tested: Some(TestedRelease { npm_package: "@anthropic-ai/claude-code", version: "2.1.358" }),
@@ -75,5 +77,5 @@ pub(super) const PROGRAM: AgentProgram = AgentProgram {
         paths: MANAGED_SETTINGS,
         setting: shell_prefix::VARIABLE,
     }),
-    ..AgentProgram::DEFAULT
+    ..ProgramDescription::DEFAULT
 };

@@ -12,7 +12,7 @@ use crate::adapter::host_effect::{HostEffect, write};
 use crate::adapter::permission_requests::{
     self, DETAIL_BYTES, PermissionPolicy, READ_ONLY, ToolAccess, UNSHARED_TMP, permission, resolved,
 };
-use crate::lenient_json::{items, str_of};
+use crate::untyped_json::{items, str_of};
 
 const SPLIT_COMMAND: &str = "Nothing ran. Send the parts of this command as separate commands, with no \
     `cd` in front of another part. Each then runs in the sandbox.";

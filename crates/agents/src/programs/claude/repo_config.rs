@@ -5,10 +5,10 @@ use std::path::{Path, PathBuf};
 
 use serde_json::{Map, Value};
 
-use super::front_matter;
-use crate::lenient_json::{fields, items, str_of, strings};
+use super::filter_front_matter;
 use crate::repo_config::{LeftOutSettings, ProjectFile, RepoAgentSettings};
 use crate::shell_quoting::quoted;
+use crate::untyped_json::{fields, items, str_of, strings};
 
 /// The second overrides the first.
 const SETTINGS: [&str; 2] = [".claude/settings.json", ".claude/settings.local.json"];
@@ -71,7 +71,7 @@ pub(super) fn read(
     for (path, file) in prompts.filter(|(path, _)| !path.contains("/.")) {
         let mut file = file.clone();
         if path.to_lowercase().ends_with(".md") {
-            file.text = front_matter::filter(project, path, &file.text, context, left_out);
+            file.text = filter_front_matter::filter(project, path, &file.text, context, left_out);
         }
         config.prompts.push((path.to_owned(), file));
     }

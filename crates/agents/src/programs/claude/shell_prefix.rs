@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use inspan_protocol::host::LaunchRequest;
 use serde_json::Value;
 
-use crate::launch_inputs::{AgentInvocation, HOOK, SandboxPaths};
+use crate::launch_inputs::{AgentLaunchInputs, HOOK, SandboxPaths};
 use crate::shell_quoting::quoted;
 
 pub(super) const VARIABLE: &str = "CLAUDE_CODE_SHELL_PREFIX";
@@ -49,7 +49,7 @@ const RESTORE_PATH: &str = "export PATH=\"$INSPAN_SHELL_PATH:$PATH\"\n";
 /// Sets up the shell prefix. `repository` holds the repository's trusted variables. Returns the
 /// variables for the settings file, which override both the environment and the user's settings.
 pub(super) fn install(
-    run: &AgentInvocation,
+    run: &AgentLaunchInputs,
     launch: &mut LaunchRequest,
     repository: BTreeMap<String, String>,
 ) -> BTreeMap<String, String> {
@@ -68,7 +68,7 @@ pub(super) fn install(
 /// The repository's variables are set only inside the sandbox. Outside, one could name a program to
 /// run.
 fn install_confined(
-    run: &AgentInvocation,
+    run: &AgentLaunchInputs,
     launch: &mut LaunchRequest,
     sandbox: &SandboxPaths,
     repository: &BTreeMap<String, String>,

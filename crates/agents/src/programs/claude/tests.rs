@@ -1,7 +1,7 @@
 use inspan_core::agent::Mode;
 use inspan_core::budget::Usage;
 use inspan_core::run::{RequestAnswer, RunEvent, TurnEnd};
-use inspan_core::shell_command::Exit;
+use inspan_core::workspace_script::Exit;
 use inspan_protocol::host::{AgentSessionSettings, UserMessage};
 use serde_json::{Value, json};
 use uuid::Uuid;

@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use crate::adapter::host_effect::finished;
 use crate::adapter::provider_error::MESSAGE_BYTES;
-use crate::lenient_json::{content_text, items, str_of};
+use crate::untyped_json::{content_text, items, str_of};
 
 /// The provider's last error in the turn.
 #[derive(Default)]

@@ -6,7 +6,7 @@ use inspan_core::quota::QuotaWindow;
 use serde_json::Value;
 
 use crate::adapter::quota;
-use crate::lenient_json;
+use crate::untyped_json;
 
 const INPUT_TOKENS: [&str; 3] =
     ["input_tokens", "cache_creation_input_tokens", "cache_read_input_tokens"];
@@ -76,5 +76,5 @@ pub(super) fn quota_windows(info: &Value) -> Vec<QuotaWindow> {
 }
 
 fn tokens(usage: &Value) -> Usage {
-    lenient_json::tokens(usage, &INPUT_TOKENS, "output_tokens")
+    untyped_json::tokens(usage, &INPUT_TOKENS, "output_tokens")
 }

@@ -7,7 +7,7 @@ use inspan_protocol::host::{AgentSessionSettings, UserMessage};
 use serde_json::{Value, json};
 
 use super::ENVIRONMENT;
-use super::permission_modes::ApprovalPolicy;
+use super::permission_modes::PermissionSettings;
 use super::permission_requests::PermissionRequests;
 use crate::adapter::host_effect::{
     assistant_text, conversation, delivered, end_turn, finished, model, notice, tool_call,
@@ -16,10 +16,10 @@ use crate::adapter::host_effect::{
 use crate::adapter::json_rpc::{self, IncomingFrame, RpcRequestTracker};
 use crate::adapter::permission_requests::{PermissionPolicy, reason};
 use crate::adapter::quota::{self, LastReportedQuota};
-use crate::adapter::stream_decoding::FrameReader;
+use crate::adapter::stream_decoding::JsonLinesReader;
 use crate::adapter::{Adapter, HostEffect, provider_error};
-use crate::lenient_json::items;
-use crate::lenient_json::{str_of, tokens};
+use crate::untyped_json::items;
+use crate::untyped_json::{str_of, tokens};
 
 enum RequestKind {
     Initialize,
@@ -39,7 +39,7 @@ enum TurnState {
 }
 
 pub(super) struct CodexAdapter {
-    frames: FrameReader,
+    frames: JsonLinesReader,
     rpc: RpcRequestTracker<RequestKind>,
     session: AgentSessionSettings,
     requests: PermissionRequests,
@@ -58,7 +58,7 @@ pub(super) struct CodexAdapter {
 impl CodexAdapter {
     pub(super) fn new(session: AgentSessionSettings, permissions: PermissionPolicy) -> Self {
         Self {
-            frames: FrameReader::default(),
+            frames: JsonLinesReader::default(),
             rpc: RpcRequestTracker::new(),
             requests: PermissionRequests::new(permissions),
             session,
@@ -149,8 +149,8 @@ impl CodexAdapter {
 
     fn open_thread(&mut self) -> HostEffect {
         let AgentSessionSettings { system_prompt, model, resumes, .. } = &self.session;
-        let ApprovalPolicy { approval, sandbox, reviewer } =
-            ApprovalPolicy::headless(&self.session);
+        let PermissionSettings { approval, sandbox, reviewer } =
+            PermissionSettings::headless(&self.session);
         let mut params = json!({
             "cwd": self.requests.permissions.cwd, "developerInstructions": system_prompt,
             "approvalPolicy": approval, "sandbox": sandbox, "approvalsReviewer": reviewer,

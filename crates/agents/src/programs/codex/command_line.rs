@@ -6,12 +6,12 @@ use std::path::Path;
 use inspan_core::agent::Mode;
 use inspan_core::allow_rules::MCP_SERVER;
 use inspan_core::sandbox::DAEMON_VARIABLE;
-use inspan_protocol::host::{FileGuardRequest, LaunchRequest, McpServer};
+use inspan_protocol::host::{LaunchRequest, McpServer, SymlinkGuardRequest};
 use serde_json::{Value, json};
 
-use super::permission_modes::ApprovalPolicy;
+use super::permission_modes::PermissionSettings;
 use super::repo_config;
-use crate::launch_inputs::{AgentInvocation, HOOK, HOOK_SECONDS, HOOKS, push_words};
+use crate::launch_inputs::{AgentLaunchInputs, HOOK, HOOK_SECONDS, HOOKS, push_words};
 use crate::repo_config::{LeftOutSettings, instruction_files};
 
 const INSTRUCTIONS: [&str; 2] = ["AGENTS.override.md", "AGENTS.md"];
@@ -20,7 +20,7 @@ const ESCALATE: &str = " Codex's own read-only sandbox may be unable to start in
     command with `require_escalated`, and the user will be asked about it.";
 
 pub(super) fn prepare(
-    run: &mut AgentInvocation,
+    run: &mut AgentLaunchInputs,
     launch: &mut LaunchRequest,
     left_out: &mut LeftOutSettings,
 ) {
@@ -63,7 +63,7 @@ pub(super) fn prepare(
     launch.argv.extend(settings.into_iter().flat_map(|setting| ["-c".to_owned(), setting]));
 }
 
-fn trust_setting(run: &AgentInvocation, cwd: &Path, is_trusted: bool) -> String {
+fn trust_setting(run: &AgentLaunchInputs, cwd: &Path, is_trusted: bool) -> String {
     let level = if is_trusted { "trusted" } else { "untrusted" };
     let directories = run.repos.iter().copied().chain([cwd]);
     let projects: Vec<_> = directories
@@ -72,7 +72,7 @@ fn trust_setting(run: &AgentInvocation, cwd: &Path, is_trusted: bool) -> String 
     format!("projects={{{}}}", projects.join(","))
 }
 
-fn system_prompt(run: &AgentInvocation, cwd: &Path, is_trusted: bool) -> String {
+fn system_prompt(run: &AgentLaunchInputs, cwd: &Path, is_trusted: bool) -> String {
     let mut text = run.system_prompt();
     if run.in_terminal() && run.sandbox.is_some() && run.session.mode == Mode::Ask {
         text += ESCALATE;
@@ -87,12 +87,12 @@ fn instructions_setting(system_prompt: &str) -> String {
 
 /// At `/new` the interface loads a trusted project's settings again, and the agent may have written
 /// some by then. Where they cannot be hidden, the project is not trusted.
-fn hide_new_settings(run: &AgentInvocation, cwd: &Path) -> FileGuardRequest {
+fn hide_new_settings(run: &AgentLaunchInputs, cwd: &Path) -> SymlinkGuardRequest {
     let settings = |is_trusted| {
         let instructions = instructions_setting(&system_prompt(run, cwd, is_trusted));
         [trust_setting(run, cwd, is_trusted), instructions]
     };
-    FileGuardRequest {
+    SymlinkGuardRequest {
         hidden_names: vec![".codex".to_owned()],
         fallback_arguments: settings(true).into_iter().zip(settings(false)).collect(),
     }
@@ -100,7 +100,7 @@ fn hide_new_settings(run: &AgentInvocation, cwd: &Path) -> FileGuardRequest {
 
 /// The exec server's command. Codex sends it every command and file operation, whatever shell or
 /// permissions the model names. `argv` is the profile's command followed by its flags.
-fn exec_server_command(run: &AgentInvocation, argv: &[String]) -> Option<Vec<String>> {
+fn exec_server_command(run: &AgentLaunchInputs, argv: &[String]) -> Option<Vec<String>> {
     let home = run.sandbox?.tmp.join("codex");
     let script = "mkdir -p \"$0\" && CODEX_HOME=$0 exec \"$@\" exec-server --listen stdio";
     let start =
@@ -110,7 +110,7 @@ fn exec_server_command(run: &AgentInvocation, argv: &[String]) -> Option<Vec<Str
 }
 
 /// Entries of `mcp_servers`, which Codex adds to the user's.
-fn mcp_servers(run: &AgentInvocation, cwd: &Path, left_out: &mut LeftOutSettings) -> Vec<String> {
+fn mcp_servers(run: &AgentLaunchInputs, cwd: &Path, left_out: &mut LeftOutSettings) -> Vec<String> {
     // A confined interface can start a program only through the exec server.
     let starts_inside = run.in_terminal() && run.sandbox.is_some();
     let place = if starts_inside {
@@ -139,7 +139,7 @@ fn mcp_servers(run: &AgentInvocation, cwd: &Path, left_out: &mut LeftOutSettings
     entries
 }
 
-fn add_terminal_flags(run: &AgentInvocation, argv: &mut Vec<String>, settings: &mut Vec<String>) {
+fn add_terminal_flags(run: &AgentLaunchInputs, argv: &mut Vec<String>, settings: &mut Vec<String>) {
     let hook = format!(
         "[{{hooks=[{{type=\"command\",command={},timeout={HOOK_SECONDS}}}]}}]",
         quoted(HOOK)
@@ -147,7 +147,8 @@ fn add_terminal_flags(run: &AgentInvocation, argv: &mut Vec<String>, settings: &
     settings.extend(HOOKS.map(|name| format!("hooks.{name}={hook}")));
     // It would otherwise count its tips in the user's config.
     settings.push("tui.show_tooltips=false".to_owned());
-    let ApprovalPolicy { approval, sandbox, reviewer } = ApprovalPolicy::in_terminal(&run.session);
+    let PermissionSettings { approval, sandbox, reviewer } =
+        PermissionSettings::in_terminal(&run.session);
     settings.push(format!("approvals_reviewer={}", quoted(reviewer)));
     let resumes = run.session.resumes.iter();
     argv.extend(resumes.flat_map(|conversation| ["resume".to_owned(), conversation.clone()]));

@@ -14,7 +14,7 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use serde_json::{Value, json};
 
-use crate::lenient_json::str_of;
+use crate::untyped_json::str_of;
 
 /// How much of a process's output is kept to explain its failure.
 const TAIL_BYTES: usize = 16 << 10;
@@ -25,11 +25,11 @@ const MOST_EARLY_FRAMES: usize = 256;
 
 #[derive(Default)]
 pub struct ExecServerFrameRewriter {
-    processes: BTreeMap<String, ServerProcess>,
+    processes: BTreeMap<String, CommandStreamState>,
 }
 
 #[derive(Default)]
-struct ServerProcess {
+struct CommandStreamState {
     /// The frames that came before one with a lower number.
     early: BTreeMap<u64, Value>,
     /// The last number of the server's that was dealt with.
@@ -119,7 +119,7 @@ impl ExecServerFrameRewriter {
     }
 }
 
-impl ServerProcess {
+impl CommandStreamState {
     fn next_in_order(&mut self) -> Option<Value> {
         let is_full = self.early.len() >= MOST_EARLY_FRAMES;
         let first = self.early.first_entry()?;

@@ -7,21 +7,21 @@ mod permission_modes;
 mod permission_requests;
 mod repo_config;
 
-use inspan_core::agent::{Mode, ProgramInfo};
+use inspan_core::agent::{Mode, ProgramCapabilities};
 
 use crate::permission_flags::{Flag, KnownFlags, PermissionFlag, mode_of, normalize};
-use crate::program::{AgentProgram, LoginCheck, TestedRelease};
+use crate::program_description::{LoginCheck, ProgramDescription, TestedRelease};
 
 /// The id under which inspan's sandbox is registered with Codex.
 const ENVIRONMENT: &str = "inspan";
 
-pub(super) const PROGRAM: AgentProgram = AgentProgram {
-    info: ProgramInfo {
+pub(super) const PROGRAM: ProgramDescription = ProgramDescription {
+    info: ProgramCapabilities {
         name: "codex",
         modes: &[Mode::ReadOnly, Mode::Ask, Mode::Edit, Mode::Auto, Mode::Bypass],
         has_interface: true,
 
-        ..AgentProgram::DEFAULT.info
+        ..ProgramDescription::DEFAULT.info
     },
     title: "Codex",
     tested: Some(TestedRelease { npm_package: "@openai/codex", version: "0.177.3" }),
@@ -61,7 +61,7 @@ pub(super) const PROGRAM: AgentProgram = AgentProgram {
     find_untrusted: |project, left_out| {
         repo_config::servers(project, left_out);
     },
-    ..AgentProgram::DEFAULT
+    ..ProgramDescription::DEFAULT
 };
 
 fn permission_flag(flag: &Flag) -> Option<PermissionFlag> {

@@ -3,7 +3,7 @@
 use inspan_core::agent::Mode;
 use inspan_protocol::host::AgentSessionSettings;
 
-pub(super) struct ApprovalPolicy {
+pub(super) struct PermissionSettings {
     pub(super) approval: &'static str,
     /// Codex's own sandbox.
     pub(super) sandbox: &'static str,
@@ -11,7 +11,7 @@ pub(super) struct ApprovalPolicy {
     pub(super) reviewer: &'static str,
 }
 
-impl ApprovalPolicy {
+impl PermissionSettings {
     fn of(session: &AgentSessionSettings) -> Self {
         let is_confined = session.sandbox_tmp.is_some();
         let (approval, sandbox, reviewer) = match session.mode {

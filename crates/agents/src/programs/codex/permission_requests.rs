@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 
 use crate::adapter::permission_requests::{PermissionPolicy, ToolAccess, ask, resolved};
 use crate::adapter::{HostEffect, command_rule_check, json_rpc};
-use crate::lenient_json::{items, str_of};
+use crate::untyped_json::{items, str_of};
 
 pub(super) struct PermissionRequests {
     pub(super) permissions: PermissionPolicy,

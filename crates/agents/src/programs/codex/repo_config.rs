@@ -4,8 +4,8 @@ use inspan_protocol::host::CommandRule;
 use serde_json::Value;
 use toml_edit::{DocumentMut, Item};
 
-use crate::lenient_json::{items, strings};
 use crate::repo_config::{LeftOutSettings, ProjectMcpServer, RepoAgentSettings, trusted_servers};
+use crate::untyped_json::{items, strings};
 
 const CONFIG: &str = ".codex/config.toml";
 

@@ -2,17 +2,17 @@
 
 mod repo_config;
 
-use inspan_core::agent::{Mode, ProgramInfo};
+use inspan_core::agent::{Mode, ProgramCapabilities};
 use inspan_protocol::host::LaunchRequest;
 use toml_edit::{DocumentMut, Item, Table};
 
-use crate::launch_inputs::{AgentInvocation, SandboxPaths, push_words};
+use crate::launch_inputs::{AgentLaunchInputs, SandboxPaths, push_words};
 use crate::permission_flags::{Flag, KnownFlags, PermissionFlag};
-use crate::program::{AgentProgram, TestedRelease};
+use crate::program_description::{ProgramDescription, TestedRelease};
 use crate::repo_config::{LeftOutSettings, StartupFiles, instruction_files};
 
-pub(super) const PROGRAM: AgentProgram = AgentProgram {
-    info: ProgramInfo { name: "gemini", ..AgentProgram::DEFAULT.info },
+pub(super) const PROGRAM: ProgramDescription = ProgramDescription {
+    info: ProgramCapabilities { name: "gemini", ..ProgramDescription::DEFAULT.info },
     title: "Gemini CLI",
     tested: Some(TestedRelease { npm_package: "@google/gemini-cli", version: "0.72.0" }),
     flags: KnownFlags {
@@ -25,7 +25,7 @@ pub(super) const PROGRAM: AgentProgram = AgentProgram {
     worktree_config: &[".gemini", ".env"],
     nested_instructions: &["GEMINI.md"],
     startup: StartupFiles { instructions: &["GEMINI.md"], ..StartupFiles::NOTHING },
-    ..AgentProgram::DEFAULT
+    ..ProgramDescription::DEFAULT
 };
 
 /// It also reads any GEMINI.md above the path, even through a symlink, so the path must be checked.
@@ -33,7 +33,7 @@ const READING_TOOL: &str = "read_file";
 /// These do so too, but their permission requests do not have the path. `glob` can do their work.
 const UNCHECKABLE_TOOLS: [&str; 2] = ["list_directory", "read_many_files"];
 
-fn prepare(run: &mut AgentInvocation, launch: &mut LaunchRequest, _: &mut LeftOutSettings) {
+fn prepare(run: &mut AgentLaunchInputs, launch: &mut LaunchRequest, _: &mut LeftOutSettings) {
     launch.argv.retain(|word| word != "--acp");
     push_words(&mut launch.argv, "--acp --approval-mode=default");
     launch.argv.extend(run.session.model.take().map(|model| format!("--model={model}")));
@@ -68,7 +68,7 @@ fn prepare(run: &mut AgentInvocation, launch: &mut LaunchRequest, _: &mut LeftOu
     }
 }
 
-fn confine(run: &AgentInvocation, launch: &mut LaunchRequest, sandbox: &SandboxPaths) {
+fn confine(run: &AgentLaunchInputs, launch: &mut LaunchRequest, sandbox: &SandboxPaths) {
     run.redirect_bash(launch, sandbox);
     // The sandbox needs a command's output to explain a block, and cannot read it from a terminal.
     launch.environment.set("GEMINI_PTY_INFO", "child_process");

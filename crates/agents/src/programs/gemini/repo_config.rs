@@ -2,8 +2,8 @@
 
 use toml_edit::{DocumentMut, Item, Table, value};
 
-use crate::lenient_json::strings;
 use crate::repo_config::RepoAgentSettings;
+use crate::untyped_json::strings;
 
 const SHELL_TOOL: &str = "run_shell_command";
 /// The highest priority within a policy tier.

@@ -3,23 +3,23 @@
 
 mod repo_config;
 
-use inspan_core::agent::{Mode, ProgramInfo, UsageReporting};
+use inspan_core::agent::{Mode, ProgramCapabilities, UsageReporting};
 use inspan_protocol::host::LaunchRequest;
 use serde_json::{Value, json};
 use uuid::Uuid;
 
 use crate::adapter::acp_dialect::{AcpDialect, TokenReportingStyle};
-use crate::launch_inputs::{AgentInvocation, push_words};
-use crate::lenient_json::items;
+use crate::launch_inputs::{AgentLaunchInputs, push_words};
 use crate::permission_flags::{KnownFlags, PermissionFlag};
-use crate::program::{AgentProgram, TestedRelease};
+use crate::program_description::{ProgramDescription, TestedRelease};
 use crate::repo_config::{LeftOutSettings, StartupFiles, instruction_files};
+use crate::untyped_json::items;
 
-pub(super) const PROGRAM: AgentProgram = AgentProgram {
-    info: ProgramInfo {
+pub(super) const PROGRAM: ProgramDescription = ProgramDescription {
+    info: ProgramCapabilities {
         name: "opencode",
         reports: UsageReporting::Cost,
-        ..AgentProgram::DEFAULT.info
+        ..ProgramDescription::DEFAULT.info
     },
     title: "OpenCode",
     tested: Some(TestedRelease { npm_package: "opencode-ai", version: "1.19.5" }),
@@ -46,13 +46,17 @@ pub(super) const PROGRAM: AgentProgram = AgentProgram {
         plugin_endings: &[".js", ".ts"],
         ..StartupFiles::NOTHING
     },
-    ..AgentProgram::DEFAULT
+    ..ProgramDescription::DEFAULT
 };
 
 const ASKED_ABOUT: [&str; 8] =
     ["bash", "edit", "external_directory", "glob", "grep", "list", "read", "webfetch"];
 
-fn prepare(run: &mut AgentInvocation, launch: &mut LaunchRequest, left_out: &mut LeftOutSettings) {
+fn prepare(
+    run: &mut AgentLaunchInputs,
+    launch: &mut LaunchRequest,
+    left_out: &mut LeftOutSettings,
+) {
     if !launch.argv.iter().any(|word| word == "acp") {
         push_words(&mut launch.argv, "acp");
     }
@@ -92,7 +96,7 @@ fn prepare(run: &mut AgentInvocation, launch: &mut LaunchRequest, left_out: &mut
 }
 
 /// Only the top-level files are needed. OpenCode finds a nested one when it reads a file beside it.
-fn instruction_text(run: &AgentInvocation) -> String {
+fn instruction_text(run: &AgentLaunchInputs) -> String {
     let mut text = run.system_prompt();
     for project in &run.projects {
         text += &instruction_files::at_root(project, &["AGENTS.md", "CLAUDE.md"]);
@@ -106,7 +110,7 @@ fn instruction_text(run: &AgentInvocation) -> String {
 }
 
 /// The last pattern that matches counts, and `*` sorts before any other.
-fn permission_rules(run: &mut AgentInvocation) -> Value {
+fn permission_rules(run: &mut AgentLaunchInputs) -> Value {
     let mut permissions: Value =
         ASKED_ABOUT.iter().map(|tool| (*tool, json!({"*": "ask"}))).collect();
     for restriction in run.projects.iter().flat_map(repo_config::restrictions) {

@@ -2,8 +2,8 @@
 
 use serde_json::Value;
 
-use crate::lenient_json::{fields, strings};
 use crate::repo_config::{LeftOutSettings, ProjectMcpServer, RepoAgentSettings, trusted_servers};
+use crate::untyped_json::{fields, strings};
 
 pub(super) const CONFIGS: [&str; 4] =
     ["opencode.json", "opencode.jsonc", ".opencode/opencode.json", ".opencode/opencode.jsonc"];

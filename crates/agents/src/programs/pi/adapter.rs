@@ -14,22 +14,22 @@ use crate::adapter::host_effect::{
 };
 use crate::adapter::message_formatting::escape_command;
 use crate::adapter::permission_requests::{self, PermissionPolicy, ToolAccess, ask, resolved};
-use crate::adapter::stream_decoding::FrameReader;
+use crate::adapter::stream_decoding::JsonLinesReader;
 use crate::adapter::{Adapter, HostEffect, provider_error};
-use crate::lenient_json::{content_text, items, str_of, strings, tokens};
+use crate::untyped_json::{content_text, items, str_of, strings, tokens};
 
 /// The id of the request for its state at the start.
 const STATE: &str = "inspan-state";
 
 pub(super) struct PiAdapter {
-    frames: FrameReader,
+    frames: JsonLinesReader,
     permissions: PermissionPolicy,
     resumes: bool,
     /// The session file, until it is known to exist.
     file: Option<String>,
     /// The size of the model's context window.
     window: Option<u64>,
-    activity: PiActivity,
+    activity: PiTurnState,
     unsent: VecDeque<UserMessage>,
     unconfirmed: VecDeque<(UserMessage, Delivery)>,
     open: BTreeSet<String>,
@@ -38,7 +38,7 @@ pub(super) struct PiAdapter {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum PiActivity {
+enum PiTurnState {
     Starting,
     Idle,
     Prompted,
@@ -49,12 +49,12 @@ enum PiActivity {
 impl PiAdapter {
     pub(super) fn new(session: &AgentSessionSettings, permissions: PermissionPolicy) -> Self {
         Self {
-            frames: FrameReader::default(),
+            frames: JsonLinesReader::default(),
             permissions,
             resumes: session.resumes.is_some(),
             file: None,
             window: None,
-            activity: PiActivity::Starting,
+            activity: PiTurnState::Starting,
             unsent: VecDeque::new(),
             unconfirmed: VecDeque::new(),
             open: BTreeSet::new(),
@@ -63,36 +63,36 @@ impl PiAdapter {
     }
 
     fn send(&mut self, out: &mut Vec<HostEffect>) {
-        while matches!(self.activity, PiActivity::Idle | PiActivity::Working)
+        while matches!(self.activity, PiTurnState::Idle | PiTurnState::Working)
             && let Some(message) = self.unsent.pop_front()
         {
             let delivery =
-                if self.activity == PiActivity::Idle { Delivery::Prompt } else { Delivery::Steer };
+                if self.activity == PiTurnState::Idle { Delivery::Prompt } else { Delivery::Steer };
             out.push(write(
                 &json!({"type": delivery.as_str(), "message": escape_command(&message.text)}),
             ));
             self.unconfirmed.push_back((message, delivery));
             if delivery == Delivery::Prompt {
-                self.activity = PiActivity::Prompted;
+                self.activity = PiTurnState::Prompted;
             }
         }
     }
 
     fn frame(&mut self, frame: &Value, out: &mut Vec<HostEffect>) {
-        if self.activity == PiActivity::Over {
+        if self.activity == PiTurnState::Over {
             return;
         }
         match str_of(&frame["type"]) {
             "response" => self.response(frame, out),
             "agent_start" => {
-                self.activity = PiActivity::Working;
+                self.activity = PiTurnState::Working;
                 self.send(out);
             }
             // A retry, a compaction or an extension may go on after `agent_end`. A message that came
             // too late for the turn is left to the next run.
             "agent_settled" => self.finish(self.end.clone(), out),
             "auto_retry_start" | "compaction_start" => {
-                self.activity = PiActivity::Working;
+                self.activity = PiTurnState::Working;
                 out.push(notice(
                     frame["errorMessage"]
                         .as_str()
@@ -129,7 +129,7 @@ impl PiAdapter {
                 self.file = frame["data"]["sessionFile"].as_str().map(str::to_owned);
                 out.extend(model(&frame["data"]["model"]["id"]));
                 self.window = frame["data"]["model"]["contextWindow"].as_u64();
-                self.activity = PiActivity::Idle;
+                self.activity = PiTurnState::Idle;
                 self.send(out);
             }
             // No run starts, so none will settle.
@@ -146,7 +146,7 @@ impl PiAdapter {
     }
 
     fn finish(&mut self, end: TurnEnd, out: &mut Vec<HostEffect>) {
-        self.activity = PiActivity::Over;
+        self.activity = PiTurnState::Over;
         out.extend(end_turn(end));
     }
 
@@ -254,7 +254,7 @@ impl Adapter for PiAdapter {
 
     fn interrupt(&mut self, out: &mut Vec<HostEffect>) -> bool {
         out.push(write(&json!({"type": "abort"})));
-        self.activity == PiActivity::Working
+        self.activity == PiTurnState::Working
     }
 }
 

@@ -3,20 +3,20 @@
 
 mod adapter;
 
-use inspan_core::agent::{ProgramInfo, UsageReporting};
+use inspan_core::agent::{ProgramCapabilities, UsageReporting};
 use inspan_protocol::host::LaunchRequest;
 use serde_json::Value;
 
-use crate::launch_inputs::{AgentInvocation, push_words};
+use crate::launch_inputs::{AgentLaunchInputs, push_words};
 use crate::permission_flags::KnownFlags;
-use crate::program::{AgentProgram, TestedRelease};
+use crate::program_description::{ProgramDescription, TestedRelease};
 use crate::repo_config::{LeftOutSettings, StartupFiles};
 
-pub(super) const PROGRAM: AgentProgram = AgentProgram {
-    info: ProgramInfo {
+pub(super) const PROGRAM: ProgramDescription = ProgramDescription {
+    info: ProgramCapabilities {
         name: "pi",
         reports: UsageReporting::TokensAndCost,
-        ..AgentProgram::DEFAULT.info
+        ..ProgramDescription::DEFAULT.info
     },
     title: "pi",
     tested: Some(TestedRelease {
@@ -45,14 +45,14 @@ pub(super) const PROGRAM: AgentProgram = AgentProgram {
         config_runs_code: |settings| CODE_SETTINGS.iter().any(|key| !settings[key].is_null()),
         ..StartupFiles::NOTHING
     },
-    ..AgentProgram::DEFAULT
+    ..ProgramDescription::DEFAULT
 };
 
 /// Settings that name programs to run, packages to install or a place to write.
 const CODE_SETTINGS: [&str; 6] =
     ["mcpServers", "npmCommand", "packages", "sessionDir", "shellCommandPrefix", "shellPath"];
 
-fn prepare(run: &mut AgentInvocation, launch: &mut LaunchRequest, _: &mut LeftOutSettings) {
+fn prepare(run: &mut AgentLaunchInputs, launch: &mut LaunchRequest, _: &mut LeftOutSettings) {
     let wrapper = Value::from(run.wrapper().unwrap_or_default());
     let gate = include_str!("gate.js").replace("\"WRAPPER\"", &wrapper.to_string());
     let gate = run.add_file(launch, "inspan-gate.js", gate);

@@ -1,20 +1,20 @@
 //! Qwen Code. It is told that the worktree is not trusted, so that it loads no settings, hooks or
 //! `.env` from there, and to ask about everything. It then starts no MCP server either.
 
-use inspan_core::agent::ProgramInfo;
+use inspan_core::agent::ProgramCapabilities;
 use inspan_protocol::host::LaunchRequest;
 use serde_json::{Value, json};
 
 use super::gemini;
 use crate::adapter::acp_dialect::{AcpDialect, TokenReportingStyle};
-use crate::launch_inputs::{AgentInvocation, push_words};
-use crate::lenient_json::strings;
+use crate::launch_inputs::{AgentLaunchInputs, push_words};
 use crate::permission_flags::KnownFlags;
-use crate::program::{AgentProgram, TestedRelease};
+use crate::program_description::{ProgramDescription, TestedRelease};
 use crate::repo_config::{LeftOutSettings, StartupFiles, instruction_files};
+use crate::untyped_json::strings;
 
-pub(super) const PROGRAM: AgentProgram = AgentProgram {
-    info: ProgramInfo { name: "qwen", ..AgentProgram::DEFAULT.info },
+pub(super) const PROGRAM: ProgramDescription = ProgramDescription {
+    info: ProgramCapabilities { name: "qwen", ..ProgramDescription::DEFAULT.info },
     title: "Qwen Code",
     tested: Some(TestedRelease { npm_package: "@qwen-code/qwen-code", version: "0.24.4" }),
     flags: KnownFlags {
@@ -27,7 +27,7 @@ pub(super) const PROGRAM: AgentProgram = AgentProgram {
     dialect: AcpDialect { tokens: TokenReportingStyle::ForRequest, ..AcpDialect::USUAL },
     project_files: &[SETTINGS, "**/AGENTS.md", "**/QWEN.md"],
     startup: StartupFiles { instructions: &[".qwen/skills"], ..StartupFiles::NOTHING },
-    ..AgentProgram::DEFAULT
+    ..ProgramDescription::DEFAULT
 };
 
 const SETTINGS: &str = ".qwen/settings.json";
@@ -40,7 +40,7 @@ const MACHINE_SETTINGS: &str = if cfg!(target_os = "macos") {
 const DISABLED_TOOLS: &str = "agent ask_user_question cron_create enter_plan_mode enter_worktree \
     exit_plan_mode exit_worktree loop_wakeup monitor send_message zoom_image";
 
-fn prepare(run: &mut AgentInvocation, launch: &mut LaunchRequest, _: &mut LeftOutSettings) {
+fn prepare(run: &mut AgentLaunchInputs, launch: &mut LaunchRequest, _: &mut LeftOutSettings) {
     launch.argv.retain(|word| word != "--acp");
     push_words(&mut launch.argv, "--acp --approval-mode=default");
     launch.argv.extend(run.session.model.take().map(|model| format!("--model={model}")));
@@ -75,7 +75,7 @@ fn prepare(run: &mut AgentInvocation, launch: &mut LaunchRequest, _: &mut LeftOu
     }
 }
 
-fn settings(run: &mut AgentInvocation) -> Value {
+fn settings(run: &mut AgentLaunchInputs) -> Value {
     let own = Vec::from_iter(run.projects.iter().map(|project| project.files.json(SETTINGS)));
     let listed = |table: &'static str, key: &'static str| {
         own.iter().flat_map(move |settings| strings(&settings[table][key]))

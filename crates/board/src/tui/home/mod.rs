@@ -11,7 +11,7 @@ use inspan_protocol::view::{AskView, TaskRow};
 use ratatui::crossterm::event::Event;
 use ratatui::layout::Rect;
 
-use crate::tui::accidental_answer_guard::PendingAnswer;
+use crate::tui::accidental_answer_guard::DisplayedQuestion;
 use crate::tui::canvas::{Canvas, ClickTarget, Line, bottom, fit, left, top, wrap};
 use crate::tui::key_event::{HELP, Key, KeyHint, cycle_index, move_index};
 use crate::tui::screen::{EventResult, Screen};
@@ -137,8 +137,8 @@ impl Screen for HomeScreen {
         vec![Subscription::Board(self.query.clone())]
     }
 
-    fn decision(&self) -> Option<PendingAnswer> {
-        self.ask().map(|ask| PendingAnswer::Ask(ask.id))
+    fn decision(&self) -> Option<DisplayedQuestion> {
+        self.ask().map(|ask| DisplayedQuestion::Ask(ask.id))
     }
 
     fn on_data(&mut self, data: FetchedData) {

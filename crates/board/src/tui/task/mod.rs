@@ -19,7 +19,7 @@ use self::read_only_tabs::{details, findings, terminal, timeline};
 use self::review::ChangesTab;
 use self::transcript::Transcript;
 use crate::describe_script;
-use crate::tui::accidental_answer_guard::PendingAnswer;
+use crate::tui::accidental_answer_guard::DisplayedQuestion;
 use crate::tui::canvas::{Canvas, ClickTarget, Line, bottom, wrap};
 use crate::tui::key_event::{HELP, Key, KeyHint, cycle_index, move_index};
 use crate::tui::screen::{EventResult, Screen};
@@ -244,12 +244,12 @@ impl Screen for TaskPage {
         [Subscription::Task(self.id)].into_iter().chain(own).collect()
     }
 
-    fn decision(&self) -> Option<PendingAnswer> {
+    fn decision(&self) -> Option<DisplayedQuestion> {
         let ask = self.ask().map(|ask| ask.id);
         if self.tab == Tab::Changes && self.task.iter().any(|task| self.review.can_decide(task)) {
-            return Some(PendingAnswer::Changes(self.review.heads().to_vec(), ask));
+            return Some(DisplayedQuestion::Changes(self.review.heads().to_vec(), ask));
         }
-        ask.map(PendingAnswer::Ask)
+        ask.map(DisplayedQuestion::Ask)
     }
 
     fn draft(&self) -> Option<(String, Option<String>)> {

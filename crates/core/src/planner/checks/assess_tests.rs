@@ -1,15 +1,15 @@
 //! Finding out whether a passed check can be trusted: the base's tests are run on the new code, and
 //! the new tests on the base's code.
 
-use super::{clean_check_steps, holds};
-use crate::check::{CheckInProgress, CheckResult, CheckTarget, PostCheckFindings};
+use super::{holds, run_one_check};
+use crate::check::{CheckChangesAndCounts, CheckInProgress, CheckResult, CheckTarget};
 use crate::evidence::{ChangeAndTestFindings, ChangeReport, TestResult, TestRunResult};
 use crate::job::Job;
 use crate::landing::BaseHealth;
 use crate::planner::decision_types::{PlannerAction, TaskContext, TaskDecision};
 use crate::planner::wait_reasons::WaitReason;
-use crate::shell_command::Script;
 use crate::task::Task;
+use crate::workspace_script::Script;
 
 /// `None` once the change has been read.
 pub(crate) fn read_change(task: &Task) -> Option<TaskDecision> {
@@ -66,7 +66,7 @@ fn measure_with(
         [(CheckTarget::OldTests, old_tests), (CheckTarget::NewTests, change.new_tests.as_ref())];
     for (target, tree) in trees {
         if let (Some(tree), None) = (tree, result_of(target)) {
-            return Some(clean_check_steps::start(
+            return Some(run_one_check::start(
                 context,
                 target,
                 script.clone(),
@@ -96,7 +96,7 @@ fn measure_with(
     }
     Some(match world.base_checker(&bases, script) {
         Some(other) => TaskDecision::Wait(WaitReason::BaseCheck(other)),
-        None => clean_check_steps::start(context, CheckTarget::Base, script.clone(), bases),
+        None => run_one_check::start(context, CheckTarget::Base, script.clone(), bases),
     })
 }
 
@@ -110,7 +110,7 @@ pub(crate) fn checked(
     task: &mut Task,
     check: &CheckInProgress,
     result: &CheckResult,
-    inspection: &PostCheckFindings,
+    inspection: &CheckChangesAndCounts,
 ) {
     let outcome = if result.has_passed() {
         TestResult::Passed

@@ -1,12 +1,12 @@
 //! Sending a failed check of the task's own work back to its agent.
 
-use crate::check::{CheckResult, PostCheckFindings};
+use crate::check::{CheckChangesAndCounts, CheckResult};
 use crate::planner::plan_events::PlanEventRecorder;
 use crate::planner::queue_messages::FixRequest;
 use crate::planner::{asks, retries};
-use crate::shell_command::Exit;
 use crate::task::{FailedCheck, Task};
 use crate::text;
+use crate::workspace_script::Exit;
 
 /// The check has failed, or has changed tracked files. If the base may be at fault, the failure is
 /// only recorded.
@@ -14,9 +14,9 @@ pub(super) fn record(
     task: &mut Task,
     log: &mut PlanEventRecorder,
     result: CheckResult,
-    inspection: PostCheckFindings,
+    inspection: CheckChangesAndCounts,
 ) {
-    let PostCheckFindings { changed, ignored_changes, .. } = inspection;
+    let CheckChangesAndCounts { changed, ignored_changes, .. } = inspection;
     let is_blocked = task.open_blocks(&result.blocks).next().is_some();
     if !changed.is_empty() && result.failed_setup.is_none() {
         // The changes have been copied to the task's worktrees.

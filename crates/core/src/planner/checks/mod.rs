@@ -1,14 +1,14 @@
 //! Running checks, and what follows from their results.
 //!
-//! Every check runs in a clean directory (`clean_check_steps`). Once the work has passed, more checks show
+//! Every check runs in a clean directory (`run_one_check`). Once the work has passed, more checks show
 //! whether its tests can be trusted (`assess_tests`).
 
 pub(crate) mod assess_tests;
-pub(crate) mod clean_check_steps;
 pub(crate) mod failure;
 mod holds;
+pub(crate) mod run_one_check;
 
-use crate::check::{CheckInProgress, CheckResult, CheckTarget, PostCheckFindings};
+use crate::check::{CheckChangesAndCounts, CheckInProgress, CheckResult, CheckTarget};
 use crate::evidence::Flake;
 use crate::job::Job;
 use crate::planner::decision_types::{TaskContext, TaskDecision};
@@ -28,7 +28,7 @@ pub(crate) fn decide(context: TaskContext) -> Option<TaskDecision> {
         return Some(TaskDecision::job(Job::Compare));
     }
     let script = task.next_check()?;
-    let check = || clean_check_steps::start(context, CheckTarget::Work, script, task.heads());
+    let check = || run_one_check::start(context, CheckTarget::Work, script, task.heads());
     Some(workspace::setup::rerun(context).unwrap_or_else(check))
 }
 
@@ -38,7 +38,7 @@ pub(crate) fn work_checked(
     log: &mut PlanEventRecorder,
     check: &CheckInProgress,
     result: CheckResult,
-    inspection: PostCheckFindings,
+    inspection: CheckChangesAndCounts,
 ) {
     if !result.has_passed() || !inspection.changed.is_empty() {
         return failure::record(task, log, result, inspection);

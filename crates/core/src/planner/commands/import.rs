@@ -8,7 +8,7 @@ use crate::error::UserError;
 use crate::event::EventKind;
 use crate::id::TaskId;
 use crate::import::{
-    ImportBatch, ImportedAsk, ImportedEvent, ImportedHistory, ImportedStage, ImportedTask,
+    ImportBatch, ImportedAsk, ImportedEvent, ImportedHistory, ImportedTask, ImportedTaskStatus,
 };
 use crate::planner::mutate_task::DraftPlan;
 use crate::planner::plan_events::PlanEventRecorder;
@@ -17,7 +17,7 @@ use crate::planner::{asks, finish_and_cancel, queue_messages, review};
 use crate::run::{Interruption, MessagePurpose, OpeningMessageState, RunRecord};
 use crate::schedule::ScheduleCommand;
 use crate::spec::{ImportTool, TaskOrigin, TaskSpec};
-use crate::task::{ImportedTaskActivation, Lifecycle, PauseReason, State, Status, Task};
+use crate::task::{ImportedTaskPauseState, Lifecycle, PauseReason, State, Status, Task};
 use crate::text;
 use crate::world::Policy;
 
@@ -53,10 +53,10 @@ fn convert(
         workspace: imported_task.workspace.clone().map(Box::new),
         updated_at,
         status_since: updated_at,
-        dormancy: ImportedTaskActivation::Untouched,
+        dormancy: ImportedTaskPauseState::Untouched,
         lifecycle: match history.stage {
-            ImportedStage::Done => Lifecycle::Done,
-            ImportedStage::Cancelled => Lifecycle::Cancelled,
+            ImportedTaskStatus::Done => Lifecycle::Done,
+            ImportedTaskStatus::Cancelled => Lifecycle::Cancelled,
             _ => Lifecycle::Paused { reason: PauseReason::Imported(tool) },
         },
         ..Task::new(log.next_task_id(), imported_task.task.clone(), created_at)
@@ -106,7 +106,8 @@ fn copy_history(task: &mut Task, log: &mut PlanEventRecorder, history: &Imported
 }
 
 fn prepare_conversation(task: &mut Task, history: &ImportedHistory) {
-    let is_complete = matches!(history.stage, ImportedStage::Review | ImportedStage::Done);
+    let is_complete =
+        matches!(history.stage, ImportedTaskStatus::Review | ImportedTaskStatus::Done);
     let conversation = &mut task.conversation;
     conversation.opening = match (&history.conversation, &task.workspace) {
         (Some(_), Some(_)) => OpeningMessageState::Given,
@@ -129,29 +130,34 @@ fn prepare_conversation(task: &mut Task, history: &ImportedHistory) {
     }
 }
 
-fn ask_for_verdict(task: &mut Task, log: &mut PlanEventRecorder, tool: &str, stage: ImportedStage) {
+fn ask_for_verdict(
+    task: &mut Task,
+    log: &mut PlanEventRecorder,
+    tool: &str,
+    stage: ImportedTaskStatus,
+) {
     let id = task.id;
     let question = match (stage, &task.workspace, &task.spec.branch) {
-        (ImportedStage::Review, Some(_), _) => format!(
+        (ImportedTaskStatus::Review, Some(_), _) => format!(
             "It was in review in {tool}. {} Any check runs first, and work that is not committed yet \
              is asked about again.",
             review::approval::proposal(task)
         ),
-        (ImportedStage::Review, None, Some(branch)) => format!(
+        (ImportedTaskStatus::Review, None, Some(branch)) => format!(
             "It was in review in {tool}, but its branch {} was not found, so nothing would land. \
              Accept it as done all the same? If its repository has moved: inspan edit {id} --repo PATH",
             text::subject(branch)
         ),
-        (ImportedStage::Review, None, None) => {
+        (ImportedTaskStatus::Review, None, None) => {
             format!("It was in review in {tool}, and has no branch to land. Accept it as done?")
         }
-        (ImportedStage::Failed, ..) => {
+        (ImportedTaskStatus::Failed, ..) => {
             format!("It failed in {tool}. After `retry`, `inspan resume {id}` starts it.")
         }
         _ => return,
     };
     let cause = match stage {
-        ImportedStage::Review => AskCause::Approval { heads: task.heads() },
+        ImportedTaskStatus::Review => AskCause::Approval { heads: task.heads() },
         _ => AskCause::OutOfRetries,
     };
     let detail =
@@ -202,7 +208,7 @@ pub(crate) fn undo(draft: &mut DraftPlan, id: u32) -> Result<(), UserError> {
         if !is_imported(&task.id) {
             let needed = task.related().find(is_imported);
             in_use.extend(needed.map(|needed| format!("task {needed} (by {})", task.id)));
-        } else if task.dormancy != ImportedTaskActivation::Untouched {
+        } else if task.dormancy != ImportedTaskPauseState::Untouched {
             in_use.push(format!("task {}", task.id));
         }
     }

@@ -15,7 +15,7 @@ use crate::planner::{
 };
 use crate::run::{Interruption, MessagePurpose, OpeningMessageState};
 use crate::task::{
-    Activity, ConversationOwner, ImportedTaskActivation, Lifecycle, PauseReason, Task,
+    Activity, ConversationOwner, ImportedTaskPauseState, Lifecycle, PauseReason, Task,
 };
 use crate::workspace::{Workspace, WorkspacePhase};
 use crate::world::{Policy, World};
@@ -48,7 +48,7 @@ pub(crate) fn resume(task: &mut Task, log: &mut PlanEventRecorder) -> Result<(),
         start_and_stop_work::stop_run(task, log, Interruption::Stopped);
     }
     task.lifecycle = Lifecycle::Active;
-    task.dormancy = ImportedTaskActivation::Awake;
+    task.dormancy = ImportedTaskPauseState::Awake;
     task.evidence.expire_comparison();
     Ok(())
 }
@@ -113,7 +113,7 @@ pub(crate) fn reopen_dependants(parent: &Task, world: &mut World, log: &mut Plan
 /// Lets a task continue at once, with all its retries.
 fn activate(task: &mut Task) {
     task.lifecycle = Lifecycle::Active;
-    task.dormancy = ImportedTaskActivation::Awake;
+    task.dormancy = ImportedTaskPauseState::Awake;
     task.delay = None;
     task.evidence.expire_comparison();
     task.reset_retries();

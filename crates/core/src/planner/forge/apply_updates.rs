@@ -7,8 +7,8 @@ use super::deploy_risk;
 use crate::ask::AskCause;
 use crate::event::EventKind;
 use crate::forge::{
-    ClosedPull, ForgeProblem, ForgeUpdate, MergeResult, Mergeability, PendingMerge, PullFeedback,
-    PullRequest, PullRequestSnapshot, PullState,
+    ClosedPull, FailedCheckOrComment, ForgeProblem, ForgeUpdate, MergeResult, Mergeability,
+    PendingMerge, PullRequest, PullRequestSnapshot, PullState,
 };
 use crate::id::CommitId;
 use crate::landing::BaseBranchUpdate;
@@ -135,8 +135,8 @@ pub(crate) fn update_pull(task: &mut Task, repo: usize) {
 
 pub(crate) fn forward_feedback(task: &mut Task, log: &mut PlanEventRecorder, repo: usize) {
     let Some(pull) = pull_mut(task, repo) else { return };
-    let failed: Vec<PullFeedback> = pull.new_failures().cloned().collect();
-    let comments: Vec<PullFeedback> = pull.new_comments().cloned().collect();
+    let failed: Vec<FailedCheckOrComment> = pull.new_failures().cloned().collect();
+    let comments: Vec<FailedCheckOrComment> = pull.new_comments().cloned().collect();
     let terms = &task.settings.pull;
     let (problem, used, limit) = if failed.is_empty() {
         let problem =
@@ -162,8 +162,9 @@ pub(crate) fn forward_feedback(task: &mut Task, log: &mut PlanEventRecorder, rep
     retries::report_round(task, log, &fix.problem, round, AskCause::OutOfPullRounds, &fix.prompt);
 }
 
-fn feedback_prompt(failed: &[PullFeedback], comments: &[PullFeedback]) -> String {
-    let quote = |heading: &str, PullFeedback { source, text, .. }: &PullFeedback| {
+fn feedback_prompt(failed: &[FailedCheckOrComment], comments: &[FailedCheckOrComment]) -> String {
+    let quote = |heading: &str,
+                 FailedCheckOrComment { source, text, .. }: &FailedCheckOrComment| {
         format!("\n\n{heading}:\n\n{}", text::fenced(&format!("{source}\n\n{text}")))
     };
     let failures = failed.iter().map(|check| quote("A check failed", check));
@@ -176,7 +177,9 @@ fn feedback_prompt(failed: &[PullFeedback], comments: &[PullFeedback]) -> String
     )
 }
 
-pub(crate) fn describe_failures<'a>(failed: impl IntoIterator<Item = &'a PullFeedback>) -> String {
+pub(crate) fn describe_failures<'a>(
+    failed: impl IntoIterator<Item = &'a FailedCheckOrComment>,
+) -> String {
     let names: Vec<&str> = failed.into_iter().map(|check| check.source.as_str()).collect();
     format!("The pull request fails `{}`", text::head(&text::listing(&names), 200))
 }

@@ -21,9 +21,9 @@ use crate::planner::mutate_task::DraftPlan;
 use crate::planner::plan_events::PlanEventRecorder;
 use crate::planner::{asks, checks, finish_and_cancel, permissions};
 use crate::run::OpeningMessageState;
-use crate::shell_command::Script;
 use crate::task::Task;
 use crate::text;
+use crate::workspace_script::Script;
 use crate::world::World;
 
 /// `None` once a lead's agent may start.
@@ -37,7 +37,7 @@ pub(crate) fn before_first_turn(context: TaskContext) -> Option<TaskDecision> {
         };
         let timeout = task.settings.check_timeout;
         let script = Script { command, repo: None, timeout, is_detected: false };
-        return Some(checks::clean_check_steps::start(
+        return Some(checks::run_one_check::start(
             context,
             CheckTarget::Metric,
             script,

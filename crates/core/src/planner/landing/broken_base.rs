@@ -6,16 +6,16 @@
 use std::sync::Arc;
 
 use crate::ask::{AskCause, Choice};
-use crate::check::{CheckInProgress, CheckResult, CheckTarget, PostCheckFindings};
+use crate::check::{CheckChangesAndCounts, CheckInProgress, CheckResult, CheckTarget};
 use crate::id::TaskId;
 use crate::landing::{BaseCheck, BaseHealth, LandMethod};
 use crate::planner::decision_types::{PlannerAction, TaskContext, TaskDecision};
 use crate::planner::plan_events::PlanEventRecorder;
 use crate::planner::wait_reasons::WaitReason;
 use crate::planner::{asks, checks, mutate_task};
-use crate::shell_command::Script;
 use crate::task::{Activity, Lifecycle, Task};
 use crate::text;
+use crate::workspace_script::Script;
 use crate::world::{CrossTaskState, World};
 
 /// The other tasks that must pass the same check on the same base.
@@ -58,9 +58,7 @@ pub(crate) fn triage(context: TaskContext, failure: &CheckResult) -> TaskDecisio
         Some(BaseHealth::Passes | BaseHealth::Tolerated) => send_to_agent,
         None | Some(BaseHealth::PassedToLand) => match world.base_checker(&bases, script) {
             Some(other) => TaskDecision::Wait(WaitReason::BaseCheck(other)),
-            None => {
-                checks::clean_check_steps::start(context, CheckTarget::Base, script.clone(), bases)
-            }
+            None => checks::run_one_check::start(context, CheckTarget::Base, script.clone(), bases),
         },
         Some(BaseHealth::Fails { .. }) => {
             if let Some(peer) = failed().find(|peer| peer.asks_about(&AskCause::BaseFails)) {
@@ -80,7 +78,7 @@ pub(crate) fn record_result(
     log: &mut PlanEventRecorder,
     check: &CheckInProgress,
     result: &CheckResult,
-    inspection: &PostCheckFindings,
+    inspection: &CheckChangesAndCounts,
 ) {
     let health = if result.has_passed() {
         log.note(task.id, "On the base alone, the check passes.");

@@ -57,7 +57,7 @@ pub(crate) fn decide_batch(context: TaskContext) -> Option<TaskDecision> {
         } else if batch.check != BatchCheckState::Pending {
             TaskDecision::job(Job::Confirm)
         } else {
-            checks::clean_check_steps::start(
+            checks::run_one_check::start(
                 context,
                 CheckTarget::Batch,
                 batch.script.clone(),

@@ -7,7 +7,7 @@ use crate::ask::{AskCause, Choice};
 use crate::budget::Budget;
 use crate::flow::{Flow, Step, StepAgentAndPrompt, StepKind};
 use crate::id::TaskId;
-use crate::job::{ForkAttempts, Job, MergeWithBase};
+use crate::job::{Job, MergeWithBase, PreparedAttempts};
 use crate::landing::LandMethod;
 use crate::planner::decision_types::{PlannerAction, TaskContext, TaskDecision};
 use crate::planner::plan_events::PlanEventRecorder;
@@ -15,7 +15,7 @@ use crate::planner::wait_reasons::WaitReason;
 use crate::planner::{asks, mutate_task, step_transitions};
 use crate::run::OpeningMessageState;
 use crate::spec::{Flags, NewTask, TaskOrigin, TaskSettings, TaskSpec};
-use crate::task::{Lifecycle, Task, WorktreeSyncState};
+use crate::task::{Lifecycle, Task, WorktreeCommitState};
 use crate::text;
 use crate::workspace::{WorkspacePhase, WorktreeRecord};
 use crate::world::{Policy, World};
@@ -24,9 +24,9 @@ pub(crate) fn decide(context: TaskContext, has_judge: bool) -> TaskDecision {
     let TaskContext { task, world, now, .. } = context;
     if task.progress.attempts.is_empty() {
         return TaskDecision::job(match task.evidence.worktrees {
-            WorktreeSyncState::Uncommitted => Job::Commit,
-            WorktreeSyncState::Committed => Job::Verify,
-            WorktreeSyncState::Compared => Job::Fork { step: task.step },
+            WorktreeCommitState::Uncommitted => Job::Commit,
+            WorktreeCommitState::Committed => Job::Verify,
+            WorktreeCommitState::Compared => Job::Fork { step: task.step },
         });
     }
     let open =
@@ -52,9 +52,9 @@ pub(crate) fn add_attempts(
     task: &mut Task,
     world: &mut World,
     log: &mut PlanEventRecorder,
-    attempts: ForkAttempts,
+    attempts: PreparedAttempts,
 ) {
-    let ForkAttempts { prompt, tokens } = attempts;
+    let PreparedAttempts { prompt, tokens } = attempts;
     let flow = Arc::clone(&task.flow);
     let Some(Step { kind: StepKind::Fork { assignment, agents, .. }, .. }) =
         flow.steps.get(task.step)

@@ -16,11 +16,11 @@ use crate::planner::{
 use crate::run::{
     Interruption, MessagePurpose, OpeningMessageState, Run, RunKind, Turn, TurnAccess, TurnEnd,
 };
-use crate::shell_command::Exit;
 use crate::task::{Activity, ConversationOwner, Lifecycle, PauseReason, Task};
 use crate::text;
 use crate::time::later;
 use crate::workspace::WorkspacePhase;
+use crate::workspace_script::Exit;
 use crate::world::{Policy, World};
 
 const MOST_FALSE_STARTS: u32 = 5;
@@ -136,7 +136,7 @@ fn script_ended(task: &mut Task, policy: &Policy, log: &mut PlanEventRecorder, e
         (_, Some(Exit::Unstartable(_))) if task.check.is_some() => {
             asks::stuck(task, log, format!("The check {outcome}."), "")
         }
-        _ if task.check.is_some() => checks::clean_check_steps::run_ended(task, log, run, own_exit),
+        _ if task.check.is_some() => checks::run_one_check::run_ended(task, log, run, own_exit),
         (RunKind::Setup(script), _) => {
             let has_asked = permissions::ask_about_blocks(
                 task,

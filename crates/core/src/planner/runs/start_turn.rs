@@ -11,7 +11,7 @@ use crate::planner::{
     delegation, goal, queue_messages, slots_and_limits, start_and_stop_work, step_transitions,
 };
 use crate::run::{Interruption, Message, MessagePurpose, OpeningMessageState, Turn, TurnAccess};
-use crate::task::{Task, WorktreeSyncState};
+use crate::task::{Task, WorktreeCommitState};
 use crate::text;
 use crate::world::World;
 
@@ -60,10 +60,12 @@ fn job_before_turn(task: &Task) -> Option<Job> {
     let children_need_commit =
         !task.delegation.children.is_empty() && task.conversation.interruption.is_none();
     match task.evidence.worktrees {
-        WorktreeSyncState::Uncommitted if task.has_message(MessagePurpose::Repair) => None,
-        WorktreeSyncState::Uncommitted if !will_write || children_need_commit => Some(Job::Commit),
-        WorktreeSyncState::Committed if will_read && task.is_lead() => Some(Job::Compare),
-        WorktreeSyncState::Committed if will_read => Some(Job::Verify),
+        WorktreeCommitState::Uncommitted if task.has_message(MessagePurpose::Repair) => None,
+        WorktreeCommitState::Uncommitted if !will_write || children_need_commit => {
+            Some(Job::Commit)
+        }
+        WorktreeCommitState::Committed if will_read && task.is_lead() => Some(Job::Compare),
+        WorktreeCommitState::Committed if will_read => Some(Job::Verify),
         _ => None,
     }
 }

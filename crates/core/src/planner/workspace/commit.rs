@@ -9,7 +9,7 @@ use crate::planner::queue_messages::FixRequest;
 use crate::planner::rewind_and_follow_up;
 use crate::planner::{queue_messages, retries, start_and_stop_work, step_transitions};
 use crate::spec::TaskOrigin;
-use crate::task::{Task, WorktreeSyncState};
+use crate::task::{Task, WorktreeCommitState};
 use crate::text;
 use crate::workspace::{SetupState, WorkspacePhase};
 
@@ -61,7 +61,7 @@ pub(crate) fn committed(task: &mut Task, log: &mut PlanEventRecorder, positions:
         let question = "The work changed nothing, so there is nothing to land.";
         retries::nothing_changed(task, log, question.to_owned());
     } else {
-        task.evidence.worktrees = WorktreeSyncState::Committed;
+        task.evidence.worktrees = WorktreeCommitState::Committed;
     }
 }
 

@@ -13,10 +13,10 @@ use crate::planner::decision_types::{PlannerAction, TaskContext, TaskDecision};
 use crate::planner::plan_events::PlanEventRecorder;
 use crate::planner::{finish_and_cancel, slots_and_limits, start_and_stop_work};
 use crate::run::{Interruption, RunKind};
-use crate::shell_command::{Exit, Script};
 use crate::spec::TaskOrigin;
 use crate::task::{Lifecycle, Task};
 use crate::workspace::{SetupState, Workspace, WorkspacePhase};
+use crate::workspace_script::{Exit, Script};
 use crate::world::World;
 
 /// The next step in making, setting up, cleaning or restoring a workspace.

@@ -9,10 +9,10 @@ use crate::planner::queue_messages::FixRequest;
 use crate::planner::wait_reasons::WaitReason;
 use crate::planner::{asks, retries, slots_and_limits};
 use crate::run::RunKind;
-use crate::shell_command::{Exit, Script};
 use crate::task::{Lifecycle, Task};
 use crate::text;
-use crate::workspace::{SetupState, SnapshotCopy, WorkspacePhase};
+use crate::workspace::{SetupState, SnapshotCopyOutcome, WorkspacePhase};
+use crate::workspace_script::{Exit, Script};
 
 /// The next step of the first setup, once `done` scripts have run.
 pub(crate) fn next_action(task: &Task, done: usize) -> PlannerAction {
@@ -87,12 +87,16 @@ pub(crate) fn end(task: &mut Task) {
     }
 }
 
-pub(crate) fn copied_snapshot(task: &mut Task, log: &mut PlanEventRecorder, copied: SnapshotCopy) {
+pub(crate) fn copied_snapshot(
+    task: &mut Task,
+    log: &mut PlanEventRecorder,
+    copied: SnapshotCopyOutcome,
+) {
     task.delay = None;
     match copied {
-        SnapshotCopy::Nothing => task.set_setup(SetupState::Cold),
-        SnapshotCopy::Partial => task.set_setup(SetupState::Warm),
-        SnapshotCopy::Complete => {
+        SnapshotCopyOutcome::Nothing => task.set_setup(SetupState::Cold),
+        SnapshotCopyOutcome::Partial => task.set_setup(SetupState::Warm),
+        SnapshotCopyOutcome::Complete => {
             log.note(
                 task.id,
                 "It has a copy of what an earlier setup made, so setup does not run.",

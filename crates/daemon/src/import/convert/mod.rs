@@ -1,7 +1,7 @@
 //! Converting another tool's entries into tasks and schedules, under this home's config.
 
+mod repos_and_worktrees;
 mod settings;
-mod workspace;
 
 use std::path::PathBuf;
 
@@ -18,11 +18,11 @@ use self::settings::SettingsAndFlow;
 use super::find_work::RepoCache;
 use crate::cron::first_firing;
 use crate::intake::paused_schedule;
-use crate::task_files::TaskFiles;
+use crate::task_env_and_attachments::TaskEnvAndAttachments;
 
 /// Converts the entries of one import, and collects the warnings.
 pub(super) struct ImportConverter<'a> {
-    files: &'a TaskFiles,
+    files: &'a TaskEnvAndAttachments,
     config: &'a Config,
     environment: &'a Environment,
     repos: RepoCache<'a>,
@@ -38,7 +38,7 @@ pub(super) struct ImportConverter<'a> {
 
 impl<'a> ImportConverter<'a> {
     pub(super) fn new(
-        files: &'a TaskFiles,
+        files: &'a TaskEnvAndAttachments,
         config: &'a Config,
         environment: &'a Environment,
         repos: RepoCache<'a>,

@@ -27,7 +27,7 @@ use tokio::time::{Instant, sleep, timeout};
 
 use super::launch_request::{TargetMachine, attachments_dir};
 use super::monitor::is_stopping;
-use super::sandbox_policy::cannot_start;
+use super::require_sandbox::cannot_start;
 use super::{LaunchRequestBuilder, RunMonitor, Runner};
 use crate::blocking_calls::{RunBlocking, blocking};
 use crate::log_errors::LogErrorExt;

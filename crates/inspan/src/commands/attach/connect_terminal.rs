@@ -7,7 +7,7 @@ use std::os::fd::OwnedFd;
 use inspan_agents::Utf8Decoder;
 use inspan_core::UserError;
 use inspan_host::client::Connection;
-use inspan_host::user_terminal::{self, RESET};
+use inspan_host::repaint_and_detach::{self, RESET};
 use inspan_protocol::host::{ErrorCode, FromHost, ToHost, ViewerRole};
 use inspan_protocol::view::RunView;
 use inspan_sys::IoContext;
@@ -111,7 +111,7 @@ impl AttachSession<'_> {
                 frame = host.next() => match frame {
                     // An older host, or one behind a relay, never got the terminal.
                     Some(FromHost::Paint(state)) => {
-                        write_raw(&user_terminal::painting(&state));
+                        write_raw(&repaint_and_detach::painting(&state));
                         is_painted = true;
                         is_handed_off = false;
                     }
@@ -166,8 +166,8 @@ impl AttachSession<'_> {
     /// Sends keys to the host. Returns whether to detach, which the end of the input also means.
     async fn forward_keys(&mut self, keys: Option<Vec<u8>>, host: &mut Connection) -> bool {
         let Some(mut data) = keys.map(|keys| self.decoder.text(&keys)) else { return true };
-        let detaches =
-            user_terminal::cut_at_detach(&mut data) || !self.is_controller && data.contains('\x03');
+        let detaches = repaint_and_detach::cut_at_detach(&mut data)
+            || !self.is_controller && data.contains('\x03');
         if self.is_controller && !data.is_empty() {
             let _ = host.send(&ToHost::Input { data }).await;
         }

@@ -9,7 +9,7 @@ use std::time::Duration;
 use inspan_core::run::RunEvent;
 use inspan_core::task::State;
 use inspan_core::{TaskId, UserError};
-use inspan_host::user_terminal;
+use inspan_host::repaint_and_detach;
 use inspan_protocol::api::{Action, LogItem};
 use inspan_protocol::host::ViewerRole;
 use inspan_protocol::view::{RunView, TaskView};
@@ -40,7 +40,7 @@ pub(super) async fn attach(id: TaskId, observe: bool, cx: &Context) -> ExitResul
             && let Some(run) = terminal_run(&cx.client.task(id).await?)
             && has_screen
         {
-            cx.out.info(format!("{} detaches.", user_terminal::DETACH_KEY_NAME));
+            cx.out.info(format!("{} detaches.", repaint_and_detach::DETACH_KEY_NAME));
             let attached =
                 connect_terminal::attach(run, role, &mut keyboard, &mut signals, &cx.client);
             if attached.await? == AttachEnd::Detached {
@@ -131,7 +131,7 @@ fn require_terminal(command: &str) -> Result<(), UserError> {
 async fn take_conversation(id: TaskId, cx: &Context) -> ExitResult {
     cx.out.info(format!(
         "Leave the agent to let task {id} go on. {} only detaches.",
-        user_terminal::DETACH_KEY_NAME
+        repaint_and_detach::DETACH_KEY_NAME
     ));
     let is_ready =
         |task: &TaskView| task.row.state == State::Paused && terminal_run(task).is_some();

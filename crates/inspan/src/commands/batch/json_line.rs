@@ -24,7 +24,7 @@ const SYNONYMS: [(&str, &str); 5] = [
 #[derive(Parser)]
 #[command(no_binary_name = true, disable_help_flag = true)]
 #[command(mut_arg("prompt", |prompt| prompt.allow_hyphen_values(false)))]
-struct Line {
+struct AddFlagsParser {
     #[command(flatten)]
     task: TaskArgs,
 }
@@ -67,7 +67,8 @@ pub(super) fn read(
             }
         }
     }
-    let Line { mut task } = Line::try_parse_from(flags).map_err(|error| json_error(&error))?;
+    let AddFlagsParser { mut task } =
+        AddFlagsParser::try_parse_from(flags).map_err(|error| json_error(&error))?;
     let setting = &mut task.setting;
     let home = std::env::home_dir();
     for path in

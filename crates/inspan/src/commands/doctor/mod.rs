@@ -8,7 +8,7 @@ use std::collections::BTreeSet;
 use inspan_agents::PROGRAMS;
 use inspan_config::{Config, Pool};
 use inspan_core::{UserError, text};
-use inspan_daemon::{CommittedFiles, WorkerProbe};
+use inspan_daemon::{CommittedFiles, WorkerProbeResult};
 use inspan_protocol::api::{ActionResult, Adoption, DaemonStatus, Orphan, RepoQuery};
 use inspan_protocol::view::TaskRow;
 use itertools::Itertools;
@@ -193,7 +193,7 @@ async fn workers(name: &str, pool: &Pool, config: &Config, cx: &Context) -> Vec<
         {
             let cause = format!("it is down, drained or ruled out, and task {} is there", task.id);
             let found = Err(UserError::failure(cause, "see `nomad node status`"));
-            probed.push(WorkerProbe { worker, found });
+            probed.push(WorkerProbeResult { worker, found });
         }
     }
     let each = probed

@@ -1,21 +1,21 @@
 //! `init`.
 
 mod detect_forge;
-mod trial_run_report;
+mod run_trial;
 
 use std::fs;
 use std::io::{IsTerminal, stdin};
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
-use inspan_config::{Config, REPO_FILE, TableHeading, TaskSettingsLayer, with_setting};
+use inspan_config::{Config, ConfigSection, REPO_FILE, TaskSettingsLayer, with_setting};
 use inspan_core::landing::LandMethod;
 use inspan_core::{UserError, input_limits};
 use inspan_setup::{Directory, propose_check};
 use inspan_sys::{IoContext, files};
 use serde_json::json;
 
-pub(crate) use self::trial_run_report::remove_trial;
+pub(crate) use self::run_trial::remove_trial;
 use crate::args::InitArgs;
 use crate::printer::{self, BOLD, PLAIN, paint};
 use crate::{Context, Exit, ExitResult};
@@ -32,9 +32,9 @@ pub(super) fn init(args: InitArgs, cx: &Context) -> ExitResult {
             &file.display().to_string(),
             Config::read(&file)?.as_bytes(),
         )?;
-        (file, TableHeading::Top, section)
+        (file, ConfigSection::Top, section)
     } else {
-        let heading = TableHeading::Repo { path: &repo.path, user_home: environment.path("HOME") };
+        let heading = ConfigSection::Repo { path: &repo.path, user_home: environment.path("HOME") };
         let section = config.clone()?.section(&repo.path).cloned().unwrap_or_default();
         (user_file.to_owned(), heading, section)
     };
@@ -90,7 +90,7 @@ pub(super) fn init(args: InitArgs, cx: &Context) -> ExitResult {
     {
         // Do not add to a config file that has an error.
         config?;
-        set(user_file, TableHeading::Forge(&forge.host), ("kind", forge.kind.name))?;
+        set(user_file, ConfigSection::Forge(&forge.host), ("kind", forge.kind.name))?;
     }
 
     let has_written = written.is_some() || land.is_some();
@@ -123,7 +123,7 @@ pub(super) fn init(args: InitArgs, cx: &Context) -> ExitResult {
     }
     let chosen_check = if args.shared { written.cloned() } else { None };
     report["trial"] =
-        json!((!args.no_trial).then(|| trial_run_report::run(&repo, &dir, chosen_check, cx)));
+        json!((!args.no_trial).then(|| run_trial::run(&repo, &dir, chosen_check, cx)));
     cx.out.json_only(&report);
     Ok(Exit::Success)
 }

@@ -15,14 +15,14 @@ use crate::commands::notes;
 /// Send your parent task a message before you finish. It gets your final reply anyway.
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub(super) struct Report {
+pub(super) struct ReportToParent {
     text: String,
     /// Interrupt its current turn.
     #[serde(default)]
     urgent: bool,
 }
 
-impl Tool for Report {
+impl Tool for ReportToParent {
     async fn call(self, client: &Client) -> ToolResult {
         perform(Action::Report { text: self.text, urgent: self.urgent }, client).await
     }
@@ -100,12 +100,12 @@ impl Tool for Notes {
 /// notes, your children and your unread messages.
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub(super) struct Refresh {
+pub(super) struct RefreshConversation {
     /// Everything that you will need to continue. Replaces your task's notes.
     notes: Option<String>,
 }
 
-impl Tool for Refresh {
+impl Tool for RefreshConversation {
     async fn call(self, client: &Client) -> ToolResult {
         perform(Action::Refresh { notes: self.notes }, client).await
     }

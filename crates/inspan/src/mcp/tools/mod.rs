@@ -12,7 +12,7 @@ use schemars::generate::SchemaSettings;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use self::in_run::{Answer, Ask, Finish, Notes, Refresh, Report, Wait};
+use self::in_run::{Answer, Ask, Finish, Notes, RefreshConversation, ReportToParent, Wait};
 use self::tasks::{Add, AddChild, List, SendTo, Show};
 use crate::client::Client;
 
@@ -34,11 +34,11 @@ pub(super) fn for_agent(answers: bool) -> Vec<ToolEntry> {
         entry::<List>("list"),
         entry::<Show>("show"),
         entry::<SendTo>("send"),
-        entry::<Report>("report"),
+        entry::<ReportToParent>("report"),
         entry::<Ask>("ask"),
         entry::<Wait>("wait"),
         entry::<Notes>("notes"),
-        entry::<Refresh>("refresh"),
+        entry::<RefreshConversation>("refresh"),
         entry::<Finish>("finish"),
     ];
     tools.into_iter().chain(answers.then(|| entry::<Answer>("answer"))).collect()

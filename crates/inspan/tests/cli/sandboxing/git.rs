@@ -312,5 +312,8 @@ fn without_namespaces_a_filter_cannot_replace_dot_git_or_undo_a_runs_protection_
     s.sh("touch $(inspan path 1)/go.ignored");
     s.ask(id, "approval");
     assert_has!(log(&s, id), "\nIN:filter");
-    assert_eq!(s.sh("git show $(git branch --list 'inspan/*' --format='%(refname)'):c.txt"), "KEPT");
+    assert_eq!(
+        s.sh("git show $(git branch --list 'inspan/*' --format='%(refname)'):c.txt"),
+        "KEPT"
+    );
 }

@@ -5,7 +5,7 @@ use std::ops::Deref;
 use inspan_testkit::{GiteaServer, TestHome, eventually};
 use serde_json::{Value, json};
 
-use crate::rig::{http, install};
+use crate::agent_fixture::{http, install};
 use crate::services::next_push;
 use crate::test_home;
 

@@ -7,7 +7,7 @@ use inspan_testkit::mock_model::Reply;
 use inspan_testkit::{TestHome, eventually, nomad, ports, until};
 use serde_json::{Value, json};
 
-use crate::rig::{Rig, install};
+use crate::agent_fixture::{AgentFixture, install};
 use crate::test_home;
 
 /// `daemon`, `bin` and `sys`, which every password file has.
@@ -21,7 +21,7 @@ const POLICY: &str = r#"namespace "agents" {
 pub(crate) struct Cluster {
     local: TestHome,
     server: TestHome,
-    pub(crate) workers: [Rig; 2],
+    pub(crate) workers: [AgentFixture; 2],
     /// Nomad's management token, with which the test inspects the cluster.
     root_token: String,
     /// The server's HTTP and RPC, each worker's HTTP, and the server's gossip.
@@ -34,7 +34,8 @@ impl Cluster {
         let server = test_home();
         local.sh("chmod 755 $ROOT; chmod 777 $ROOT/gates $ROOT/heard");
         install(&server, "nomad");
-        let mut workers = [Rig::new("claude", rules()), Rig::new("claude", rules())];
+        let mut workers =
+            [AgentFixture::new("claude", rules()), AgentFixture::new("claude", rules())];
         for worker in &mut workers {
             install(worker, "nomad");
             worker.home.set("ROOT", &local.root.display().to_string());
@@ -127,7 +128,7 @@ impl Cluster {
 
     /// Waits until no job is left, and no task has anything on a worker.
     pub(crate) fn becomes_empty(&self) {
-        let has_tasks = |worker: &Rig| {
+        let has_tasks = |worker: &AgentFixture| {
             inspan_sys::files::children(&worker.path("home/worker/tasks")).next().is_some()
         };
         eventually("an empty pool", || {
@@ -142,7 +143,7 @@ impl Cluster {
 
     fn call(&self, method: &str, route: &str, body: Value) -> Option<Value> {
         let url = format!("http://127.0.0.1:{}/v1/{route}", self.ports[0]);
-        let request = crate::rig::http_request(method, &url, body);
+        let request = crate::agent_fixture::http_request(method, &url, body);
         let answer = request.header("x-nomad-token", &self.root_token).send().ok()?;
         let body = answer.error_for_status().ok()?.bytes().ok()?;
         Some(serde_json::from_slice(&body).unwrap_or_default())

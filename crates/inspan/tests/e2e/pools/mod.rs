@@ -221,7 +221,7 @@ fn a_pool_is_reached_over_mutual_tls_by_the_usual_variables() {
     let mut local = test_home();
     let machine = test_home();
     let ports = ports();
-    crate::rig::install(&machine, "nomad");
+    crate::agent_fixture::install(&machine, "nomad");
     machine.sh("export CHECKPOINT_DISABLE=1; nomad tls ca create; nomad tls cert create -server; nomad tls cert create -cli");
     let pem = |name: &str| machine.path(&format!("repo/{name}.pem")).display().to_string();
     let [ca, cert, key] =

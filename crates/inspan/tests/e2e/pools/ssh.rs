@@ -5,7 +5,7 @@ use std::net::TcpStream;
 use inspan_sys::files;
 use inspan_testkit::{TestHome, assert_has, ports, until};
 
-use crate::rig::install;
+use crate::agent_fixture::install;
 use crate::test_home;
 
 /// A laptop on which `ssh box` logs in to the other sandbox.
@@ -44,7 +44,7 @@ fn laptop_and_box() -> (TestHome, TestHome) {
     );
     laptop.program(
         "bin/ssh",
-        &format!("exec {} -F $ROOT/ssh.conf \"$@\"", crate::rig::pinned("ssh").display()),
+        &format!("exec {} -F $ROOT/ssh.conf \"$@\"", crate::agent_fixture::pinned("ssh").display()),
     );
     (laptop, remote)
 }

@@ -7,7 +7,7 @@ use std::process::{Child, Stdio};
 use inspan_testkit::{TestHome, assert_has};
 use serde_json::{Value, json};
 
-use crate::rig::{http, http_request, install};
+use crate::agent_fixture::{http, http_request, install};
 use crate::test_home;
 
 const DOUBLE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/e2e/node/double.js");

@@ -9,12 +9,12 @@
 //! a shell would take it for an empty directory. So no call with which a confined shell reads is
 //! stopped. The agents' own runtimes make an interrupted call again.
 
+mod bun_parent_dir_workaround;
 mod caller;
 mod connections;
 mod dot_git;
 mod file_metadata;
 mod file_syscall;
-mod parent_directories;
 mod signals;
 mod sockets;
 mod symlinks;
@@ -28,11 +28,11 @@ use std::{fs, thread};
 
 use inspan_sys::seccomp::{Condition, Listener, Rule, SyscallReply};
 
+pub(crate) use self::bun_parent_dir_workaround::BunParentDirWorkaround;
 use self::caller::SyscallCaller;
 pub(crate) use self::connections::NetworkGuard;
 pub(crate) use self::dot_git::DotGitGuard;
 pub(crate) use self::file_metadata::MetadataGuard;
-pub(crate) use self::parent_directories::ParentDirectoryGuard;
 pub(crate) use self::signals::SignalGuard;
 pub(crate) use self::symlinks::{PathResolver, SymlinkGuard};
 use crate::Error;

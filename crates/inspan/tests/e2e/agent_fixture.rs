@@ -26,7 +26,7 @@ const SETTINGS: [&str; 10] = [
 ];
 
 /// When a test is over, it asserts that the agent's settings are as they were.
-pub(crate) struct Rig {
+pub(crate) struct AgentFixture {
     pub(crate) home: TestHome,
     pub(crate) model: MockModelServer,
     pub(crate) agent: &'static str,
@@ -35,7 +35,7 @@ pub(crate) struct Rig {
     standing: &'static str,
 }
 
-impl Rig {
+impl AgentFixture {
     pub(crate) fn new(agent: &'static str, rules: Vec<(&'static str, Reply)>) -> Self {
         let routes = std::fs::read_to_string("/proc/net/route").unwrap();
         assert!(
@@ -103,18 +103,18 @@ impl Rig {
             "{}".to_owned(),
         ];
         SETTINGS.iter().zip(&settings).for_each(|(path, contents)| s.write(path, contents));
-        let rig = Self { home: s, model, agent, settings, standing: "" };
-        [agent, "node", "tmux"].into_iter().for_each(|program| rig.install(program));
-        rig.configure("");
-        rig
+        let fixture = Self { home: s, model, agent, settings, standing: "" };
+        [agent, "node", "tmux"].into_iter().for_each(|program| fixture.install(program));
+        fixture.configure("");
+        fixture
     }
 
     /// With inspan's sandbox off, so that its commands are asked about.
     pub(crate) fn unconfined(agent: &'static str, rules: Vec<(&'static str, Reply)>) -> Self {
-        let mut rig = Self::new(agent, rules);
-        rig.standing = "sandbox = false";
-        rig.configure("");
-        rig
+        let mut fixture = Self::new(agent, rules);
+        fixture.standing = "sandbox = false";
+        fixture.configure("");
+        fixture
     }
 
     /// The id, as it is outside the sandbox, of the process that was started with `IS_TOOL` set.
@@ -139,7 +139,7 @@ impl Rig {
     }
 }
 
-impl Deref for Rig {
+impl Deref for AgentFixture {
     type Target = TestHome;
 
     fn deref(&self) -> &TestHome {
@@ -147,7 +147,7 @@ impl Deref for Rig {
     }
 }
 
-impl Drop for Rig {
+impl Drop for AgentFixture {
     fn drop(&mut self) {
         if !std::thread::panicking() {
             assert_eq!(
@@ -201,7 +201,7 @@ pub(crate) fn conversations(task: &Value) -> Vec<&str> {
 
 /// Makes a test of each function for each agent.
 macro_rules! each_agent {
-    ($($agent:ident)+; $tests:tt) => {$(mod $agent { crate::rig::each_agent!($agent $tests); })+};
+    ($($agent:ident)+; $tests:tt) => {$(mod $agent { crate::agent_fixture::each_agent!($agent $tests); })+};
     ($agent:ident [$($test:ident)+]) => {$(
         #[test]
         #[ignore = "run by `cargo xtask e2e`"]

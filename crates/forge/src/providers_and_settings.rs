@@ -8,13 +8,13 @@ use inspan_core::forge::{Issue, IssueFilter};
 use inspan_core::{Environment, UserError};
 
 use crate::forge::Forge;
-use crate::http_client::{ApiCache, ApiClient};
+use crate::http_client::{ApiClient, ApiClientCache};
 use crate::repo_url::RepoAddress;
 use crate::tracker::Tracker;
 
 /// How to recognise one kind of forge, log in to it and make its client.
 #[derive(Clone, Copy)]
-pub struct ForgeKind {
+pub struct ForgeProvider {
     /// The value of `kind` in the config.
     pub name: &'static str,
     /// A route that this kind answers without a token, and a field of that JSON.
@@ -46,7 +46,7 @@ pub(crate) struct ForgeRepoConnection {
 }
 
 /// How to recognise the issues of a tracker that is not part of a forge, and make its client.
-pub(crate) struct TrackerKind {
+pub(crate) struct TrackerProvider {
     /// The name of the issue that a user's text refers to, if it is in this tracker's form.
     pub(crate) parse_name: fn(&str, &ForgeAndTrackerSettings) -> Option<String>,
     /// Whether the user has given a sign of using this tracker.
@@ -57,10 +57,11 @@ pub(crate) struct TrackerKind {
     pub(crate) is_watched_by: fn(&IssueFilter) -> bool,
     /// Every variable that may hold its token. These are withheld from agents.
     pub(crate) token_variables: &'static [&'static str],
-    pub(crate) client: fn(&ApiCache, &ForgeAndTrackerSettings, &Environment) -> TrackerResult,
+    pub(crate) client:
+        fn(&ApiClientCache, &ForgeAndTrackerSettings, &Environment) -> TrackerOrError,
 }
 
-pub(crate) type TrackerResult = Result<Box<dyn Tracker>, UserError>;
+pub(crate) type TrackerOrError = Result<Box<dyn Tracker>, UserError>;
 
 /// What the user's config says about forges and trackers.
 #[derive(Clone, Debug)]
@@ -85,7 +86,7 @@ pub struct JiraSettings {
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct ForgeSettings {
-    pub kind: ForgeKind,
+    pub kind: ForgeProvider,
     /// The root of its web pages, if that cannot be derived from a remote's URL.
     pub url: Option<String>,
     /// The root of its API, if that is not in the usual place.
@@ -94,15 +95,15 @@ pub struct ForgeSettings {
     pub token_env: Option<String>,
 }
 
-impl PartialEq for ForgeKind {
+impl PartialEq for ForgeProvider {
     fn eq(&self, other: &Self) -> bool {
         self.name == other.name
     }
 }
 
-impl Eq for ForgeKind {}
+impl Eq for ForgeProvider {}
 
-impl fmt::Debug for ForgeKind {
+impl fmt::Debug for ForgeProvider {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(self.name)
     }

@@ -18,12 +18,12 @@ use super::{SyscallCaller, SyscallGuard};
 /// The `opendir` of a C library adds other flags, so a shell is never stopped.
 const FLAGS: c_int = libc::O_RDONLY | libc::O_DIRECTORY | libc::O_CLOEXEC;
 
-pub(crate) struct ParentDirectoryGuard {
+pub(crate) struct BunParentDirWorkaround {
     parents: BTreeSet<PathBuf>,
     empty_dir: File,
 }
 
-impl ParentDirectoryGuard {
+impl BunParentDirWorkaround {
     /// For the directories above `paths` that are not in one of `listable`. It makes `empty_dir`.
     pub(crate) fn new(
         paths: &[PathBuf],
@@ -38,7 +38,7 @@ impl ParentDirectoryGuard {
     }
 }
 
-impl SyscallGuard for ParentDirectoryGuard {
+impl SyscallGuard for BunParentDirWorkaround {
     fn rules(&self) -> Vec<Rule> {
         vec![Rule::stop(libc::SYS_openat).when(Condition::Equals(2, FLAGS))]
     }

@@ -4,9 +4,9 @@ use std::io::{IsTerminal, Write, stderr};
 use std::path::Path;
 
 use inspan_core::sandbox::SandboxBlock;
-use inspan_core::shell_command::{Exit as Ending, Script};
+use inspan_core::workspace_script::{Exit as Ending, Script};
 use inspan_core::{UserError, text};
-use inspan_daemon::setup_trial::{self, SetupTrial, StepResult, TrialProgress};
+use inspan_daemon::setup_trial::{self, SetupTrial, TrialProgressListener, TrialStepResult};
 use inspan_git::Repo;
 use serde::Serialize;
 
@@ -21,11 +21,11 @@ pub(super) struct TrialReport {
     passed: bool,
     /// Why the trial could not start or finish.
     error: Option<UserError>,
-    steps: Vec<Step>,
+    steps: Vec<StepReport>,
 }
 
 #[derive(Serialize)]
-struct Step {
+struct StepReport {
     step: &'static str,
     command: String,
     detected: bool,
@@ -38,17 +38,17 @@ struct Step {
     advice: Vec<String>,
 }
 
-struct Progress<'a> {
+struct ProgressPrinter<'a> {
     cx: &'a Context,
     /// The terminal's width, if there is one on which to show the latest line of output.
     width: Option<usize>,
-    steps: Vec<Step>,
+    steps: Vec<StepReport>,
 }
 
 /// A failed trial is reported, but does not fail `init`: the config has already been written.
 pub(super) fn run(repo: &Repo, dir: &Path, check: Option<String>, cx: &Context) -> TrialReport {
     let width = if stderr().is_terminal() && !cx.out.json { printer::width() } else { None };
-    let mut progress = Progress { cx, width, steps: Vec::new() };
+    let mut progress = ProgressPrinter { cx, width, steps: Vec::new() };
     let error = try_base(repo, dir, check, &mut progress).err();
     if let Some(error) = &error {
         cx.out.info(format!("The base was not tried: {error}.\n  help: {}", error.remedy));
@@ -61,7 +61,7 @@ fn try_base(
     repo: &Repo,
     dir: &Path,
     check: Option<String>,
-    progress: &mut Progress,
+    progress: &mut ProgressPrinter,
 ) -> Result<(), UserError> {
     let cx = progress.cx;
     let home = &cx.client.home;
@@ -80,7 +80,7 @@ pub(crate) fn remove_trial(token: &str, cx: &Context) -> ExitResult {
     Ok(Exit::Success)
 }
 
-impl Progress<'_> {
+impl ProgressPrinter<'_> {
     fn replace_line(&self, line: &str) {
         if let Some(width) = self.width {
             // Half the width is enough even if every character is double-width.
@@ -93,7 +93,7 @@ impl Progress<'_> {
     }
 }
 
-impl TrialProgress for Progress<'_> {
+impl TrialProgressListener for ProgressPrinter<'_> {
     fn starts(&mut self, step: &'static str, script: &Script) {
         let origin = if script.is_detected { "detected " } else { "" };
         let command = text::subject(script.summary());
@@ -106,10 +106,10 @@ impl TrialProgress for Progress<'_> {
         }
     }
 
-    fn ends(&mut self, result: StepResult) {
+    fn ends(&mut self, result: TrialStepResult) {
         self.replace_line("");
         let exited_ok = result.exit == Ending::Code(0);
-        let step = Step {
+        let step = StepReport {
             passed: exited_ok && (result.changed.is_empty() || result.step == "setup"),
             advice: advice(&result),
             step: result.step,
@@ -141,8 +141,8 @@ impl TrialProgress for Progress<'_> {
     }
 }
 
-fn advice(result: &StepResult) -> Vec<String> {
-    let StepResult { step, script, exit, output, blocks, changed, .. } = result;
+fn advice(result: &TrialStepResult) -> Vec<String> {
+    let TrialStepResult { step, script, exit, output, blocks, changed, .. } = result;
     let is_setup = *step == "setup";
     let files = text::listing(changed);
     let advice = match exit {

@@ -12,12 +12,12 @@ use crate::log_errors::LogErrorExt;
 use crate::process_env_markers;
 
 #[derive(Clone)]
-pub(crate) struct TaskFiles {
+pub(crate) struct TaskEnvAndAttachments {
     home: Arc<Home>,
     daemon_environment: Arc<Environment>,
 }
 
-impl TaskFiles {
+impl TaskEnvAndAttachments {
     pub(crate) fn new(home: Arc<Home>, daemon_environment: Arc<Environment>) -> Self {
         Self { home, daemon_environment }
     }

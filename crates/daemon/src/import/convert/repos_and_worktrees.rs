@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use inspan_core::import::{ImportedAsk, ImportedStage};
+use inspan_core::import::{ImportedAsk, ImportedTaskStatus};
 use inspan_core::spec::TaskRepo;
 use inspan_core::workspace::{Workspace, WorkspacePhase};
 use inspan_core::{RandomId, UserError, text};
@@ -80,7 +80,7 @@ impl ImportConverter<'_> {
                 if is_taken && !stage.is_final() {
                     entry.branch = None;
                 }
-                if stage == ImportedStage::Working {
+                if stage == ImportedTaskStatus::Working {
                     let detail = "After `retry`, resuming it starts it again from its prompt.";
                     let text = format!("Its branch {problem}.");
                     entry

@@ -21,7 +21,7 @@ use serde_json::{Value, json};
 
 use super::BODY_BYTES;
 use crate::blocking_calls::RunBlocking;
-use crate::engine::Engine;
+use crate::engine::EngineHandle;
 use crate::http_responses::{ApiError, with_json_error};
 use crate::request_context::{RequestContext, not_permitted};
 use crate::state_reader::StateReader;
@@ -30,14 +30,14 @@ use crate::state_reader::StateReader;
 const RECORD_TIMEOUT: Duration = Duration::from_millis(500);
 
 #[derive(Clone)]
-pub(crate) struct RequestRecorder {
-    pub(crate) engine: Engine,
+pub(crate) struct AuthorizeAndRecord {
+    pub(crate) engine: EngineHandle,
     pub(crate) state: StateReader,
     /// The daemon's. Its secrets are hidden from the spans of requests that bring no environment.
     pub(crate) environment: Arc<Environment>,
 }
 
-impl RequestRecorder {
+impl AuthorizeAndRecord {
     /// Answers a request. It gets a span if it would change something, or comes from inside a run.
     pub(super) async fn handle(
         &self,

@@ -3,17 +3,17 @@
 use inspan_core::CommitId;
 use inspan_core::job::{JobResult, SetupJobs};
 use inspan_core::landing::LandingObstacle;
-use inspan_core::shell_command::Script;
-use inspan_core::workspace::{SetupState, SnapshotCopy};
+use inspan_core::workspace::{SetupState, SnapshotCopyOutcome};
+use inspan_core::workspace_script::Script;
 use inspan_git::Worktree;
-use inspan_setup::{LockFilePolicy, SnapshotStore, SnapshotTarget};
+use inspan_setup::{LockFilePolicy, SnapshotStore, SnapshotWorktree};
 
 use super::job_context::JobContext;
 use crate::base_branch_config::CommittedFiles;
 use crate::workspace_paths::{disk_shortage, keep_setup_output};
 
 impl SetupJobs for JobContext<'_> {
-    fn copy_snapshot(&mut self) -> JobResult<SnapshotCopy> {
+    fn copy_snapshot(&mut self) -> JobResult<SnapshotCopyOutcome> {
         self.remove_copy()?;
         let snapshots = self.snapshots();
         let found: Vec<_> =
@@ -28,12 +28,14 @@ impl SetupJobs for JobContext<'_> {
         let mut each = Vec::new();
         for (snapshot, target) in found {
             each.push(
-                snapshot.map_or(Ok(SnapshotCopy::Nothing), |snapshot| snapshot.copy_to(&target))?,
+                snapshot.map_or(Ok(SnapshotCopyOutcome::Nothing), |snapshot| {
+                    snapshot.copy_to(&target)
+                })?,
             );
         }
-        let mut uniform = [SnapshotCopy::Nothing, SnapshotCopy::Complete].into_iter();
+        let mut uniform = [SnapshotCopyOutcome::Nothing, SnapshotCopyOutcome::Complete].into_iter();
         let copied = uniform.find(|copied| each.iter().all(|other| other == copied));
-        Ok(copied.unwrap_or(SnapshotCopy::Partial))
+        Ok(copied.unwrap_or(SnapshotCopyOutcome::Partial))
     }
 
     fn remove_copy(&mut self) -> JobResult<()> {
@@ -81,9 +83,9 @@ impl JobContext<'_> {
         SnapshotStore::new(self.runner.files.home().snapshots(), reserve)
     }
 
-    pub(super) fn target<'a>(&'a self, script: &'a Script) -> Option<SnapshotTarget<'a>> {
+    pub(super) fn target<'a>(&'a self, script: &'a Script) -> Option<SnapshotWorktree<'a>> {
         let index = script.repo?;
-        Some(SnapshotTarget {
+        Some(SnapshotWorktree {
             repo: self.git.repo(self.task.spec.repos.get(index)?),
             workspace: &self.task.workspace.as_ref()?.dir,
             worktree: self.worktrees.get(index)?,
@@ -94,11 +96,11 @@ impl JobContext<'_> {
     }
 
     /// One for each repository that has a setup.
-    fn targets(&self) -> impl Iterator<Item = SnapshotTarget<'_>> {
+    fn targets(&self) -> impl Iterator<Item = SnapshotWorktree<'_>> {
         self.task.settings.setup.iter().filter_map(|script| self.target(script))
     }
 
-    fn keep_output(&self, takes_snapshot: impl Fn(&SnapshotTarget) -> bool) -> JobResult<()> {
+    fn keep_output(&self, takes_snapshot: impl Fn(&SnapshotWorktree) -> bool) -> JobResult<()> {
         self.each(|_, tree| tree.record_setup_files())?;
         // In a pool, what setup made is on the worker.
         for target in self.targets().filter(|_| self.task.runs_locally()) {

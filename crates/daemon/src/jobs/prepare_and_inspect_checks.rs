@@ -5,7 +5,7 @@ use std::thread;
 use std::time::SystemTime;
 
 use inspan_core::check::{
-    CheckInProgress, CheckResult, CheckTarget, PostCheckFindings, PreparedCheck, TestCounts,
+    CheckChangesAndCounts, CheckInProgress, CheckResult, CheckTarget, PreparedCheck, TestCounts,
 };
 use inspan_core::commit_message::CommitText;
 use inspan_core::evidence::ChangeReport;
@@ -13,7 +13,7 @@ use inspan_core::job::{CheckJobs, JobError, JobResult};
 use inspan_core::landing::{LandMethod, LandingObstacle};
 use inspan_core::run::RunEvent;
 use inspan_core::secret_detection::is_secret_name;
-use inspan_core::shell_command::Script;
+use inspan_core::workspace_script::Script;
 use inspan_core::{RunId, Task};
 use inspan_evidence::{RepoChange, read_change, test_counts};
 use inspan_git::Worktree;
@@ -54,13 +54,14 @@ impl CheckJobs for JobContext<'_> {
         &mut self,
         run: RunId,
         result: Box<CheckResult>,
-    ) -> JobResult<PostCheckFindings> {
+    ) -> JobResult<CheckChangesAndCounts> {
         // The check fails when its repository is replaced, and that is not the work's fault.
         if self.worktrees.iter().any(Worktree::is_orphaned) {
             return Err(JobError::Edited);
         }
         let is_of_work = self.check()?.0.target == CheckTarget::Work;
-        let mut inspection = PostCheckFindings { counts: self.counts(run), ..Default::default() };
+        let mut inspection =
+            CheckChangesAndCounts { counts: self.counts(run), ..Default::default() };
         if !self.task.runs_locally() {
             let changed = changed_on_worker(self.runner.files.home(), self.task, run)?;
             for (index, paths) in changed.into_iter().enumerate() {

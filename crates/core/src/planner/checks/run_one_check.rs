@@ -3,16 +3,18 @@
 //!
 //! A check that is interrupted is dropped, and starts again from its first step.
 
-use crate::check::{CheckInProgress, CheckResult, CheckTarget, PostCheckFindings, PreparedCheck};
+use crate::check::{
+    CheckChangesAndCounts, CheckInProgress, CheckResult, CheckTarget, PreparedCheck,
+};
 use crate::id::CommitId;
 use crate::job::Job;
 use crate::planner::decision_types::{PlannerAction, TaskContext, TaskDecision};
 use crate::planner::plan_events::PlanEventRecorder;
 use crate::planner::{slots_and_limits, start_and_stop_work};
 use crate::run::{Run, RunKind};
-use crate::shell_command::{Exit, Script};
 use crate::task::Task;
 use crate::text;
+use crate::workspace_script::{Exit, Script};
 
 /// Starts a check once there is a slot for it.
 pub(crate) fn start(
@@ -106,7 +108,7 @@ pub(crate) fn finish(
     task: &mut Task,
     log: &mut PlanEventRecorder,
     result: &CheckResult,
-    inspection: &PostCheckFindings,
+    inspection: &CheckChangesAndCounts,
 ) -> Option<CheckInProgress> {
     let check = *task.check.take().filter(|check| is_wanted(task, check))?;
     // The checks for the evidence run the same command, and would repeat the note.

@@ -19,7 +19,7 @@ use super::route_group::{RouteGroup, route_group};
 use super::uncancellable;
 use crate::blocking_calls::RunBlocking;
 use crate::cleanup::Cleaner;
-use crate::engine::Engine;
+use crate::engine::EngineHandle;
 use crate::http_responses::ApiResult;
 use crate::intake::{Intake, PreparedCommand};
 use crate::notifier::ChannelErrors;
@@ -29,9 +29,9 @@ use crate::request_context::RequestContext;
 use crate::state_reader::StateReader;
 
 #[derive(Clone)]
-pub(crate) struct TaskChangesApi {
+pub(crate) struct TaskCommandsApi {
     pub(crate) intake: Intake,
-    pub(crate) engine: Engine,
+    pub(crate) engine: EngineHandle,
     pub(crate) state: StateReader,
     pub(crate) queries: Queries,
     pub(crate) cleaner: Cleaner,
@@ -39,14 +39,14 @@ pub(crate) struct TaskChangesApi {
     pub(crate) notify_problems: ChannelErrors,
 }
 
-pub(super) fn routes() -> RouteGroup<TaskChangesApi> {
+pub(super) fn routes() -> RouteGroup<TaskCommandsApi> {
     route_group!(add, lead, chat, revert, strays, adopt, batch, edit, act, upload)
 }
 
 /// Adds a task; from inside a run, a child.
 #[utoipa::path(post, path = "/v1/tasks", responses((status = OK, body = ActionResult)))]
 async fn add(
-    State(changes): State<TaskChangesApi>,
+    State(changes): State<TaskCommandsApi>,
     Extension(call): Extension<RequestContext>,
     Json(request): Json<TaskRequest>,
 ) -> ApiResult<ActionResult> {
@@ -57,7 +57,7 @@ async fn add(
 /// Adds a lead.
 #[utoipa::path(post, path = "/v1/leads", responses((status = OK, body = ActionResult)))]
 async fn lead(
-    State(changes): State<TaskChangesApi>,
+    State(changes): State<TaskCommandsApi>,
     Extension(call): Extension<RequestContext>,
     Json(request): Json<LeadRequest>,
 ) -> ApiResult<ActionResult> {
@@ -67,7 +67,7 @@ async fn lead(
 /// Adds a task that begins in the agent's own interface.
 #[utoipa::path(post, path = "/v1/chats", responses((status = OK, body = ActionResult)))]
 async fn chat(
-    State(changes): State<TaskChangesApi>,
+    State(changes): State<TaskCommandsApi>,
     Extension(call): Extension<RequestContext>,
     Json(request): Json<TaskRequest>,
 ) -> ApiResult<ActionResult> {
@@ -77,7 +77,7 @@ async fn chat(
 /// Adds a task that undoes a landing.
 #[utoipa::path(post, path = "/v1/tasks/{id}/revert", responses((status = OK, body = ActionResult)))]
 async fn revert(
-    State(changes): State<TaskChangesApi>,
+    State(changes): State<TaskCommandsApi>,
     Path(id): Path<TaskId>,
     Extension(call): Extension<RequestContext>,
     Json(request): Json<TaskRequest>,
@@ -91,7 +91,7 @@ async fn revert(
     responses((status = OK, body = Vec<Orphan>))
 )]
 async fn strays(
-    State(changes): State<TaskChangesApi>,
+    State(changes): State<TaskCommandsApi>,
     Query(query): Query<RepoQuery>,
 ) -> ApiResult<Vec<Orphan>> {
     Ok(Json(changes.orphans.offload(|orphans| orphans.find(query.repo)).await?))
@@ -100,7 +100,7 @@ async fn strays(
 /// Adds a paused task for an orphaned branch or worktree.
 #[utoipa::path(post, path = "/v1/strays", responses((status = OK, body = ActionResult)))]
 async fn adopt(
-    State(changes): State<TaskChangesApi>,
+    State(changes): State<TaskCommandsApi>,
     Extension(call): Extension<RequestContext>,
     Json(Adoption { stray: orphan, environment }): Json<Adoption>,
 ) -> ApiResult<ActionResult> {
@@ -115,7 +115,7 @@ async fn adopt(
 /// Adds several tasks, or none.
 #[utoipa::path(post, path = "/v1/batches", responses((status = OK, body = ActionResult)))]
 async fn batch(
-    State(changes): State<TaskChangesApi>,
+    State(changes): State<TaskCommandsApi>,
     Extension(call): Extension<RequestContext>,
     Json(request): Json<BatchRequest>,
 ) -> ApiResult<ActionResult> {
@@ -134,7 +134,7 @@ async fn batch(
 /// Changes a task.
 #[utoipa::path(patch, path = "/v1/tasks/{id}", responses((status = OK, body = ActionResult)))]
 async fn edit(
-    State(changes): State<TaskChangesApi>,
+    State(changes): State<TaskCommandsApi>,
     Path(id): Path<TaskId>,
     Extension(call): Extension<RequestContext>,
     Json(request): Json<TaskRequest>,
@@ -149,7 +149,7 @@ async fn edit(
 /// Answers, approves, steers, holds or cleans.
 #[utoipa::path(post, path = "/v1/actions", responses((status = OK, body = ActionResult)))]
 async fn act(
-    State(changes): State<TaskChangesApi>,
+    State(changes): State<TaskCommandsApi>,
     Extension(call): Extension<RequestContext>,
     Json(action): Json<Action>,
 ) -> ApiResult<ActionResult> {
@@ -159,7 +159,7 @@ async fn act(
         let (command, pending) =
             changes.intake.offload(move |intake| intake.command_for(who, action)).await?;
         let reply = call.submit(&changes.engine, command).await;
-        let respond = move |changes: &TaskChangesApi| {
+        let respond = move |changes: &TaskCommandsApi| {
             changes.intake.remove_unused_environments(pending)?;
             let reply = reply?;
             if is_clean {
@@ -180,7 +180,7 @@ async fn act(
     responses((status = OK, body = Upload))
 )]
 async fn upload(
-    State(changes): State<TaskChangesApi>,
+    State(changes): State<TaskCommandsApi>,
     Query(query): Query<UploadQuery>,
     body: Bytes,
 ) -> ApiResult<Upload> {
@@ -188,7 +188,7 @@ async fn upload(
     Ok(Json(Upload { path }))
 }
 
-impl TaskChangesApi {
+impl TaskCommandsApi {
     async fn add_one(
         self,
         call: RequestContext,

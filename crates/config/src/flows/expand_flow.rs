@@ -8,7 +8,7 @@ use inspan_core::permission_grant::Grant;
 use inspan_core::{input_limits, text};
 
 use super::parse::{
-    END, Location, NameWithLocation, PromptLocation, StepBody, StepEntry, TOO_LONG,
+    END, Location, NameWithLocation, PromptLocation, StepEntry, StepOrSubflow, TOO_LONG,
 };
 use super::{ExpandedFlow, FileOrigin, FlowLoader, FlowOrSkillFile, lint};
 use crate::{ConfigError, nearest};
@@ -22,7 +22,7 @@ pub(super) struct StepWithLocation {
     pub(super) prompt: Option<PromptLocation>,
 }
 
-struct StepNameResolver<'a> {
+struct FlowExpander<'a> {
     loader: &'a FlowLoader<'a>,
     /// The flows that are being inlined, outermost first.
     open: Vec<String>,
@@ -34,7 +34,7 @@ struct StepNameResolver<'a> {
 impl FlowLoader<'_> {
     /// The error is never empty.
     pub fn expand(&self, source: &FlowOrSkillFile) -> Result<ExpandedFlow, FlowErrors> {
-        let mut linker = StepNameResolver {
+        let mut linker = FlowExpander {
             loader: self,
             open: Vec::new(),
             includes: BTreeSet::new(),
@@ -42,7 +42,7 @@ impl FlowLoader<'_> {
             description: None,
         };
         let located = linker.link(source)?;
-        let StepNameResolver { includes, needs, description, .. } = linker;
+        let FlowExpander { includes, needs, description, .. } = linker;
         let steps = located.iter().map(|located| located.step.clone()).collect();
         let flow = Flow { name: source.name.clone(), steps, needs: needs.into_iter().collect() };
         fail_if_any(lint::errors(&flow, &located))?;
@@ -55,7 +55,7 @@ fn fail_if_any(errors: FlowErrors) -> Result<(), FlowErrors> {
     if errors.is_empty() { Ok(()) } else { Err(errors) }
 }
 
-impl StepNameResolver<'_> {
+impl FlowExpander<'_> {
     fn link(&mut self, source: &FlowOrSkillFile) -> Result<Vec<StepWithLocation>, FlowErrors> {
         let (description, entries) = self.loader.read(source).map_err(|fault| vec![fault])?;
         self.needs.extend(self.loader.grant(source));
@@ -68,7 +68,7 @@ impl StepNameResolver<'_> {
             let start = steps.len();
             // Stop at the first error in a nested flow, or repeated nesting takes exponential time.
             if !errors.is_empty()
-                && entry.as_ref().is_ok_and(|entry| matches!(entry.body, StepBody::Flow(_)))
+                && entry.as_ref().is_ok_and(|entry| matches!(entry.body, StepOrSubflow::Flow(_)))
                 && self.open.len() > 1
             {
                 continue;
@@ -100,8 +100,8 @@ impl StepNameResolver<'_> {
 
     fn steps_of(&mut self, entry: &StepEntry) -> Result<Vec<StepWithLocation>, FlowErrors> {
         let (name, at) = match &entry.body {
-            StepBody::Flow(reference) => reference,
-            StepBody::Step(kind) => {
+            StepOrSubflow::Flow(reference) => reference,
+            StepOrSubflow::Step(kind) => {
                 let name = entry.name.as_deref().unwrap_or(kind.word());
                 let step = Step { rounds: entry.rounds, ..Step::new(name, StepKind::clone(kind)) };
                 return Ok(vec![StepWithLocation {
@@ -170,7 +170,7 @@ fn name_steps(
         steps.iter().enumerate().map(|(index, located)| (located.step.name.clone(), index)),
     );
     for (entry, span) in spans {
-        if let StepBody::Flow((name, _)) = &entry.body {
+        if let StepOrSubflow::Flow((name, _)) = &entry.body {
             names.push((name.clone(), span.start));
         }
     }
@@ -218,7 +218,7 @@ fn join(
                 format!("`{name}` is not an earlier step that works"),
                 "name an earlier `work` or `fork` step",
             )),
-            (false, true) if matches!(entry.body, StepBody::Flow(_)) || kind == "approve" => {
+            (false, true) if matches!(entry.body, StepOrSubflow::Flow(_)) || kind == "approve" => {
                 Some((
                     format!("the loop back to `{name}` is unbounded"),
                     "end it with a `choose` step that has `rounds`",
@@ -240,14 +240,14 @@ fn join(
     };
     let ways: Vec<ChooseStepOption> = entry.paths.iter().filter_map(way).collect();
     match (&entry.body, next) {
-        (StepBody::Flow(_), None) => {}
+        (StepOrSubflow::Flow(_), None) => {}
         // The inner flow's end is wherever the entry leads.
-        (StepBody::Flow(_), Some(next)) => {
+        (StepOrSubflow::Flow(_), Some(next)) => {
             steps[span.end - 1].step.next.get_or_insert(span.end);
             let targets = steps[span.clone()].iter_mut().flat_map(StepWithLocation::targets);
             targets.filter(|target| **target == span.end).for_each(|target| *target = next);
         }
-        (StepBody::Step(_), _) => {
+        (StepOrSubflow::Step(_), _) => {
             let step = &mut steps[span.start].step;
             step.next = next;
             step.back_to = back_to;

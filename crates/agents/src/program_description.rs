@@ -1,23 +1,23 @@
 //! The description of an agent program: everything that inspan does differently for it.
 
 use inspan_core::UserError;
-use inspan_core::agent::{AgentKind, Mode, ProgramInfo, UsageReporting};
+use inspan_core::agent::{AgentKind, Mode, ProgramCapabilities, UsageReporting};
 use inspan_protocol::host::{AgentSessionSettings, LaunchRequest};
 
 use crate::adapter::Adapter;
 use crate::adapter::acp_dialect::AcpDialect;
 use crate::adapter::permission_requests::PermissionPolicy;
-use crate::launch_inputs::AgentInvocation;
+use crate::launch_inputs::AgentLaunchInputs;
 use crate::permission_flags::KnownFlags;
 use crate::repo_config::{LeftOutSettings, RepoAgentSettings, StartupFiles, WorktreeFiles};
 
 type AdapterConstructor = fn(AgentSessionSettings, PermissionPolicy) -> Box<dyn Adapter>;
 
 /// An agent program that inspan has built-in support for. Each is declared in its own module under
-/// `programs`, starting from [`AgentProgram::DEFAULT`].
-pub struct AgentProgram {
+/// `programs`, starting from [`ProgramDescription::DEFAULT`].
+pub struct ProgramDescription {
     /// What the planner needs to know.
-    pub info: ProgramInfo,
+    pub info: ProgramCapabilities,
     /// Its name in messages.
     pub title: &'static str,
     /// `None` if it is named as its profile is.
@@ -26,7 +26,7 @@ pub struct AgentProgram {
     pub tested: Option<TestedRelease>,
     /// Adds its flags, variables and files to a launch. It must route the agent's commands through
     /// the sandbox if the invocation has one.
-    pub(crate) prepare: fn(&mut AgentInvocation, &mut LaunchRequest, &mut LeftOutSettings),
+    pub(crate) prepare: fn(&mut AgentLaunchInputs, &mut LaunchRequest, &mut LeftOutSettings),
     /// The adapter for its own protocol, which makes its name a `kind` in the config. `None` if it
     /// speaks ACP.
     pub(crate) adapter: Option<AdapterConstructor>,
@@ -42,7 +42,7 @@ pub struct AgentProgram {
     pub(crate) project_files: &'static [&'static str],
     /// Files that are usually ignored by git, and so are also read from the user's checkout.
     pub(crate) local_files: &'static [&'static str],
-    /// Paths whose presence in a worktree sets [`AgentInvocation::has_worktree_config`].
+    /// Paths whose presence in a worktree sets [`AgentLaunchInputs::has_worktree_config`].
     pub worktree_config: &'static [&'static str],
     /// The names of the instruction files that it loads from any directory above a file it touches.
     pub(crate) nested_instructions: &'static [&'static str],
@@ -73,10 +73,10 @@ pub struct SandboxBypassSetting {
     pub setting: &'static str,
 }
 
-impl AgentProgram {
+impl ProgramDescription {
     /// An ACP agent that reads nothing from the repository.
     pub(crate) const DEFAULT: Self = Self {
-        info: ProgramInfo {
+        info: ProgramCapabilities {
             name: "",
             // `auto` needs a safety check of the agent's own.
             modes: &[Mode::ReadOnly, Mode::Ask, Mode::Edit, Mode::Bypass],

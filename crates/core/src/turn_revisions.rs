@@ -22,7 +22,7 @@ pub struct TurnHistory {
 
 /// The commits of a task's work. Each list has one for each repository.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Revision {
+pub struct HeadAndBaseCommits {
     pub heads: Vec<CommitId>,
     /// The newest commits of the bases that the heads contain.
     pub bases: Vec<CommitId>,
@@ -36,8 +36,8 @@ pub struct FinishedTurn {
     /// The agent's last run in it. `None` for edits by hand.
     pub run: Option<RunId>,
     pub ended_at: Timestamp,
-    pub before: Revision,
-    pub after: Revision,
+    pub before: HeadAndBaseCommits,
+    pub after: HeadAndBaseCommits,
     pub summary: Option<String>,
     pub message: Option<CommitText>,
 }
@@ -45,7 +45,7 @@ pub struct FinishedTurn {
 /// The work that a person last sent back.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct LastRejectedRevision {
-    pub revision: Revision,
+    pub revision: HeadAndBaseCommits,
     /// The same work, after any clean merges of the base.
     pub heads: Vec<CommitId>,
 }
