@@ -114,7 +114,7 @@ jobs! {
     trait PromptJobs {
         Compose { step: usize } => compose -> String;
         /// Write the prompt of a fork, and give each attempt its private files.
-        Fork { step: usize } => fork -> PreparedAttempts;
+        Fork { step: usize } => fork -> ForkPromptAndTokens;
         /// Describe the changes so far, for a brief.
         Summarise => summarise -> PromptWithChanges;
     }
@@ -258,7 +258,7 @@ pub struct ReadOnlyViolations {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct PreparedAttempts {
+pub struct ForkPromptAndTokens {
     pub prompt: String,
     /// A token for each attempt. Its environment and attachments have already been copied.
     pub tokens: Vec<RandomId>,

@@ -85,7 +85,7 @@ pub struct ChosenOption {
 /// A question for an agent in a read-only conversation of its own: a review, the choice of a path,
 /// or the pick among attempts.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct ReviewTurnState {
+pub struct ReadOnlyTurnState {
     pub question: Arc<str>,
     /// The agent and the id of its conversation, once that has been given the question.
     pub conversation: Option<(String, String)>,
@@ -95,7 +95,7 @@ pub struct ReviewTurnState {
     pub unverified: Option<String>,
 }
 
-impl ReviewTurnState {
+impl ReadOnlyTurnState {
     pub(crate) fn new(question: String) -> Self {
         Self {
             question: question.into(),

@@ -16,7 +16,7 @@ use tokio::sync::mpsc;
 use tokio::task::AbortHandle;
 
 use crate::api::{
-    self, ApiListener, AuthorizeAndRecord, CallerMiddleware, StatusApi, StopApi, StreamsApi,
+    self, ApiListener, AuthorizeAndTrace, CallerMiddleware, StatusApi, StopApi, StreamsApi,
     TaskCommandsApi,
 };
 use crate::cleanup::Cleaner;
@@ -200,7 +200,7 @@ pub(crate) async fn serve(
         state: state.clone(),
         files: files.clone(),
     }));
-    let recorder = AuthorizeAndRecord {
+    let recorder = AuthorizeAndTrace {
         engine: engine.clone(),
         state: state.clone(),
         environment: environment.clone(),

@@ -4,8 +4,8 @@
 
 mod gitea;
 pub mod mock_model;
-pub mod nomad;
 pub mod public_projects;
+pub mod real_nomad;
 pub mod registry_mirror;
 mod terminal;
 mod test_home;

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use inspan_sys::{files, process};
-use inspan_testkit::{TestHome, eventually, nomad, ports};
+use inspan_testkit::{TestHome, eventually, ports, real_nomad};
 
 use super::fixture::BenchFixture;
 use super::report::{Figure, Target, median, row};
@@ -36,17 +36,17 @@ fn cluster(inspan: &Path) -> Result<(TestHome, TestHome, BenchFixture)> {
     worker.set("ROOT", &fixture.root.display().to_string());
     server.link("nomad", &nomad);
     worker.link("nomad", &nomad);
-    nomad::start(
+    real_nomad::start(
         &server,
         2,
         "server",
-        &(nomad::server([http, rpc, serf]) + "limits { http_max_conns_per_client = 0 }"),
+        &(real_nomad::server([http, rpc, serf]) + "limits { http_max_conns_per_client = 0 }"),
     );
-    nomad::start(
+    real_nomad::start(
         &worker,
         1,
         "worker",
-        &format!("ports {{ http = {own} }}\n{}", nomad::worker(rpc, 2_000)),
+        &format!("ports {{ http = {own} }}\n{}", real_nomad::worker(rpc, 2_000)),
     );
     Ok((server, worker, fixture))
 }

@@ -1,7 +1,7 @@
 //! Recording what `decide` chose, by handing each action to its subject.
 
 use super::decision_types::PlannerAction;
-use super::plan_events::PlanEventRecorder;
+use super::event_recorder::PlanEventRecorder;
 use super::{
     asks, checks, delegation, finish_and_cancel, forge, goal, landing, permissions, review, runs,
     slots_and_limits, start_and_stop_work, step_transitions, workspace,

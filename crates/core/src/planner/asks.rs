@@ -1,6 +1,6 @@
 //! Opening and withdrawing asks.
 
-use super::plan_events::PlanEventRecorder;
+use super::event_recorder::PlanEventRecorder;
 use crate::ask::{Ask, AskCause};
 use crate::event::EventKind;
 use crate::id::{AskId, TaskId};

@@ -1,6 +1,6 @@
 //! The ends of a task, and the status that it shows.
 
-use super::plan_events::PlanEventRecorder;
+use super::event_recorder::PlanEventRecorder;
 use super::{asks, queue_messages, start_and_stop_work};
 use crate::ask::AskCause;
 use crate::event::EventKind;

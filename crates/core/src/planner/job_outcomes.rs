@@ -1,6 +1,6 @@
 //! Handing the outcome of each job to its subject.
 
-use super::plan_events::PlanEventRecorder;
+use super::event_recorder::PlanEventRecorder;
 use super::{
     asks, checks, delegation, forge, goal, landing, permissions, review, runs, start_and_stop_work,
     workspace,
@@ -8,7 +8,7 @@ use super::{
 use crate::check::{CheckChangesAndCounts, CheckResult, CheckTarget};
 use crate::id::JobId;
 use crate::job::{CommitProblem, Job, JobError, JobOutcome, JobResult, PushResult};
-use crate::review::ReviewTurnState;
+use crate::review::ReadOnlyTurnState;
 use crate::task::{Activity, Task};
 use crate::workspace::SnapshotCopyOutcome;
 use crate::world::World;
@@ -102,7 +102,7 @@ fn succeeded(task: &mut Task, world: &mut World, log: &mut PlanEventRecorder, ou
             runs::start_turn::composed(task, world, &prompt)
         }
         JobOutcome::Compose(prompt, _) => {
-            task.progress.review_turn = Some(ReviewTurnState::new(prompt))
+            task.progress.review_turn = Some(ReadOnlyTurnState::new(prompt))
         }
         JobOutcome::Fork(attempts, _) => {
             review::parallel_attempts::add_attempts(task, world, log, attempts)

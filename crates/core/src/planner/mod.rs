@@ -31,10 +31,10 @@ mod workspace;
 // What the subjects share.
 mod asks;
 mod decision_types;
+mod event_recorder;
 mod finish_and_cancel;
 mod mutate_task;
 mod panic_isolation;
-mod plan_events;
 mod queue_messages;
 mod resource_claims;
 mod retries;
@@ -46,9 +46,9 @@ mod wait_reasons;
 use jiff::Timestamp;
 
 use self::affected_backlog::LastBacklogPlan;
+use self::event_recorder::PlanEventRecorder;
 pub use self::goal::prompt::describe_round;
 use self::mutate_task::DraftPlan;
-use self::plan_events::PlanEventRecorder;
 use crate::error::UserError;
 use crate::event::Event;
 use crate::id::TaskId;

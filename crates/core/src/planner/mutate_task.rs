@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 
-use super::plan_events::PlanEventRecorder;
+use super::event_recorder::PlanEventRecorder;
 use super::{finish_and_cancel, trace_spans};
 use crate::error::UserError;
 use crate::event::EventKind;

@@ -5,7 +5,7 @@
 
 use std::sync::Arc;
 
-use super::plan_events::PlanEventRecorder;
+use super::event_recorder::PlanEventRecorder;
 use super::{asks, queue_messages, start_and_stop_work};
 use crate::allow_rules::{NETWORK_TOOL, SHELL_TOOL, ToolUse};
 use crate::ask::{Ask, AskCause, Choice};

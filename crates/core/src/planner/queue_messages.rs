@@ -5,7 +5,7 @@
 //! messages in it are gathered again.
 
 use super::asks;
-use super::plan_events::PlanEventRecorder;
+use super::event_recorder::PlanEventRecorder;
 use crate::ask::{AskCause, AskKind};
 use crate::error::UserError;
 use crate::event::EventKind;

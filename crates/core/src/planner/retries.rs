@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::plan_events::PlanEventRecorder;
+use super::event_recorder::PlanEventRecorder;
 use super::queue_messages::FixRequest;
 use super::{asks, finish_and_cancel, queue_messages, start_and_stop_work};
 use crate::ask::AskCause;

@@ -1,6 +1,6 @@
 //! Recording each turn's commits, going back to them, and continuing a finished task's conversation.
 
-use super::plan_events::PlanEventRecorder;
+use super::event_recorder::PlanEventRecorder;
 use super::{asks, mutate_task, queue_messages, start_and_stop_work, step_transitions};
 use crate::ask::AskCause;
 use crate::commit_message::{CommitText, MessageAuthor};

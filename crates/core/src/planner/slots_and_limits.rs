@@ -5,7 +5,7 @@ use std::sync::Arc;
 use jiff::Timestamp;
 
 use super::decision_types::{PlannerAction, TaskContext, TaskDecision};
-use super::plan_events::PlanEventRecorder;
+use super::event_recorder::PlanEventRecorder;
 use super::wait_reasons::{SlotLimit, WaitReason};
 use super::{asks, start_and_stop_work};
 use crate::ask::{Ask, AskCause};

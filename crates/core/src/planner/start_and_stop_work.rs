@@ -1,7 +1,7 @@
 //! Starting and stopping a task's jobs and runs.
 
 use super::asks;
-use super::plan_events::PlanEventRecorder;
+use super::event_recorder::PlanEventRecorder;
 use crate::agent::AgentKind;
 use crate::budget::Usage;
 use crate::check::CheckTarget;

@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 use serde_json::json;
 
-use super::plan_events::PlanEventRecorder;
+use super::event_recorder::PlanEventRecorder;
 use crate::flow::StepKind;
 use crate::run::{Run, RunKind, TurnEnd};
 use crate::task::{Lifecycle, Task};

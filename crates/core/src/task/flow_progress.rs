@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::{Lifecycle, Task};
 use crate::flow::{Step, StepAgentAndPrompt, StepKind};
 use crate::id::TaskId;
-use crate::review::ReviewTurnState;
+use crate::review::ReadOnlyTurnState;
 use crate::run::{Conversation, Message, MessagePurpose, OpeningMessageState};
 
 /// What earlier steps have left for later ones.
@@ -24,7 +24,7 @@ pub struct CrossStepState {
     pub summaries: Vec<(usize, String)>,
     /// The conversations of earlier steps, in case work goes back to one.
     pub saved_conversations: Vec<Conversation>,
-    pub review_turn: Option<ReviewTurnState>,
+    pub review_turn: Option<ReadOnlyTurnState>,
     /// While work that followed a review is reviewed: the step to come back to.
     pub after_review: Option<usize>,
     /// The tasks that are attempting the current fork.

@@ -245,9 +245,9 @@ impl PromptJobs for Git<'_> {
         Ok("prompt".into())
     }
 
-    fn fork(&mut self, _: usize) -> JobResult<PreparedAttempts> {
+    fn fork(&mut self, _: usize) -> JobResult<ForkPromptAndTokens> {
         let tokens = [(); 2].map(|()| RandomId(self.sim.rng.u64(..).to_string())).into();
-        Ok(PreparedAttempts { prompt: "prompt".into(), tokens })
+        Ok(ForkPromptAndTokens { prompt: "prompt".into(), tokens })
     }
 
     fn summarise(&mut self) -> JobResult<PromptWithChanges> {

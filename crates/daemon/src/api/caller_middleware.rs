@@ -16,7 +16,7 @@ use inspan_protocol::trace::ASSISTANT;
 use inspan_sys::process::{self, Process};
 use semver::Version;
 
-use super::AuthorizeAndRecord;
+use super::AuthorizeAndTrace;
 use super::listener::Peer;
 use crate::blocking_calls::RunBlocking;
 use crate::http_responses::ApiError;
@@ -29,7 +29,7 @@ pub(crate) struct CallerMiddleware {
     pub(crate) version: Arc<str>,
     pub(crate) config: LiveConfig,
     pub(crate) state: StateReader,
-    pub(crate) recorder: AuthorizeAndRecord,
+    pub(crate) recorder: AuthorizeAndTrace,
 }
 
 struct Caller {
@@ -69,7 +69,7 @@ pub(super) async fn guard(
 
 /// Whoever has the web page's token is a person.
 pub(super) async fn web_guard(
-    State(recorder): State<AuthorizeAndRecord>,
+    State(recorder): State<AuthorizeAndTrace>,
     request: Request,
     next: Next,
 ) -> Response {

@@ -3,7 +3,7 @@
 //! Each module is a group of routes with a state of its own, which holds only what that group uses.
 
 mod agent_terminal;
-mod authorize_and_record;
+mod authorize_and_trace;
 mod caller_middleware;
 mod event_streams;
 mod listener;
@@ -25,7 +25,7 @@ use inspan_protocol::api::ErrorBody;
 use utoipa::OpenApi;
 use utoipa::openapi::{self, Content, Ref, ResponseBuilder};
 
-pub(crate) use self::authorize_and_record::AuthorizeAndRecord;
+pub(crate) use self::authorize_and_trace::AuthorizeAndTrace;
 pub(crate) use self::caller_middleware::CallerMiddleware;
 pub(crate) use self::event_streams::StreamsApi;
 pub(crate) use self::listener::ApiListener;
@@ -89,7 +89,7 @@ pub(crate) fn preview_routes(previews: PreviewApi) -> Router {
     previews::routes().with_state(previews)
 }
 
-pub(crate) fn web_router(common: Router, recorder: AuthorizeAndRecord) -> Router {
+pub(crate) fn web_router(common: Router, recorder: AuthorizeAndTrace) -> Router {
     common
         .layer(DefaultBodyLimit::max(BODY_BYTES))
         .layer(middleware::from_fn_with_state(recorder, caller_middleware::web_guard))

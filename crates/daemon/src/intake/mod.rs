@@ -3,8 +3,8 @@
 //! A method that takes a `token` may write files under it. If no task comes to own the token, the
 //! caller removes them.
 
-mod action_to_command;
 mod add;
+mod api_action_to_command;
 mod child_tasks;
 mod edit_imported;
 mod follow_up;

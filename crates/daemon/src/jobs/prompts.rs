@@ -2,7 +2,7 @@
 
 use inspan_core::describe_round;
 use inspan_core::flow::StepKind;
-use inspan_core::job::{JobResult, PreparedAttempts, PromptJobs, PromptWithChanges};
+use inspan_core::job::{ForkPromptAndTokens, JobResult, PromptJobs, PromptWithChanges};
 use inspan_sys::random_token;
 use jiff::Timestamp;
 
@@ -15,7 +15,7 @@ impl PromptJobs for JobContext<'_> {
     }
 
     /// A crash here leaves only files that no task owns, and the cleaner removes those.
-    fn fork(&mut self, step: usize) -> JobResult<PreparedAttempts> {
+    fn fork(&mut self, step: usize) -> JobResult<ForkPromptAndTokens> {
         let attempts = match self.task.current_step().map(|step| &step.kind) {
             Some(StepKind::Fork { agents, .. }) => agents.len(),
             _ => 0,
@@ -26,7 +26,7 @@ impl PromptJobs for JobContext<'_> {
         for token in &tokens {
             files.save_environment(token, &self.task.environment, &environment)?;
         }
-        Ok(PreparedAttempts { prompt: self.compose(step)?, tokens })
+        Ok(ForkPromptAndTokens { prompt: self.compose(step)?, tokens })
     }
 
     fn summarise(&mut self) -> JobResult<PromptWithChanges> {

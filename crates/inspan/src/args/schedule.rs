@@ -3,7 +3,7 @@
 use clap::Subcommand;
 use inspan_core::ScheduleId;
 
-use super::{RepoAndTaskOptions, TaskArgs};
+use super::{NewTaskOptions, TaskArgs};
 
 #[derive(Debug, Subcommand)]
 pub(crate) enum ScheduleCommand {
@@ -57,5 +57,5 @@ pub(crate) struct WatchIssuesArgs {
     #[arg(long, value_name = "RULE", default_value = "* * * * *")]
     pub(crate) cron: String,
     #[command(flatten)]
-    pub(crate) setting: RepoAndTaskOptions,
+    pub(crate) setting: NewTaskOptions,
 }

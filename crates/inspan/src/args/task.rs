@@ -26,12 +26,12 @@ pub(crate) struct TaskArgs {
     #[arg(long, value_name = "REF")]
     pub(crate) issue: Option<String>,
     #[command(flatten)]
-    pub(crate) setting: RepoAndTaskOptions,
+    pub(crate) setting: NewTaskOptions,
 }
 
 // The repositories and options of a task. A doc comment here would replace the commands' help.
 #[derive(Debug, clap::Args)]
-pub(crate) struct RepoAndTaskOptions {
+pub(crate) struct NewTaskOptions {
     /// A repository to work on; repeatable [default: the current one]
     #[arg(long = "repo", value_name = "PATH")]
     pub(crate) repos: Vec<PathBuf>,

@@ -8,7 +8,7 @@ use inspan_protocol::api::{ActionResult, LeadRequest, TaskRequest};
 use inspan_protocol::view::TaskView;
 
 use super::read_prompt::text_of;
-use crate::args::{LeadArgs, RepoAndTaskOptions, TaskArgs, TaskOptions};
+use crate::args::{LeadArgs, NewTaskOptions, TaskArgs, TaskOptions};
 use crate::{Context, Exit, ExitResult, printer, render};
 
 pub(super) async fn add(args: TaskArgs, follow_up: Option<TaskId>, cx: &Context) -> ExitResult {
@@ -106,8 +106,7 @@ fn print_summary(
 }
 
 pub(super) fn request(args: TaskArgs) -> Result<TaskRequest, UserError> {
-    let TaskArgs { prompt, file, issue, setting: RepoAndTaskOptions { repos, bases, options } } =
-        args;
+    let TaskArgs { prompt, file, issue, setting: NewTaskOptions { repos, bases, options } } = args;
     Ok(TaskRequest {
         prompt: text_of("prompt", prompt, file)?,
         issue,

@@ -1,7 +1,7 @@
 //! Sending a failed check of the task's own work back to its agent.
 
 use crate::check::{CheckChangesAndCounts, CheckResult};
-use crate::planner::plan_events::PlanEventRecorder;
+use crate::planner::event_recorder::PlanEventRecorder;
 use crate::planner::queue_messages::FixRequest;
 use crate::planner::{asks, retries};
 use crate::task::{FailedCheck, Task};

@@ -12,7 +12,7 @@ use crate::check::{CheckChangesAndCounts, CheckInProgress, CheckResult, CheckTar
 use crate::evidence::Flake;
 use crate::job::Job;
 use crate::planner::decision_types::{TaskContext, TaskDecision};
-use crate::planner::plan_events::PlanEventRecorder;
+use crate::planner::event_recorder::PlanEventRecorder;
 use crate::planner::workspace;
 use crate::task::{PassedCheck, PassedChecks, Task};
 use crate::text;

@@ -9,7 +9,7 @@ use crate::check::{
 use crate::id::CommitId;
 use crate::job::Job;
 use crate::planner::decision_types::{PlannerAction, TaskContext, TaskDecision};
-use crate::planner::plan_events::PlanEventRecorder;
+use crate::planner::event_recorder::PlanEventRecorder;
 use crate::planner::{slots_and_limits, start_and_stop_work};
 use crate::run::{Run, RunKind};
 use crate::task::Task;

@@ -9,8 +9,8 @@ use crate::event::EventKind;
 use crate::evidence::Verification;
 use crate::id::{AskId, TaskId};
 use crate::permission_grant::{Grant, GrantKind};
+use crate::planner::event_recorder::PlanEventRecorder;
 use crate::planner::mutate_task::DraftPlan;
-use crate::planner::plan_events::PlanEventRecorder;
 use crate::planner::queue_messages::FixRequest;
 use crate::planner::{
     delegation, finish_and_cancel, forge, goal, landing, permissions, queue_messages, review, runs,

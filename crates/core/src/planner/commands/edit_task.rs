@@ -13,8 +13,8 @@ use crate::flow::Flow;
 use crate::id::TaskId;
 use crate::job::Job;
 use crate::landing::LandMethod;
+use crate::planner::event_recorder::PlanEventRecorder;
 use crate::planner::mutate_task::DraftPlan;
-use crate::planner::plan_events::PlanEventRecorder;
 use crate::planner::{
     asks, queue_messages, runs, slots_and_limits, start_and_stop_work, step_transitions,
 };

@@ -10,8 +10,8 @@ use crate::id::TaskId;
 use crate::import::{
     ImportBatch, ImportedAsk, ImportedEvent, ImportedHistory, ImportedTask, ImportedTaskStatus,
 };
+use crate::planner::event_recorder::PlanEventRecorder;
 use crate::planner::mutate_task::DraftPlan;
-use crate::planner::plan_events::PlanEventRecorder;
 use crate::planner::wait_reasons::WaitReason;
 use crate::planner::{asks, finish_and_cancel, queue_messages, review};
 use crate::run::{Interruption, MessagePurpose, OpeningMessageState, RunRecord};

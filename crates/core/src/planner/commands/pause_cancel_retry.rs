@@ -7,7 +7,7 @@ use crate::ask::{AskCause, AskKind, Choice};
 use crate::error::UserError;
 use crate::id::{AskId, RandomId};
 use crate::landing::MergeQueueStatus;
-use crate::planner::plan_events::PlanEventRecorder;
+use crate::planner::event_recorder::PlanEventRecorder;
 use crate::planner::wait_reasons::RESTORED;
 use crate::planner::{
     asks, delegation, finish_and_cancel, forge, landing, mutate_task, slots_and_limits,

@@ -13,7 +13,7 @@ use crate::delegation::DelegationState;
 use crate::error::UserError;
 use crate::id::{AskId, TaskId};
 use crate::planner::decision_types::{PlannerAction, TaskContext, TaskDecision};
-use crate::planner::plan_events::PlanEventRecorder;
+use crate::planner::event_recorder::PlanEventRecorder;
 use crate::planner::wait_reasons::{ChildState, WaitReason};
 use crate::planner::{asks, goal, mutate_task, queue_messages};
 use crate::run::{MessagePurpose, OpeningMessageState, Sender};

@@ -12,7 +12,7 @@ use crate::forge::{
 };
 use crate::id::CommitId;
 use crate::landing::BaseBranchUpdate;
-use crate::planner::plan_events::PlanEventRecorder;
+use crate::planner::event_recorder::PlanEventRecorder;
 use crate::planner::queue_messages::FixRequest;
 use crate::planner::retries::FixAttemptCount;
 use crate::planner::{asks, finish_and_cancel, queue_messages, retries};

@@ -6,7 +6,7 @@ use jiff::Timestamp;
 
 use crate::ask::AskCause;
 use crate::planner::asks;
-use crate::planner::plan_events::PlanEventRecorder;
+use crate::planner::event_recorder::PlanEventRecorder;
 use crate::planner::wait_reasons::{PullRequestWaitReason, WaitReason};
 use crate::task::Task;
 use crate::text;

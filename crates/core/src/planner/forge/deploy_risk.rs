@@ -6,7 +6,7 @@ use crate::ask::{AskCause, Choice};
 use crate::forge::{DeployWorkflow, MergeMethod};
 use crate::permission_grant::Grant;
 use crate::planner::asks;
-use crate::planner::plan_events::PlanEventRecorder;
+use crate::planner::event_recorder::PlanEventRecorder;
 use crate::task::Task;
 use crate::text;
 use crate::world::World;

@@ -11,7 +11,7 @@ use crate::ask::AskCause;
 use crate::forge::{PullRequest, PullSettings, PullState};
 use crate::job::Job;
 use crate::planner::decision_types::{PlannerAction, TaskContext, TaskDecision};
-use crate::planner::plan_events::PlanEventRecorder;
+use crate::planner::event_recorder::PlanEventRecorder;
 use crate::planner::wait_reasons::{PullRequestWaitReason, WaitReason};
 use crate::planner::{asks, checks};
 use crate::run::MessagePurpose;

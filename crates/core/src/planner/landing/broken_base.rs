@@ -10,7 +10,7 @@ use crate::check::{CheckChangesAndCounts, CheckInProgress, CheckResult, CheckTar
 use crate::id::TaskId;
 use crate::landing::{BaseCheck, BaseHealth, LandMethod};
 use crate::planner::decision_types::{PlannerAction, TaskContext, TaskDecision};
-use crate::planner::plan_events::PlanEventRecorder;
+use crate::planner::event_recorder::PlanEventRecorder;
 use crate::planner::wait_reasons::WaitReason;
 use crate::planner::{asks, checks, mutate_task};
 use crate::task::{Activity, Lifecycle, Task};

@@ -14,7 +14,7 @@ use crate::landing::{
     BaseBranchUpdate, BaseCheck, BaseHealth, BatchEligibility, LandingBatch, LandingObstacle,
 };
 use crate::planner::decision_types::{TaskContext, TaskDecision};
-use crate::planner::plan_events::PlanEventRecorder;
+use crate::planner::event_recorder::PlanEventRecorder;
 use crate::planner::wait_reasons::WaitReason;
 use crate::planner::{
     asks, checks, finish_and_cancel, forge, mutate_task, retries, start_and_stop_work,

@@ -13,7 +13,7 @@ use crate::landing::{
     BatchCheckState, BatchEligibility, BatchMember, LandingBatch, MergeQueueStatus,
 };
 use crate::planner::decision_types::{PlannerAction, TaskContext, TaskDecision};
-use crate::planner::plan_events::PlanEventRecorder;
+use crate::planner::event_recorder::PlanEventRecorder;
 use crate::planner::wait_reasons::WaitReason;
 use crate::planner::{checks, delegation, mutate_task, start_and_stop_work};
 use crate::task::{Activity, Lifecycle, Task};

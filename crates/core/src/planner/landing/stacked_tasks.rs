@@ -7,7 +7,7 @@ use crate::id::{CommitId, TaskId};
 use crate::landing::LandMethod;
 use crate::planner::asks;
 use crate::planner::decision_types::PlannerAction;
-use crate::planner::plan_events::PlanEventRecorder;
+use crate::planner::event_recorder::PlanEventRecorder;
 use crate::spec::TaskSpec;
 use crate::task::{Lifecycle, Task};
 use crate::world::World;

@@ -8,7 +8,7 @@ use crate::evidence::Verification;
 use crate::id::CommitId;
 use crate::input_limits;
 use crate::landing::LandMethod;
-use crate::planner::plan_events::PlanEventRecorder;
+use crate::planner::event_recorder::PlanEventRecorder;
 use crate::planner::{asks, queue_messages, step_transitions};
 use crate::planner_input::VerifyItemAnswers;
 use crate::review::ReviewComment;

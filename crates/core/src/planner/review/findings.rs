@@ -6,7 +6,7 @@ use crate::ask::AskCause;
 use crate::error::UserError;
 use crate::event::EventKind;
 use crate::input_limits;
-use crate::planner::plan_events::PlanEventRecorder;
+use crate::planner::event_recorder::PlanEventRecorder;
 use crate::planner::queue_messages::FixRequest;
 use crate::planner::{asks, queue_messages, retries, step_transitions};
 use crate::review::{Finding, ParsedReview, ReviewComment, ReviewVerdict};

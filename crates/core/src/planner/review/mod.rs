@@ -9,7 +9,7 @@ use crate::ask::AskCause;
 use crate::flow::StepKind;
 use crate::job::{Job, ReadOnlyViolations};
 use crate::planner::decision_types::{PlannerAction, TaskContext, TaskDecision};
-use crate::planner::plan_events::PlanEventRecorder;
+use crate::planner::event_recorder::PlanEventRecorder;
 use crate::planner::{
     asks, queue_messages, retries, slots_and_limits, start_and_stop_work, step_transitions,
 };

@@ -7,10 +7,10 @@ use crate::ask::{AskCause, Choice};
 use crate::budget::Budget;
 use crate::flow::{Flow, Step, StepAgentAndPrompt, StepKind};
 use crate::id::TaskId;
-use crate::job::{Job, MergeWithBase, PreparedAttempts};
+use crate::job::{ForkPromptAndTokens, Job, MergeWithBase};
 use crate::landing::LandMethod;
 use crate::planner::decision_types::{PlannerAction, TaskContext, TaskDecision};
-use crate::planner::plan_events::PlanEventRecorder;
+use crate::planner::event_recorder::PlanEventRecorder;
 use crate::planner::wait_reasons::WaitReason;
 use crate::planner::{asks, mutate_task, step_transitions};
 use crate::run::OpeningMessageState;
@@ -52,9 +52,9 @@ pub(crate) fn add_attempts(
     task: &mut Task,
     world: &mut World,
     log: &mut PlanEventRecorder,
-    attempts: PreparedAttempts,
+    attempts: ForkPromptAndTokens,
 ) {
-    let PreparedAttempts { prompt, tokens } = attempts;
+    let ForkPromptAndTokens { prompt, tokens } = attempts;
     let flow = Arc::clone(&task.flow);
     let Some(Step { kind: StepKind::Fork { assignment, agents, .. }, .. }) =
         flow.steps.get(task.step)

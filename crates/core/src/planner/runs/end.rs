@@ -7,7 +7,7 @@ use crate::commit_message::CommitText;
 use crate::event::EventKind;
 use crate::evidence::{admission, reason_to_stop};
 use crate::job::Job;
-use crate::planner::plan_events::PlanEventRecorder;
+use crate::planner::event_recorder::PlanEventRecorder;
 use crate::planner::start_and_stop_work::count_waiting;
 use crate::planner::{
     asks, checks, delegation, permissions, retries, review, slots_and_limits, start_and_stop_work,

@@ -6,7 +6,7 @@ use super::{end, remote_workers};
 use crate::ask::AskCause;
 use crate::event::EventKind;
 use crate::id::RunId;
-use crate::planner::plan_events::PlanEventRecorder;
+use crate::planner::event_recorder::PlanEventRecorder;
 use crate::planner::{asks, delegation, permissions, start_and_stop_work};
 use crate::planner_input::RunUpdate;
 use crate::run::{AgentRequest, Delivery, RunEvent, TurnAccess};

@@ -8,7 +8,7 @@ use super::end;
 use crate::ask::AskCause;
 use crate::error::UserError;
 use crate::planner::decision_types::{PlannerAction, TaskContext, TaskDecision};
-use crate::planner::plan_events::PlanEventRecorder;
+use crate::planner::event_recorder::PlanEventRecorder;
 use crate::planner::wait_reasons::WaitReason;
 use crate::planner::{asks, mutate_task, start_and_stop_work};
 use crate::run::{

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use crate::delegation::AfterTurnRequests;
 use crate::job::Job;
 use crate::planner::decision_types::{PlannerAction, TaskContext, TaskDecision};
-use crate::planner::plan_events::PlanEventRecorder;
+use crate::planner::event_recorder::PlanEventRecorder;
 use crate::planner::rewind_and_follow_up;
 use crate::planner::{
     delegation, goal, queue_messages, slots_and_limits, start_and_stop_work, step_transitions,

@@ -4,7 +4,7 @@ use super::setup;
 use crate::event::EventKind;
 use crate::job::{CommitProblem, CommitResult, Conflicts, Job, MergeWithBase};
 use crate::landing::LandMethod;
-use crate::planner::plan_events::PlanEventRecorder;
+use crate::planner::event_recorder::PlanEventRecorder;
 use crate::planner::queue_messages::FixRequest;
 use crate::planner::rewind_and_follow_up;
 use crate::planner::{queue_messages, retries, start_and_stop_work, step_transitions};

@@ -10,7 +10,7 @@ use crate::event::EventKind;
 use crate::id::RandomId;
 use crate::job::{CreatedWorkspace, Job, WorkspacePlan};
 use crate::planner::decision_types::{PlannerAction, TaskContext, TaskDecision};
-use crate::planner::plan_events::PlanEventRecorder;
+use crate::planner::event_recorder::PlanEventRecorder;
 use crate::planner::{finish_and_cancel, slots_and_limits, start_and_stop_work};
 use crate::run::{Interruption, RunKind};
 use crate::spec::TaskOrigin;

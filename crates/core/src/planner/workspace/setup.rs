@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use crate::job::Job;
 use crate::planner::decision_types::{PlannerAction, TaskContext, TaskDecision};
-use crate::planner::plan_events::PlanEventRecorder;
+use crate::planner::event_recorder::PlanEventRecorder;
 use crate::planner::queue_messages::FixRequest;
 use crate::planner::wait_reasons::WaitReason;
 use crate::planner::{asks, retries, slots_and_limits};

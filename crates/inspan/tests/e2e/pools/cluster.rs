@@ -4,7 +4,7 @@ use std::ops::Deref;
 use std::process::Command;
 
 use inspan_testkit::mock_model::Reply;
-use inspan_testkit::{TestHome, eventually, nomad, ports, until};
+use inspan_testkit::{TestHome, eventually, ports, real_nomad, until};
 use serde_json::{Value, json};
 
 use crate::agent_fixture::{AgentFixture, install};
@@ -91,11 +91,11 @@ impl Cluster {
     }
 
     pub(crate) fn start_server(&self) {
-        nomad::start(
+        real_nomad::start(
             &self.server,
             USERS[2],
             "server",
-            &(nomad::server([self.ports[0], self.ports[1], self.ports[4]]) + ACL),
+            &(real_nomad::server([self.ports[0], self.ports[1], self.ports[4]]) + ACL),
         );
     }
 
@@ -103,9 +103,9 @@ impl Cluster {
         let own = format!(
             "ports {{ http = {} }}\n{ACL}{}",
             self.ports[2 + worker],
-            nomad::worker(self.ports[1], 2_000)
+            real_nomad::worker(self.ports[1], 2_000)
         );
-        nomad::start(&self.workers[worker], USERS[worker], &format!("w{worker}"), &own);
+        real_nomad::start(&self.workers[worker], USERS[worker], &format!("w{worker}"), &own);
     }
 
     pub(crate) fn kill_server(&self) {

@@ -7,7 +7,7 @@ mod ssh;
 use std::collections::BTreeSet;
 
 use inspan_testkit::mock_model::Reply;
-use inspan_testkit::{assert_has, eventually, is_alive, nomad, ports};
+use inspan_testkit::{assert_has, eventually, is_alive, ports, real_nomad};
 use serde_json::json;
 
 use self::cluster::Cluster;
@@ -229,11 +229,11 @@ fn a_pool_is_reached_over_mutual_tls_by_the_usual_variables() {
     let tls = format!(
         "tls {{\nhttp = true\nverify_https_client = true\nca_file = {ca:?}\ncert_file = {cert:?}\nkey_file = {key:?}\n}}"
     );
-    nomad::start(
+    real_nomad::start(
         &machine,
         1,
         "both",
-        &(nomad::server(ports) + &nomad::worker(ports[1], 2_000) + &tls),
+        &(real_nomad::server(ports) + &real_nomad::worker(ports[1], 2_000) + &tls),
     );
     local.configure("[pools.farm]\nmemory = '64MiB'");
     local.set("NOMAD_ADDR", &format!("https://127.0.0.1:{}", ports[0]));

@@ -30,14 +30,14 @@ use crate::state_reader::StateReader;
 const RECORD_TIMEOUT: Duration = Duration::from_millis(500);
 
 #[derive(Clone)]
-pub(crate) struct AuthorizeAndRecord {
+pub(crate) struct AuthorizeAndTrace {
     pub(crate) engine: EngineHandle,
     pub(crate) state: StateReader,
     /// The daemon's. Its secrets are hidden from the spans of requests that bring no environment.
     pub(crate) environment: Arc<Environment>,
 }
 
-impl AuthorizeAndRecord {
+impl AuthorizeAndTrace {
     /// Answers a request. It gets a span if it would change something, or comes from inside a run.
     pub(super) async fn handle(
         &self,
