@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use inspan_core::CommitId;
 
 use crate::Result;
+use crate::command::Command;
 use crate::command::records;
 use crate::repo::Repo;
 use crate::repo::inherit_checkout_settings::CRYPT_KEYS;
@@ -21,6 +22,27 @@ pub(crate) struct ChangedPath {
     pub(crate) is_deleted: bool,
     /// The commit that it now links to, if it is a submodule.
     pub(crate) link: Option<CommitId>,
+    /// The commit that it linked to, if it was one.
+    pub(crate) old_link: Option<CommitId>,
+}
+
+impl ChangedPath {
+    /// From a `diff-tree` or `diff-index` with `-z --no-renames`.
+    pub(crate) fn read(diff: Command) -> Result<Vec<Self>> {
+        let change = |[about, path]: &[PathBuf; 2]| {
+            let fields = Vec::from_iter(about.to_str()?.trim_start_matches(':').split(' '));
+            let [old_mode, mode, old_id, id, kind] = fields[..] else { return None };
+            let link = |mode, id: &str| (mode == "160000").then(|| CommitId(id.to_owned()));
+            Some(Self {
+                path: path.clone(),
+                is_added: kind == "A",
+                is_deleted: kind == "D",
+                link: link(mode, id),
+                old_link: link(old_mode, old_id),
+            })
+        };
+        Ok(diff.records()?.as_chunks().0.iter().filter_map(change).collect())
+    }
 }
 
 /// A difference as people read it.
@@ -46,19 +68,7 @@ impl DiffText {
 impl Repo {
     pub(crate) fn changes(&self, from: &CommitId, to: &CommitId) -> Result<Vec<ChangedPath>> {
         let listed = self.git("diff-tree -r -z --no-renames --ignore-submodules=none");
-        let change = |[about, path]: &[PathBuf; 2]| {
-            let [_, mode, _, id, kind] = about.to_str()?.split(' ').collect::<Vec<_>>()[..] else {
-                return None;
-            };
-            let link = (mode == "160000").then(|| CommitId(id.to_owned()));
-            Some(ChangedPath {
-                path: path.clone(),
-                is_added: kind == "A",
-                is_deleted: kind == "D",
-                link,
-            })
-        };
-        Ok(listed.args([from, to]).records()?.as_chunks().0.iter().filter_map(change).collect())
+        ChangedPath::read(listed.args([from, to]))
     }
 
     /// `prefix` goes before each path. It runs in the user's checkout and with no external driver,

@@ -39,6 +39,7 @@ impl Worktree {
             return Ok(Err(CommitProblem::InProgress { operation: name.to_owned() }));
         }
         self.clear_hidden_flags(&self.index())?;
+        self.update_stale_submodules()?;
         let mut has_own_commits = None;
         for _ in 0..=MOST_COMMITS {
             let status = self.status()?;

@@ -18,6 +18,7 @@ pub(crate) mod reset;
 pub(crate) mod save_and_restore;
 pub(crate) mod setup_output;
 pub(crate) mod spare;
+pub(crate) mod stale_submodules;
 pub(crate) mod submodule;
 pub(crate) mod update_from_base;
 pub(crate) mod worker_sync;

@@ -68,9 +68,11 @@ impl PrivateRepo {
         let dir = Self::dir_for(spec, &repo.worktree);
         let mut all = vec![Self::new(dir, &repo.worktree, &real, &repo.git_dir, checkouts)];
         for module in modules(&real.join("modules")) {
-            let path = git.at(&module, "config --file config core.worktree").maybe()?;
+            // Run in the module, git would fail if the submodule has been removed.
+            let config = git.at(Path::new("/"), "config --file").arg(module.join("config"));
+            let path = config.arg("core.worktree").maybe()?;
             let worktree = files::resolve(&module.join(path.unwrap_or_default()));
-            if worktree.starts_with(&repo.worktree) && worktree.is_dir() {
+            if worktree.starts_with(&repo.worktree) && worktree.join(".git").is_file() {
                 let dir = Self::dir_for(spec, &worktree);
                 all.push(Self::new(dir, &worktree, &module, &module, vec![worktree.clone()]));
             }

@@ -15,13 +15,13 @@ use crate::worktree::{PrivateRepo, Worktree};
 /// `submodule init` writes the repository's config, which takes one writer at a time.
 static INITIALISING: Mutex<()> = Mutex::new(());
 
-struct Submodule {
+pub(super) struct Submodule {
     name: String,
-    path: PathBuf,
+    pub(super) path: PathBuf,
 }
 
 impl Git {
-    fn submodules(&self, dir: &Path) -> Result<Vec<Submodule>> {
+    pub(super) fn submodules(&self, dir: &Path) -> Result<Vec<Submodule>> {
         if !dir.join(".gitmodules").is_file() {
             return Ok(Vec::new());
         }
@@ -44,7 +44,16 @@ impl Git {
 
     /// Clones from the user's own copies under `users`, where it can: that needs no network.
     pub(super) fn update_submodules(&self, dir: &Path, users: &Path) -> Result<()> {
-        for Submodule { name, path } in self.submodules(dir)? {
+        self.check_out_submodules(dir, users, self.submodules(dir)?)
+    }
+
+    pub(super) fn check_out_submodules(
+        &self,
+        dir: &Path,
+        users: &Path,
+        submodules: Vec<Submodule>,
+    ) -> Result<()> {
+        for Submodule { name, path } in submodules {
             let local = users.join("modules").join(&name);
             let mut url = OsString::from(format!("submodule.{name}.url="));
             url.push(&local);

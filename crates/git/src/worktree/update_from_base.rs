@@ -58,6 +58,7 @@ impl Worktree {
         self.repair()?;
         // Only a repeat after a kill finds changes here, but those may be a person's.
         self.save_changes()?;
+        self.remove_submodules_gone_from(&plan.base)?;
         self.keeping_setup_edits(|| {
             self.hard_reset(plan.merged.as_ref().unwrap_or(&self.tree.head))?;
             faults::point("catch-up-after-reset");

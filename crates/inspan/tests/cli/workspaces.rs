@@ -150,6 +150,43 @@ fn a_submodule_that_moved_on_the_base_is_not_moved_back() {
 }
 
 #[test]
+fn a_rebase_in_the_worktree_does_not_undo_the_bases_move_of_a_submodule() {
+    let s = with_submodule();
+    let id = s.add("touch c", "--check true");
+    s.ask(id, "approval");
+    s.sh("git -C lib commit -q --allow-empty -m newer; git commit -qam bump");
+    s.sh("git -C $(inspan path 1) rebase -q main; inspan recheck 1");
+    s.approve(id);
+    assert_eq!(s.sh("git diff --name-only main^ main"), "c");
+}
+
+#[test]
+fn a_link_to_a_submodule_that_is_changed_only_in_the_index_lands() {
+    let s = with_submodule();
+    let newer = s.sh("cd lib; git commit -q --allow-empty -m newer; git rev-parse HEAD");
+    let work = format!("git update-index --cacheinfo 160000,{newer},lib; touch c");
+    s.sh("git -C lib branch newer; git submodule update -q");
+    s.reaches(s.add(&work, "--auto-land --check true"), "done");
+    assert_eq!(s.sh("git rev-parse main:lib"), newer);
+}
+
+#[test]
+fn a_base_that_moves_or_removes_a_submodule_needs_no_repair_and_stops_no_later_check() {
+    for change in ["git mv lib moved", "git rm -q lib"] {
+        let s = with_submodule();
+        let id = s.add("touch c", "--check true");
+        s.ask(id, "approval");
+        s.sh(&format!("{change}; git commit -qm change"));
+        s.approve(id);
+        assert!(!s.sh("inspan log 1").contains("sent back"), "{}", s.sh("inspan log 1"));
+        for name in ["d", "e"] {
+            s.reaches(s.add(&format!("touch {name}"), "--auto-land --check true"), "done");
+        }
+        assert_eq!(s.sh("git diff --name-only main~3 main"), "c\nd\ne");
+    }
+}
+
+#[test]
 fn bare_and_reftable_repositories_work() {
     let s = test_home();
     let mut kinds = vec!["git clone -q --bare . ../odd"];

@@ -317,3 +317,16 @@ fn without_namespaces_a_filter_cannot_replace_dot_git_or_undo_a_runs_protection_
         "KEPT"
     );
 }
+
+#[test]
+fn an_agent_that_discards_changes_does_not_undo_what_a_person_committed_during_its_run() {
+    for s in each_tier("") {
+        let work = "echo WAITS$TURN; until test -e go.ignored; do sleep 0.1; done; \
+                    git checkout .; git clean -fd; touch c";
+        let id = s.add(work, "--auto-land --no-check");
+        inspan_testkit::eventually("the turn", || log(&s, id).contains("\nWAITS"));
+        s.sh("cd $(inspan path 1); echo fix >a; rm b; touch new; git add .; git commit -qm person; touch go.ignored");
+        s.reaches(id, "done");
+        assert_eq!(s.sh("git ls-files; cat a"), ".gitignore\na\nc\nnew\nfix");
+    }
+}

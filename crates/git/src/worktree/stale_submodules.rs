@@ -1,0 +1,56 @@
+//! Submodules whose checkouts a merge or a rebase has left behind, as git does not update those.
+
+use inspan_core::CommitId;
+use inspan_sys::files;
+
+use crate::Result;
+use crate::repo::diff::ChangedPath;
+use crate::worktree::Worktree;
+
+impl Worktree {
+    /// Brings each checkout that nobody has moved since the recorded head to where the index now
+    /// links. Otherwise `git add` would take the old checkout for a change, and undo the new link.
+    pub(crate) fn update_stale_submodules(&self) -> Result<()> {
+        let git = &self.repo.git;
+        let mut submodules = git.submodules(self.path())?;
+        if submodules.is_empty()
+            || !self.repo.has_commit(&self.tree.head)?
+            || !self.foreign_repos()?.is_empty()
+        {
+            return Ok(());
+        }
+        let diff = self.git("diff-index --cached -z --no-renames --ignore-submodules=none");
+        let changes = ChangedPath::read(diff.arg(&self.tree.head).arg("--"))?;
+        let is_stale = |change: &&ChangedPath| {
+            let inner = self.path().join(&change.path);
+            change.link.is_some()
+                && inner.join(".git").exists()
+                && git.at(&inner, "rev-parse HEAD").id().ok() == change.old_link
+        };
+        let stale = Vec::from_iter(changes.iter().filter(is_stale).map(|change| &change.path));
+        submodules.retain(|submodule| stale.contains(&&submodule.path));
+        git.check_out_submodules(self.path(), &self.repo.git_dir, submodules)
+    }
+
+    /// Removes the checkouts of the submodules that `base` has moved or removed. Their commits stay in
+    /// the worktree's entry. One with a changed, untracked or ignored file is kept.
+    pub(crate) fn remove_submodules_gone_from(&self, base: &CommitId) -> Result<()> {
+        let git = &self.repo.git;
+        let submodules = git.submodules(self.path())?;
+        if submodules.is_empty() || !self.foreign_repos()?.is_empty() {
+            return Ok(());
+        }
+        for change in self.repo.changes(&self.tree.base_commit, base)? {
+            let inner = self.path().join(&change.path);
+            if change.link.is_none()
+                && submodules.iter().any(|submodule| submodule.path == change.path)
+                && inner.join(".git").is_file()
+                && files::resolve(&inner) == inner
+                && git.at(&inner, "status --porcelain -unormal --ignored").text()?.is_empty()
+            {
+                files::remove(&inner)?;
+            }
+        }
+        Ok(())
+    }
+}
