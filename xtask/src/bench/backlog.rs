@@ -28,6 +28,18 @@ pub(super) fn run(inspan: &Path) -> Result<()> {
     let beside = Some(("with 1000", memory(&few, &many)?));
     let most = Target::AtMost(Figure::mebibytes(50.0));
     row("Memory: the daemon, with those 10000", bytes, beside, most);
+
+    let pause = |fixture: &BenchFixture| {
+        fixture.run_quietly("inspan", &["resume", "--all"])?;
+        timed(|| fixture.run_quietly("inspan", &["pause", "--all"]))
+    };
+    let [time, few_time] = medians(5, || Ok([pause(&many)?, pause(&few)?]))?;
+    row(
+        "Growth: `pause --all`, 10000 tasks",
+        time,
+        Some(("a tenth", few_time)),
+        Target::Ratio(10.0),
+    );
     Ok(())
 }
 

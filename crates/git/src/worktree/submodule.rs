@@ -1,11 +1,13 @@
 //! Submodules. A worktree has its own clone of each, which goes when the worktree does.
 
 use std::ffi::{OsStr, OsString};
+use std::fs;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 
 use inspan_core::CommitId;
+use inspan_sys::files;
 
 use crate::Result;
 use crate::command::{Command, Git, records};
@@ -117,11 +119,27 @@ fn listed_paths(listing: Command, prefix: &str) -> Result<Vec<PathBuf>> {
     Ok(records(&listing.bytes()?).filter_map(path).collect())
 }
 
+/// It saves every start a git process. Each version of the index has an entry's mode as four plain
+/// bytes. A split index has more entries in other files.
+fn may_have_gitlinks(git_dir: &Path) -> bool {
+    const MODE: [u8; 4] = 0o160_000_u32.to_be_bytes();
+    let is_index = |file: &PathBuf| {
+        let name = file.file_name().unwrap_or_default().as_bytes();
+        name == b"index" || name.starts_with(b"sharedindex.")
+    };
+    let may_have =
+        |index| fs::read(index).map_or(true, |bytes| memchr::memmem::find(&bytes, &MODE).is_some());
+    files::children(git_dir).filter(is_index).any(may_have)
+}
+
 impl PrivateRepo {
     /// `git status` enters each repository that the index links to, and obeys its config. A command
     /// could make one wherever inspan has checked none out. So in the real index, which the user's
     /// git and an agent's own read, those links are marked as unchanged.
     pub fn ignore_foreign_gitlinks(&self, git: &Git, all: &[Self]) -> Result<()> {
+        if !may_have_gitlinks(&self.real) {
+            return Ok(());
+        }
         let mut links = listed_paths(self.real_git(git, "ls-files -z --stage -v"), "H 160000 ")?;
         links.retain(|link| all.iter().all(|own| own.worktree != self.worktree.join(link)));
         if links.is_empty() {
