@@ -108,7 +108,7 @@ fn with_namespaces(
 }
 
 #[cfg(not(target_os = "linux"))]
-fn with_namespaces(_: &StartRequest, _: &mut PathRules) -> Result<TierSetup, Error> {
+fn with_namespaces(_: &StartRequest, _: &mut PathRules) -> Result<BackendSetup, Error> {
     Err(Error::Unsupported("only Linux has namespaces".to_owned()))
 }
 
