@@ -15,6 +15,7 @@ use inspan_core::sandbox::SandboxSpec;
 use inspan_sys::{IoContext, files};
 
 use crate::Result;
+use crate::find_worktree_entry::linked_git_dir;
 
 #[derive(Clone, Debug)]
 pub struct DotGitSymlink {
@@ -74,6 +75,13 @@ impl DotGitSymlink {
             self.replace(|staged| fs::write(staged, Self::text(&self.real)))?;
         }
         Ok(())
+    }
+
+    /// Whether `.git` names the real git directory, or is protected.
+    pub(super) fn is_intact(&self) -> bool {
+        let is_file = self.path.symlink_metadata().is_ok_and(|found| found.is_file());
+        self.is_protected()
+            || is_file && linked_git_dir(&self.path) == Some(files::resolve(&self.real))
     }
 
     fn is_protected(&self) -> bool {

@@ -20,6 +20,7 @@ pub(crate) mod setup_output;
 pub(crate) mod spare;
 pub(crate) mod stale_submodules;
 pub(crate) mod submodule;
+pub(crate) mod submodule_clones;
 pub(crate) mod update_from_base;
 pub(crate) mod worker_sync;
 pub(crate) mod write_git_dir_entry;

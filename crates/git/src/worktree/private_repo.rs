@@ -25,6 +25,7 @@ use crate::repo::inherit_checkout_settings::users_checkouts;
 use crate::worktree::DotGitSymlink;
 use crate::worktree::index::copy_index;
 use crate::worktree::per_task_stash::{self, StashEntry};
+use crate::worktree::submodule_clones::SubmoduleClone;
 
 /// Files that are copied as they are, from the worktree's own git directory and from the shared one.
 const OWN_FILES: [&str; 4] = ["MERGE_HEAD", "MERGE_MODE", "MERGE_MSG", "info/sparse-checkout"];
@@ -67,17 +68,33 @@ impl PrivateRepo {
         let checkouts = users_checkouts(&repo.checkout, &repo.git_dir, repo.added_from.as_deref());
         let dir = Self::dir_for(spec, &repo.worktree);
         let mut all = vec![Self::new(dir, &repo.worktree, &real, &repo.git_dir, checkouts)];
-        for module in modules(&real.join("modules")) {
-            // Run in the module, git would fail if the submodule has been removed.
-            let config = git.at(Path::new("/"), "config --file").arg(module.join("config"));
-            let path = config.arg("core.worktree").maybe()?;
-            let worktree = files::resolve(&module.join(path.unwrap_or_default()));
-            if worktree.starts_with(&repo.worktree) && worktree.join(".git").is_file() {
-                let dir = Self::dir_for(spec, &worktree);
-                all.push(Self::new(dir, &worktree, &module, &module, vec![worktree.clone()]));
+        for clone in SubmoduleClone::all(git, &real, &repo.worktree)? {
+            let own = Self::of_submodule(spec, &clone);
+            if own.dot_git(spec, &repo.worktree).is_intact() {
+                all.push(own);
             }
         }
         Ok(all)
+    }
+
+    /// Keeps [`Self::all`] from taking a `.git` that a command later puts in the place of a removed
+    /// submodule for inspan's own. It must come before the sandbox's first command.
+    pub fn forget_removed_submodules(
+        git: &Git,
+        spec: &SandboxSpec,
+        repo: &sandbox::SandboxWorktree,
+    ) -> Result<()> {
+        for clone in SubmoduleClone::all(git, &entry_in_sandbox(repo), &repo.worktree)? {
+            if !Self::of_submodule(spec, &clone).dot_git(spec, &repo.worktree).is_intact() {
+                clone.forget_worktree(git)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn of_submodule(spec: &SandboxSpec, clone: &SubmoduleClone) -> Self {
+        let SubmoduleClone { git_dir, worktree } = clone;
+        Self::new(Self::dir_for(spec, worktree), worktree, git_dir, git_dir, vec![worktree.clone()])
     }
 
     pub(crate) fn new(
@@ -298,16 +315,4 @@ fn hooks_in(checkout: &Path, path: &Path) -> Option<(PathBuf, PathBuf)> {
         _ => files::resolve(&hooks),
     };
     Some((hooks, needed))
-}
-
-/// The git directories of submodules, at any depth. A submodule's name may have slashes.
-fn modules(dir: &Path) -> Vec<PathBuf> {
-    let below = |child: PathBuf| {
-        if !child.join("HEAD").is_file() {
-            return modules(&child);
-        }
-        let nested = modules(&child.join("modules"));
-        [child].into_iter().chain(nested).collect()
-    };
-    files::children(dir).flat_map(below).collect()
 }

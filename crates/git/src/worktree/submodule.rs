@@ -11,7 +11,6 @@ use inspan_sys::files;
 
 use crate::Result;
 use crate::command::{Command, Git, records};
-use crate::find_worktree_entry::linked_git_dir;
 use crate::worktree::{PrivateRepo, Worktree};
 
 /// `submodule init` writes the repository's config, which takes one writer at a time.
@@ -193,20 +192,18 @@ impl Worktree {
     /// The places where the index links to a repository that inspan did not check out. git would
     /// enter it, and its config can name programs.
     pub(crate) fn foreign_repos(&self) -> Result<Vec<PathBuf>> {
+        let git = &self.repo.git;
+        let Some((guard, repo)) = git.guard_of(self.path()) else { return Ok(Vec::new()) };
+        let own = PrivateRepo::all(git, &guard.spec, repo)?;
         let mut foreign = Vec::new();
-        let mut dirs = Vec::new();
-        dirs.extend(self.guard().map(|_| PathBuf::new()));
+        let mut dirs = vec![PathBuf::new()];
         while let Some(dir) = dirs.pop() {
             let absolute: PathBuf = self.path().join(&dir).components().collect();
-            for link in self.repo.git.gitlinks(&absolute)? {
-                let file = absolute.join(&link).join(".git");
-                if file.symlink_metadata().is_err() {
-                    continue;
-                }
-                let target = file.is_file().then(|| linked_git_dir(&file)).flatten();
-                if target.is_some_and(|target| target.starts_with(self.entry.join("modules"))) {
+            for link in git.gitlinks(&absolute)? {
+                let inner = absolute.join(&link);
+                if own.iter().any(|repo| repo.worktree == inner) {
                     dirs.push(dir.join(link));
-                } else {
+                } else if inner.join(".git").symlink_metadata().is_ok() {
                     foreign.push(dir.join(link));
                 }
             }

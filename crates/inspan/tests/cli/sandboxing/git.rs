@@ -283,6 +283,33 @@ fn the_users_git_enters_no_repository_that_the_agent_has_committed_a_link_to() {
 }
 
 #[test]
+fn the_users_git_enters_no_repository_that_was_put_in_a_removed_submodules_place() {
+    // The second leads to the submodule's own git directory, until a later turn changes the symlink.
+    for target in ["own.ignored/.git", "$MODULE"] {
+        for s in each_tier("check_rounds = 0") {
+            s.new_repo("lib");
+            s.sh("git -c protocol.file.allow=always submodule add -q ../lib; git commit -qm lib");
+            let id = s.add("touch c", "--no-check");
+            s.ask(id, "approval");
+            let module = s.sh("cd $(inspan path 1); git -C lib rev-parse --absolute-git-dir; \
+                               git rm -q lib; git commit -qm gone");
+            let link = format!(
+                "git init -q own.ignored; git -C own.ignored commit -q --allow-empty -m x; \
+                 plant own.ignored; MODULE={module}; ln -s {target} link.ignored; mkdir lib; \
+                 echo 'gitdir: ../link.ignored' >lib/.git; \
+                 git update-index --add --cacheinfo 160000,$(git -C own.ignored rev-parse HEAD),lib; \
+                 git commit -qm link"
+            );
+            s.write("link.sh", format!("{PLANT}; {link}"));
+            s.sh("inspan send 1 \"$(cat ../link.sh)\"");
+            s.ask(id, "exhausted");
+            s.sh("cd $(inspan path 1); ln -sfn own.ignored/.git link.ignored; git status; git diff HEAD");
+            assert!(!s.path("user/escaped").exists(), "{target}");
+        }
+    }
+}
+
+#[test]
 fn files_are_renamed_and_removed_as_they_are_outside() {
     let script = "mkdir -p t/d/e; cd t; touch f g d/h; ln -s d l; \
         for try in 'unlink f/' 'unlink d' 'unlink l/' 'unlink d/.' 'unlink /' 'unlink \"\"' 'unlink none/x' 'mv -T f g/' \
