@@ -7,7 +7,7 @@ fn main() {
     let variable = |name| env::var(name).unwrap_or_default();
     let target = variable("TARGET");
     if variable("PROFILE") == "debug" && target.ends_with("-linux-gnu") {
-        // It has 300,000 pointers for the loader to rewrite, and the tests start it all the time.
+        // The tests start it all the time, and the loader would have to rewrite its many pointers.
         println!("cargo::rustc-link-arg-bins=-no-pie");
     } else if variable("RUSTC_LINKER").contains("zigcc") && target.ends_with("-linux-musl") {
         // Zig, which links the release archives, ignores rustc's `-static-pie`.
