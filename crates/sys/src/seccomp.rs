@@ -179,15 +179,7 @@ impl Listener {
         file: BorrowedFd,
         close_on_exec: bool,
     ) -> io::Result<RawFd> {
-        let mut addition = libc::seccomp_notif_addfd {
-            id: call.id,
-            flags: libc::SECCOMP_ADDFD_FLAG_SEND as u32,
-            srcfd: file.as_raw_fd().cast_unsigned(),
-            newfd: 0,
-            newfd_flags: if close_on_exec { libc::O_CLOEXEC as u32 } else { 0 },
-        };
-        // SAFETY: this request reads one `seccomp_notif_addfd`.
-        unsafe { self.request(libc::SECCOMP_IOCTL_NOTIF_ADDFD, &mut addition) }
+        self.add_descriptor(call, file, libc::SECCOMP_ADDFD_FLAG_SEND, 0, close_on_exec)
     }
 
     /// Puts a copy of `file` in the place of one of the caller's descriptors, as `dup2` would.
@@ -197,15 +189,26 @@ impl Listener {
         descriptor: RawFd,
         file: BorrowedFd,
     ) -> io::Result<()> {
+        self.add_descriptor(call, file, libc::SECCOMP_ADDFD_FLAG_SETFD, descriptor, true).map(drop)
+    }
+
+    fn add_descriptor(
+        &self,
+        call: &PendingSyscall,
+        file: BorrowedFd,
+        flags: libc::c_ulong,
+        number: RawFd,
+        close_on_exec: bool,
+    ) -> io::Result<RawFd> {
         let mut addition = libc::seccomp_notif_addfd {
             id: call.id,
-            flags: libc::SECCOMP_ADDFD_FLAG_SETFD as u32,
+            flags: flags as u32,
             srcfd: file.as_raw_fd().cast_unsigned(),
-            newfd: descriptor.cast_unsigned(),
-            newfd_flags: libc::O_CLOEXEC as u32,
+            newfd: number.cast_unsigned(),
+            newfd_flags: if close_on_exec { libc::O_CLOEXEC as u32 } else { 0 },
         };
         // SAFETY: this request reads one `seccomp_notif_addfd`.
-        unsafe { self.request(libc::SECCOMP_IOCTL_NOTIF_ADDFD, &mut addition) }.map(drop)
+        unsafe { self.request(libc::SECCOMP_IOCTL_NOTIF_ADDFD, &mut addition) }
     }
 
     /// # Safety

@@ -31,7 +31,7 @@ pub(crate) struct Status {
 }
 
 /// A file as an index or a tree has it.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(crate) struct GitFileEntry {
     pub(crate) mode: String,
     pub(crate) id: String,

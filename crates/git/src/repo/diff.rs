@@ -7,6 +7,7 @@ use inspan_core::CommitId;
 use crate::Result;
 use crate::command::Command;
 use crate::command::records;
+use crate::command::status::GitFileEntry;
 use crate::repo::Repo;
 use crate::repo::inherit_checkout_settings::CRYPT_KEYS;
 
@@ -24,6 +25,8 @@ pub(crate) struct ChangedPath {
     pub(crate) link: Option<CommitId>,
     /// The commit that it linked to, if it was one.
     pub(crate) old_link: Option<CommitId>,
+    /// What it was, if only its contents have changed.
+    pub(crate) before_edit: Option<GitFileEntry>,
 }
 
 impl ChangedPath {
@@ -39,6 +42,11 @@ impl ChangedPath {
                 is_deleted: kind == "D",
                 link: link(mode, id),
                 old_link: link(old_mode, old_id),
+                before_edit: (kind == "M" && mode == old_mode).then(|| GitFileEntry {
+                    mode: mode.into(),
+                    id: old_id.into(),
+                    path: path.clone(),
+                }),
             })
         };
         Ok(diff.records()?.as_chunks().0.iter().filter_map(change).collect())

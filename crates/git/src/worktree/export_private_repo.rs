@@ -19,7 +19,6 @@ use crate::command::SandboxGuard;
 use crate::worktree::PrivateRepo;
 use crate::worktree::Worktree;
 use crate::worktree::commit::OPERATIONS;
-use crate::worktree::index::copy_index;
 use crate::worktree::per_task_stash::{self, StashEntry};
 use crate::worktree::private_repo::RealRepoState;
 
@@ -143,38 +142,6 @@ impl Worktree {
         faults::point("export-after-branch");
         export.copy_index_and_merge(state)?;
         self.keep(state)
-    }
-
-    /// To the agent's git, what a person committed during the run was an uncommitted change, which
-    /// `git checkout` or `git clean` may have undone. So each of those files that is as it was at
-    /// `start` gets the person's version again.
-    fn redo_commits_since(&self, start: &CommitId) -> Result<()> {
-        let Some(head) = self.git("rev-parse --quiet --verify HEAD").maybe()? else {
-            return Ok(());
-        };
-        let mut changes = self.repo.changes(start, &CommitId(head))?;
-        changes.retain(|change| change.link.is_none() && change.old_link.is_none());
-        let scratch = tempfile::tempdir_in(&self.entry).at("write in", &self.entry)?;
-        let index = scratch.path().join("index");
-        copy_index(&self.index(), &index)?;
-        let add = self.git("update-index --add --remove --replace --ignore-skip-worktree-entries");
-        let paths = changes.iter().map(|change| &change.path);
-        // It fails if the agent has put a symlink above one of them, which is a change of its own.
-        if add.args(["-z", "--stdin"]).index(&index).paths(paths).output()?.code != Some(0) {
-            return Ok(());
-        }
-        let differing = self.git("diff-index --cached -z --name-only --no-renames").arg(start);
-        let differing = differing.arg("--").index(&index).records()?;
-        changes.retain(|change| !differing.contains(&change.path));
-        let (deleted, others): (Vec<_>, Vec<_>) =
-            changes.iter().partition(|change| change.is_deleted);
-        // An ignored file at such a path is not the one that was deleted, and is not listed here.
-        let untracked = self.git("ls-files -z --others --exclude-standard").records()?;
-        for change in deleted.iter().filter(|change| untracked.contains(&change.path)) {
-            files::remove(&self.path().join(&change.path))?;
-        }
-        let paths = others.iter().map(|change| &change.path);
-        self.git("checkout-index --force --quiet -z --stdin").paths(paths).maybe().map(drop)
     }
 
     /// Signing keys stay outside the sandbox, so if the user signs commits, each new one is made

@@ -14,6 +14,7 @@ pub(crate) mod per_task_stash;
 pub(crate) mod private_repo;
 pub(crate) mod read_only_violations;
 pub(crate) mod recover_after_reclone;
+pub(crate) mod redo_outside_commits;
 pub(crate) mod reset;
 pub(crate) mod save_and_restore;
 pub(crate) mod setup_output;

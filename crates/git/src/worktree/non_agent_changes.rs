@@ -15,6 +15,7 @@ use inspan_sys::{IoContext, digest, files};
 use crate::Result;
 use crate::command::shown;
 use crate::command::status::{GitFileEntry, Status};
+use crate::repo::diff::ChangedPath;
 use crate::worktree::Worktree;
 
 /// In a worktree's entry: the files that setup made or changed, each with a digest of its contents.
@@ -131,27 +132,15 @@ impl Worktree {
     /// They stay if they are all that it changed, or if it changed attributes: that is deliberate.
     pub(crate) fn unstage_what_is_not_work(&self, base: &CommitId) -> Result<()> {
         let words = "diff-index --cached -z --no-renames --ignore-submodules=none";
-        let records = self.git(words).arg(base).arg("--").records()?;
-        let changes: &[[PathBuf; 2]] = records.as_chunks().0;
-        if changes.len() < 2 || changes.iter().any(|[_, path]| path.ends_with(".gitattributes")) {
+        let changes = ChangedPath::read(self.git(words).arg(base).arg("--"))?;
+        let paths = || changes.iter().map(|change| &change.path);
+        if changes.len() < 2 || paths().any(|path| path.ends_with(".gitattributes")) {
             return Ok(());
         }
-        let edited = |[about, path]: &[PathBuf; 2]| {
-            let about = about.to_str()?.strip_prefix(':')?;
-            let [mode, new_mode, id, _, "M"] = about.split(' ').collect::<Vec<_>>()[..] else {
-                return None;
-            };
-            (mode == new_mode).then(|| GitFileEntry {
-                mode: mode.into(),
-                id: id.into(),
-                path: path.clone(),
-            })
-        };
-        let mut not_work =
-            self.as_checked_out(&changes.iter().filter_map(edited).collect::<Vec<_>>())?;
+        let edited = Vec::from_iter(changes.iter().filter_map(|change| change.before_edit.clone()));
+        let mut not_work = self.as_checked_out(&edited)?;
         let known = self.setup_files();
-        let is_setups = |path: &&PathBuf| self.is_as_setup_left_it(&known, path);
-        not_work.extend(changes.iter().map(|[_, path]| path).filter(is_setups).cloned());
+        not_work.extend(paths().filter(|path| self.is_as_setup_left_it(&known, path)).cloned());
         if not_work.len() == changes.len() {
             return Ok(());
         }

@@ -46,11 +46,10 @@ pub(super) fn prepare(
         settings.push("features.skill_mcp_dependency_install=false".to_owned());
     }
 
-    if is_trusted && run.sandbox.is_some() {
-        launch.file_guard = Some(hide_new_settings(run, &launch.cwd));
-    }
-
     let system_prompt = system_prompt(run, &launch.cwd, is_trusted);
+    if is_trusted && run.sandbox.is_some() {
+        launch.file_guard = Some(hide_new_settings(run, &launch.cwd, &system_prompt));
+    }
     if run.in_terminal() {
         if !system_prompt.is_empty() {
             settings.push(instructions_setting(&system_prompt));
@@ -87,14 +86,17 @@ fn instructions_setting(system_prompt: &str) -> String {
 
 /// At `/new` the interface loads a trusted project's settings again, and the agent may have written
 /// some by then. Where they cannot be hidden, the project is not trusted.
-fn hide_new_settings(run: &AgentLaunchInputs, cwd: &Path) -> SymlinkGuardRequest {
-    let settings = |is_trusted| {
-        let instructions = instructions_setting(&system_prompt(run, cwd, is_trusted));
-        [trust_setting(run, cwd, is_trusted), instructions]
-    };
+fn hide_new_settings(
+    run: &AgentLaunchInputs,
+    cwd: &Path,
+    trusted_prompt: &str,
+) -> SymlinkGuardRequest {
+    let trusted = [trust_setting(run, cwd, true), instructions_setting(trusted_prompt)];
+    let untrusted =
+        [trust_setting(run, cwd, false), instructions_setting(&system_prompt(run, cwd, false))];
     SymlinkGuardRequest {
         hidden_names: vec![".codex".to_owned()],
-        fallback_arguments: settings(true).into_iter().zip(settings(false)).collect(),
+        fallback_arguments: trusted.into_iter().zip(untrusted).collect(),
     }
 }
 
