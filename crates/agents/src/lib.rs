@@ -27,7 +27,7 @@ pub use self::program_description::{
 pub use self::programs::codex::explain_sandbox_denials::{ExecServerFrameRewriter, FailedProcess};
 pub use self::programs::{
     PROGRAMS, identify, is_project_file, kind_names, local_files, needed_grants, program_named,
-    program_of,
+    program_of, sandbox_override_of,
 };
 pub use self::repo_config::{
     ProjectFile, ProjectFiles, RepoAgentSettings, WorktreeFiles, grant_name,

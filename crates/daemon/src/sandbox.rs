@@ -70,9 +70,7 @@ pub(crate) fn confines_base_setup(setting: SandboxSetting, script: &Script) -> b
 /// Whether the agent's commands run in the sandbox, if there is one. `overrides` are the machine-wide
 /// settings that would keep some program's out.
 pub(crate) fn confines_agent(setting: SandboxSetting, agent: &Agent, overrides: &[String]) -> bool {
-    let known =
-        inspan_agents::program_of(agent).and_then(|program| program.sandbox_override.as_ref());
-    let is_overridden = known.is_some_and(|known| overrides.iter().any(|set| set == known.setting));
+    let is_overridden = inspan_agents::sandbox_override_of(agent, overrides).is_some();
     match (agent.kind, setting) {
         (_, SandboxSetting::Off) => false,
         (AgentKind::Command, _) => setting == SandboxSetting::Required,

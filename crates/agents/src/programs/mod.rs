@@ -39,6 +39,12 @@ pub fn program_of(agent: &Agent) -> Option<&'static ProgramDescription> {
     program_named(agent.program?.name)
 }
 
+/// The one among a machine's `overrides` that keeps the agent's commands out of the sandbox.
+pub fn sandbox_override_of(agent: &Agent, overrides: &[String]) -> Option<&'static str> {
+    let setting = program_of(agent)?.sandbox_override.as_ref()?.setting;
+    overrides.iter().any(|set| set == setting).then_some(setting)
+}
+
 /// The values that a profile's `kind` may have.
 pub fn kind_names() -> Vec<&'static str> {
     let native = PROGRAMS.iter().filter(|program| program.kind() == AgentKind::Native);

@@ -211,6 +211,23 @@ fn claude_code_gets_no_message_if_settings_that_inspan_cannot_read_replace_the_s
 
 #[test]
 #[ignore = "run by `cargo xtask e2e`"]
+fn doctor_says_when_managed_settings_keep_claude_code_out_of_the_sandbox() {
+    let s = guarded("claude");
+    for tool in ["mount", "unshare"] {
+        s.link_tool(tool);
+    }
+    assert_has!(s.try_sh("inspan doctor").out, "its commands can be confined");
+    s.write("managed.json", json!({"env": {"CLAUDE_CODE_SHELL_PREFIX": "eval"}}).to_string());
+    let managed = "unshare --mount sh -ec 'mount -t tmpfs none /etc; mkdir /etc/claude-code
+        cp $ROOT/managed.json /etc/claude-code/managed-settings.json; exec inspan doctor'";
+    assert_has!(
+        s.try_sh(managed).out,
+        "not confined: this machine's managed settings set CLAUDE_CODE_SHELL_PREFIX"
+    );
+}
+
+#[test]
+#[ignore = "run by `cargo xtask e2e`"]
 fn opencodes_port_needs_a_password() {
     let s = guarded("opencode");
     let [port] = ports();

@@ -18,7 +18,10 @@ const TIMEOUT: Duration = Duration::from_secs(20);
 /// The outer error says why the agent cannot work. The inner one says why it may not.
 pub(super) async fn check(profile: &Profile, cx: &Context) -> Result<DetailOrError, UserError> {
     let found = installation(profile, cx).await?;
-    let detail = match profile.agent.why_unconfined() {
+    let overrides = inspan_host::sandbox_overrides();
+    let overridden = inspan_agents::sandbox_override_of(&profile.agent, &overrides)
+        .map(|setting| format!("this machine's managed settings set {setting}"));
+    let detail = match overridden.as_deref().or(profile.agent.why_unconfined()) {
         Some(condition) if profile.agent.kind == AgentKind::Command => {
             format!("{found}; {condition}")
         }
