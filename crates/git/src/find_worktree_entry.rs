@@ -13,7 +13,7 @@ pub(crate) fn entry_of(git_dir: &Path, worktree: &Path, token: &RandomId) -> Pat
     if own.exists() {
         return own;
     }
-    // An adopted worktree has its entry under another name.
+    // A worktree that was imported, or was a spare, has its entry under another name.
     let link = worktree.join(".git");
     let leads_here = |entry: &PathBuf| points_at(&entry.join("gitdir"), "", &link);
     files::children(&entries).find(leads_here).unwrap_or(own)
@@ -24,9 +24,10 @@ pub(crate) fn entry_in_sandbox(repo: &sandbox::SandboxWorktree) -> PathBuf {
     repo.entry.clone().unwrap_or_else(|| entry_of(&repo.git_dir, &repo.worktree, &repo.token))
 }
 
-/// Whether inspan made this entry.
+/// Whether inspan made this entry. git names the user's own after their directories.
 pub(crate) fn is_inspans(entry: &Path) -> bool {
-    entry.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"inspan-"))
+    let token = entry.file_name().and_then(|name| name.to_str()?.strip_prefix("inspan-"));
+    token.is_some_and(|token| token.len() == 16 && token.bytes().all(|b| b.is_ascii_hexdigit()))
 }
 
 /// The git directory that a `.git` file names, with symlinks resolved.
@@ -42,4 +43,16 @@ pub(crate) fn points_at(file: &Path, prefix: &str, target: &Path) -> bool {
 fn written_path(file: &Path, prefix: &str) -> Option<PathBuf> {
     let text = fs::read_to_string(file).ok()?;
     Some(file.with_file_name("").join(text.strip_prefix(prefix)?.trim_end_matches(['\r', '\n'])))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_users_worktree_may_have_a_name_that_starts_as_inspans_do() {
+        let entry = |name: &str| Path::new("/repo/.git/worktrees").join(name);
+        assert!(is_inspans(&entry(&format!("inspan-{}", inspan_sys::random_token()))));
+        assert!(!is_inspans(&entry("inspan-feature")));
+    }
 }
