@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use inspan_sys::{Home, files};
-use notify::{Event, RecommendedWatcher, RecursiveMode, Watcher};
+use notify::{Config, Event, EventKindMask, RecommendedWatcher, RecursiveMode, Watcher};
 
 use crate::log_errors::LogErrorExt;
 use crate::shutdown::{ShutdownSignal, StopScope};
@@ -20,21 +20,30 @@ pub(crate) fn start(
     directories.push(home.sockets());
     let socket = files::resolve(socket);
 
-    let mut watcher = notify::recommended_watcher(move |event: notify::Result<Event>| {
+    let on_event = move |event: notify::Result<Event>| {
         let Some(event) = event.or_log("watch the config") else { return };
-        if event.kind.is_access() {
-            return;
-        }
         if event.paths.iter().any(|path| config.contains(path)) {
             on_config_edit();
         } else if event.kind.is_remove() && !socket.exists() {
             // Without its socket this daemon is unreachable, and its lock keeps another from starting.
             shutdown.request(StopScope::Daemon);
         }
-    })?;
+    };
+    let options = Config::default().with_event_kinds(event_kinds());
+    let mut watcher = RecommendedWatcher::new(on_event, options)?;
     for directory in &directories {
         files::private_dir(directory).or_log("create a directory to watch");
         watcher.watch(directory, RecursiveMode::NonRecursive)?;
     }
     Ok(watcher)
+}
+
+/// The database may be beside the config, and each write to it would be an event. Linux can report
+/// instead that a written file was closed.
+fn event_kinds() -> EventKindMask {
+    if cfg!(target_os = "linux") {
+        EventKindMask::CORE.difference(EventKindMask::MODIFY_DATA) | EventKindMask::ACCESS_CLOSE
+    } else {
+        EventKindMask::CORE
+    }
 }

@@ -127,6 +127,8 @@ pub(crate) fn start_run(task: &mut Task, log: &mut PlanEventRecorder, work: RunK
         tail: String::new(),
         blocks: Vec::new(),
     };
+    // Most tasks have few runs, and a record is large.
+    task.runs.reserve_exact(1);
     task.runs.push(RunRecord {
         id,
         step: step.clone(),

@@ -33,7 +33,7 @@ impl Intake {
         }
     }
 
-    /// `start` is the order that the request adds to.
+    /// `start` is the spec that the request adds to.
     pub(crate) fn add_from(
         &self,
         token: &RandomId,
@@ -71,7 +71,7 @@ impl Intake {
         id: TaskId,
         request: TaskRequest,
     ) -> Result<PreparedCommand, UserError> {
-        let start = revert_order(&*self.state.task(id)?)?;
+        let start = revert_spec(&*self.state.task(id)?)?;
         self.add_from(token, start, TaskRequest { repos: Vec::new(), ..request })
     }
 
@@ -81,6 +81,7 @@ impl Intake {
         tokens: &[RandomId],
         BatchRequest { tasks, environment }: BatchRequest,
     ) -> Result<PreparedCommand, UserError> {
+        let shared = self.git_for(environment);
         let mut items = Vec::new();
         let mut warnings = Vec::new();
         for (BatchEntry { mut task, after, place }, token) in tasks.into_iter().zip(tokens) {
@@ -89,9 +90,9 @@ impl Intake {
                 let message = "an entry can only wait for an earlier entry";
                 return Err(UserError::bad_input(message, "put that one first").at(&place));
             }
-            task.environment = task.environment.or_else(|| environment.clone());
+            let own = task.environment.take().map(|own| self.git_for(Some(own)));
             let (task, more) = self
-                .new_task(token, TaskSpec::default(), task)
+                .new_task_with(own.as_ref().unwrap_or(&shared), token, TaskSpec::default(), task)
                 .map_err(|error| error.at(&place))?;
             for warning in more {
                 if !warnings.contains(&warning) {
@@ -131,7 +132,7 @@ impl Intake {
 }
 
 /// The start of a spec that undoes what `task` landed, under the same check.
-fn revert_order(task: &Task) -> Result<TaskSpec, UserError> {
+fn revert_spec(task: &Task) -> Result<TaskSpec, UserError> {
     let id = task.id;
     if !task.has_landed() {
         return Err(UserError::conflict(

@@ -83,36 +83,50 @@ impl Intake {
         self.files.upload(name, contents)
     }
 
-    /// `start` is the order that the request adds to. Also returns warnings.
+    /// `start` is the spec that the request adds to. Also returns warnings.
     fn new_task(
         &self,
+        token: &RandomId,
+        start: TaskSpec,
+        mut request: TaskRequest,
+    ) -> Result<(NewTask, Vec<String>), UserError> {
+        self.new_task_with(&self.git_for(request.environment.take()), token, start, request)
+    }
+
+    fn git_for(&self, environment: Option<Environment>) -> Git {
+        Git::new(self.files.environment_for_request(environment))
+    }
+
+    /// The task gets the environment of `git`.
+    fn new_task_with(
+        &self,
+        git: &Git,
         token: &RandomId,
         mut start: TaskSpec,
         mut request: TaskRequest,
     ) -> Result<(NewTask, Vec<String>), UserError> {
-        let environment = self.files.environment_for_request(request.environment.take());
-        expand_home(&mut request, &environment);
-        let git = Git::new(environment.clone());
+        let environment = git.environment();
+        expand_home(&mut request, environment);
         git.version()?;
         if let Some(earlier) = request.follow_up.take() {
             follow_up::apply(&*self.state.task(earlier)?, &mut start)?;
         }
         if start.repos.is_empty() {
-            self.follow_stack(&mut request, &git)?;
+            self.follow_stack(&mut request, git)?;
         }
         if start.repos.is_empty() && request.repos.is_empty() {
             return Err(UserError::bad_input("the task has no repository", "name one with --repo"));
         }
         if let Some(name) = request.issue.take() {
             let dir = request.repos.first().or(start.repos.first().map(|repo| &repo.path));
-            let issue = self.named_issue(&name, &dir.cloned().unwrap_or_default(), &environment)?;
+            let issue = self.named_issue(&name, &dir.cloned().unwrap_or_default(), environment)?;
             self.apply_issue(issue, &mut start, &mut request)?;
         }
         let paused = request.paused;
         let AmendedTask { spec, settings, flow, warnings } =
-            self.amend(token, start, request, None, &environment)?;
+            self.amend(token, start, request, None, git)?;
         let name = random_token();
-        self.files.save_environment(token, &name, &environment)?;
+        self.files.save_environment(token, &name, environment)?;
         Ok((
             NewTask { spec, settings, flow, token: token.clone(), environment: name, paused },
             warnings,
@@ -149,8 +163,9 @@ impl Intake {
         let has_started =
             task.workspace.is_some() && keeps_flow || start.origin == TaskOrigin::Attempt;
         let frozen = has_started.then_some(&task.flow);
+        let git = Git::new(self.files.environment_of(task)?);
         let AmendedTask { mut spec, mut settings, flow, warnings } =
-            self.amend(&task.token, start, request, frozen, &self.files.environment_of(task)?)?;
+            self.amend(&task.token, start, request, frozen, &git)?;
         self.after_edit_of_import(task, &mut spec)?;
         if task.workspace.is_some() {
             // The workspace was made and set up with these.
@@ -193,13 +208,13 @@ impl Intake {
         mut spec: TaskSpec,
         request: TaskRequest,
         frozen: Option<&Arc<Flow>>,
-        environment: &Environment,
+        git: &Git,
     ) -> Result<AmendedTask, UserError> {
         let config = self.config.require_valid()?;
         validation::check_limits(&request)?;
         let TaskRequest { prompt, title, repos, bases, branch, mut flags, .. } = request;
         flags.flow = request.flow.or(flags.flow);
-        let git = Git::new(environment.clone());
+        let environment = git.environment();
         set_prompt_and_title(&mut spec, prompt, title)?;
         if let Some(mode) = flags.mode.filter(|mode| *mode > config.policy.max_mode) {
             return Err(UserError::bad_input(
@@ -224,7 +239,7 @@ impl Intake {
         spec.flags.overlay(flags);
         let known = spec.repos.iter().map(|source| source.path.clone());
         let dirs = if repos.is_empty() { known.collect() } else { repos };
-        self.find_sources(&mut spec, &dirs, &bases, environment)?;
+        self.find_sources(&mut spec, &dirs, &bases, git)?;
         if let Some(branch) = branch.filter(|branch| spec.branch.as_ref() != Some(branch)) {
             // A repeat with the same key would find the branch that the first task created.
             let is_repeat = match &request.key {
@@ -251,7 +266,7 @@ impl Intake {
             base_branch_config::resolve(self.files.home(), &config, &spec, frozen, environment)?;
         base_branch_config::inherit_checks(&mut settings, &spec, &self.state)?;
         if settings.pool.is_some() {
-            validation::check_transferable(&git, &spec, &tips)?;
+            validation::check_transferable(git, &spec, &tips)?;
         }
         validation::check_landing(&spec, &settings, &flow)?;
         validation::check_flow_and_agents(&config, &spec, &settings, &flow)?;
@@ -261,7 +276,7 @@ impl Intake {
         }
         if is_check_new && flow.writes() {
             let warning =
-                validate_check::verify(&git, &spec, &settings, &tips, environment, request.paused)?;
+                validate_check::verify(git, &spec, &settings, &tips, environment, request.paused)?;
             warnings.extend(warning);
         }
         for name in &request.detach {

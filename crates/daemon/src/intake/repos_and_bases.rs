@@ -13,14 +13,14 @@ use crate::base_branch_config::CommittedFiles;
 use crate::forge_clients::remote_name;
 
 impl Intake {
-    /// Sets an order's repositories to those at `dirs`. One that the order already has keeps its base,
+    /// Sets a spec's repositories to those at `dirs`. One that the spec already has keeps its base,
     /// unless `bases` names another. For a pull request, each base is a branch of the remote.
     pub(super) fn find_sources(
         &self,
         spec: &mut TaskSpec,
         dirs: &[PathBuf],
         bases: &[String],
-        environment: &Environment,
+        git: &Git,
     ) -> Result<(), UserError> {
         if bases.len() > 1 && bases.len() != dirs.len() {
             return Err(UserError::bad_input(
@@ -28,7 +28,6 @@ impl Intake {
                 "give one --base for all repositories, or one for each, in their order",
             ));
         }
-        let git = Git::new(environment.clone());
         let config = self.config.in_force();
         let mut sources: Vec<TaskRepo> = Vec::new();
         for (index, dir) in dirs.iter().enumerate() {
@@ -63,8 +62,8 @@ impl Intake {
             sources.push(match kept.filter(|kept| stated == Some(&kept.base)) {
                 Some(child) if child.trunk.is_some() => child.clone(),
                 Some(kept) if kept.remote.is_some() == is_remote => kept.clone(),
-                _ if is_remote => self.remote_source(repo, stated, environment)?,
-                _ => local_source(&git, &repo, dir, stated)?,
+                _ if is_remote => self.remote_source(repo, stated, git.environment())?,
+                _ => local_source(git, &repo, dir, stated)?,
             });
         }
         if spec.repos.is_empty() {

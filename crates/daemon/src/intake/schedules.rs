@@ -6,6 +6,7 @@ use inspan_core::planner_input::Command;
 use inspan_core::schedule::{CronRule, Schedule, ScheduleCommand};
 use inspan_core::spec::{NewTask, TaskOrigin, TaskSpec};
 use inspan_core::{RandomId, ScheduleId, UserError, text};
+use inspan_git::Git;
 use inspan_protocol::api::ScheduleRequest;
 use inspan_protocol::api::{ScheduleEdit, TaskRequest};
 use jiff::Timestamp;
@@ -56,8 +57,9 @@ impl Intake {
         };
         let next = Some(first_firing(&rule)?);
         let environment = self.files.load_environment(&schedule.token, &schedule.environment)?;
+        let git = Git::new(environment.clone());
         let AmendedTask { spec, settings, flow, mut warnings } =
-            self.amend(&schedule.token, schedule.spec.clone(), task, None, &environment)?;
+            self.amend(&schedule.token, schedule.spec.clone(), task, None, &git)?;
         let mut edited =
             Box::new(Schedule { rule, spec, settings, flow, next, ..schedule.clone() });
         warnings.extend(self.amend_goal(&mut edited, goal, &environment)?);

@@ -15,6 +15,7 @@ use inspan_protocol::host;
 use inspan_sys::process::{self, Signal};
 use inspan_sys::{IoContext, faults, files};
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
+use tokio::net::unix::pipe::Receiver;
 use tokio::process::{ChildStdin, ChildStdout};
 use tokio::time::{Instant, sleep, timeout};
 
@@ -189,6 +190,9 @@ async fn follow_until_dead(monitor: &mut RunMonitor, socket: &Path, host: &Proce
     loop {
         if monitor.follow(socket, None).await {
             last_contact = Instant::now();
+            if monitor.has_ended {
+                let _ = timeout(UNREACHABLE_AFTER, exit_of(host)).await;
+            }
         }
         let place = monitor.place.clone();
         let is_dead = host.offload(move |host| Ok(inspan_host::is_dead(&place, host))).await;
@@ -203,6 +207,15 @@ async fn follow_until_dead(monitor: &mut RunMonitor, socket: &Path, host: &Proce
         let longest = if is_stopping { LONGEST_RETRY_WHILE_STOPPING } else { LONGEST_RETRY };
         let pause = (silence / 2).clamp(Duration::from_millis(2), longest);
         let _ = timeout(pause, monitor.watch.changed()).await;
+    }
+}
+
+/// Saves polling while a host removes its files. Returns at once if the system cannot report an exit.
+async fn exit_of(host: &ProcessId) {
+    // tokio's safe way to wait for any descriptor is to take it for a pipe.
+    let watch = |pidfd| Receiver::from_owned_fd_unchecked(pidfd).ok();
+    if let Some(pidfd) = process::pidfd(host.pid).and_then(watch) {
+        let _ = pidfd.readable().await;
     }
 }
 

@@ -4,6 +4,7 @@ pub(crate) mod private_repo_config;
 pub(crate) mod sandbox_guard;
 pub(crate) mod status;
 
+use std::collections::BTreeSet;
 use std::ffi::{OsStr, OsString};
 use std::fs::File;
 use std::io::{Read, Seek, SeekFrom, Write};
@@ -53,6 +54,8 @@ const SETTINGS: [&str; 9] = [
 pub struct Git {
     pub(crate) environment: Arc<Environment>,
     pub(crate) guard: Option<Arc<SandboxGuard>>,
+    /// The repositories in which it has found the user's name and email. A batch asks once for each.
+    pub(crate) has_identity_in: Arc<Mutex<BTreeSet<PathBuf>>>,
 }
 
 pub(crate) struct Command {
@@ -76,7 +79,11 @@ pub(crate) struct Output {
 
 impl Git {
     pub fn new(environment: Environment) -> Self {
-        Self { environment: Arc::new(environment), guard: None }
+        Self { environment: Arc::new(environment), guard: None, has_identity_in: Arc::default() }
+    }
+
+    pub fn environment(&self) -> &Environment {
+        &self.environment
     }
 
     /// git's version, if git is installed and new enough. The answer is cached until the program's

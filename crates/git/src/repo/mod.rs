@@ -16,6 +16,7 @@ pub(crate) mod worker_bare_repo;
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
+use std::sync::PoisonError;
 
 use inspan_core::spec::TaskRepo;
 use inspan_core::{CommitId, UserError, text};
@@ -146,6 +147,23 @@ impl Repo {
         base: &str,
         remote: Option<String>,
     ) -> std::result::Result<TaskRepo, UserError> {
+        self.must_have_identity()?;
+        Ok(TaskRepo {
+            path: self.path.clone(),
+            git_dir: self.git_dir.clone(),
+            base: base.to_owned(),
+            trunk: None,
+            remote,
+            push_remote: None,
+            added_from: self.added_from.clone(),
+        })
+    }
+
+    fn must_have_identity(&self) -> std::result::Result<(), UserError> {
+        let mut known = self.git.has_identity_in.lock().unwrap_or_else(PoisonError::into_inner);
+        if known.contains(&self.path) {
+            return Ok(());
+        }
         let path = self.path.display();
         // The author is known whenever the committer is, unless the committer comes from a
         // variable.
@@ -160,15 +178,8 @@ impl Repo {
                 )
             })?;
         }
-        Ok(TaskRepo {
-            path: self.path.clone(),
-            git_dir: self.git_dir.clone(),
-            base: base.to_owned(),
-            trunk: None,
-            remote,
-            push_remote: None,
-            added_from: self.added_from.clone(),
-        })
+        known.insert(self.path.clone());
+        Ok(())
     }
 
     pub fn checkouts(&self) -> Result<Vec<Checkout>> {

@@ -203,7 +203,7 @@ impl PrivateRepo {
 
     pub(crate) fn make(&self, git: &Git) -> Result<RealRepoState> {
         files::remove(&self.dir)?;
-        for dir in ["objects/info", "refs", "info", "logs/refs"] {
+        for dir in ["objects/info", "refs", "info"] {
             files::private_dir(&self.dir.join(dir))?;
         }
         self.write(
@@ -262,6 +262,7 @@ impl PrivateRepo {
         let log = entries.iter().rev().map(|StashEntry { commit, message }| {
             format!("{commit} {commit} inspan <inspan> 1 +0000\t{message}\n")
         });
+        files::private_dir(&self.dir.join("logs/refs"))?;
         self.write("logs/refs/stash", log.collect::<String>())?;
         self.write("refs/stash", format!("{}\n", newest.commit))
     }

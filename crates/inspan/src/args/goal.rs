@@ -7,6 +7,7 @@ use inspan_core::goal::{Better, MetricValue};
 use super::{TaskArgs, one_of};
 
 #[derive(Debug, Subcommand)]
+#[command(defer = true)]
 pub(crate) enum GoalCommand {
     /// Add a goal. The flags of `add` apply to each round's lead and its tasks
     Add(Box<GoalArgs>),

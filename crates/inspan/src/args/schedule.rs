@@ -6,6 +6,7 @@ use inspan_core::ScheduleId;
 use super::{NewTaskOptions, TaskArgs};
 
 #[derive(Debug, Subcommand)]
+#[command(defer = true)]
 pub(crate) enum ScheduleCommand {
     /// Add a task whenever a cron rule fires, and print the schedule's id
     Add {

@@ -1,5 +1,6 @@
 //! The full tier: mount, network, PID and IPC namespaces.
 
+use std::collections::BTreeSet;
 use std::ffi::CString;
 use std::fs;
 use std::io;
@@ -38,7 +39,10 @@ pub(crate) fn hide_sockets(path_rules: &mut PathRules, spec: &SandboxSpec) {
     let table = String::from_utf8_lossy(&table);
     let opened: Vec<PathBuf> =
         spec.settings.paths.iter().map(|path| files::resolve(path)).collect();
-    for path in table.lines().filter_map(|line| Some(Path::new(&line[line.find(" /")? + 1..]))) {
+    // Each connection that a server has accepted is listed under its path too.
+    let paths: BTreeSet<&str> =
+        table.lines().filter_map(|line| Some(&line[line.find(" /")? + 1..])).collect();
+    for path in paths.into_iter().map(Path::new) {
         if *path_rules.access_to(path) != Access::Hidden
             && let Ok(path) = path.canonicalize()
             && path.metadata().is_ok_and(|found| found.file_type().is_socket())

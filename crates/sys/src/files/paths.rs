@@ -25,6 +25,9 @@ pub fn children(directory: &Path) -> impl Iterator<Item = PathBuf> + use<> {
 /// The canonical form of a path, which need not exist: absolute, and free of symlinks and `..`.
 pub fn resolve(path: &Path) -> PathBuf {
     const MAX_LINKS: usize = 40;
+    if let Ok(existing) = fs::canonicalize(path) {
+        return existing;
+    }
     let mut resolved = PathBuf::new();
     let mut links = 0;
     let mut rest = std::path::absolute(path).unwrap_or_else(|_| path.to_owned());
@@ -45,7 +48,10 @@ pub fn resolve(path: &Path) -> PathBuf {
                 rest = target.join(rest);
             }
             // Where case does not matter, this gives the name's own.
-            _ => resolved = fs::canonicalize(&resolved).unwrap_or(resolved),
+            _ if cfg!(target_os = "macos") => {
+                resolved = fs::canonicalize(&resolved).unwrap_or(resolved);
+            }
+            _ => {}
         }
     }
 }

@@ -10,6 +10,7 @@ mod ignored_signals;
 mod procfs;
 
 use std::io;
+use std::os::fd::OwnedFd;
 use std::path::PathBuf;
 use std::sync::OnceLock;
 
@@ -111,6 +112,18 @@ pub fn signal(id: &ProcessId, signal: Signal) {
     }
 }
 
+/// A descriptor that becomes readable when the process that now has this pid exits.
+#[cfg(target_os = "linux")]
+pub fn pidfd(pid: u32) -> Option<OwnedFd> {
+    let pid = Pid::from_raw(pid.try_into().ok()?)?;
+    rustix::process::pidfd_open(pid, rustix::process::PidfdFlags::empty()).ok()
+}
+
+#[cfg(not(target_os = "linux"))]
+pub fn pidfd(_pid: u32) -> Option<OwnedFd> {
+    None
+}
+
 /// A process, its parent, and so on up.
 pub fn lineage(pid: u32) -> impl Iterator<Item = Process> {
     let find = |pid| find(pid).ok().flatten();
@@ -137,7 +150,7 @@ impl Process {
         let Some(pid) = i32::try_from(self.pid).ok().and_then(Pid::from_raw) else { return };
         let unchanged = || matches!(find(self.pid), Ok(Some(now)) if now.started == self.started);
         #[cfg(target_os = "linux")]
-        if let Ok(handle) = rustix::process::pidfd_open(pid, rustix::process::PidfdFlags::empty()) {
+        if let Some(handle) = pidfd(self.pid) {
             // The handle pins one process, so the pid cannot be reused between the check and the signal.
             if unchanged() {
                 let _ = rustix::process::pidfd_send_signal(handle, signal);
