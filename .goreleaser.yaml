@@ -3,9 +3,6 @@ version: 2
 project_name: inspan
 dist: target/dist
 
-env:
-  - CARGO_PROFILE_RELEASE_LTO=thin
-
 before:
   hooks:
     - .ci/release-files {{ .Env.REPOSITORY_URL }}/releases/download/{{ .Tag }}
