@@ -19,7 +19,7 @@ pub(crate) struct Status {
     pub(crate) changed: Vec<PathBuf>,
     pub(crate) conflicted: Vec<PathBuf>,
     /// The changed files that are not staged and have kept their modes, as the index has them.
-    pub(crate) edited: Vec<GitFileEntry>,
+    pub(crate) edited: Vec<TrackedFile>,
     /// Those that git reports and that are no part of the work. They are in none of the lists above.
     pub(crate) not_work: Vec<PathBuf>,
     pub(crate) staged: Vec<PathBuf>,
@@ -32,7 +32,7 @@ pub(crate) struct Status {
 
 /// A file as an index or a tree has it.
 #[derive(Clone, Debug)]
-pub(crate) struct GitFileEntry {
+pub(crate) struct TrackedFile {
     pub(crate) mode: String,
     pub(crate) id: String,
     pub(crate) path: PathBuf,
@@ -66,7 +66,7 @@ impl Git {
                     } else if word(1) == ".M" && word(4) == word(5) {
                         let mode = word(4).into();
                         let id = word(7).into();
-                        status.edited.push(GitFileEntry { mode, id, path: rest(8).into() });
+                        status.edited.push(TrackedFile { mode, id, path: rest(8).into() });
                     }
                     if matches!(field(2, 4), Some([b'S', _, b'M', _] | [b'S', _, _, b'U'])) {
                         status.dirty_submodules.push(rest(8).into());

@@ -7,7 +7,7 @@ use inspan_core::CommitId;
 use crate::Result;
 use crate::command::Command;
 use crate::command::records;
-use crate::command::status::GitFileEntry;
+use crate::command::status::TrackedFile;
 use crate::repo::Repo;
 use crate::repo::inherit_checkout_settings::CRYPT_KEYS;
 
@@ -26,7 +26,7 @@ pub(crate) struct ChangedPath {
     /// The commit that it linked to, if it was one.
     pub(crate) old_link: Option<CommitId>,
     /// What it was, if only its contents have changed.
-    pub(crate) before_edit: Option<GitFileEntry>,
+    pub(crate) before_edit: Option<TrackedFile>,
 }
 
 impl ChangedPath {
@@ -42,7 +42,7 @@ impl ChangedPath {
                 is_deleted: kind == "D",
                 link: link(mode, id),
                 old_link: link(old_mode, old_id),
-                before_edit: (kind == "M" && mode == old_mode).then(|| GitFileEntry {
+                before_edit: (kind == "M" && mode == old_mode).then(|| TrackedFile {
                     mode: mode.into(),
                     id: old_id.into(),
                     path: path.clone(),

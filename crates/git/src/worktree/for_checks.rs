@@ -16,6 +16,7 @@ use inspan_sys::{IoContext, faults, files};
 use crate::Result;
 use crate::command::records;
 use crate::repo::Repo;
+use crate::repo::diff::ChangedPath;
 use crate::worktree::non_agent_changes::SETUP_FILES;
 use crate::worktree::{PARALLEL_CHECKOUT, Worktree, name_missing_filter};
 
@@ -52,7 +53,7 @@ impl Worktree {
     }
 
     /// Makes it if it does not exist, and undoes whatever a check did to its link. Returns what is
-    /// checked out now.
+    /// checked out now, without the submodules that its commit changes: git would leave their files.
     pub fn open_unlisted(&self) -> Result<TrackedPaths> {
         files::remove(&self.path().join(".git"))?;
         self.link(Some(&self.tree.head))?;
@@ -64,6 +65,14 @@ impl Worktree {
             let is_submodule = record.starts_with(b"160000 ");
             let paths = if is_submodule { &mut tracked.submodules } else { &mut tracked.files };
             paths.insert(OsStr::from_bytes(path).into());
+        }
+        if !tracked.submodules.is_empty() {
+            let diff = self.git("diff-index --cached -z --no-renames --ignore-submodules=none");
+            let changes = ChangedPath::read(diff.arg(&self.tree.head).arg("--"))?;
+            let has_changed = |path: &Path| changes.iter().any(|change| change.path == path);
+            tracked
+                .submodules
+                .retain(|path| !has_changed(path) && !has_changed(".gitmodules".as_ref()));
         }
         Ok(tracked)
     }

@@ -14,7 +14,7 @@ use inspan_sys::{IoContext, digest, files};
 
 use crate::Result;
 use crate::command::shown;
-use crate::command::status::{GitFileEntry, Status};
+use crate::command::status::{Status, TrackedFile};
 use crate::repo::diff::ChangedPath;
 use crate::worktree::Worktree;
 
@@ -148,8 +148,8 @@ impl Worktree {
     }
 
     /// The files that hold exactly what a checkout of their blobs writes.
-    fn as_checked_out(&self, blobs: &[GitFileEntry]) -> Result<Vec<PathBuf>> {
-        let blobs: Vec<&GitFileEntry> =
+    fn as_checked_out(&self, blobs: &[TrackedFile]) -> Result<Vec<PathBuf>> {
+        let blobs: Vec<&TrackedFile> =
             blobs.iter().filter(|blob| blob.mode.starts_with("100")).collect();
         if blobs.is_empty() {
             return Ok(Vec::new());
@@ -157,7 +157,7 @@ impl Worktree {
         let scratch = tempfile::tempdir_in(&self.entry).at("write in", &self.entry)?;
         let index = scratch.path().join("index");
         let copies = scratch.path().join("files/");
-        let entry = |blob: &&GitFileEntry| {
+        let entry = |blob: &&TrackedFile| {
             let about = format!("{} {}\t", blob.mode, blob.id);
             [about.as_bytes(), blob.path.as_os_str().as_bytes(), b"\0"].concat()
         };

@@ -24,8 +24,8 @@ use crate::find_worktree_entry::entry_in_sandbox;
 use crate::repo::inherit_checkout_settings::users_checkouts;
 use crate::worktree::DotGitSymlink;
 use crate::worktree::index::copy_index;
+use crate::worktree::own_submodule_clones::SubmoduleClone;
 use crate::worktree::per_task_stash::{self, StashEntry};
-use crate::worktree::submodule_clones::SubmoduleClone;
 
 /// Files that are copied as they are, from the worktree's own git directory and from the shared one.
 const OWN_FILES: [&str; 4] = ["MERGE_HEAD", "MERGE_MODE", "MERGE_MSG", "info/sparse-checkout"];

@@ -1,7 +1,6 @@
 //! Submodules whose checkouts a merge or a rebase has left behind, as git does not update those.
 
 use inspan_core::CommitId;
-use inspan_sys::files;
 
 use crate::Result;
 use crate::repo::diff::ChangedPath;
@@ -32,8 +31,7 @@ impl Worktree {
         git.check_out_submodules(self.path(), &self.repo.git_dir, submodules)
     }
 
-    /// Removes the checkouts of the submodules that `base` has moved or removed. Their commits stay in
-    /// the worktree's entry. One with a changed, untracked or ignored file is kept.
+    /// Removes the checkouts of the submodules that `base` has moved or removed.
     pub(crate) fn remove_submodules_gone_from(&self, base: &CommitId) -> Result<()> {
         let git = &self.repo.git;
         let submodules = git.submodules(self.path())?;
@@ -41,14 +39,10 @@ impl Worktree {
             return Ok(());
         }
         for change in self.repo.changes(&self.tree.base_commit, base)? {
-            let inner = self.path().join(&change.path);
             if change.link.is_none()
                 && submodules.iter().any(|submodule| submodule.path == change.path)
-                && inner.join(".git").is_file()
-                && files::resolve(&inner) == inner
-                && git.at(&inner, "status --porcelain -unormal --ignored").text()?.is_empty()
             {
-                files::remove(&inner)?;
+                git.remove_checkout_if_clean(&self.path().join(&change.path))?;
             }
         }
         Ok(())

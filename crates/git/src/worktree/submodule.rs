@@ -55,6 +55,9 @@ impl Git {
         submodules: Vec<Submodule>,
     ) -> Result<()> {
         for Submodule { name, path } in submodules {
+            let inner = dir.join(&path);
+            let nested =
+                if inner.join(".git").exists() { self.submodules(&inner)? } else { Vec::new() };
             let local = users.join("modules").join(&name);
             let mut url = OsString::from(format!("submodule.{name}.url="));
             url.push(&local);
@@ -68,7 +71,24 @@ impl Git {
                 self.at(dir, "--literal-pathspecs submodule sync --quiet --").arg(&path).run()?;
                 self.at(dir, words).arg("--").arg(&path).run()?;
             }
-            self.update_submodules(&dir.join(path), &local)?;
+            for Submodule { path, .. } in nested {
+                if !self.gitlinks(&inner)?.contains(&path) {
+                    self.remove_checkout_if_clean(&inner.join(path))?;
+                }
+            }
+            self.update_submodules(&inner, &local)?;
+        }
+        Ok(())
+    }
+
+    /// For a submodule that is gone, whose files git leaves. Its commits stay in the worktree's
+    /// entry. A checkout with a changed, untracked or ignored file is kept.
+    pub(super) fn remove_checkout_if_clean(&self, dir: &Path) -> Result<()> {
+        if dir.join(".git").is_file()
+            && files::resolve(dir) == dir
+            && self.at(dir, "status --porcelain -unormal --ignored").text()?.is_empty()
+        {
+            files::remove(dir)?;
         }
         Ok(())
     }

@@ -187,6 +187,35 @@ fn a_base_that_moves_or_removes_a_submodule_needs_no_repair_and_stops_no_later_c
 }
 
 #[test]
+fn a_check_does_not_see_the_files_of_a_submodule_that_has_been_removed() {
+    let s = with_submodule();
+    s.reaches(s.add("touch c", "--auto-land --check 'test -f lib/a'"), "done");
+    s.sh("git rm -q lib; git commit -qm gone");
+    s.reaches(s.add("touch d", "--auto-land --check 'test ! -e lib'"), "done");
+    assert!(!s.sh("inspan log 2").contains("sent back"), "{}", s.sh("inspan log 2"));
+}
+
+#[test]
+fn a_nested_submodule_that_the_base_removes_leaves_the_worktree_and_the_check() {
+    let s = test_home();
+    s.new_repo("leaf");
+    s.new_repo("library");
+    s.sh("git config --global protocol.file.allow always; \
+          git -C ../library submodule add -q ../leaf; git -C ../library commit -qm leaf; \
+          git submodule add -q ../library lib; git submodule update -q --init --recursive; git commit -qm lib");
+    let id = s.add("touch c", "--check 'test -f lib/leaf/a -o -e gone'");
+    s.ask(id, "approval");
+    s.sh("git -C lib rm -q leaf; git -C lib commit -qm gone; git -C lib push -q origin HEAD:refs/heads/gone; \
+          touch gone; git add .; git commit -qm gone");
+    s.approve(id);
+    s.reaches(s.add("touch d", "--auto-land --check 'test ! -e lib/leaf'"), "done");
+    for id in [1, 2] {
+        let log = s.sh(&format!("inspan log {id}"));
+        assert!(!log.contains("sent back"), "{log}");
+    }
+}
+
+#[test]
 fn bare_and_reftable_repositories_work() {
     let s = test_home();
     let mut kinds = vec!["git clone -q --bare . ../odd"];
