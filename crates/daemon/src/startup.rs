@@ -20,6 +20,7 @@ use crate::api::{
     TaskCommandsApi,
 };
 use crate::cleanup::Cleaner;
+use crate::config_watcher::ConfigWatcher;
 use crate::cursor_file::CursorFile;
 use crate::engine::EngineHandle;
 use crate::executor::Executor;
@@ -29,7 +30,6 @@ use crate::import::Importer;
 use crate::intake::Intake;
 use crate::jobs::JobRunner;
 use crate::live_config::LiveConfig;
-use crate::log_errors::LogErrorExt;
 use crate::notifier::{ChannelErrors, Notifier, ReplyHandler};
 use crate::orphaned_worktrees::OrphanFinder;
 use crate::pools::{Pools, WorkerCleaner};
@@ -44,7 +44,7 @@ use crate::spares::{SpareRefiller, Spares};
 use crate::task_env_and_attachments::TaskEnvAndAttachments;
 use crate::trace::{Exporter, LastExportError, OfflineSpanImporter, OtlpClient};
 use crate::web::WebServer;
-use crate::{config_watcher, http_responses, keep_awake, web_pages};
+use crate::{http_responses, keep_awake, web_pages};
 
 /// How long responses that are under way get to finish when the daemon stops.
 const RESPONSE_GRACE: Duration = Duration::from_secs(1);
@@ -250,12 +250,16 @@ pub(crate) async fn serve(
         cursor: CursorFile(home.last_exported()),
         status: export_status,
     };
-    let on_config_edit = move || {
-        engine.wake();
-        spares.request_refill();
+    let config_watcher = ConfigWatcher {
+        home: Arc::clone(&home),
+        socket: socket.clone(),
+        shutdown: shutdown.clone(),
+        on_edit: Arc::new(move || {
+            engine.wake();
+            spares.request_refill();
+        }),
     };
-    let _watcher = config_watcher::start(&home, &socket, shutdown.clone(), on_config_edit)
-        .or_log("watch the config");
+    spawn("config watcher", config_watcher.start());
     // Probed now, so that the first task does not wait for it.
     tokio::task::spawn_blocking(move || sandboxes.local_tier());
     spawn("span collector", spans.collect());

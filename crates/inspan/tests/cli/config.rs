@@ -21,6 +21,25 @@ fn an_edit_applies_with_no_restart_and_no_command() {
 }
 
 #[test]
+fn an_edit_applies_after_the_config_has_become_a_symlink() {
+    let s = test_home();
+    s.configure("slots = 1");
+    for gate in ["first", "second", "third"] {
+        s.add(&format!("gate {gate}"), "");
+    }
+    s.at_gate("first");
+    let with_slots =
+        |slots| format!("sed 's/^slots = 1/slots = {slots}/' old.toml >dotfiles/inspan.toml");
+    s.sh(&format!(
+        "cd ..; cp home/config.toml old.toml; mkdir dotfiles; {}; ln -sf $PWD/dotfiles/inspan.toml home/config.toml",
+        with_slots(2)
+    ));
+    s.at_gate("second");
+    s.sh(&format!("cd ..; {}", with_slots(3)));
+    s.at_gate("third");
+}
+
+#[test]
 fn a_broken_edit_is_reported_and_the_last_good_config_stays_in_force() {
     let s = test_home();
     let id = s.add("touch c", "--paused");
