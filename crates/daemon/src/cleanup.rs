@@ -128,7 +128,8 @@ impl Cleaner {
         for dir in files::children(&home.tasks()) {
             let token =
                 RandomId(dir.file_name().unwrap_or_default().to_string_lossy().into_owned());
-            let cleaned = match self.task_with(&token)? {
+            let task = self.task_with(&token)?.map(|id| self.state.task(id)).transpose()?;
+            let cleaned = match task {
                 Some(task) if task.lifecycle == Lifecycle::Done && task.has_halted_cleaning() => {
                     halted.push(task.id);
                     continue;
@@ -202,8 +203,8 @@ impl Cleaner {
         Ok(())
     }
 
-    fn task_with(&self, token: &RandomId) -> Result<Option<Task>, UserError> {
-        self.state.read(|store| store.task_by_token(token))
+    fn task_with(&self, token: &RandomId) -> Result<Option<TaskId>, UserError> {
+        self.state.read(|store| store.task_with_token(token))
     }
 
     fn is_schedule(&self, token: &RandomId) -> bool {

@@ -59,8 +59,8 @@ impl Reader {
         Ok(self.tasks("WHERE id = ?", [id.0])?.pop())
     }
 
-    pub fn task_by_token(&self, token: &RandomId) -> Result<Option<Task>> {
-        Ok(self.tasks("WHERE token = ?", [&token.0])?.pop())
+    pub fn task_with_token(&self, token: &RandomId) -> Result<Option<TaskId>> {
+        Ok(self.records("SELECT json_quote(id) FROM tasks WHERE token = ?", [&token.0])?.pop())
     }
 
     pub fn tasks_with_key(&self, key: &str) -> Result<Vec<TaskId>> {

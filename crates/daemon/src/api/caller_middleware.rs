@@ -106,7 +106,7 @@ impl CallerMiddleware {
         let (token, rest) = mark.split_once('-').unwrap_or((&mark, ""));
         let run = rest.strip_prefix("run-").and_then(|id| id.parse().ok()).map(RunId);
         let task =
-            self.state.read(|store| store.task_by_token(&RandomId(token.to_owned()))).ok()?;
-        Some(task.map_or(otherwise, |task| Actor::Run { task: task.id, run }))
+            self.state.read(|store| store.task_with_token(&RandomId(token.to_owned()))).ok()?;
+        Some(task.map_or(otherwise, |task| Actor::Run { task, run }))
     }
 }

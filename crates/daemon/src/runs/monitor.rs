@@ -35,7 +35,7 @@ pub(crate) struct RunMonitor {
     state: StateReader,
     connections: HostConnectionCounter,
     pub(super) watch: TaskWatch,
-    /// The task as it was when this daemon first saw the run.
+    /// The task as it was at some moment of this run.
     pub(super) task: Arc<Task>,
     pub(super) id: RunId,
     pub(super) place: RunDir,
@@ -133,6 +133,10 @@ impl RunMonitor {
                 Ok(()) = self.watch.changed() => {
                     let task = Arc::clone(&self.watch.borrow_and_update());
                     let Some(run) = task.run() else { continue };
+                    if run.id == self.id {
+                        // This frees the older version.
+                        self.task = Arc::clone(&task);
+                    }
                     for frame in unsent_frames(&task, run, &mut sent) {
                         if connection.send(&frame).await.is_err() {
                             return true;

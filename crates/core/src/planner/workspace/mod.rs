@@ -71,8 +71,13 @@ pub(crate) fn resolved(task: &mut Task, world: &World, resolution: WorkspacePlan
     if spec != task.spec {
         return;
     }
-    task.settings = Arc::new(settings);
-    task.flow = flow;
+    // They have seldom changed since the task was added, and those are shared with other tasks.
+    if *task.settings != settings {
+        task.settings = Arc::new(settings);
+    }
+    if task.flow != flow {
+        task.flow = flow;
+    }
     let mut others = world.tasks.outside_backlog().filter_map(|other| other.workspace.as_ref());
     let is_usable = task.lifecycle == Lifecycle::Active
         && world.untrusted(task).next().is_none()
