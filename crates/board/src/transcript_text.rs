@@ -170,7 +170,7 @@ pub fn describe_event(what: &EventKind) -> (ColourRole, String) {
             (ColourRole::Attention, format!("{kind} {ask}: {question}"))
         }
         EventKind::AskClosed { ask, choice: None, .. } => {
-            (ColourRole::Dim, format!("{ask} is moot"))
+            (ColourRole::Dim, format!("{ask} needs no answer now"))
         }
         EventKind::AskClosed { ask, choice: Some(choice), note } => {
             let note = note.as_ref().map(|note| format!(" ({note})")).unwrap_or_default();

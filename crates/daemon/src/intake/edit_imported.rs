@@ -11,7 +11,7 @@ fn can_change_repo(task: &Task) -> bool {
 }
 
 impl Intake {
-    /// `start` is the order that the request will amend.
+    /// `start` is the spec that the request will amend.
     pub(super) fn before_edit_of_import(
         &self,
         task: &Task,

@@ -102,8 +102,10 @@ impl Notifier {
         let now = Timestamp::now();
         let is_obsolete = |TimestampedOutboxItem { since, item }: &&TimestampedOutboxItem| {
             let is_fresh = backoff.last.is_none() && *since + FRESH_FOR > now;
-            let is_moot = matches!(item, OutboxItem::Notice(notice) if is_answered(&world, notice));
-            *since + RETRIED_FOR < now || is_moot && !(is_fresh && channel.is_read_by_a_program())
+            let is_outdated =
+                matches!(item, OutboxItem::Notice(notice) if is_answered(&world, notice));
+            *since + RETRIED_FOR < now
+                || is_outdated && !(is_fresh && channel.is_read_by_a_program())
         };
         waiting.iter().filter(is_obsolete).cloned().collect()
     }

@@ -36,7 +36,7 @@ pub(crate) struct GoalArgs {
     #[arg(long, value_name = "CMD")]
     pub(crate) metric: Option<String>,
     /// Which way the metric should go [default: lower]
-    #[arg(long, value_parser = one_of::<Better>(Better::WORDS))]
+    #[arg(long, value_name = "DIRECTION", value_parser = one_of::<Better>(Better::WORDS))]
     pub(crate) better: Option<Better>,
     /// Stop, and ask, once the metric reaches this
     #[arg(long, value_name = "N", allow_negative_numbers = true)]

@@ -44,7 +44,10 @@ pub(crate) fn ask(
         let remedy =
             "`inspan inbox` lists the open ones, and `inspan events` how the others closed";
         return Err(if (1..=draft.log.counters.ask).contains(&id.0) {
-            UserError::conflict(format!("ask {id} is already answered, or is moot"), remedy)
+            UserError::conflict(
+                format!("ask {id} is already answered, or no longer needs an answer"),
+                remedy,
+            )
         } else {
             UserError::new(UserErrorKind::NotFound, format!("there is no ask {id}"), remedy)
         });
@@ -97,7 +100,7 @@ pub(crate) fn find_approval(
     let Some(ask) = task.asks.iter().find(|ask| ask.cause.kind() == AskKind::Approval) else {
         let message = match task.asks.first() {
             Some(ask) => format!(
-                "task {id} waits not for approval but for the {} ask {}",
+                "task {id} is not waiting for approval: it needs an answer to the {} ask {}",
                 ask.cause.kind(),
                 ask.id
             ),
