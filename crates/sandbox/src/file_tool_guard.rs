@@ -67,7 +67,7 @@ fn guard_this_thread(
     let writable = own.into_iter().map(|dir| files::resolve(dir)).collect();
     rustix::thread::set_no_new_privs(true).at("guard the file tools in", &spec.workspace)?;
     let worktrees = spec.repos.iter().map(|repo| files::resolve(&repo.worktree)).collect();
-    let started_at = std::time::SystemTime::now();
+    let started_at = files::next_timestamp(&spec.workspace).at("write to", &spec.workspace)?;
     let dot_git_targets = files::resolve(&inspan_git::DotGitSymlink::targets_dir(spec));
     let resolver = PathResolver { writable, hidden_names, worktrees, dot_git_targets, started_at };
     syscall_guards::apply(vec![Box::new(SymlinkGuard::new(resolver))])
@@ -174,10 +174,7 @@ mod tests {
     fn a_symlink_that_led_out_from_the_start_can_be_read_until_it_is_moved() {
         let root = directories();
         symlink("../../secret", root.path().join("work/in/out")).unwrap();
-        // Files are stamped by a coarser clock, which must have passed the start.
-        let script = "readlink out in/out; now=$(date +%s%N)
-            until touch tick; test $(date -r tick +%s%N) -gt $now; do :; done
-            mv in moved; readlink moved/out || echo refused";
+        let script = "readlink out in/out; mv in moved; readlink moved/out || echo refused";
         assert_eq!(output(start(root.path(), script)), "../secret\n../../secret\nrefused\n");
     }
 

@@ -189,16 +189,10 @@ impl CheckDir {
     }
 }
 
-/// File timestamps are coarse. The record is written again until its mtime advances, so that every
-/// prepared file is older than the record, and no file that a check writes is.
+/// Every prepared file is older than the record, and no file that a check writes is.
 fn write_record(path: &Path, record: &WorktreeReadyMarker) -> io::Result<()> {
-    let text = serde_json::to_vec(record)?;
-    let write = || fs::write(path, &text).and_then(|()| path.metadata()?.modified());
-    let first = write()?;
-    while write()? == first {
-        std::thread::sleep(Duration::from_millis(1));
-    }
-    Ok(())
+    files::next_timestamp(path.parent().unwrap_or(path))?;
+    fs::write(path, serde_json::to_vec(record)?)
 }
 
 /// The record, and when it was written.

@@ -95,3 +95,38 @@ pub fn changed_at(found: &fs::Metadata) -> SystemTime {
     let since_epoch = Duration::new(found.ctime().unsigned_abs(), found.ctime_nsec() as u32);
     SystemTime::UNIX_EPOCH + since_epoch
 }
+
+/// Waits until the file system of `dir` gives out a new timestamp, and returns it. Every change before
+/// the call has an earlier one, and no change after it has. The system clock cannot divide them so,
+/// because timestamps are coarse and lag behind it.
+pub fn next_timestamp(dir: &Path) -> io::Result<SystemTime> {
+    let mut file = tempfile::tempfile_in(dir)?;
+    let mut touch = || file.write_all(b"\n").and_then(|()| file.metadata());
+    let first = changed_at(&touch()?);
+    loop {
+        let next = changed_at(&touch()?);
+        if next > first {
+            return Ok(next);
+        }
+        std::thread::sleep(Duration::from_millis(1));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_next_timestamp_divides_earlier_changes_from_later_ones() {
+        let dir = tempfile::tempdir().unwrap();
+        let create = |name: String| {
+            changed_at(&File::create(dir.path().join(name)).unwrap().metadata().unwrap())
+        };
+        for round in 0..10 {
+            let before = create(format!("before-{round}"));
+            let boundary = next_timestamp(dir.path()).unwrap();
+            let after = create(format!("after-{round}"));
+            assert!(before < boundary && boundary <= after, "{before:?} {boundary:?} {after:?}");
+        }
+    }
+}

@@ -27,7 +27,7 @@ pub(crate) struct PathResolver {
     pub(crate) worktrees: Vec<PathBuf>,
     /// Canonical too. In the partial tier, `.git` is a symlink to a file in this directory.
     pub(crate) dot_git_targets: PathBuf,
-    /// No command has run before this.
+    /// By the clock of the workspace's file system. No command has run before this.
     pub(crate) started_at: SystemTime,
 }
 
