@@ -18,7 +18,7 @@ use crate::providers_and_settings::{
 };
 use crate::repo_url::RepoAddress;
 use crate::tracker::Tracker;
-use crate::{FORGES, TRACKERS};
+use crate::{FORGES, TRACKERS, watch_filter};
 
 const PROBE_TIMEOUT: Duration = Duration::from_secs(3);
 
@@ -110,28 +110,10 @@ impl ForgesAndTrackers<'_> {
         filter: &IssueFilter,
         own_forge: impl FnOnce() -> Result<Box<dyn Forge>, UserError>,
     ) -> TrackerOrError {
-        let values: Vec<&str> =
-            filter.terms().map(|(_, value)| value).chain(filter.jira.as_deref()).collect();
-        if filter.jira.is_some() && (filter.linear || values.len() > 1) {
-            let message = "a watch on Jira has other terms beside its query";
-            return Err(UserError::bad_input(message, "put them all in the query"));
+        match watch_filter::validate(filter)? {
+            Some(kind) => self.tracker(kind),
+            None => Ok(own_forge()?),
         }
-        if values.is_empty() || values.iter().any(|value| value.trim().is_empty()) {
-            return Err(UserError::bad_input(
-                "the filter, or a term of it, is empty",
-                "give a label, or a term such as assignee:NAME",
-            ));
-        }
-        if let Some(kind) = TRACKERS.iter().find(|kind| (kind.is_watched_by)(filter)) {
-            return self.tracker(kind);
-        }
-        if filter.team.is_some() || filter.state.is_some() {
-            return Err(UserError::bad_input(
-                "only Linear's issues have a team and a state",
-                "add --linear",
-            ));
-        }
-        Ok(own_forge()?)
     }
 
     fn tracker(&self, kind: &TrackerProvider) -> TrackerOrError {

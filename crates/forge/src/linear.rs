@@ -14,10 +14,13 @@ use crate::providers_and_settings::{ForgeAndTrackerSettings, TrackerOrError, Tra
 use crate::tracker::{OpenIssue, Tracker, parse_key};
 
 pub(crate) const LINEAR: TrackerProvider = TrackerProvider {
+    name: "linear",
+    title: "Linear",
+    watch_help: "Watch Linear instead of this repository's forge",
+    query_language: None,
     parse_name: |text, _| parse_name(text),
     is_set_up: |_, environment| environment.text(KEY_VARIABLE).is_some(),
     owns: |issue| issue.project.is_none(),
-    is_watched_by: |filter| filter.linear,
     token_variables: &[KEY_VARIABLE],
     client,
 };

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::Arc;
 
-use inspan_core::forge::{Issue, IssueFilter};
+use inspan_core::forge::Issue;
 use inspan_core::{Environment, UserError};
 
 use crate::forge::Forge;
@@ -46,15 +46,21 @@ pub(crate) struct ForgeRepoConnection {
 }
 
 /// How to recognise the issues of a tracker that is not part of a forge, and make its client.
-pub(crate) struct TrackerProvider {
+pub struct TrackerProvider {
+    /// Its flag of `inspan watch`, and its key in a watch's filter.
+    pub name: &'static str,
+    /// What people call it.
+    pub(crate) title: &'static str,
+    /// That flag's help.
+    pub watch_help: &'static str,
+    /// If the flag takes a query in place of a filter's terms, the name of that query's language.
+    pub query_language: Option<&'static str>,
     /// The name of the issue that a user's text refers to, if it is in this tracker's form.
     pub(crate) parse_name: fn(&str, &ForgeAndTrackerSettings) -> Option<String>,
     /// Whether the user has given a sign of using this tracker.
     pub(crate) is_set_up: fn(&ForgeAndTrackerSettings, &Environment) -> bool,
     /// Whether a task's stored issue came from this tracker.
     pub(crate) owns: fn(&Issue) -> bool,
-    /// Whether a watch asks for this tracker.
-    pub(crate) is_watched_by: fn(&IssueFilter) -> bool,
     /// Every variable that may hold its token. These are withheld from agents.
     pub(crate) token_variables: &'static [&'static str],
     pub(crate) client:

@@ -1,9 +1,9 @@
 //! Issues on a forge or in a tracker, and the updates that inspan posts to them.
 
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
-
-use crate::text;
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 pub struct Issue {
@@ -32,18 +32,29 @@ pub enum IssueUpdate {
 }
 
 /// Which open issues a watch adds. An issue must match every term.
+///
+/// Each tracker has a key of the same name as its flag of `inspan watch`, as in `"linear": true` or
+/// `"jira": "JQL"`. If none is set, the issues are those of the repository's forge.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(default)]
 pub struct IssueFilter {
-    /// With neither this nor `jira`, the tracker is the repository's forge.
-    pub linear: bool,
-    /// A query in Jira's JQL, which takes the place of all other terms.
-    pub jira: Option<String>,
+    #[serde(flatten)]
+    pub trackers: BTreeMap<String, TrackerFlag>,
     pub labels: Vec<String>,
     pub assignee: Option<String>,
     pub author: Option<String>,
     pub team: Option<String>,
     pub state: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(untagged)]
+pub enum TrackerFlag {
+    /// Whether to look for the filter's terms in this tracker.
+    Switch(bool),
+    /// A query in the tracker's own language, which takes the place of all terms.
+    Query(String),
+    NoQuery,
 }
 
 impl IssueFilter {
@@ -70,12 +81,10 @@ impl IssueFilter {
         self.labels.iter().map(|label| ("label", label.as_str())).chain(named)
     }
 
-    pub fn describe(&self) -> String {
-        if let Some(query) = &self.jira {
-            return format!("Jira issues with {}", text::one_line(query));
-        }
-        let terms: Vec<String> =
-            self.terms().map(|(name, value)| format!("{name}:{value}")).collect();
-        format!("{} with {}", if self.linear { "Linear issues" } else { "Issues" }, terms.join(" "))
+    pub fn query(&self) -> Option<&str> {
+        self.trackers.values().find_map(|flag| match flag {
+            TrackerFlag::Query(query) => Some(query.as_str()),
+            _ => None,
+        })
     }
 }

@@ -27,7 +27,7 @@ impl Intake {
             // One query now, so that a bad filter or token is reported to the user.
             let environment = self.files.environment_for_request(task.environment.clone());
             self.watched_tracker(filter, dir, &environment)?.issues(filter)?;
-            task.prompt = Some(filter.describe());
+            task.prompt = Some(inspan_forge::describe_filter(filter)?);
             next = Timestamp::now();
         }
         let mut start = TaskSpec::default();
@@ -56,13 +56,12 @@ impl Intake {
             zone: zone.or_else(|| schedule.rule.zone.clone()),
         };
         let next = Some(first_firing(&rule)?);
-        let environment = self.files.load_environment(&schedule.token, &schedule.environment)?;
-        let git = Git::new(environment.clone());
+        let git = Git::new(self.files.load_environment(&schedule.token, &schedule.environment)?);
         let AmendedTask { spec, settings, flow, mut warnings } =
             self.amend(&schedule.token, schedule.spec.clone(), task, None, &git)?;
         let mut edited =
             Box::new(Schedule { rule, spec, settings, flow, next, ..schedule.clone() });
-        warnings.extend(self.amend_goal(&mut edited, goal, &environment)?);
+        warnings.extend(self.amend_goal(&mut edited, goal, git.environment())?);
         Ok(PreparedCommand {
             command: Command::Schedule(ScheduleCommand::Replace(edited)),
             warnings,

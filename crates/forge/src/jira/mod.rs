@@ -20,10 +20,13 @@ use crate::providers_and_settings::{
 use crate::tracker::{OpenIssue, Tracker, parse_key};
 
 pub(crate) const JIRA: TrackerProvider = TrackerProvider {
+    name: "jira",
+    title: "Jira",
+    watch_help: "Watch the open Jira issues that match this query, such as 'project = ENG AND labels = agent'",
+    query_language: Some("JQL"),
     parse_name,
     is_set_up: |settings, _| settings.jira.is_some(),
     owns: |issue| issue.project.is_some() && parse_key(&issue.name).is_some(),
-    is_watched_by: |filter| filter.jira.is_some(),
     token_variables: &["JIRA_API_TOKEN"],
     client,
 };
@@ -174,7 +177,7 @@ impl Tracker for Jira {
     }
 
     fn issues(&self, filter: &IssueFilter) -> Result<Vec<OpenIssue>> {
-        let condition = without_order(filter.jira.as_deref().unwrap_or_default());
+        let condition = without_order(filter.query().unwrap_or_default());
         let jql = format!("({condition}) AND statusCategory != Done ORDER BY created ASC");
         let mut issues = Vec::new();
         let mut next: Option<String> = None;

@@ -6,6 +6,7 @@ mod lead_and_agent;
 mod schedule;
 mod setup_and_maintenance;
 mod task;
+mod tracker_flags;
 
 use std::ffi::OsString;
 use std::path::PathBuf;

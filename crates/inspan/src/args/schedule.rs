@@ -3,6 +3,7 @@
 use clap::Subcommand;
 use inspan_core::ScheduleId;
 
+use super::tracker_flags::TrackerFlags;
 use super::{NewTaskOptions, TaskArgs};
 
 #[derive(Debug, Subcommand)]
@@ -46,14 +47,10 @@ pub(crate) enum ScheduleCommand {
 pub(crate) struct WatchIssuesArgs {
     /// A label, assignee:NAME or author:NAME; on Linear also team:KEY and state:NAME. An issue must
     /// match all of them
-    #[arg(required_unless_present = "jira", value_name = "FILTER")]
+    #[arg(required_unless_present_any = TrackerFlags::with_a_query(), value_name = "FILTER")]
     pub(crate) terms: Vec<String>,
-    /// Watch Linear instead of this repository's forge
-    #[arg(long)]
-    pub(crate) linear: bool,
-    /// Watch the open Jira issues that match this query, such as 'project = ENG AND labels = agent'
-    #[arg(long, value_name = "JQL", conflicts_with_all = ["terms", "linear"])]
-    pub(crate) jira: Option<String>,
+    #[command(flatten)]
+    pub(crate) trackers: TrackerFlags,
     /// When to check for new issues, as a cron rule
     #[arg(long, value_name = "RULE", default_value = "* * * * *")]
     pub(crate) cron: String,

@@ -57,10 +57,10 @@ pub(super) async fn schedule(command: ScheduleCommand, cx: &Context) -> ExitResu
 }
 
 pub(super) async fn watch(
-    WatchIssuesArgs { terms, linear, jira, cron, setting }: WatchIssuesArgs,
+    WatchIssuesArgs { terms, trackers, cron, setting }: WatchIssuesArgs,
     cx: &Context,
 ) -> ExitResult {
-    let mut filter = IssueFilter { linear, jira, ..IssueFilter::default() };
+    let mut filter = IssueFilter { trackers: trackers.0, ..IssueFilter::default() };
     terms.iter().for_each(|term| filter.add(term));
     add(cron, None, Some(filter), TaskArgs { prompt: None, file: None, issue: None, setting }, cx)
         .await?;
