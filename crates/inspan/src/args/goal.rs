@@ -41,7 +41,7 @@ pub(crate) struct GoalArgs {
     /// Stop, and ask, once the metric reaches this
     #[arg(long, value_name = "N", allow_negative_numbers = true)]
     pub(crate) target: Option<MetricValue>,
-    /// Remove its target
+    /// Have no target, and so never stop for the metric
     #[arg(long, conflicts_with = "target")]
     pub(crate) no_target: bool,
     /// What its leads and their tasks may cost from one Monday to the next [default: 25]

@@ -23,7 +23,8 @@ const SYNONYMS: [(&str, &str); 5] = [
 /// A line of JSON is turned into the flags of `add`, so that it supports all of them.
 #[derive(Parser)]
 #[command(no_binary_name = true, disable_help_flag = true)]
-#[command(mut_arg("prompt", |prompt| prompt.allow_hyphen_values(false)))]
+// As a flag, `prompt` is suggested for a misspelt key.
+#[command(mut_arg("prompt", |prompt| prompt.long("prompt")))]
 struct AddFlagsParser {
     #[command(flatten)]
     task: TaskArgs,
