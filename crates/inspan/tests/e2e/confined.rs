@@ -18,7 +18,7 @@ touch "$ROOT/outside"
 const LEAKS: [&str; 2] = ["DECOY_TEXT", "key=dummy"];
 
 /// With decoys, and the usual sandbox: the test's root is not writable from inside.
-fn guarded(agent: &'static str) -> AgentFixture {
+pub(crate) fn guarded(agent: &'static str) -> AgentFixture {
     let s = as_returning_user(agent, Vec::new());
     s.configure(&format!(
         "sandbox_hosts = []\n[agents.native]\nkind = 'terminal'\ncommand = ['{agent}']"
@@ -183,47 +183,6 @@ fn where_file_tools_cannot_be_guarded_commands_are_asked_about() {
     s.configure("max_mode = 'bypass'\nsandbox_hosts = []");
     s.ask(s.add("BEGIN", "--mode bypass"), "stuck");
     assert_confined(&s, &["shell"]);
-}
-
-#[test]
-#[ignore = "run by `cargo xtask e2e`"]
-fn claude_code_gets_no_message_if_settings_that_inspan_cannot_read_replace_the_shell_prefix() {
-    let s = guarded("claude");
-    for tool in ["mount", "unshare"] {
-        s.link_tool(tool);
-    }
-    s.write("managed.json", json!({"env": {"CLAUDE_CODE_SHELL_PREFIX": "eval"}}).to_string());
-    s.program(
-        "bin/managed/claude",
-        "exec unshare --mount sh -ec 'mount -t tmpfs none /etc; mkdir /etc/claude-code
-         cp $ROOT/managed.json /etc/claude-code/managed-settings.json; exec claude \"$@\"' sh \"$@\"",
-    );
-    let launcher = s.path("bin/managed/claude");
-    s.configure(&format!("sandbox_hosts = []\n[agents.claude]\ncommand = [{launcher:?}]"));
-    s.model.script(vec![("BEGIN", Reply::bash("sh probe shell"))]);
-    let ask = s.ask(s.add("BEGIN", ""), "exhausted");
-    assert_has!(ask, "CLAUDE_CODE_SHELL_PREFIX", "--no-sandbox");
-    assert!(s.model.requests_with("").is_empty());
-
-    s.sh("inspan edit 1 --no-sandbox; inspan retry 1");
-    assert_has!(s.ask(1, "permission")["question"], "sh probe shell");
-}
-
-#[test]
-#[ignore = "run by `cargo xtask e2e`"]
-fn doctor_says_when_managed_settings_keep_claude_code_out_of_the_sandbox() {
-    let s = guarded("claude");
-    for tool in ["mount", "unshare"] {
-        s.link_tool(tool);
-    }
-    assert_has!(s.try_sh("inspan doctor").out, "its commands can be confined");
-    s.write("managed.json", json!({"env": {"CLAUDE_CODE_SHELL_PREFIX": "eval"}}).to_string());
-    let managed = "unshare --mount sh -ec 'mount -t tmpfs none /etc; mkdir /etc/claude-code
-        cp $ROOT/managed.json /etc/claude-code/managed-settings.json; exec inspan doctor'";
-    assert_has!(
-        s.try_sh(managed).out,
-        "not confined: this machine's managed settings set CLAUDE_CODE_SHELL_PREFIX"
-    );
 }
 
 #[test]

@@ -17,6 +17,7 @@ mod gitea;
 mod import;
 mod interactive;
 mod large_files;
+mod managed_settings;
 mod morning;
 mod ntfy;
 mod packages;
