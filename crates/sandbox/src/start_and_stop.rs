@@ -59,10 +59,10 @@ impl Sandbox {
         let git = Git::new(environment.clone());
         let mut repos = Vec::new();
         for repo in &spec.repos {
-            if spec.purpose != SandboxPurpose::Filter {
-                PrivateRepo::forget_removed_submodules(&git, spec, repo)?;
-            }
-            let all = PrivateRepo::all(&git, spec, repo)?;
+            let all = match spec.purpose {
+                SandboxPurpose::Filter => PrivateRepo::all(&git, spec, repo)?,
+                _ => PrivateRepo::all_forgetting_removed(&git, spec, repo)?,
+            };
             sandbox.dot_gits.extend(all.iter().map(|own| own.dot_git(spec, &repo.worktree)));
             repos.extend(all);
         }

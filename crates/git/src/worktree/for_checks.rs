@@ -16,7 +16,6 @@ use inspan_sys::{IoContext, faults, files};
 use crate::Result;
 use crate::command::records;
 use crate::repo::Repo;
-use crate::repo::diff::ChangedPath;
 use crate::worktree::non_agent_changes::SETUP_FILES;
 use crate::worktree::{PARALLEL_CHECKOUT, Worktree, name_missing_filter};
 
@@ -67,12 +66,12 @@ impl Worktree {
             paths.insert(OsStr::from_bytes(path).into());
         }
         if !tracked.submodules.is_empty() {
-            let diff = self.git("diff-index --cached -z --no-renames --ignore-submodules=none");
-            let changes = ChangedPath::read(diff.arg(&self.tree.head).arg("--"))?;
-            let has_changed = |path: &Path| changes.iter().any(|change| change.path == path);
-            tracked
-                .submodules
-                .retain(|path| !has_changed(path) && !has_changed(".gitmodules".as_ref()));
+            for change in self.staged_changes(&self.tree.head)? {
+                if change.path == Path::new(".gitmodules") {
+                    tracked.submodules.clear();
+                }
+                tracked.submodules.remove(&change.path);
+            }
         }
         Ok(tracked)
     }
@@ -95,7 +94,7 @@ impl Worktree {
                 .paths(missing)
                 .run()?;
         }
-        self.repo.git.update_submodules(self.path(), &task.entry)
+        self.superproject(&task.entry).check_out_all()
     }
 
     /// Copies the tracked files that have changed here into `task`, which has the same commit, unless

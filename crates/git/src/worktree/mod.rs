@@ -1,6 +1,7 @@
 //! Creating, repairing and removing a task's worktree.
 
 pub(crate) mod branch;
+pub(crate) mod check_out_submodules;
 pub(crate) mod commit;
 pub(crate) mod copy_ignored_files;
 pub(crate) mod dot_git_symlink;

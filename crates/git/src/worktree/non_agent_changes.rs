@@ -15,7 +15,6 @@ use inspan_sys::{IoContext, digest, files};
 use crate::Result;
 use crate::command::shown;
 use crate::command::status::{Status, TrackedFile};
-use crate::repo::diff::ChangedPath;
 use crate::worktree::Worktree;
 
 /// In a worktree's entry: the files that setup made or changed, each with a digest of its contents.
@@ -131,8 +130,7 @@ impl Worktree {
     /// An agent's own `git add --all` takes such changes along, and they are taken out again here.
     /// They stay if they are all that it changed, or if it changed attributes: that is deliberate.
     pub(crate) fn unstage_what_is_not_work(&self, base: &CommitId) -> Result<()> {
-        let words = "diff-index --cached -z --no-renames --ignore-submodules=none";
-        let changes = ChangedPath::read(self.git(words).arg(base).arg("--"))?;
+        let changes = self.staged_changes(base)?;
         let paths = || changes.iter().map(|change| &change.path);
         if changes.len() < 2 || paths().any(|path| path.ends_with(".gitattributes")) {
             return Ok(());

@@ -64,37 +64,43 @@ impl PrivateRepo {
         spec: &SandboxSpec,
         repo: &sandbox::SandboxWorktree,
     ) -> Result<Vec<Self>> {
+        Self::list(git, spec, repo).map(|(all, _)| all)
+    }
+
+    /// [`Self::all`], for a sandbox that has run no command yet. It forgets where removed submodules
+    /// were, so that a `.git` that a command puts there is never taken for inspan's own.
+    pub fn all_forgetting_removed(
+        git: &Git,
+        spec: &SandboxSpec,
+        repo: &sandbox::SandboxWorktree,
+    ) -> Result<Vec<Self>> {
+        let (all, removed) = Self::list(git, spec, repo)?;
+        removed.iter().try_for_each(|clone| clone.forget_worktree(git))?;
+        Ok(all)
+    }
+
+    /// Also returns the clones of submodules whose checkouts have been removed.
+    fn list(
+        git: &Git,
+        spec: &SandboxSpec,
+        repo: &sandbox::SandboxWorktree,
+    ) -> Result<(Vec<Self>, Vec<SubmoduleClone>)> {
         let real = entry_in_sandbox(repo);
         let checkouts = users_checkouts(&repo.checkout, &repo.git_dir, repo.added_from.as_deref());
         let dir = Self::dir_for(spec, &repo.worktree);
         let mut all = vec![Self::new(dir, &repo.worktree, &real, &repo.git_dir, checkouts)];
+        let mut removed = Vec::new();
         for clone in SubmoduleClone::all(git, &real, &repo.worktree)? {
-            let own = Self::of_submodule(spec, &clone);
+            let SubmoduleClone { git_dir, worktree } = &clone;
+            let dir = Self::dir_for(spec, worktree);
+            let own = Self::new(dir, worktree, git_dir, git_dir, vec![worktree.clone()]);
             if own.dot_git(spec, &repo.worktree).is_intact() {
                 all.push(own);
+            } else {
+                removed.push(clone);
             }
         }
-        Ok(all)
-    }
-
-    /// Keeps [`Self::all`] from taking a `.git` that a command later puts in the place of a removed
-    /// submodule for inspan's own. It must come before the sandbox's first command.
-    pub fn forget_removed_submodules(
-        git: &Git,
-        spec: &SandboxSpec,
-        repo: &sandbox::SandboxWorktree,
-    ) -> Result<()> {
-        for clone in SubmoduleClone::all(git, &entry_in_sandbox(repo), &repo.worktree)? {
-            if !Self::of_submodule(spec, &clone).dot_git(spec, &repo.worktree).is_intact() {
-                clone.forget_worktree(git)?;
-            }
-        }
-        Ok(())
-    }
-
-    fn of_submodule(spec: &SandboxSpec, clone: &SubmoduleClone) -> Self {
-        let SubmoduleClone { git_dir, worktree } = clone;
-        Self::new(Self::dir_for(spec, worktree), worktree, git_dir, git_dir, vec![worktree.clone()])
+        Ok((all, removed))
     }
 
     pub(crate) fn new(

@@ -18,8 +18,7 @@ impl Worktree {
         {
             return Ok(());
         }
-        let diff = self.git("diff-index --cached -z --no-renames --ignore-submodules=none");
-        let changes = ChangedPath::read(diff.arg(&self.tree.head).arg("--"))?;
+        let changes = self.staged_changes(&self.tree.head)?;
         let is_stale = |change: &&ChangedPath| {
             let inner = self.path().join(&change.path);
             change.link.is_some()
@@ -28,7 +27,8 @@ impl Worktree {
         };
         let stale = Vec::from_iter(changes.iter().filter(is_stale).map(|change| &change.path));
         submodules.retain(|submodule| stale.contains(&&submodule.path));
-        git.check_out_submodules(self.path(), &self.repo.git_dir, submodules)
+        let top = self.superproject(&self.repo.git_dir);
+        submodules.iter().try_for_each(|submodule| top.check_out(submodule))
     }
 
     /// Removes the checkouts of the submodules that `base` has moved or removed.

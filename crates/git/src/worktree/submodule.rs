@@ -1,10 +1,9 @@
 //! Submodules. A worktree has its own clone of each, which goes when the worktree does.
 
-use std::ffi::{OsStr, OsString};
+use std::ffi::OsStr;
 use std::fs;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
-use std::sync::Mutex;
 
 use inspan_core::CommitId;
 use inspan_sys::files;
@@ -13,11 +12,8 @@ use crate::Result;
 use crate::command::{Command, Git, records};
 use crate::worktree::{PrivateRepo, Worktree};
 
-/// `submodule init` writes the repository's config, which takes one writer at a time.
-static INITIALISING: Mutex<()> = Mutex::new(());
-
 pub(super) struct Submodule {
-    name: String,
+    pub(super) name: String,
     pub(super) path: PathBuf,
 }
 
@@ -43,60 +39,13 @@ impl Git {
         listed_paths(self.at(dir, "ls-files -z --stage"), "160000 ")
     }
 
-    /// Clones from the user's own copies under `users`, where it can: that needs no network.
-    pub(super) fn update_submodules(&self, dir: &Path, users: &Path) -> Result<()> {
-        self.check_out_submodules(dir, users, self.submodules(dir)?)
-    }
-
-    pub(super) fn check_out_submodules(
-        &self,
-        dir: &Path,
-        users: &Path,
-        submodules: Vec<Submodule>,
-    ) -> Result<()> {
-        for Submodule { name, path } in submodules {
-            let inner = dir.join(&path);
-            let nested =
-                if inner.join(".git").exists() { self.submodules(&inner)? } else { Vec::new() };
-            let local = users.join("modules").join(&name);
-            let mut url = OsString::from(format!("submodule.{name}.url="));
-            url.push(&local);
-            let active = format!("submodule.{name}.active=true").into();
-            let settings = [url, active, "protocol.file.allow=always".into()];
-            let words = "--literal-pathspecs submodule update --quiet --checkout";
-            let from_local = || self.configured(dir, &settings, words).arg("--").arg(&path).run();
-            if !local.is_dir() || from_local().is_err() {
-                let _one_at_a_time = INITIALISING.lock();
-                self.at(dir, "--literal-pathspecs submodule init --quiet --").arg(&path).run()?;
-                self.at(dir, "--literal-pathspecs submodule sync --quiet --").arg(&path).run()?;
-                self.at(dir, words).arg("--").arg(&path).run()?;
-            }
-            for Submodule { path, .. } in nested {
-                if !self.gitlinks(&inner)?.contains(&path) {
-                    self.remove_checkout_if_clean(&inner.join(path))?;
-                }
-            }
-            self.update_submodules(&inner, &local)?;
-        }
-        Ok(())
-    }
-
-    /// For a submodule that is gone, whose files git leaves. Its commits stay in the worktree's
-    /// entry. A checkout with a changed, untracked or ignored file is kept.
-    pub(super) fn remove_checkout_if_clean(&self, dir: &Path) -> Result<()> {
-        if dir.join(".git").is_file()
-            && files::resolve(dir) == dir
-            && self.at(dir, "status --porcelain -unormal --ignored").text()?.is_empty()
-        {
-            files::remove(dir)?;
-        }
-        Ok(())
-    }
-
     /// The commits reachable from `revisions` that only the clone at `dir` has.
     fn only_in(&self, dir: &Path, revisions: &[&str], users: &Path) -> Result<Vec<CommitId>> {
-        let mut commits =
-            self.at(dir, "rev-list").args(revisions).args(["--not", "--remotes"]).ids()?;
+        // A clone's first branch may be the last trace of a remote that has since been replaced.
+        let cloned =
+            self.at(dir, "rev-list --walk-reflogs --grep-reflog=^clone: --branches").ids()?;
+        let listing = self.at(dir, "rev-list").args(revisions).args(["--not", "--remotes"]);
+        let mut commits = listing.args(&cloned).ids()?;
         if !commits.is_empty() && users.is_dir() {
             let asked: String = commits.iter().map(|commit| format!("{commit}\n")).collect();
             let found = self.at(users, "--git-dir=. --work-tree=. cat-file --batch-check");
@@ -175,14 +124,6 @@ fn local_copy(users: &Path, submodules: &[Submodule], path: &Path) -> PathBuf {
 }
 
 impl Worktree {
-    pub(crate) fn update_submodules(&self) -> Result<()> {
-        // Committing sends such a repository back to the agent.
-        if self.path().join(".gitmodules").is_file() && !self.foreign_repos()?.is_empty() {
-            return Ok(());
-        }
-        self.repo.git.update_submodules(self.path(), &self.repo.git_dir)
-    }
-
     pub(crate) fn unsaved_submodules(&self) -> Result<Vec<PathBuf>> {
         let foreign = self.foreign_repos()?;
         if !foreign.is_empty() {

@@ -86,7 +86,7 @@ fn work_inside_another_repository_stops_the_removal() {
         "echo edit >lib/a",
         "git init nested; touch nested/x",
     ] {
-        let s = crate::workspaces::with_submodule();
+        let s = crate::submodules::with_submodule();
         abandon(&s, work);
         assert_has!(s.try_sh("inspan clean").ends(1).out, "not removed", "a repository of its own");
         s.sh("test -f \"$(inspan path 1)/lib/a\"");

@@ -53,6 +53,7 @@ mod stacks;
 mod stash;
 mod store;
 mod stress;
+mod submodules;
 mod task_trees;
 mod terminal_board;
 mod trace;

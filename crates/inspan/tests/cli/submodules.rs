@@ -1,0 +1,139 @@
+//! Submodules in workspaces and in checks, while the base changes them.
+
+use inspan_testkit::{TestHome, assert_has};
+
+use crate::test_home;
+
+pub(crate) fn with_submodule() -> TestHome {
+    let s = test_home();
+    s.new_repo("library");
+    s.sh("git -c protocol.file.allow=always submodule add -q ../library lib; git commit -qm lib");
+    s
+}
+
+/// `lib` has the submodule `leaf`. Both have relative URLs.
+fn with_nested_submodule() -> TestHome {
+    let s = test_home();
+    s.new_repo("leaf");
+    s.new_repo("library");
+    s.sh("git config --global protocol.file.allow always; \
+          git -C ../library submodule add -q ../leaf; git -C ../library commit -qm leaf; \
+          git submodule add -q ../library lib; git submodule update -q --init --recursive; git commit -qm lib");
+    s
+}
+
+#[test]
+fn a_link_to_a_commit_that_exists_only_in_the_workspace_asks_before_landing() {
+    let s = with_submodule();
+    let id = s.add_auto("cd lib && cat a && git commit --allow-empty -m inner");
+    let ask = s.ask(id, "stuck");
+    assert_has!(ask["question"], "submodule lib");
+
+    s.sh("git -C lib fetch -q \"$(inspan path 1)/lib\" HEAD:refs/heads/inner");
+    s.answer(&ask, "retry");
+    assert_eq!(s.reaches(id, "done")["workspace"], serde_json::Value::Null);
+    assert_eq!(s.sh("git submodule update -q; git -C lib log -1 --format=%s"), "inner");
+}
+
+#[test]
+fn a_submodule_that_moved_on_the_base_is_not_moved_back() {
+    let s = with_submodule();
+    let id = s.add("touch c", "--check 'git -C lib log -1 --format=%s >$ROOT/checked'");
+    s.ask(id, "approval");
+    s.sh("git -C lib commit -q --allow-empty -m newer; git commit -qam bump");
+    s.approve(id);
+    assert_eq!(s.sh("cat ../checked; git diff --name-only main^ main"), "newer\nc");
+}
+
+#[test]
+fn a_rebase_in_the_worktree_does_not_undo_the_bases_move_of_a_submodule() {
+    let s = with_submodule();
+    let id = s.add("touch c", "--check true");
+    s.ask(id, "approval");
+    s.sh("git -C lib commit -q --allow-empty -m newer; git commit -qam bump");
+    s.sh("git -C $(inspan path 1) rebase -q main; inspan recheck 1");
+    s.approve(id);
+    assert_eq!(s.sh("git diff --name-only main^ main"), "c");
+}
+
+#[test]
+fn a_link_to_a_submodule_that_is_changed_only_in_the_index_lands() {
+    let s = with_submodule();
+    let newer = s.sh("cd lib; git commit -q --allow-empty -m newer; git rev-parse HEAD");
+    let work = format!("git update-index --cacheinfo 160000,{newer},lib; touch c");
+    s.sh("git -C lib branch newer; git submodule update -q");
+    s.reaches(s.add(&work, "--auto-land --check true"), "done");
+    assert_eq!(s.sh("git rev-parse main:lib"), newer);
+}
+
+#[test]
+fn a_base_that_moves_or_removes_a_submodule_needs_no_repair_and_stops_no_later_check() {
+    for change in ["git mv lib moved", "git rm -q lib"] {
+        let s = with_submodule();
+        let id = s.add("touch c", "--check true");
+        s.ask(id, "approval");
+        s.sh(&format!("{change}; git commit -qm change"));
+        s.approve(id);
+        assert!(!s.sh("inspan log 1").contains("sent back"), "{}", s.sh("inspan log 1"));
+        for name in ["d", "e"] {
+            s.reaches(s.add(&format!("touch {name}"), "--auto-land --check true"), "done");
+        }
+        assert_eq!(s.sh("git diff --name-only main~3 main"), "c\nd\ne");
+    }
+}
+
+#[test]
+fn a_check_does_not_see_the_files_of_a_submodule_that_has_been_removed() {
+    let s = with_submodule();
+    s.reaches(s.add("touch c", "--auto-land --check 'test -f lib/a'"), "done");
+    s.sh("git rm -q lib; git commit -qm gone");
+    s.reaches(s.add("touch d", "--auto-land --check 'test ! -e lib'"), "done");
+    assert!(!s.sh("inspan log 2").contains("sent back"), "{}", s.sh("inspan log 2"));
+}
+
+#[test]
+fn a_nested_submodule_that_the_base_removes_leaves_the_worktree_and_the_check() {
+    for is_killed in [false, true] {
+        let s = with_nested_submodule();
+        let id = s.add("touch c", "--check 'test -f lib/leaf/a -o -e gone'");
+        s.ask(id, "approval");
+        s.sh("git -C lib rm -q leaf; git -C lib commit -qm gone; git -C lib push -q origin HEAD:refs/heads/gone; \
+              touch gone; git add .; git commit -qm gone");
+        if is_killed {
+            s.arm("submodule-after-update");
+        }
+        s.approve(id);
+        assert!(!s.path("faults/submodule-after-update").exists(), "the point was never reached");
+        s.reaches(s.add("touch d", "--auto-land --check 'test ! -e lib/leaf'"), "done");
+        for id in [1, 2] {
+            let log = s.sh(&format!("inspan log {id}"));
+            assert!(!log.contains("sent back"), "{log}");
+        }
+    }
+}
+
+#[test]
+fn a_nested_submodule_has_its_real_url_whether_or_not_the_user_has_cloned_it() {
+    let remove_users_clone = "git -C lib submodule deinit -q leaf; rm -rf .git/modules/lib/modules";
+    for change in ["true", remove_users_clone] {
+        let s = with_nested_submodule();
+        s.sh(change);
+        s.ask(s.add("cp lib/leaf/a c", "--check 'test -f lib/leaf/a'"), "approval");
+        let status = s.sh("git -C $(inspan path 1) submodule status --recursive");
+        assert!(status.contains("lib/leaf") && !status.contains("\n-"), "{status}");
+        let url = s.sh("git -C $(inspan path 1)/lib config submodule.leaf.url");
+        assert_eq!(url, s.path("leaf").to_string_lossy());
+    }
+}
+
+#[test]
+fn a_submodule_that_the_base_replaces_by_another_repository_is_not_taken_for_unsaved_work() {
+    let s = with_submodule();
+    let id = s.add("touch c", "--check true");
+    s.ask(id, "approval");
+    s.sh("git init -q -b main ../other; git -C ../other commit -q --allow-empty -m other; \
+          git rm -q lib; rm -rf .git/modules/lib; \
+          git -c protocol.file.allow=always submodule add -q ../other lib; git commit -qm replace");
+    s.approve(id);
+    assert_eq!(s.reaches(id, "done")["workspace"], serde_json::Value::Null);
+}
