@@ -143,7 +143,7 @@ impl Config {
                 vec![Script { command, repo: None, timeout, is_detected: false }]
             }
             Some(CheckFlag::NoCheck) => Vec::new(),
-            Some(CheckFlag::Usual) | None => scripts(repos, GrantKind::Check, &mut needs),
+            Some(CheckFlag::FromConfig) | None => scripts(repos, GrantKind::Check, &mut needs),
         };
         let auto_land =
             flow.waives_approval() || repos.iter().all(|layers| layers.merged.auto_land());

@@ -50,7 +50,7 @@ impl Flags {
             model: newer.model.or(older.model),
             mode: newer.mode.or(older.mode),
             allow: if newer.allow.is_empty() { older.allow } else { newer.allow },
-            check: newer.check.or(older.check).filter(|check| *check != CheckFlag::Usual),
+            check: newer.check.or(older.check).filter(|check| *check != CheckFlag::FromConfig),
             auto_land: newer.auto_land.or(older.auto_land),
             land: newer.land.or(older.land),
             draft: newer.draft.or(older.draft),
@@ -68,7 +68,8 @@ pub enum CheckFlag {
     Command(String),
     NoCheck,
     /// Takes back an earlier flag, so that the config decides. It is never stored.
-    Usual,
+    #[serde(rename = "usual")]
+    FromConfig,
 }
 
 /// Flags and config files, resolved for one task.

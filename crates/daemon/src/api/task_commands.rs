@@ -9,7 +9,7 @@ use inspan_core::planner_input::CommandReply;
 use inspan_core::trace::Actor;
 use inspan_core::{RandomId, TaskId, UserError, input_limits};
 use inspan_protocol::api::{
-    Action, ActionResult, Adoption, LeadRequest, Orphan, RepoQuery, TaskRequest,
+    Action, ActionResult, AdoptOrphanRequest, LeadRequest, Orphan, RepoQuery, TaskRequest,
 };
 use inspan_protocol::board::{Upload, UploadQuery};
 use inspan_protocol::import::BatchRequest;
@@ -102,7 +102,7 @@ async fn strays(
 async fn adopt(
     State(changes): State<TaskCommandsApi>,
     Extension(call): Extension<RequestContext>,
-    Json(Adoption { stray: orphan, environment }): Json<Adoption>,
+    Json(AdoptOrphanRequest { stray: orphan, environment }): Json<AdoptOrphanRequest>,
 ) -> ApiResult<ActionResult> {
     let orphans = changes.orphans.clone();
     let prepare = move |intake: &Intake, token: &RandomId| {

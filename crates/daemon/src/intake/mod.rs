@@ -275,8 +275,7 @@ impl Intake {
             warnings.extend(validation::lands_elsewhere(&earlier, &spec, frozen.is_some())?);
         }
         if is_check_new && flow.writes() {
-            let warning =
-                validate_check::verify(git, &spec, &settings, &tips, environment, request.paused)?;
+            let warning = validate_check::verify(git, &spec, &settings, &tips, request.paused)?;
             warnings.extend(warning);
         }
         for name in &request.detach {

@@ -17,13 +17,12 @@ pub(super) fn verify(
     spec: &TaskSpec,
     settings: &TaskSettings,
     tips: &[CommitId],
-    environment: &Environment,
     is_draft: bool,
 ) -> Result<Option<String>, UserError> {
     // A setup or the draft's author may yet install the program, and a worker has its own `PATH`.
     if settings.setup.is_empty() && settings.pool.is_none() && !is_draft {
         for check in &settings.checks {
-            must_find_program(&check.command, environment)?;
+            must_find_program(&check.command, git.environment())?;
         }
     }
     let (Some(CheckFlag::Command(check)), [source], [tip]) =

@@ -41,7 +41,8 @@ pub struct Orphan {
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
-pub struct Adoption {
+#[schema(as = Adoption)]
+pub struct AdoptOrphanRequest {
     pub stray: Orphan,
     #[schema(value_type = Option<BTreeMap<String, String>>)]
     pub environment: Option<Environment>,

@@ -18,7 +18,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 pub use self::brief::{Brief, BriefQuery, ReviewItem};
-pub use self::cleanup::{Adoption, CleanupPlan, Orphan};
+pub use self::cleanup::{AdoptOrphanRequest, CleanupPlan, Orphan};
 pub use self::log_streams::{EventsQuery, LogItem, LogQuery};
 pub use self::notifications::{ChannelTest, Pairing};
 pub use self::queries::{

@@ -84,7 +84,7 @@ impl Form {
                 .and_then(|minutes| Duration::try_from_secs_f64(60.0 * minutes).ok()),
         };
         task.flags.check = changed(now.check, before.check).map(|check| {
-            if check.trim().is_empty() { CheckFlag::Usual } else { CheckFlag::Command(check) }
+            if check.trim().is_empty() { CheckFlag::FromConfig } else { CheckFlag::Command(check) }
         });
         task
     }

@@ -9,7 +9,7 @@ use inspan_agents::PROGRAMS;
 use inspan_config::{Config, Pool};
 use inspan_core::{UserError, text};
 use inspan_daemon::{CommittedFiles, WorkerProbeResult};
-use inspan_protocol::api::{ActionResult, Adoption, DaemonStatus, Orphan, RepoQuery};
+use inspan_protocol::api::{ActionResult, AdoptOrphanRequest, DaemonStatus, Orphan, RepoQuery};
 use inspan_protocol::view::TaskRow;
 use itertools::Itertools;
 use serde::Serialize;
@@ -218,8 +218,10 @@ async fn check_orphan(orphan: &Orphan, adopt: bool, cx: &Context) -> DetailOrErr
             "`inspan doctor --adopt` makes it a paused task, to resume or to cancel and clean";
         return Err(UserError::failure(format!("no task owns {what}"), remedy));
     }
-    let adoption =
-        Adoption { stray: orphan.clone(), environment: Some(cx.client.environment.clone()) };
+    let adoption = AdoptOrphanRequest {
+        stray: orphan.clone(),
+        environment: Some(cx.client.environment.clone()),
+    };
     let acted: ActionResult = cx.client.post("/v1/strays", adoption).await?;
     Ok(acted
         .tasks
