@@ -100,16 +100,19 @@ pub fn changed_at(found: &fs::Metadata) -> SystemTime {
 /// the call has an earlier one, and no change after it has. The system clock cannot divide them so,
 /// because timestamps are coarse and lag behind it.
 pub fn next_timestamp(dir: &Path) -> io::Result<SystemTime> {
-    let mut file = tempfile::tempfile_in(dir)?;
-    let mut touch = || file.write_all(b"\n").and_then(|()| file.metadata());
+    // The coarsest timestamps, FAT's, are two seconds apart.
+    const MOST_MILLISECONDS: u32 = 3_000;
+    let file = tempfile::tempfile_in(dir)?;
+    let touch = || file.set_modified(SystemTime::now()).and_then(|()| file.metadata());
     let first = changed_at(&touch()?);
-    loop {
+    for _ in 0..MOST_MILLISECONDS {
         let next = changed_at(&touch()?);
-        if next > first {
+        if next != first {
             return Ok(next);
         }
         std::thread::sleep(Duration::from_millis(1));
     }
+    Err(io::Error::other("the file system's timestamps do not advance"))
 }
 
 #[cfg(test)]
