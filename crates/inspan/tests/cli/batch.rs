@@ -42,6 +42,8 @@ fn one_bad_line_adds_nothing_and_is_named() {
         (r#"{"prompt": "x""#, "EOF while parsing"),
         (r#"{"prompt": "x", "agnet": "script"}"#, "did you mean `agent`"),
         (r#"{"promt": "x"}"#, "did you mean `prompt`"),
+        (r#"{"prompt": "x", "sandbx": false}"#, "did you mean `sandbox`"),
+        (r#"{"prompt": true, "repo": "."}"#, "`prompt` cannot have that value"),
         (r#"{"prompt": "x", "agent": "nobody"}"#, "there is no agent `nobody`"),
         (r#"{"prompt": "x", "mode": "wild"}"#, "invalid value 'wild'"),
         (r#"{"prompt": "x", "after": "later"}"#, "no earlier line has the key"),

@@ -54,17 +54,14 @@ pub(super) fn read(
                 ("auto-land", Value::Bool(false)) => flags.push("--no-auto-land".to_owned()),
                 ("sandbox", Value::Bool(false)) => flags.push("--no-sandbox".to_owned()),
                 ("paused" | "draft" | "merge" | "no-check" | "no-sandbox", Value::Bool(false)) => {}
-                (_, Value::Bool(true)) => flags.push(format!("--{flag}")),
+                (_, Value::Bool(true)) if flag != "prompt" => flags.push(format!("--{flag}")),
                 (_, Value::String(text)) if flag != "prompt" => {
                     flags.push(format!("--{flag}={text}"))
                 }
                 (_, Value::Number(number)) if flag != "prompt" => {
                     flags.push(format!("--{flag}={number}"))
                 }
-                _ => {
-                    let message = format!("`{}` cannot have that value", text::subject(&key));
-                    return Err(UserError::bad_input(message, "see `inspan add --help`"));
-                }
+                _ => return Err(value_error(&key, &flag)),
             }
         }
     }
@@ -91,6 +88,17 @@ fn index_of_key(key: &str, earlier: &[BatchEntry]) -> Result<usize, UserError> {
             "give `after` the `key` of an earlier line, or a task's id as a number",
         )
     })
+}
+
+/// For a value that no flag could take. The key may be at fault too.
+fn value_error(key: &str, flag: &str) -> UserError {
+    match AddFlagsParser::try_parse_from([format!("--{flag}")]) {
+        Err(error) if error.kind() == ErrorKind::UnknownArgument => json_error(&error),
+        _ => {
+            let message = format!("`{}` cannot have that value", text::subject(key));
+            UserError::bad_input(message, "see `inspan add --help`")
+        }
+    }
 }
 
 fn json_error(error: &clap::Error) -> UserError {
