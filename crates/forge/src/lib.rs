@@ -30,7 +30,7 @@ pub use self::providers_and_settings::{
     ForgeAndTrackerSettings, ForgeProvider, ForgeSettings, JiraSettings, TrackerProvider,
 };
 pub use self::tracker::{OpenIssue, Tracker};
-pub use self::watch_filter::describe_filter;
+pub use self::watch_filter::{complete_filter, describe_filter};
 
 /// List a fork after its parent: it answers the parent's probe too, and the last match wins.
 pub const FORGES: &[ForgeProvider] =

@@ -31,6 +31,20 @@ pub(crate) fn validate(
     Ok(tracker)
 }
 
+/// The filter with one key for each tracker, whichever keys it was given.
+pub fn complete_filter(mut filter: IssueFilter) -> Result<IssueFilter, UserError> {
+    let chosen = chosen_tracker(&filter)?.map(|tracker| tracker.name);
+    filter.trackers.retain(|name, _| chosen == Some(name));
+    for tracker in TRACKERS {
+        let unset = match tracker.query_language {
+            Some(_) => TrackerFlag::NoQuery,
+            None => TrackerFlag::Switch(false),
+        };
+        filter.trackers.entry(tracker.name.to_owned()).or_insert(unset);
+    }
+    Ok(filter)
+}
+
 /// A watch's title, such as "Linear issues with label:agent".
 pub fn describe_filter(filter: &IssueFilter) -> Result<String, UserError> {
     let terms = Vec::from_iter(filter.terms().map(|(name, value)| format!("{name}:{value}")));
@@ -100,6 +114,13 @@ mod tests {
             assert_eq!(validate(&filter).unwrap().map(|tracker| tracker.name), name);
             assert_eq!(describe_filter(&filter).unwrap(), title);
         }
+    }
+
+    #[test]
+    fn a_complete_filter_has_every_tracker_and_no_other_key() {
+        let given = filter(json!({"linear": null, "other": false, "labels": ["a"]}));
+        let complete = filter(json!({"linear": false, "jira": null, "labels": ["a"]}));
+        assert_eq!(complete_filter(given).unwrap(), complete);
     }
 
     #[test]

@@ -48,7 +48,7 @@ pub struct IssueFilter {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
-#[serde(untagged)]
+#[serde(untagged, expecting = "the filter has an unknown key, or a tracker's has a wrong type")]
 pub enum TrackerFlag {
     /// Whether to look for the filter's terms in this tracker.
     Switch(bool),

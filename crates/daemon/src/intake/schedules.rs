@@ -21,6 +21,7 @@ impl Intake {
         ScheduleRequest { cron, zone, filter, goal, mut task }: ScheduleRequest,
     ) -> Result<PreparedCommand, UserError> {
         must_suit_a_schedule(&task, filter.is_some())?;
+        let filter = filter.map(inspan_forge::complete_filter).transpose()?;
         let rule = CronRule { cron: cron.split_whitespace().collect::<Vec<_>>().join(" "), zone };
         let mut next = first_firing(&rule)?;
         if let Some((filter, dir)) = filter.as_ref().zip(task.repos.first()) {

@@ -41,14 +41,14 @@ impl clap::Args for TrackerFlags {
 
 impl clap::FromArgMatches for TrackerFlags {
     fn from_arg_matches(matches: &ArgMatches) -> Result<Self, clap::Error> {
-        let value = |tracker: &TrackerProvider| match tracker.query_language {
-            Some(_) => matches
-                .get_one(tracker.name)
-                .cloned()
-                .map_or(TrackerFlag::NoQuery, TrackerFlag::Query),
-            None => TrackerFlag::Switch(matches.get_flag(tracker.name)),
+        let given = |tracker: &TrackerProvider| {
+            let flag = match tracker.query_language {
+                Some(_) => TrackerFlag::Query(matches.get_one(tracker.name).cloned()?),
+                None => TrackerFlag::Switch(matches.get_flag(tracker.name)),
+            };
+            Some((tracker.name.to_owned(), flag))
         };
-        Ok(Self(TRACKERS.iter().map(|tracker| (tracker.name.to_owned(), value(tracker))).collect()))
+        Ok(Self(TRACKERS.iter().filter_map(given).collect()))
     }
 
     fn update_from_arg_matches(&mut self, matches: &ArgMatches) -> Result<(), clap::Error> {
