@@ -23,6 +23,7 @@ pub(crate) mod setup_output;
 pub(crate) mod spare;
 pub(crate) mod stale_submodules;
 pub(crate) mod submodule;
+pub(crate) mod submodule_urls;
 pub(crate) mod update_from_base;
 pub(crate) mod worker_sync;
 pub(crate) mod write_git_dir_entry;
@@ -103,9 +104,12 @@ impl Worktree {
         Ok(shown(&self.repo.git.ignored(self.path())?))
     }
 
-    /// The ignored files and directories. Empty if the worktree is gone.
+    /// The ignored files and directories, also those in submodules. Empty if the worktree is gone.
     pub fn ignored_paths(&self) -> Result<Vec<PathBuf>> {
-        if self.is_linked() { self.repo.git.ignored(self.path()) } else { Ok(Vec::new()) }
+        if !self.is_linked() {
+            return Ok(Vec::new());
+        }
+        Ok([self.repo.git.ignored(self.path())?, self.ignored_in_submodules()?].concat())
     }
 
     /// Whether a path is, or lies in, one that was copied from the user's checkout.

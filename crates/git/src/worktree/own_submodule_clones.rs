@@ -40,8 +40,8 @@ fn config(git: &Git, git_dir: &Path) -> Command {
     git.at(Path::new("/"), "config --file").arg(git_dir.join("config"))
 }
 
-/// A submodule's name may have slashes.
-fn git_dirs(dir: &Path) -> Vec<PathBuf> {
+/// The clones in a `modules` directory, at any depth. A submodule's name may have slashes.
+pub(super) fn git_dirs(dir: &Path) -> Vec<PathBuf> {
     let below = |child: PathBuf| {
         if !child.join("HEAD").is_file() {
             return git_dirs(&child);

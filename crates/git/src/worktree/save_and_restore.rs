@@ -44,7 +44,7 @@ impl Worktree {
     pub fn inspect_for_saving(&self) -> Result<(Vec<String>, Option<String>)> {
         self.must_be_in_place()?;
         if self.is_linked() {
-            Ok((self.ignored()?, self.unsavable()?))
+            Ok((shown(&self.ignored_paths()?), self.unsavable()?))
         } else {
             Ok(Default::default())
         }
@@ -66,12 +66,19 @@ impl Worktree {
 
     fn unsavable(&self) -> Result<Option<String>> {
         let inner = shown(self.status()?.nested_repos().chain(&self.unsaved_submodules()?));
-        Ok((!inner.is_empty()).then(|| {
-            format!(
+        if !inner.is_empty() {
+            return Ok(Some(format!(
                 "{} in {} is a repository of its own, with work that exists nowhere else\n\
                  Push that work or delete the directory, then clean again.",
                 text::listing(&inner),
                 self.path().display()
+            )));
+        }
+        Ok(self.unsaved_clones()?.first().map(|clone| {
+            format!(
+                "{} is the clone of a removed submodule, with commits that exist nowhere else\n\
+                 Fetch those from it or delete the directory, then clean again.",
+                clone.display()
             )
         }))
     }

@@ -42,7 +42,7 @@ impl Worktree {
             if change.link.is_none()
                 && submodules.iter().any(|submodule| submodule.path == change.path)
             {
-                git.remove_checkout_if_clean(&self.path().join(&change.path))?;
+                git.remove_checkout_if_clean(&self.path().join(&change.path), &self.entry)?;
             }
         }
         Ok(())

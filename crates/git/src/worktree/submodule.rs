@@ -10,11 +10,21 @@ use inspan_sys::files;
 
 use crate::Result;
 use crate::command::{Command, Git, records};
+use crate::worktree::own_submodule_clones::git_dirs;
 use crate::worktree::{PrivateRepo, Worktree};
+
+/// A clone arrives with the tags of its source, which no remote branch need reach.
+const ALL_BUT_TAGS: [&str; 2] = ["--exclude=refs/tags/*", "--all"];
 
 pub(super) struct Submodule {
     pub(super) name: String,
     pub(super) path: PathBuf,
+}
+
+impl Submodule {
+    pub(super) fn url_key(&self) -> String {
+        format!("submodule.{}.url", self.name)
+    }
 }
 
 impl Git {
@@ -39,13 +49,22 @@ impl Git {
         listed_paths(self.at(dir, "ls-files -z --stage"), "160000 ")
     }
 
-    /// The commits reachable from `revisions` that only the clone at `dir` has.
-    fn only_in(&self, dir: &Path, revisions: &[&str], users: &Path) -> Result<Vec<CommitId>> {
-        // A clone's first branch may be the last trace of a remote that has since been replaced.
-        let cloned =
-            self.at(dir, "rev-list --walk-reflogs --grep-reflog=^clone: --branches").ids()?;
-        let listing = self.at(dir, "rev-list").args(revisions).args(["--not", "--remotes"]);
-        let mut commits = listing.args(&cloned).ids()?;
+    /// The paths from `dir` of the submodules that are checked out in it, at any depth.
+    pub(super) fn checked_out_submodules(&self, dir: &Path) -> Result<Vec<PathBuf>> {
+        let mut paths = Vec::new();
+        for link in self.gitlinks(dir)? {
+            if dir.join(&link).join(".git").exists() {
+                let nested = self.checked_out_submodules(&dir.join(&link))?;
+                paths.extend(nested.iter().map(|path| link.join(path)));
+                paths.push(link);
+            }
+        }
+        Ok(paths)
+    }
+
+    /// The commits that a `rev-list` names, and that neither a remote nor the user's copy has.
+    fn only_in(&self, listing: Command, users: &Path) -> Result<Vec<CommitId>> {
+        let mut commits = listing.args(["--not", "--remotes"]).ids()?;
         if !commits.is_empty() && users.is_dir() {
             let asked: String = commits.iter().map(|commit| format!("{commit}\n")).collect();
             let found = self.at(users, "--git-dir=. --work-tree=. cat-file --batch-check");
@@ -65,10 +84,8 @@ impl Git {
                 continue;
             }
             let local = local_copy(users, &submodules, &path);
-            // A clone arrives with the tags of its source, which no remote branch need reach.
-            let revisions = ["HEAD", "--exclude=refs/tags/*", "--all"];
             if !self.status(&inner, "-unormal")?.is_clean()
-                || !self.only_in(&inner, &revisions, &local)?.is_empty()
+                || !self.only_in(self.at(&inner, "rev-list").args(ALL_BUT_TAGS), &local)?.is_empty()
                 || !self.unsaved_inside(&inner, &local)?.is_empty()
             {
                 unsaved.push(path);
@@ -132,6 +149,34 @@ impl Worktree {
         self.repo.git.unsaved_inside(self.path(), &self.repo.git_dir)
     }
 
+    /// The git directories of its clones that have commits found nowhere else. A clone stays when its
+    /// submodule is removed.
+    pub(crate) fn unsaved_clones(&self) -> Result<Vec<PathBuf>> {
+        let git = &self.repo.git;
+        let mut unsaved = Vec::new();
+        for clone in git_dirs(&self.entry.join("modules")) {
+            let users = self.repo.git_dir.join(clone.strip_prefix(&self.entry).unwrap_or(&clone));
+            let listing = git.at(&clone, "--git-dir=. --work-tree=. rev-list").args(ALL_BUT_TAGS);
+            if !git.only_in(listing, &users)?.is_empty() {
+                unsaved.push(clone);
+            }
+        }
+        Ok(unsaved)
+    }
+
+    /// `git status` leaves these out.
+    pub(super) fn ignored_in_submodules(&self) -> Result<Vec<PathBuf>> {
+        let git = &self.repo.git;
+        let mut ignored = Vec::new();
+        if self.path().join(".gitmodules").is_file() && self.foreign_repos()?.is_empty() {
+            for submodule in git.checked_out_submodules(self.path())? {
+                let paths = git.ignored(&self.path().join(&submodule))?;
+                ignored.extend(paths.iter().map(|path| submodule.join(path)));
+            }
+        }
+        Ok(ignored)
+    }
+
     /// Where the work links to a commit that exists only in this worktree. Landed, such a link
     /// would break everyone's `git submodule update`.
     pub(crate) fn dangling_links(&self, base: &CommitId) -> Result<Vec<PathBuf>> {
@@ -142,7 +187,7 @@ impl Worktree {
             if let Some(commit) = change.link.filter(|_| inner.join(".git").exists()) {
                 let local =
                     local_copy(&self.repo.git_dir, &git.submodules(self.path())?, &change.path);
-                if !git.only_in(&inner, &[commit.as_str()], &local)?.is_empty() {
+                if !git.only_in(git.at(&inner, "rev-list").arg(&commit), &local)?.is_empty() {
                     dangling.push(change.path);
                 }
             }

@@ -114,26 +114,113 @@ fn a_nested_submodule_that_the_base_removes_leaves_the_worktree_and_the_check() 
 
 #[test]
 fn a_nested_submodule_has_its_real_url_whether_or_not_the_user_has_cloned_it() {
-    let remove_users_clone = "git -C lib submodule deinit -q leaf; rm -rf .git/modules/lib/modules";
-    for change in ["true", remove_users_clone] {
+    let remove_leaf = "git -C lib submodule deinit -q leaf; rm -rf .git/modules/lib/modules";
+    let deinit_lib = format!("{remove_leaf}; git submodule -q deinit -f lib");
+    let remove_both = "git submodule -q deinit -f lib; rm -rf .git/modules";
+    for change in ["true", remove_leaf, &deinit_lib, remove_both] {
         let s = with_nested_submodule();
         s.sh(change);
         s.ask(s.add("cp lib/leaf/a c", "--check 'test -f lib/leaf/a'"), "approval");
-        let status = s.sh("git -C $(inspan path 1) submodule status --recursive");
-        assert!(status.contains("lib/leaf") && !status.contains("\n-"), "{status}");
+        let status = s.sh("git -C $(inspan path 1)/lib submodule status");
+        assert!(status.contains("leaf") && !status.starts_with('-'), "{status}");
         let url = s.sh("git -C $(inspan path 1)/lib config submodule.leaf.url");
         assert_eq!(url, s.path("leaf").to_string_lossy());
     }
 }
 
 #[test]
-fn a_submodule_that_the_base_replaces_by_another_repository_is_not_taken_for_unsaved_work() {
-    let s = with_submodule();
+fn a_nested_submodule_that_the_base_turns_into_plain_files_needs_no_repair() {
+    let s = with_nested_submodule();
     let id = s.add("touch c", "--check true");
     s.ask(id, "approval");
-    s.sh("git init -q -b main ../other; git -C ../other commit -q --allow-empty -m other; \
-          git rm -q lib; rm -rf .git/modules/lib; \
-          git -c protocol.file.allow=always submodule add -q ../other lib; git commit -qm replace");
+    s.sh("cd lib; git rm -q leaf; mkdir leaf; touch leaf/plain; git add .; git commit -qm plain; \
+          cd ..; git commit -qam bump");
     s.approve(id);
-    assert_eq!(s.reaches(id, "done")["workspace"], serde_json::Value::Null);
+    assert!(!s.sh("inspan log 1").contains("sent back"), "{}", s.sh("inspan log 1"));
+}
+
+#[test]
+fn a_nested_submodule_with_no_url_comes_from_the_users_clone() {
+    let s = with_nested_submodule();
+    s.sh("cd lib; git config -f .gitmodules --unset submodule.leaf.url; git commit -qam unset; \
+          cd ..; git commit -qam bump");
+    s.reaches(s.add("cp lib/leaf/a c", "--auto-land --check 'test -f lib/leaf/a'"), "done");
+}
+
+#[test]
+fn the_users_config_stays_as_it_is_while_the_base_moves_a_submodule() {
+    let s = with_nested_submodule();
+    let config = s.read("repo/.git/config");
+    for name in ["c", "d"] {
+        let id = s.add(&format!("touch {name}"), "--check true");
+        s.ask(id, "approval");
+        s.sh("git -C lib commit -q --allow-empty -m newer; git commit -qam bump");
+        s.approve(id);
+        assert_eq!(s.read("repo/.git/config"), config);
+    }
+}
+
+#[test]
+fn a_commit_that_the_users_clone_lacks_comes_from_their_mirror_or_else_the_declared_url() {
+    for source in ["mirror", "library"] {
+        let s = with_nested_submodule();
+        s.sh(&format!(
+            "git clone -q ../library ../mirror; git config submodule.lib.url $ROOT/mirror; \
+             cd ../{source}; touch newer; git add newer; git commit -qm newer; \
+             git -C ../repo update-index --cacheinfo 160000,$(git rev-parse HEAD),lib; \
+             git -C ../repo commit -qm bump"
+        ));
+        let config = s.read("repo/.git/config");
+        s.reaches(s.add("cp lib/newer c", "--auto-land --check 'test -f lib/newer'"), "done");
+        assert_eq!(s.read("repo/.git/config"), config);
+    }
+}
+
+#[test]
+fn a_link_to_a_clone_of_a_repository_that_is_gone_asks_before_landing() {
+    let s = with_nested_submodule();
+    let work = "git init -q $ROOT/gone; git -C $ROOT/gone commit -q --allow-empty -m only; \
+                git submodule add -q $ROOT/gone new; git -C new remote remove origin; rm -rf $ROOT/gone";
+    assert_has!(s.ask(s.add_auto(work), "stuck")["question"], "submodule new");
+}
+
+#[test]
+fn a_branch_in_a_submodule_that_the_base_removes_stops_the_cleaning() {
+    let nested = "git -C lib rm -q leaf; git -C lib commit -qm gone";
+    for (path, removal) in [("lib", "git rm -q lib"), ("lib/leaf", nested)] {
+        let s = with_nested_submodule();
+        let work = format!(
+            "touch c; cd {path}; git switch -qc fix; git commit -q --allow-empty -m only; git checkout -q -"
+        );
+        let id = s.add(&work, "--check true");
+        s.ask(id, "approval");
+        let clone = s.sh(&format!("git -C $(inspan path 1)/{path} rev-parse --absolute-git-dir"));
+        s.sh(&format!("{removal}; git commit -qam gone"));
+        s.approve(id);
+        assert_has!(s.try_sh("inspan clean 1").ends(1).out, "a removed submodule", &clone);
+
+        s.sh(&format!("git -C ../library fetch -q {clone} fix:fix; rm -r {clone}; inspan clean 1"));
+        assert_eq!(s.sh("git -C ../library log -1 --format=%s fix"), "only");
+    }
+}
+
+#[test]
+fn a_file_that_git_status_leaves_out_keeps_a_removed_submodules_checkout() {
+    let s = with_nested_submodule();
+    s.sh("cd lib; git config -f .gitmodules submodule.leaf.ignore dirty; git commit -qam ignore; \
+          cd ..; git commit -qam bump");
+    let id = s.add("touch c lib/leaf/new", "--check true");
+    s.ask(id, "approval");
+    s.sh("git rm -q lib; git commit -qm gone; inspan approve 1");
+    s.ask(id, "exhausted");
+    s.sh("test -f $(inspan path 1)/lib/leaf/new");
+}
+
+#[test]
+fn ignored_files_in_submodules_come_back_after_cleaning() {
+    let s = with_nested_submodule();
+    s.sh("mkdir -p ~/.config/git; echo .env >~/.config/git/ignore");
+    s.reaches(s.add_auto("touch c; echo 1 >lib/.env; echo 2 >lib/leaf/.env"), "done");
+    s.sh("inspan restore 1");
+    assert_eq!(s.sh("cd $(inspan path 1); cat lib/.env lib/leaf/.env"), "1\n2");
 }
