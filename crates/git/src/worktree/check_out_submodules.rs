@@ -8,15 +8,14 @@ use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 
-use inspan_sys::{faults, files};
+use inspan_core::CommitId;
+use inspan_sys::faults;
 
 use crate::command::{Command, Git};
-use crate::repo::Repo;
-use crate::repo::diff::ChangedPath;
 use crate::worktree::Worktree;
-use crate::worktree::own_submodule_clones::SubmoduleClone;
 use crate::worktree::submodule::Submodule;
 use crate::worktree::submodule_urls;
+use crate::worktree::unsaved_in_submodules::record_published;
 use crate::{GitError, Result};
 
 /// The repository's config takes one writer at a time.
@@ -24,12 +23,12 @@ static REGISTERING: Mutex<()> = Mutex::new(());
 
 /// A checkout that may have submodules: a worktree, or a submodule in one.
 pub(super) struct Superproject<'a> {
-    repo: &'a Repo,
+    worktree: &'a Worktree,
     dir: PathBuf,
-    /// Its own git directory, whose `modules` has its clones.
+    /// Its own git directory, which has its clones.
     git_dir: PathBuf,
-    /// The git directory whose `modules` has the copies to clone from.
-    source: PathBuf,
+    /// The git directories that have the copies to clone from, best first.
+    sources: Vec<PathBuf>,
     nesting: Nesting,
 }
 
@@ -54,15 +53,15 @@ impl Worktree {
         if self.path().join(".gitmodules").is_file() && !self.foreign_repos()?.is_empty() {
             return Ok(());
         }
-        self.superproject(&self.repo.git_dir).check_out_all()
+        self.superproject(self.repo.users_git_dirs()).check_out_all()
     }
 
-    pub(super) fn superproject(&self, source: &Path) -> Superproject<'_> {
+    pub(super) fn superproject(&self, sources: Vec<PathBuf>) -> Superproject<'_> {
         Superproject {
-            repo: &self.repo,
+            worktree: self,
             dir: self.path().to_owned(),
             git_dir: self.entry.clone(),
-            source: source.to_owned(),
+            sources,
             nesting: Nesting::Worktree,
         }
     }
@@ -70,16 +69,20 @@ impl Worktree {
 
 impl Superproject<'_> {
     pub(super) fn check_out_all(&self) -> Result<()> {
-        let submodules = self.repo.git.submodules(&self.dir)?;
+        let submodules = self.worktree.repo.git.submodules(&self.dir)?;
         submodules.iter().try_for_each(|submodule| self.check_out(submodule))
     }
 
     /// With the submodules that are nested in it.
     pub(super) fn check_out(&self, submodule: &Submodule) -> Result<()> {
-        let copy = self.source.join("modules").join(&submodule.name);
-        let registered = self.registered_url(submodule)?;
+        let copies = submodule.clones_in(&self.sources);
+        let clone = submodule.clone_in(&self.git_dir);
+        if copies.is_empty() && !clone.is_dir() && self.is_never_updated(submodule)? {
+            return Ok(());
+        }
+        let registered = self.users_setting(&submodule.key("url"))?;
         let declared = self.declared_url(submodule)?;
-        let mut origins = Vec::from_iter(copy.is_dir().then_some(Origin::Copy(&copy)));
+        let mut origins = Vec::from_iter(copies.iter().map(|copy| Origin::Copy(copy)));
         origins.extend(registered.iter().chain(&declared).map(|url| Origin::Url(url)));
         origins.dedup();
         let origin = self.update_from_first(submodule, &origins)?;
@@ -91,48 +94,51 @@ impl Superproject<'_> {
         };
         // The user's config only gains a submodule that they have neither registered nor cloned.
         let must_register = match self.nesting {
-            Nesting::Worktree => registered.is_none() && !copy.is_dir(),
+            Nesting::Worktree => registered.is_none() && copies.is_empty(),
             Nesting::Submodule { .. } => true,
         };
         if must_register && let Some(url) = &url {
             let _one_at_a_time = REGISTERING.lock();
-            self.git("config --replace-all").arg(submodule.url_key()).arg(url).run()?;
+            self.git("config --replace-all").arg(submodule.key("url")).arg(url).run()?;
         }
         let inner = Superproject {
-            repo: self.repo,
+            worktree: self.worktree,
             dir: self.dir.join(&submodule.path),
-            git_dir: self.clone_of(submodule),
-            source: copy,
+            git_dir: clone,
+            sources: copies,
             nesting: Nesting::Submodule { url },
         };
         inner.check_out_all()
     }
 
     fn git(&self, words: &str) -> Command {
-        self.repo.git.at(&self.dir, words)
+        self.worktree.repo.git.at(&self.dir, words)
     }
 
-    fn clone_of(&self, submodule: &Submodule) -> PathBuf {
-        self.git_dir.join("modules").join(&submodule.name)
+    /// From the user's config for this checkout, where a URL may name a mirror.
+    fn users_setting(&self, key: &str) -> Result<Option<String>> {
+        match (&self.nesting, self.sources.first()) {
+            (Nesting::Worktree, _) => self.git("config").arg(key).maybe(),
+            (_, Some(copy)) => self.git("config --file").arg(copy.join("config")).arg(key).maybe(),
+            (_, None) => Ok(None),
+        }
     }
 
-    /// The URL in the user's config, which may name a mirror.
-    fn registered_url(&self, submodule: &Submodule) -> Result<Option<String>> {
-        let config = match self.nesting {
-            Nesting::Worktree => self.git("config"),
-            Nesting::Submodule { .. } => self.git("config --file").arg(self.source.join("config")),
-        };
-        config.arg(submodule.url_key()).maybe()
+    /// `update = none` is usual for a submodule that is large, or that not everyone may read.
+    fn is_never_updated(&self, submodule: &Submodule) -> Result<bool> {
+        let key = submodule.key("update");
+        let declared = self.git("config --file .gitmodules").arg(&key).maybe()?;
+        Ok(self.users_setting(&key)?.or(declared).is_some_and(|update| update == "none"))
     }
 
     /// The URL in `.gitmodules`.
     fn declared_url(&self, submodule: &Submodule) -> Result<Option<String>> {
-        let url = self.git("config --file .gitmodules").arg(submodule.url_key()).maybe()?;
+        let url = self.git("config --file .gitmodules").arg(submodule.key("url")).maybe()?;
         let Some(relative) = url.as_deref().filter(|url| submodule_urls::is_relative(url)) else {
             return Ok(url);
         };
         let base = match &self.nesting {
-            Nesting::Worktree => Some(self.repo.base_of_submodule_urls()?),
+            Nesting::Worktree => Some(self.worktree.repo.base_of_submodule_urls()?),
             Nesting::Submodule { url } => url.clone(),
         };
         Ok(base.map(|base| submodule_urls::resolve(&base, relative)))
@@ -158,27 +164,36 @@ impl Superproject<'_> {
     }
 
     fn update_from(&self, submodule: &Submodule, origin: Origin) -> Result<()> {
-        let Submodule { name, path } = submodule;
+        let git = &self.worktree.repo.git;
         let mut settings = origin.settings();
-        settings.push(format!("submodule.{name}.active=true").into());
-        settings.push(OsString::from_iter([
-            submodule.url_key().as_ref(),
-            "=".as_ref(),
-            origin.url(),
-        ]));
-        let words = "--literal-pathspecs submodule update --quiet --checkout";
-        let mut update = self.repo.git.configured(&self.dir, &settings, words);
-        let clone = self.clone_of(submodule);
-        // A link that conflicts has no commit, and git leaves its checkout alone.
-        let link = OsString::from_iter([":0:".as_ref(), path.as_os_str()]);
-        if clone.is_dir()
-            && let Some(commit) = self.git("rev-parse --quiet --verify").arg(link).maybe()?
-        {
-            self.repo.git.fetch_if_missing(&clone, &commit, origin)?;
-            self.repo.git.remove_submodules_missing_in(&self.dir.join(path), &clone, &commit)?;
-            update = update.arg("--no-fetch");
+        settings.extend([
+            "clone.defaultRemoteName=origin".into(),
+            format!("{}=true", submodule.key("active")).into(),
+            OsString::from_iter([submodule.key("url").as_ref(), "=".as_ref(), origin.url()]),
+        ]);
+        let update = |options: &[&str]| {
+            let words = "--literal-pathspecs submodule update --quiet --checkout";
+            git.configured(&self.dir, &settings, words).args(options).arg("--").arg(&submodule.path)
+        };
+        let link = OsString::from_iter([":0:".as_ref(), submodule.path.as_os_str()]);
+        let Some(commit) = self.git("rev-parse --quiet --verify").arg(link).maybe()?.map(CommitId)
+        else {
+            // The link conflicts, and so its checkout is left alone.
+            return Ok(());
+        };
+        let clone = submodule.clone_in(&self.git_dir);
+        if clone.is_dir() {
+            git.fetch_if_missing(&clone, &commit, origin)?;
+            let checkout = self.dir.join(&submodule.path);
+            self.worktree.remove_nested_submodules_gone_from(&checkout, &commit)?;
+            return update(&["--no-fetch"]).run();
         }
-        update.arg("--").arg(path).run()
+        let updated = update(&[]).run();
+        // The clone is made even if the origin lacks the commit.
+        if clone.is_dir() {
+            git.record_what_is_published(&clone, &commit, origin)?;
+        }
+        updated
     }
 }
 
@@ -201,53 +216,35 @@ impl Origin<'_> {
 
 impl Git {
     /// git would fetch from wherever the clone came from, which may be a workspace that is gone.
-    fn fetch_if_missing(&self, clone: &Path, commit: &str, origin: Origin) -> Result<()> {
-        let git = |words: &str| {
-            let words = format!("--git-dir=. --work-tree=. {words}");
-            self.configured(clone, &origin.settings(), &words).env("GIT_PROTOCOL_FROM_USER", "0")
-        };
+    fn fetch_if_missing(&self, clone: &Path, commit: &CommitId, origin: Origin) -> Result<()> {
+        let git = |words| self.in_clone(clone, &origin.settings(), words);
         let is_missing = || git("cat-file -e").arg(commit).maybe().map(|found| found.is_none());
-        let fetch = || git("fetch --quiet --no-recurse-submodules origin");
-        if is_missing()? {
-            git("config --replace-all remote.origin.url").arg(origin.url()).run()?;
-            fetch().run()?;
-            // No branch need have it.
-            if is_missing()? {
-                fetch().arg(commit).run()?;
-            }
-        }
-        Ok(())
-    }
-
-    /// Call this before `commit` is checked out in `dir`, as git would leave their files.
-    fn remove_submodules_missing_in(&self, dir: &Path, git_dir: &Path, commit: &str) -> Result<()> {
-        if !dir.join(".git").exists() || !dir.join(".gitmodules").is_file() {
+        let fetch = || {
+            git("fetch --quiet --no-recurse-submodules --update-shallow origin")
+                .env("GIT_PROTOCOL_FROM_USER", "0")
+        };
+        if !is_missing()? {
             return Ok(());
         }
-        let diff = self.at(dir, "diff-index --cached -z --no-renames --ignore-submodules=none");
-        let changes = ChangedPath::read(diff.args([commit, "--"]))?;
-        let mut missing =
-            changes.iter().filter(|change| change.link.is_some() && change.old_link.is_none());
-        missing
-            .try_for_each(|change| self.remove_checkout_if_clean(&dir.join(&change.path), git_dir))
+        git("config --replace-all remote.origin.url").arg(origin.url()).run()?;
+        // No branch need have the commit, and a branch's name may clash with one from another origin.
+        if fetch().run().is_err() || is_missing()? {
+            fetch().arg(commit).run()?;
+        }
+        self.record_what_is_published(clone, commit, origin)
     }
 
-    /// For a submodule that is gone. It is kept if it, or a submodule in it, has a changed, untracked or
-    /// ignored file. Its commits stay in `git_dir`, which is that of its superproject.
-    pub(super) fn remove_checkout_if_clean(&self, dir: &Path, git_dir: &Path) -> Result<()> {
-        if !dir.join(".git").is_file() || files::resolve(dir) != dir {
-            return Ok(());
-        }
-        let nested = self.checked_out_submodules(dir)?.into_iter().map(|path| dir.join(path));
-        for checkout in nested.chain([dir.to_owned()]) {
-            let status = self.at(&checkout, "status --porcelain -unormal --ignored");
-            if !checkout.join(".git").is_file() || !status.text()?.is_empty() {
-                return Ok(());
-            }
-        }
-        files::remove(dir)?;
-        // git refuses to work in a clone whose checkout is missing, even to be fetched from.
-        let clones = SubmoduleClone::all(self, git_dir, dir)?;
-        clones.iter().try_for_each(|clone| clone.forget_worktree(self))
+    /// Call this when `commit` has just been fetched. The user's copy may have unpushed commits.
+    fn record_what_is_published(
+        &self,
+        clone: &Path,
+        commit: &CommitId,
+        origin: Origin,
+    ) -> Result<()> {
+        let published = match origin {
+            Origin::Copy(copy) => self.in_clone(copy, &[], "rev-parse --remotes --tags").ids()?,
+            Origin::Url(_) => self.in_clone(clone, &[], "rev-parse --remotes").arg(commit).ids()?,
+        };
+        record_published(clone, &published)
     }
 }

@@ -10,7 +10,7 @@ state=$(
     rm -f "$1/index.lock"
     echo "index $(git write-tree 2>/dev/null)"
     git log --walk-reflogs --no-show-signature --format='stash %H %gs' refs/stash -- 2>/dev/null
-    git log --walk-reflogs --no-show-signature --format='visited %H' HEAD -- 2>/dev/null
+    git log --walk-reflogs --no-show-signature --format='visited %H %gs' HEAD -- 2>/dev/null
 )
 printf '%s\n\n' "$state"
 {

@@ -21,6 +21,7 @@ use crate::worktree::Worktree;
 use crate::worktree::commit::OPERATIONS;
 use crate::worktree::per_task_stash::{self, StashEntry};
 use crate::worktree::private_repo::RealRepoState;
+use crate::worktree::unsaved_in_submodules::left_by_checkouts;
 
 /// The script's exit status if the private repository is broken.
 const BROKEN: i32 = 3;
@@ -37,8 +38,8 @@ struct PrivateRepoState {
     /// `None` while it has conflicts.
     index: Option<CommitId>,
     stash: Vec<StashEntry>,
-    /// Where HEAD has been.
-    visited: BTreeSet<CommitId>,
+    /// Where HEAD has been and why, newest first.
+    reflog: Vec<(CommitId, String)>,
 }
 
 struct PrivateRepoExporter<'a> {
@@ -104,7 +105,8 @@ impl Worktree {
 
     fn keep(&self, state: &PrivateRepoState) -> Result<()> {
         let stashed = state.stash.iter().map(|entry| &entry.commit);
-        let mut commits: BTreeSet<&CommitId> = state.visited.iter().chain(stashed).collect();
+        let visited = state.reflog.iter().map(|(commit, _)| commit);
+        let mut commits: BTreeSet<&CommitId> = visited.chain(stashed).collect();
         commits.extend(state.head.iter().chain(&state.tip).chain(&state.merge_head));
         commits.remove(&self.tree.head);
         let is_alone =
@@ -238,14 +240,25 @@ impl PrivateRepoExporter<'_> {
     }
 
     fn apply_to_submodule(&self, state: &PrivateRepoState) -> Result<()> {
+        let mut reflog = state.reflog.clone();
+        reflog.extend(self.start.head.clone().map(|start| (start, String::new())));
+        let stashed = state.stash.iter().map(|entry| &entry.commit);
+        self.keep_in_submodule(left_by_checkouts(&reflog).chain(stashed))?;
         let Some(head) = state.head.as_ref().filter(|_| !self.has_moved_outside(state)) else {
-            return Ok(());
+            return self.keep_in_submodule(state.head.iter());
         };
         // Not signed: the worktree's commits may link to it by this id.
         if state.head != self.start.head {
             self.detach_at(head)?;
         }
         self.copy_index_and_merge(state)
+    }
+
+    /// Gives each a ref, so that cleaning finds it.
+    fn keep_in_submodule<'c>(&self, commits: impl Iterator<Item = &'c CommitId>) -> Result<()> {
+        let update = |commit| format!("update refs/inspan/sandbox/{commit} {commit}\n");
+        let updates: String = BTreeSet::from_iter(commits).into_iter().map(update).collect();
+        self.git("update-ref --stdin").input(updates).run()
     }
 
     fn detach_at(&self, commit: &CommitId) -> Result<()> {
@@ -305,7 +318,7 @@ impl PrivateRepoState {
                     let message = message.to_owned();
                     state.stash.extend(id.map(|commit| StashEntry { commit, message }));
                 }
-                "visited" => state.visited.extend(id),
+                "visited" => state.reflog.extend(id.map(|commit| (commit, message.to_owned()))),
                 _ => break,
             }
         }

@@ -8,7 +8,7 @@ use std::collections::BTreeSet;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use inspan_core::{CommitId, text};
+use inspan_core::CommitId;
 use inspan_sys::{IoContext, faults, files};
 
 use crate::command::{records, shown};
@@ -16,6 +16,7 @@ use crate::worktree::Worktree;
 use crate::worktree::index::copy_index;
 use crate::worktree::non_agent_changes::SETUP_FILES;
 use crate::worktree::per_task_stash;
+use crate::worktree::unsaved_in_submodules::UnsavedWork;
 use crate::worktree::update_from_base::MERGING;
 use crate::{GitError, Result};
 
@@ -65,21 +66,27 @@ impl Worktree {
     }
 
     fn unsavable(&self) -> Result<Option<String>> {
-        let inner = shown(self.status()?.nested_repos().chain(&self.unsaved_submodules()?));
-        if !inner.is_empty() {
-            return Ok(Some(format!(
-                "{} in {} is a repository of its own, with work that exists nowhere else\n\
-                 Push that work or delete the directory, then clean again.",
-                text::listing(&inner),
-                self.path().display()
-            )));
-        }
-        Ok(self.unsaved_clones()?.first().map(|clone| {
+        let in_checkout = |checkout: &Path, work: &str| {
             format!(
-                "{} is the clone of a removed submodule, with commits that exist nowhere else\n\
-                 Fetch those from it or delete the directory, then clean again.",
-                clone.display()
+                "{} is a repository of its own, with {work} nowhere else\n\
+                 Push that work or delete the directory, then clean again.",
+                checkout.display()
             )
+        };
+        let foreign = self.foreign_repos()?;
+        if let Some(path) = self.status()?.nested_repos().chain(&foreign).next() {
+            return Ok(Some(in_checkout(&self.path().join(path), "work that exists")));
+        }
+        Ok(self.unsaved_in_submodules()?.map(|unsaved| match unsaved {
+            UnsavedWork::Files { checkout } => in_checkout(&checkout, "changes that exist"),
+            UnsavedWork::Commit { checkout, commit } => {
+                in_checkout(&checkout, &format!("a commit, {commit}, that exists"))
+            }
+            UnsavedWork::CommitInRemoved { clone, commit } => format!(
+                "{} is the clone of a removed submodule, with a commit, {commit}, that exists nowhere else\n\
+                 Fetch that from it or delete the directory, then clean again.",
+                clone.display()
+            ),
         }))
     }
 

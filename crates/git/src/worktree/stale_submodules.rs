@@ -1,7 +1,5 @@
 //! Submodules whose checkouts a merge or a rebase has left behind, as git does not update those.
 
-use inspan_core::CommitId;
-
 use crate::Result;
 use crate::repo::diff::ChangedPath;
 use crate::worktree::Worktree;
@@ -27,24 +25,7 @@ impl Worktree {
         };
         let stale = Vec::from_iter(changes.iter().filter(is_stale).map(|change| &change.path));
         submodules.retain(|submodule| stale.contains(&&submodule.path));
-        let top = self.superproject(&self.repo.git_dir);
+        let top = self.superproject(self.repo.users_git_dirs());
         submodules.iter().try_for_each(|submodule| top.check_out(submodule))
-    }
-
-    /// Removes the checkouts of the submodules that `base` has moved or removed.
-    pub(crate) fn remove_submodules_gone_from(&self, base: &CommitId) -> Result<()> {
-        let git = &self.repo.git;
-        let submodules = git.submodules(self.path())?;
-        if submodules.is_empty() || !self.foreign_repos()?.is_empty() {
-            return Ok(());
-        }
-        for change in self.repo.changes(&self.tree.base_commit, base)? {
-            if change.link.is_none()
-                && submodules.iter().any(|submodule| submodule.path == change.path)
-            {
-                git.remove_checkout_if_clean(&self.path().join(&change.path), &self.entry)?;
-            }
-        }
-        Ok(())
     }
 }

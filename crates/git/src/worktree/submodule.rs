@@ -1,33 +1,53 @@
 //! Submodules. A worktree has its own clone of each, which goes when the worktree does.
 
-use std::ffi::OsStr;
+use std::ffi::{OsStr, OsString};
 use std::fs;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use inspan_core::CommitId;
 use inspan_sys::files;
 
 use crate::Result;
 use crate::command::{Command, Git, records};
-use crate::worktree::own_submodule_clones::git_dirs;
+use crate::repo::Repo;
 use crate::worktree::{PrivateRepo, Worktree};
 
-/// A clone arrives with the tags of its source, which no remote branch need reach.
-const ALL_BUT_TAGS: [&str; 2] = ["--exclude=refs/tags/*", "--all"];
-
 pub(super) struct Submodule {
-    pub(super) name: String,
+    name: String,
     pub(super) path: PathBuf,
 }
 
 impl Submodule {
-    pub(super) fn url_key(&self) -> String {
-        format!("submodule.{}.url", self.name)
+    /// Where its clone is, in the git directory of its superproject.
+    pub(super) fn clone_in(&self, git_dir: &Path) -> PathBuf {
+        git_dir.join("modules").join(&self.name)
+    }
+
+    /// Its clones in those of `git_dirs` that have one.
+    pub(super) fn clones_in(&self, git_dirs: &[PathBuf]) -> Vec<PathBuf> {
+        let clones = git_dirs.iter().map(|git_dir| self.clone_in(git_dir));
+        clones.filter(|clone| clone.is_dir()).collect()
+    }
+
+    /// The full name of one of its settings.
+    pub(super) fn key(&self, setting: &str) -> String {
+        format!("submodule.{}.{setting}", self.name)
+    }
+}
+
+impl Repo {
+    /// The git directories that may have the user's own clones. A linked worktree has its own.
+    pub(super) fn users_git_dirs(&self) -> Vec<PathBuf> {
+        self.added_from.iter().chain([&self.git_dir]).cloned().collect()
     }
 }
 
 impl Git {
+    /// Runs git in a clone, whether or not its checkout exists.
+    pub(super) fn in_clone(&self, clone: &Path, settings: &[OsString], words: &str) -> Command {
+        self.configured(clone, settings, &format!("--git-dir=. --work-tree=. {words}"))
+    }
+
     pub(super) fn submodules(&self, dir: &Path) -> Result<Vec<Submodule>> {
         if !dir.join(".gitmodules").is_file() {
             return Ok(Vec::new());
@@ -60,38 +80,6 @@ impl Git {
             }
         }
         Ok(paths)
-    }
-
-    /// The commits that a `rev-list` names, and that neither a remote nor the user's copy has.
-    fn only_in(&self, listing: Command, users: &Path) -> Result<Vec<CommitId>> {
-        let mut commits = listing.args(["--not", "--remotes"]).ids()?;
-        if !commits.is_empty() && users.is_dir() {
-            let asked: String = commits.iter().map(|commit| format!("{commit}\n")).collect();
-            let found = self.at(users, "--git-dir=. --work-tree=. cat-file --batch-check");
-            let found = found.input(asked).text()?;
-            commits.retain(|commit| found.contains(&format!("{commit} missing")));
-        }
-        Ok(commits)
-    }
-
-    /// The repositories inside `dir` that hold changes or commits found nowhere else.
-    fn unsaved_inside(&self, dir: &Path, users: &Path) -> Result<Vec<PathBuf>> {
-        let submodules = self.submodules(dir)?;
-        let mut unsaved = Vec::new();
-        for path in self.gitlinks(dir)? {
-            let inner = dir.join(&path);
-            if !inner.join(".git").exists() {
-                continue;
-            }
-            let local = local_copy(users, &submodules, &path);
-            if !self.status(&inner, "-unormal")?.is_clean()
-                || !self.only_in(self.at(&inner, "rev-list").args(ALL_BUT_TAGS), &local)?.is_empty()
-                || !self.unsaved_inside(&inner, &local)?.is_empty()
-            {
-                unsaved.push(path);
-            }
-        }
-        Ok(unsaved)
     }
 }
 
@@ -134,36 +122,7 @@ impl PrivateRepo {
     }
 }
 
-/// Where the user's own clone of the submodule at `path` would be.
-fn local_copy(users: &Path, submodules: &[Submodule], path: &Path) -> PathBuf {
-    let declared = submodules.iter().find(|submodule| submodule.path == path);
-    declared.map(|submodule| users.join("modules").join(&submodule.name)).unwrap_or_default()
-}
-
 impl Worktree {
-    pub(crate) fn unsaved_submodules(&self) -> Result<Vec<PathBuf>> {
-        let foreign = self.foreign_repos()?;
-        if !foreign.is_empty() {
-            return Ok(foreign);
-        }
-        self.repo.git.unsaved_inside(self.path(), &self.repo.git_dir)
-    }
-
-    /// The git directories of its clones that have commits found nowhere else. A clone stays when its
-    /// submodule is removed.
-    pub(crate) fn unsaved_clones(&self) -> Result<Vec<PathBuf>> {
-        let git = &self.repo.git;
-        let mut unsaved = Vec::new();
-        for clone in git_dirs(&self.entry.join("modules")) {
-            let users = self.repo.git_dir.join(clone.strip_prefix(&self.entry).unwrap_or(&clone));
-            let listing = git.at(&clone, "--git-dir=. --work-tree=. rev-list").args(ALL_BUT_TAGS);
-            if !git.only_in(listing, &users)?.is_empty() {
-                unsaved.push(clone);
-            }
-        }
-        Ok(unsaved)
-    }
-
     /// `git status` leaves these out.
     pub(super) fn ignored_in_submodules(&self) -> Result<Vec<PathBuf>> {
         let git = &self.repo.git;
@@ -175,24 +134,6 @@ impl Worktree {
             }
         }
         Ok(ignored)
-    }
-
-    /// Where the work links to a commit that exists only in this worktree. Landed, such a link
-    /// would break everyone's `git submodule update`.
-    pub(crate) fn dangling_links(&self, base: &CommitId) -> Result<Vec<PathBuf>> {
-        let git = &self.repo.git;
-        let mut dangling = Vec::new();
-        for change in self.repo.changes(base, &self.tree.head)? {
-            let inner = self.path().join(&change.path);
-            if let Some(commit) = change.link.filter(|_| inner.join(".git").exists()) {
-                let local =
-                    local_copy(&self.repo.git_dir, &git.submodules(self.path())?, &change.path);
-                if !git.only_in(git.at(&inner, "rev-list").arg(&commit), &local)?.is_empty() {
-                    dangling.push(change.path);
-                }
-            }
-        }
-        Ok(dangling)
     }
 
     /// The places where the index links to a repository that inspan did not check out. git would

@@ -4,6 +4,10 @@ use inspan_testkit::{TestHome, assert_has};
 
 use crate::test_home;
 
+/// Puts another repository in the place of `lib`, and deletes the user's clone of the old one.
+const REPLACE: &str = "git init -q -b main ../other; git -C ../other commit -q --allow-empty -m other; \
+    git rm -q lib; rm -rf .git/modules; git submodule add -q ../other lib; git commit -qm other";
+
 pub(crate) fn with_submodule() -> TestHome {
     let s = test_home();
     s.new_repo("library");
@@ -223,4 +227,102 @@ fn ignored_files_in_submodules_come_back_after_cleaning() {
     s.reaches(s.add_auto("touch c; echo 1 >lib/.env; echo 2 >lib/leaf/.env"), "done");
     s.sh("inspan restore 1");
     assert_eq!(s.sh("cd $(inspan path 1); cat lib/.env lib/leaf/.env"), "1\n2");
+}
+
+#[test]
+fn ignored_files_in_a_submodule_that_the_base_removes_need_no_repair_and_are_kept() {
+    let s = with_nested_submodule();
+    s.sh("mkdir -p ~/.config/git; printf '.env\\n__pycache__/' >~/.config/git/ignore");
+    let work = "mkdir lib/__pycache__; touch c lib/__pycache__/a.pyc; echo mine >lib/leaf/.env";
+    let id = s.add(work, "--check true");
+    s.ask(id, "approval");
+    s.sh("git rm -q lib; git commit -qm gone");
+    s.approve(id);
+    assert!(!s.sh("inspan log 1").contains("sent back"), "{}", s.sh("inspan log 1"));
+    assert_eq!(s.sh("git diff --name-only main^ main"), "c");
+    s.sh("inspan restore 1");
+    assert_eq!(s.sh("cat $(inspan path 1)/.removed-submodule-*/lib/leaf/.env"), "mine");
+}
+
+#[test]
+fn a_commit_or_a_stash_that_is_left_behind_in_a_submodule_stops_the_cleaning() {
+    let leave_commit = "git commit -q --allow-empty -m only; git checkout -q HEAD~";
+    for flag in ["--sandbox", "--no-sandbox"] {
+        for work in [leave_commit, "echo new >a; git stash -q"] {
+            let s = with_submodule();
+            let flags = format!("{flag} --auto-land --no-check");
+            s.reaches(s.add(&format!("touch c; cd lib; {work}"), &flags), "done");
+            assert_has!(s.try_sh("inspan clean 1").ends(1).out, "lib is a repository", "a commit");
+            s.sh("rm -r $(inspan path 1)/lib; inspan clean 1");
+        }
+    }
+}
+
+#[test]
+fn a_commit_that_was_amended_in_a_submodule_does_not_stop_the_cleaning() {
+    for flag in ["--sandbox", "--no-sandbox"] {
+        let s = with_submodule();
+        let work = "cd lib; echo new >a; git commit -qam first; git commit -q --amend -m second";
+        let ask = s.ask(s.add(work, &format!("{flag} --auto-land --no-check")), "stuck");
+        s.sh("git -C lib fetch -q \"$(inspan path 1)/lib\" HEAD:refs/heads/inner");
+        s.answer(&ask, "retry");
+        assert_eq!(s.reaches(1, "done")["workspace"], serde_json::Value::Null);
+    }
+}
+
+#[test]
+fn a_published_commit_is_not_taken_for_unsaved_work() {
+    let on_no_branch = "cd ../library; git checkout -q --detach; git commit -q --allow-empty -m pin; \
+        git tag pin; git checkout -q -; cd ../repo; \
+        git -C lib fetch -q --tags; git -C lib checkout -q pin; git commit -qam pin";
+    let forget_clone = "git submodule -q deinit -f lib; rm -rf .git/modules";
+    let remove = format!("{forget_clone}; git rm -q lib; git commit -qm gone");
+    for (before, meanwhile) in [(forget_clone, "true"), ("true", &remove), ("true", REPLACE)] {
+        let s = with_nested_submodule();
+        s.sh(&format!("{on_no_branch}; {before}"));
+        let id = s.add("touch c", "--check true");
+        s.ask(id, "approval");
+        s.sh(meanwhile);
+        s.approve(id);
+        assert_eq!(s.reaches(id, "done")["workspace"], serde_json::Value::Null, "{meanwhile}");
+    }
+}
+
+#[test]
+fn the_last_copy_of_a_commit_that_the_user_never_pushed_stops_the_cleaning() {
+    let s = with_nested_submodule();
+    s.sh("git -C lib commit -q --allow-empty -m only; git commit -qam bump");
+    let id = s.add("touch c", "--check true");
+    s.ask(id, "approval");
+    let only = s.sh("git rev-parse :lib");
+    s.sh(REPLACE);
+    s.approve(id);
+    assert_has!(s.try_sh("inspan clean 1").ends(1).out, &only);
+}
+
+#[test]
+fn a_branch_name_that_clashes_with_one_in_the_users_clone_stops_no_fetch() {
+    let s = with_nested_submodule();
+    s.sh("git -C lib branch fix; cd ../library; git switch -qc fix/typo; \
+          git commit -q --allow-empty -m newer; \
+          git -C ../repo update-index --cacheinfo 160000,$(git rev-parse HEAD),lib; \
+          git -C ../repo commit -qm bump");
+    s.reaches(s.add("touch c", "--auto-land --check true"), "done");
+}
+
+#[test]
+fn a_submodule_that_git_would_never_update_is_not_cloned() {
+    let s = with_submodule();
+    s.sh("git config -f .gitmodules submodule.lib.update none; git commit -qam none; \
+          git submodule -q deinit -f lib; rm -rf .git/modules ../library");
+    s.reaches(s.add("touch c", "--auto-land --check 'test ! -e lib/a'"), "done");
+}
+
+#[test]
+fn a_task_from_a_linked_worktree_uses_that_worktrees_clones() {
+    let s = with_nested_submodule();
+    s.sh("git worktree add -q ../linked; cd ../linked; git submodule update -q --init; \
+          touch lib/unpushed; git -C lib add .; git -C lib commit -qm unpushed; git commit -qam bump");
+    let id = s.add("touch c", "--repo ../linked --auto-land --check 'test -f lib/unpushed'");
+    assert_eq!(s.reaches(id, "done")["workspace"], serde_json::Value::Null);
 }
