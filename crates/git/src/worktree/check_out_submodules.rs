@@ -4,31 +4,36 @@
 //! `git submodule sync` is never run, because a worktree shares the user's config and it would
 //! replace the URLs there.
 
-use std::ffi::{OsStr, OsString};
-use std::path::{Path, PathBuf};
+use std::ffi::OsString;
+use std::path::PathBuf;
 use std::sync::Mutex;
 
 use inspan_core::CommitId;
 use inspan_sys::faults;
 
-use crate::command::{Command, Git};
+use crate::command::Command;
 use crate::worktree::Worktree;
+use crate::worktree::fetch_submodule::Origin;
 use crate::worktree::submodule::Submodule;
 use crate::worktree::submodule_urls;
-use crate::worktree::unsaved_in_submodules::record_published;
 use crate::{GitError, Result};
 
 /// The repository's config takes one writer at a time.
 static REGISTERING: Mutex<()> = Mutex::new(());
 
 /// A checkout that may have submodules: a worktree, or a submodule in one.
-pub(super) struct Superproject<'a> {
+struct Superproject<'a> {
     worktree: &'a Worktree,
     dir: PathBuf,
     /// Its own git directory, which has its clones.
     git_dir: PathBuf,
     /// The git directories that have the copies to clone from, best first.
     sources: Vec<PathBuf>,
+    /// The commits that the task's base has for it, whose `.gitmodules` no agent of the task wrote.
+    bases: Vec<CommitId>,
+    /// Whether the URLs in its own `.gitmodules` may be used too. With them, a confined agent could
+    /// have inspan fetch from anywhere.
+    trusts_own_file: bool,
     nesting: Nesting,
 }
 
@@ -40,48 +45,61 @@ enum Nesting {
     },
 }
 
-/// A place to get a submodule from.
-#[derive(Clone, Copy, PartialEq)]
-enum Origin<'a> {
-    Copy(&'a Path),
-    Url(&'a str),
-}
-
 impl Worktree {
     pub(crate) fn update_submodules(&self) -> Result<()> {
+        let submodules = self.repo.git.submodules(self.path())?;
         // Committing sends such a repository back to the agent.
-        if self.path().join(".gitmodules").is_file() && !self.foreign_repos()?.is_empty() {
+        if submodules.is_empty() || !self.foreign_repos()?.is_empty() {
             return Ok(());
         }
-        self.superproject(self.repo.users_git_dirs()).check_out_all()
+        self.check_out_submodules(&submodules)
     }
 
-    pub(super) fn superproject(&self, sources: Vec<PathBuf>) -> Superproject<'_> {
-        Superproject {
+    pub(super) fn check_out_submodules(&self, submodules: &[Submodule]) -> Result<()> {
+        self.superproject(self)?.check_out_each(submodules)
+    }
+
+    /// For a check's worktree. Only the task's clones may have the commits that the work links to.
+    pub(super) fn check_out_submodules_of(&self, task: &Self) -> Result<()> {
+        let submodules = self.repo.git.submodules(self.path())?;
+        if submodules.is_empty() {
+            return Ok(());
+        }
+        let mut top = Superproject { trusts_own_file: false, ..self.superproject(task)? };
+        top.sources.insert(0, task.entry.clone());
+        top.check_out_each(&submodules)
+    }
+
+    fn superproject(&self, task: &Self) -> Result<Superproject<'_>> {
+        let mut bases = Vec::from_iter(task.repo.find_base(&task.base)?);
+        bases.push(task.tree.base_commit.clone());
+        bases.dedup();
+        Ok(Superproject {
             worktree: self,
             dir: self.path().to_owned(),
             git_dir: self.entry.clone(),
-            sources,
+            sources: self.repo.users_git_dirs(),
+            bases,
+            trusts_own_file: self.guard().is_none(),
             nesting: Nesting::Worktree,
-        }
+        })
     }
 }
 
 impl Superproject<'_> {
-    pub(super) fn check_out_all(&self) -> Result<()> {
-        let submodules = self.worktree.repo.git.submodules(&self.dir)?;
+    fn check_out_each(&self, submodules: &[Submodule]) -> Result<()> {
         submodules.iter().try_for_each(|submodule| self.check_out(submodule))
     }
 
     /// With the submodules that are nested in it.
-    pub(super) fn check_out(&self, submodule: &Submodule) -> Result<()> {
+    fn check_out(&self, submodule: &Submodule) -> Result<()> {
         let copies = submodule.clones_in(&self.sources);
         let clone = submodule.clone_in(&self.git_dir);
         if copies.is_empty() && !clone.is_dir() && self.is_never_updated(submodule)? {
             return Ok(());
         }
         let registered = self.users_setting(&submodule.key("url"))?;
-        let declared = self.declared_url(submodule)?;
+        let declared = self.declared_urls(submodule)?;
         let mut origins = Vec::from_iter(copies.iter().map(|copy| Origin::Copy(copy)));
         origins.extend(registered.iter().chain(&declared).map(|url| Origin::Url(url)));
         origins.dedup();
@@ -89,7 +107,7 @@ impl Superproject<'_> {
         faults::point("submodule-after-update");
 
         let url = match origin {
-            Origin::Copy(_) => registered.clone().or(declared.clone()),
+            Origin::Copy(_) => registered.as_ref().or(declared.first()).cloned(),
             Origin::Url(url) => Some(url.to_owned()),
         };
         // The user's config only gains a submodule that they have neither registered nor cloned.
@@ -101,14 +119,28 @@ impl Superproject<'_> {
             let _one_at_a_time = REGISTERING.lock();
             self.git("config --replace-all").arg(submodule.key("url")).arg(url).run()?;
         }
+        let dir = self.dir.join(&submodule.path);
+        let nested = self.worktree.repo.git.submodules(&dir)?;
+        if nested.is_empty() {
+            return Ok(());
+        }
+        let links = self.bases.iter().map(|base| self.link_in(base.as_str(), submodule));
         let inner = Superproject {
             worktree: self.worktree,
-            dir: self.dir.join(&submodule.path),
+            dir,
             git_dir: clone,
             sources: copies,
+            bases: links.filter_map(Result::transpose).collect::<Result<_>>()?,
+            trusts_own_file: self.trusts_own_file,
             nesting: Nesting::Submodule { url },
         };
-        inner.check_out_all()
+        inner.check_out_each(&nested)
+    }
+
+    /// What a commit, or `:0` for the index, has in the submodule's place.
+    fn link_in(&self, tree: &str, submodule: &Submodule) -> Result<Option<CommitId>> {
+        let link = OsString::from_iter([tree.as_ref(), ":".as_ref(), submodule.path.as_os_str()]);
+        Ok(self.git("rev-parse --quiet --verify").arg(link).maybe()?.map(CommitId))
     }
 
     fn git(&self, words: &str) -> Command {
@@ -131,17 +163,27 @@ impl Superproject<'_> {
         Ok(self.users_setting(&key)?.or(declared).is_some_and(|update| update == "none"))
     }
 
-    /// The URL in `.gitmodules`.
-    fn declared_url(&self, submodule: &Submodule) -> Result<Option<String>> {
-        let url = self.git("config --file .gitmodules").arg(submodule.key("url")).maybe()?;
-        let Some(relative) = url.as_deref().filter(|url| submodule_urls::is_relative(url)) else {
-            return Ok(url);
-        };
+    /// Its URLs in those versions of `.gitmodules` that can be trusted.
+    fn declared_urls(&self, submodule: &Submodule) -> Result<Vec<String>> {
+        let own = self.trusts_own_file.then(|| "--file=.gitmodules".to_owned());
+        let files = self.bases.iter().map(|base| format!("--blob={base}:.gitmodules"));
+        let mut urls = Vec::new();
+        for file in own.into_iter().chain(files) {
+            let url = self.git("config").arg(file).arg(submodule.key("url")).maybe()?;
+            urls.extend(url.map(|url| self.resolve(url)).transpose()?.flatten());
+        }
+        Ok(urls)
+    }
+
+    fn resolve(&self, url: String) -> Result<Option<String>> {
+        if !submodule_urls::is_relative(&url) {
+            return Ok(Some(url));
+        }
         let base = match &self.nesting {
             Nesting::Worktree => Some(self.worktree.repo.base_of_submodule_urls()?),
             Nesting::Submodule { url } => url.clone(),
         };
-        Ok(base.map(|base| submodule_urls::resolve(&base, relative)))
+        Ok(base.map(|base| submodule_urls::resolve(&base, &url)))
     }
 
     /// Returns the first origin that has the commit, or the error of the last.
@@ -151,7 +193,7 @@ impl Superproject<'_> {
         origins: &[Origin<'o>],
     ) -> Result<Origin<'o>> {
         let mut last_error = GitError::Unusable(format!(
-            "the submodule {} has no URL\nGive it a `url` in .gitmodules; then retry.",
+            "the submodule {} has no URL on the base\nClone it in your own checkout; then retry.",
             submodule.path.display()
         ));
         for &origin in origins {
@@ -175,9 +217,7 @@ impl Superproject<'_> {
             let words = "--literal-pathspecs submodule update --quiet --checkout";
             git.configured(&self.dir, &settings, words).args(options).arg("--").arg(&submodule.path)
         };
-        let link = OsString::from_iter([":0:".as_ref(), submodule.path.as_os_str()]);
-        let Some(commit) = self.git("rev-parse --quiet --verify").arg(link).maybe()?.map(CommitId)
-        else {
+        let Some(commit) = self.link_in(":0", submodule)? else {
             // The link conflicts, and so its checkout is left alone.
             return Ok(());
         };
@@ -194,57 +234,5 @@ impl Superproject<'_> {
             git.record_what_is_published(&clone, &commit, origin)?;
         }
         updated
-    }
-}
-
-impl Origin<'_> {
-    fn url(&self) -> &OsStr {
-        match self {
-            Self::Copy(path) => path.as_os_str(),
-            Self::Url(url) => url.as_ref(),
-        }
-    }
-
-    /// By default git refuses a path as a submodule's URL, because a repository could name any.
-    fn settings(&self) -> Vec<OsString> {
-        match self {
-            Self::Copy(_) => vec!["protocol.file.allow=always".into()],
-            Self::Url(_) => Vec::new(),
-        }
-    }
-}
-
-impl Git {
-    /// git would fetch from wherever the clone came from, which may be a workspace that is gone.
-    fn fetch_if_missing(&self, clone: &Path, commit: &CommitId, origin: Origin) -> Result<()> {
-        let git = |words| self.in_clone(clone, &origin.settings(), words);
-        let is_missing = || git("cat-file -e").arg(commit).maybe().map(|found| found.is_none());
-        let fetch = || {
-            git("fetch --quiet --no-recurse-submodules --update-shallow origin")
-                .env("GIT_PROTOCOL_FROM_USER", "0")
-        };
-        if !is_missing()? {
-            return Ok(());
-        }
-        git("config --replace-all remote.origin.url").arg(origin.url()).run()?;
-        // No branch need have the commit, and a branch's name may clash with one from another origin.
-        if fetch().run().is_err() || is_missing()? {
-            fetch().arg(commit).run()?;
-        }
-        self.record_what_is_published(clone, commit, origin)
-    }
-
-    /// Call this when `commit` has just been fetched. The user's copy may have unpushed commits.
-    fn record_what_is_published(
-        &self,
-        clone: &Path,
-        commit: &CommitId,
-        origin: Origin,
-    ) -> Result<()> {
-        let published = match origin {
-            Origin::Copy(copy) => self.in_clone(copy, &[], "rev-parse --remotes --tags").ids()?,
-            Origin::Url(_) => self.in_clone(clone, &[], "rev-parse --remotes").arg(commit).ids()?,
-        };
-        record_published(clone, &published)
     }
 }

@@ -94,7 +94,7 @@ impl Worktree {
                 .paths(missing)
                 .run()?;
         }
-        self.superproject(vec![task.entry.clone()]).check_out_all()
+        self.check_out_submodules_of(task)
     }
 
     /// Copies the tracked files that have changed here into `task`, which has the same commit, unless

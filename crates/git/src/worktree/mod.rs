@@ -6,6 +6,7 @@ pub(crate) mod commit;
 pub(crate) mod copy_ignored_files;
 pub(crate) mod dot_git_symlink;
 pub(crate) mod export_private_repo;
+pub(crate) mod fetch_submodule;
 pub(crate) mod for_checks;
 pub(crate) mod git_crypt_filters;
 pub(crate) mod hooks;

@@ -25,7 +25,6 @@ impl Worktree {
         };
         let stale = Vec::from_iter(changes.iter().filter(is_stale).map(|change| &change.path));
         submodules.retain(|submodule| stale.contains(&&submodule.path));
-        let top = self.superproject(self.repo.users_git_dirs());
-        submodules.iter().try_for_each(|submodule| top.check_out(submodule))
+        self.check_out_submodules(&submodules)
     }
 }

@@ -18,6 +18,18 @@ pub(super) struct Submodule {
 }
 
 impl Submodule {
+    /// From a setting such as `submodule.NAME.path`, as `git config -z` prints it.
+    fn parse(record: &str) -> Option<Self> {
+        let (key, path) = record.split_once('\n')?;
+        let name = key.strip_prefix("submodule.")?.strip_suffix(".path")?;
+        Some(Self { name: name.to_owned(), path: path.into() })
+    }
+
+    /// An agent may have chosen the name, which must be a path below `modules`.
+    fn has_safe_name(&self) -> bool {
+        self.name.split('/').all(|part| !["", ".", ".."].contains(&part))
+    }
+
     /// Where its clone is, in the git directory of its superproject.
     pub(super) fn clone_in(&self, git_dir: &Path) -> PathBuf {
         git_dir.join("modules").join(&self.name)
@@ -54,14 +66,15 @@ impl Git {
         }
         let listed = self.at(dir, "config -z --file .gitmodules --get-regexp ^submodule.*path$");
         let listed = listed.maybe()?.unwrap_or_default();
+        let mut declared: Vec<Submodule> = Vec::new();
+        for entry in listed.split('\0').filter_map(Submodule::parse) {
+            // The last entry counts, as it does for `git submodule update`.
+            declared.retain(|earlier| earlier.name != entry.name && earlier.path != entry.path);
+            declared.push(entry);
+        }
         let links = self.gitlinks(dir)?;
-        let submodule = |record: &str| {
-            let (key, path) = record.split_once('\n')?;
-            let name = key.strip_prefix("submodule.")?.strip_suffix(".path")?;
-            let is_real = links.contains(&path.into()) && !name.split('/').any(|part| part == "..");
-            is_real.then(|| Submodule { name: name.to_owned(), path: path.into() })
-        };
-        Ok(listed.split('\0').filter_map(submodule).collect())
+        declared.retain(|submodule| links.contains(&submodule.path) && submodule.has_safe_name());
+        Ok(declared)
     }
 
     /// Where the index links to another repository, declared as a submodule or not.

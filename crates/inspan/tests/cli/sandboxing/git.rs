@@ -174,6 +174,41 @@ fn a_submodule_works_inside_and_its_commit_is_kept() {
 }
 
 #[test]
+fn a_submodules_url_or_name_that_the_agent_wrote_gets_it_no_other_repository() {
+    let by_url = "git config -f .gitmodules submodule.lib.url $ROOT/user/decoy";
+    let by_name =
+        "git config -f .gitmodules --rename-section submodule.lib submodule.$ROOT/user/decoy/.git";
+    for edit in [by_name, by_url] {
+        let s = confined("");
+        s.new_repo("lib");
+        s.sh("git config --global protocol.file.allow always; git submodule add -q ../lib lib; \
+              git commit -qm lib; git init -q ~/decoy; touch ~/decoy/secret; git -C ~/decoy add .; \
+              git -C ~/decoy commit -qm secret");
+        let decoy = s.sh("git -C ~/decoy rev-parse HEAD");
+        let configs = || s.sh("cat .git/config ~/decoy/.git/config");
+        let before = configs();
+        let work = format!("{edit}; git update-index --cacheinfo 160000,{decoy},lib");
+        s.reaches(s.add(&work, "--check true"), "needs_you");
+        assert_eq!(s.sh("find ../home -name secret"), "", "{edit}");
+        s.try_sh(&format!("git -C $(inspan path 1)/lib cat-file -e {decoy}")).ends(1);
+        assert_eq!(configs(), before);
+    }
+}
+
+#[test]
+fn a_second_entry_that_the_agent_wrote_for_a_submodule_is_not_cloned_for_the_check() {
+    let s = confined("");
+    s.new_repo("lib");
+    s.new_repo("decoy");
+    s.sh("git -c protocol.file.allow=always submodule add -q ../lib lib; git commit -qm lib; \
+          git config submodule.active .");
+    let work = "git config -f .gitmodules submodule.second.path lib; \
+                git config -f .gitmodules submodule.second.url $ROOT/decoy";
+    s.reaches(s.add(work, "--check true"), "needs_you");
+    assert_eq!(s.sh("find ../home .git -name second"), "");
+}
+
+#[test]
 fn a_rewritten_link_or_a_broken_private_repository_loses_no_file() {
     for s in each_tier("") {
         let work = "touch c; git add c; git commit -m one; rm -r \"$(git rev-parse --git-dir)\"/*; \
