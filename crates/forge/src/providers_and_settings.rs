@@ -51,7 +51,7 @@ pub struct TrackerProvider {
     pub name: &'static str,
     /// What people call it.
     pub(crate) title: &'static str,
-    /// That flag's help.
+    /// The help for its flag.
     pub watch_help: &'static str,
     /// If the flag takes a query in place of a filter's terms, the name of that query's language.
     pub query_language: Option<&'static str>,

@@ -1,11 +1,12 @@
 //! How two trees differ.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use inspan_core::CommitId;
 
 use crate::Result;
 use crate::command::Command;
+use crate::command::Git;
 use crate::command::records;
 use crate::command::status::TrackedFile;
 use crate::repo::Repo;
@@ -31,7 +32,7 @@ pub(crate) struct ChangedPath {
 
 impl ChangedPath {
     /// From a `diff-tree` or `diff-index` with `-z --no-renames`.
-    pub(crate) fn read(diff: Command) -> Result<Vec<Self>> {
+    fn read(diff: Command) -> Result<Vec<Self>> {
         let change = |[about, path]: &[PathBuf; 2]| {
             let fields = Vec::from_iter(about.to_str()?.trim_start_matches(':').split(' '));
             let [old_mode, mode, old_id, id, kind] = fields[..] else { return None };
@@ -50,6 +51,14 @@ impl ChangedPath {
             })
         };
         Ok(diff.records()?.as_chunks().0.iter().filter_map(change).collect())
+    }
+}
+
+impl Git {
+    /// How the index of the checkout at `dir` differs from a commit.
+    pub(crate) fn staged_changes(&self, dir: &Path, commit: &CommitId) -> Result<Vec<ChangedPath>> {
+        let diff = self.at(dir, "diff-index --cached -z --no-renames --ignore-submodules=none");
+        ChangedPath::read(diff.arg(commit).arg("--"))
     }
 }
 

@@ -71,8 +71,14 @@ impl Repo {
         self.git.at(&self.users_checkout(), words)
     }
 
+    /// That of the linked worktree that the task was added from, if any, and then the main one. Each may
+    /// have git-crypt keys and clones of submodules.
+    pub(crate) fn users_git_dirs(&self) -> Vec<PathBuf> {
+        self.added_from.iter().chain([&self.git_dir]).cloned().collect()
+    }
+
     pub(crate) fn link_crypt_keys(&self, entry: &Path) -> Result<()> {
-        let mut places = self.added_from.iter().chain([&self.git_dir]).map(|d| d.join(CRYPT_KEYS));
+        let mut places = self.users_git_dirs().into_iter().map(|dir| dir.join(CRYPT_KEYS));
         let Some(keys) = places.find(|keys| keys.join("keys").is_dir()) else { return Ok(()) };
         Ok(symlink(keys, entry.join(CRYPT_KEYS)).at("write in", entry)?)
     }

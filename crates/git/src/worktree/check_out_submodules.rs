@@ -169,10 +169,10 @@ impl Superproject<'_> {
         let files = self.bases.iter().map(|base| format!("--blob={base}:.gitmodules"));
         let mut urls = Vec::new();
         for file in own.into_iter().chain(files) {
-            let url = self.git("config").arg(file).arg(submodule.key("url")).maybe()?;
-            urls.extend(url.map(|url| self.resolve(url)).transpose()?.flatten());
+            urls.extend(self.git("config").arg(file).arg(submodule.key("url")).maybe()?);
         }
-        Ok(urls)
+        urls.dedup();
+        urls.into_iter().filter_map(|url| self.resolve(url).transpose()).collect()
     }
 
     fn resolve(&self, url: String) -> Result<Option<String>> {

@@ -66,7 +66,7 @@ impl Worktree {
             paths.insert(OsStr::from_bytes(path).into());
         }
         if !tracked.submodules.is_empty() {
-            for change in self.staged_changes(&self.tree.head)? {
+            for change in self.repo.git.staged_changes(self.path(), &self.tree.head)? {
                 if change.path == Path::new(".gitmodules") {
                     tracked.submodules.clear();
                 }

@@ -8,7 +8,6 @@ use inspan_core::CommitId;
 use inspan_sys::{IoContext, files};
 
 use crate::Result;
-use crate::repo::diff::ChangedPath;
 use crate::worktree::Worktree;
 
 /// Keeps the file's modification time, from which git tells which entries it must read again.
@@ -23,12 +22,6 @@ pub(crate) fn copy_index(from: &Path, to: &Path) -> Result<()> {
 impl Worktree {
     pub(crate) fn index(&self) -> PathBuf {
         self.entry.join("index")
-    }
-
-    /// How the index differs from a commit.
-    pub(super) fn staged_changes(&self, commit: &CommitId) -> Result<Vec<ChangedPath>> {
-        let diff = self.git("diff-index --cached -z --no-renames --ignore-submodules=none");
-        ChangedPath::read(diff.arg(commit).arg("--"))
     }
 
     /// The size of its index, which grows with the number of files.

@@ -130,7 +130,7 @@ impl Worktree {
     /// An agent's own `git add --all` takes such changes along, and they are taken out again here.
     /// They stay if they are all that it changed, or if it changed attributes: that is deliberate.
     pub(crate) fn unstage_what_is_not_work(&self, base: &CommitId) -> Result<()> {
-        let changes = self.staged_changes(base)?;
+        let changes = self.repo.git.staged_changes(self.path(), base)?;
         let paths = || changes.iter().map(|change| &change.path);
         if changes.len() < 2 || paths().any(|path| path.ends_with(".gitattributes")) {
             return Ok(());

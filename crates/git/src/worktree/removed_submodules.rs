@@ -8,7 +8,6 @@ use inspan_core::CommitId;
 use inspan_sys::{IoContext, files};
 
 use crate::Result;
-use crate::repo::diff::ChangedPath;
 use crate::worktree::Worktree;
 use crate::worktree::own_submodule_clones::SubmoduleClone;
 
@@ -38,9 +37,7 @@ impl Worktree {
         if !dir.join(".git").exists() || !dir.join(".gitmodules").is_file() {
             return Ok(());
         }
-        let diff =
-            self.repo.git.at(dir, "diff-index --cached -z --no-renames --ignore-submodules=none");
-        let changes = ChangedPath::read(diff.arg(commit).arg("--"))?;
+        let changes = self.repo.git.staged_changes(dir, commit)?;
         let mut gone =
             changes.iter().filter(|change| change.link.is_some() && change.old_link.is_none());
         gone.try_for_each(|change| self.remove_checkout_if_clean(&dir.join(&change.path)))

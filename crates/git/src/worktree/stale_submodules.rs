@@ -16,7 +16,7 @@ impl Worktree {
         {
             return Ok(());
         }
-        let changes = self.staged_changes(&self.tree.head)?;
+        let changes = git.staged_changes(self.path(), &self.tree.head)?;
         let is_stale = |change: &&ChangedPath| {
             let inner = self.path().join(&change.path);
             change.link.is_some()

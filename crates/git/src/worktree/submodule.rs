@@ -9,7 +9,6 @@ use inspan_sys::files;
 
 use crate::Result;
 use crate::command::{Command, Git, records};
-use crate::repo::Repo;
 use crate::worktree::{PrivateRepo, Worktree};
 
 pub(super) struct Submodule {
@@ -44,13 +43,6 @@ impl Submodule {
     /// The full name of one of its settings.
     pub(super) fn key(&self, setting: &str) -> String {
         format!("submodule.{}.{setting}", self.name)
-    }
-}
-
-impl Repo {
-    /// The git directories that may have the user's own clones. A linked worktree has its own.
-    pub(super) fn users_git_dirs(&self) -> Vec<PathBuf> {
-        self.added_from.iter().chain([&self.git_dir]).cloned().collect()
     }
 }
 

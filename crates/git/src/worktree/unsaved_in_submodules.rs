@@ -14,6 +14,7 @@ use crate::Result;
 use crate::command::Git;
 use crate::worktree::Worktree;
 use crate::worktree::own_submodule_clones::git_dirs;
+use crate::worktree::submodule::Submodule;
 
 /// In a clone: the published commits, one a line. Its remote branches do not tell, because a link
 /// may be to a commit on no branch, and because a fetch from another origin replaces them.
@@ -37,8 +38,17 @@ pub(super) enum UnsavedWork {
 
 pub(super) fn record_published(clone: &Path, commits: &[CommitId]) -> Result<()> {
     let path = clone.join(PUBLISHED);
-    let lines: String = commits.iter().map(|commit| format!("{commit}\n")).collect();
-    Ok(files::append(&path)?.write_all(lines.as_bytes()).at("write", &path)?)
+    Ok(files::append(&path)?.write_all(lines(commits).as_bytes()).at("write", &path)?)
+}
+
+fn lines(commits: &[CommitId]) -> String {
+    commits.iter().map(|commit| format!("{commit}\n")).collect()
+}
+
+/// The user's clones of the submodule at `path`. There are none if `.gitmodules` does not declare it.
+fn users_clones(submodules: &[Submodule], path: &Path, users: &[PathBuf]) -> Vec<PathBuf> {
+    let declared = submodules.iter().find(|submodule| submodule.path == path);
+    declared.map(|submodule| submodule.clones_in(users)).unwrap_or_default()
 }
 
 /// The commits that HEAD was at before a checkout, given its reflog's commits and messages, newest
@@ -64,10 +74,9 @@ impl Worktree {
             let inner = self.path().join(&change.path);
             if let Some(commit) = change.link.filter(|_| inner.join(".git").exists()) {
                 let submodules = git.submodules(self.path())?;
-                let declared = submodules.iter().find(|submodule| submodule.path == change.path);
-                let users = declared.map(|found| found.clones_in(&self.repo.users_git_dirs()));
+                let users = users_clones(&submodules, &change.path, &self.repo.users_git_dirs());
                 let clone = git.git_dir_of(&inner)?;
-                if git.only_in(&clone, &[commit], &users.unwrap_or_default())?.is_some() {
+                if git.only_in(&clone, &[commit], &users)?.is_some() {
                     dangling.push(change.path);
                 }
             }
@@ -94,8 +103,7 @@ impl Git {
             if !self.status(&checkout, "-unormal")?.is_clean() {
                 return Ok(Some(UnsavedWork::Files { checkout }));
             }
-            let declared = submodules.iter().find(|submodule| submodule.path == path);
-            let users = declared.map(|found| found.clones_in(users)).unwrap_or_default();
+            let users = users_clones(&submodules, &path, users);
             let clone = self.git_dir_of(&checkout)?;
             if let Some(commit) = self.unsaved_commit(&clone, &users)? {
                 return Ok(Some(UnsavedWork::Commit { checkout, commit }));
@@ -140,14 +148,15 @@ impl Git {
         tips: &[CommitId],
         users: &[PathBuf],
     ) -> Result<Option<CommitId>> {
-        let lines =
-            |commits: &[CommitId]| String::from_iter(commits.iter().map(|id| format!("{id}\n")));
         let published = fs::read_to_string(clone.join(PUBLISHED)).unwrap_or_default();
         let excluded: String = published.lines().map(|id| format!("^{id}\n")).collect();
         let listing =
             self.in_clone(clone, &[], "rev-list --ignore-missing --stdin --not --remotes");
         let mut commits = listing.input(lines(tips) + &excluded).ids()?;
         for users_clone in users {
+            if commits.is_empty() {
+                break;
+            }
             let found = self.in_clone(users_clone, &[], "cat-file --batch-check");
             let found = found.input(lines(&commits)).text()?;
             let missing = found.lines().filter_map(|line| line.strip_suffix(" missing"));

@@ -26,6 +26,12 @@ fn with_nested_submodule() -> TestHome {
     s
 }
 
+#[track_caller]
+fn assert_never_sent_back(s: &TestHome, id: u32) {
+    let log = s.sh(&format!("inspan log {id}"));
+    assert!(!log.contains("sent back"), "{log}");
+}
+
 #[test]
 fn a_link_to_a_commit_that_exists_only_in_the_workspace_asks_before_landing() {
     let s = with_submodule();
@@ -78,7 +84,7 @@ fn a_base_that_moves_or_removes_a_submodule_needs_no_repair_and_stops_no_later_c
         s.ask(id, "approval");
         s.sh(&format!("{change}; git commit -qm change"));
         s.approve(id);
-        assert!(!s.sh("inspan log 1").contains("sent back"), "{}", s.sh("inspan log 1"));
+        assert_never_sent_back(&s, 1);
         for name in ["d", "e"] {
             s.reaches(s.add(&format!("touch {name}"), "--auto-land --check true"), "done");
         }
@@ -92,7 +98,7 @@ fn a_check_does_not_see_the_files_of_a_submodule_that_has_been_removed() {
     s.reaches(s.add("touch c", "--auto-land --check 'test -f lib/a'"), "done");
     s.sh("git rm -q lib; git commit -qm gone");
     s.reaches(s.add("touch d", "--auto-land --check 'test ! -e lib'"), "done");
-    assert!(!s.sh("inspan log 2").contains("sent back"), "{}", s.sh("inspan log 2"));
+    assert_never_sent_back(&s, 2);
 }
 
 #[test]
@@ -110,8 +116,7 @@ fn a_nested_submodule_that_the_base_removes_leaves_the_worktree_and_the_check() 
         assert!(!s.path("faults/submodule-after-update").exists(), "the point was never reached");
         s.reaches(s.add("touch d", "--auto-land --check 'test ! -e lib/leaf'"), "done");
         for id in [1, 2] {
-            let log = s.sh(&format!("inspan log {id}"));
-            assert!(!log.contains("sent back"), "{log}");
+            assert_never_sent_back(&s, id);
         }
     }
 }
@@ -140,7 +145,7 @@ fn a_nested_submodule_that_the_base_turns_into_plain_files_needs_no_repair() {
     s.sh("cd lib; git rm -q leaf; mkdir leaf; touch leaf/plain; git add .; git commit -qm plain; \
           cd ..; git commit -qam bump");
     s.approve(id);
-    assert!(!s.sh("inspan log 1").contains("sent back"), "{}", s.sh("inspan log 1"));
+    assert_never_sent_back(&s, 1);
 }
 
 #[test]
@@ -238,7 +243,7 @@ fn ignored_files_in_a_submodule_that_the_base_removes_need_no_repair_and_are_kep
     s.ask(id, "approval");
     s.sh("git rm -q lib; git commit -qm gone");
     s.approve(id);
-    assert!(!s.sh("inspan log 1").contains("sent back"), "{}", s.sh("inspan log 1"));
+    assert_never_sent_back(&s, 1);
     assert_eq!(s.sh("git diff --name-only main^ main"), "c");
     s.sh("inspan restore 1");
     assert_eq!(s.sh("cat $(inspan path 1)/.removed-submodule-*/lib/leaf/.env"), "mine");
